@@ -202,7 +202,7 @@ private:
 
 }  // namespace mini_agent
 
-// ---- src/core/cancel.hpp ----
+// ---- src/os/cancel.hpp ----
 
 #include <chrono>
 #include <memory>
@@ -873,7 +873,7 @@ private:
 
 }  // namespace mini_agent
 
-// ---- src/tools/builtin.hpp ----
+// ---- src/tools/builtin/builtin.hpp ----
 
 // The built-in tools. Paths are relative to `directory`, or to the process's own if that is empty.
 // They are no sandbox: the model can reach whatever the process can. Agents on any threads may share them.
@@ -900,6 +900,9 @@ Tool edit_tool(std::filesystem::path directory = {});
 
 // The four above.
 Tools coding_tools(const std::filesystem::path& directory = {});
+
+// Lists a folder, so that an agent without bash can look around.
+Tool list_dir_tool(std::filesystem::path directory = {});
 
 }  // namespace mini_agent
 
@@ -1196,16 +1199,15 @@ private:
 
 }  // namespace mini_agent
 
-// ---- src/extras/extras.hpp ----
+// ---- src/extras/project_context.hpp ----
 
-// Opt-in parts: the default agent uses none of them.
+// What a model should know about a project. The default agent does not gather it.
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace mini_agent {
-
-// Lists a folder, so that an agent without bash can look around.
-Tool list_dir_tool(std::filesystem::path directory = {});
 
 struct ContextSection {
     std::string name{};  // its tag: "rules", "memory", "skills", "readme", "git", "tree" or "environment"
@@ -1296,6 +1298,46 @@ static_assert(
 #endif
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_IMPLEMENT
+
+// ---- src/core/base64.hpp ----
+
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+std::string encode_base64(std::string_view bytes);
+// The first bytes that `base64` stands for: enough for image_media_type().
+std::string decode_base64_start(std::string_view base64);
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/base64.cpp ----
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+
+namespace mini_agent::detail {
+
+// Runs one of OpenSSL's two base64 functions.
+static std::string convert_base64(std::string_view from,
+                                  int (*convert)(unsigned char*, const unsigned char*, int)) {
+    std::string to(from.size() / 3 * 4 + 5, '\0');
+    const int size =
+        convert(reinterpret_cast<unsigned char*>(to.data()),
+                reinterpret_cast<const unsigned char*>(from.data()), static_cast<int>(from.size()));
+    to.resize(static_cast<std::size_t>(std::max(size, 0)));
+    return to;
+}
+
+std::string encode_base64(std::string_view bytes) { return convert_base64(bytes, EVP_EncodeBlock); }
+
+std::string decode_base64_start(std::string_view base64) {
+    return base64.empty() ? "" : convert_base64(base64.substr(0, 16), EVP_DecodeBlock);
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/core/blocks.hpp ----
 
@@ -1624,14 +1666,16 @@ bool is_cut_off(const Message& message) {
 
 // ---- src/core/encoding.hpp ----
 
-// The forms that bytes come in: text encodings, images and base64.
+// The encodings of text files.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace mini_agent::detail {
+
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
 
 enum class Encoding { utf8, utf16le, utf16be, binary };
 
@@ -1651,29 +1695,13 @@ private:
 
 std::string encode_utf16(std::string_view text, Encoding encoding);
 
-// The largest image that every platform of the API takes.
-inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
-inline constexpr std::uint32_t max_image_side = 8000;
-
-// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
-std::string_view image_media_type(std::string_view start);
-// The longer side in pixels, or nothing if the file is damaged.
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes);
-
-std::string encode_base64(std::string_view bytes);
-// The first bytes that `base64` stands for: enough for image_media_type().
-std::string decode_base64_start(std::string_view base64);
-
 }  // namespace mini_agent::detail
 
 // ---- src/core/encoding.cpp ----
 
-#include <openssl/evp.h>
-
 namespace mini_agent::detail {
 
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-static std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
     std::uint32_t number = 0;
     for (std::size_t i = 0; i < size; ++i) {
         const std::size_t index = at + (big_endian ? i : size - 1 - i);
@@ -1729,68 +1757,6 @@ std::string encode_utf16(std::string_view text, Encoding encoding) {
     return bytes;
 }
 
-std::string_view image_media_type(std::string_view start) {
-    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
-    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
-    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
-    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
-    return "";
-}
-
-using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
-
-static ImageSize jpeg_size(std::string_view bytes) {
-    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
-        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
-        const bool starts_frame =
-            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
-        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
-        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
-    }
-    return {};
-}
-
-static ImageSize webp_size(std::string_view bytes) {
-    const auto at = [&](std::size_t offset, std::size_t size) {
-        return number_at(bytes, offset, size, false);
-    };
-    const std::string_view form = bytes.substr(12, 4);
-    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
-    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
-    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
-    return {};
-}
-
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
-    const std::string_view type = image_media_type(bytes);
-    ImageSize size;
-    if (type == "image/png" && contains(bytes, "IEND")) {
-        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
-    }
-    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
-    if (type == "image/jpeg") size = jpeg_size(bytes);
-    if (type == "image/webp") size = webp_size(bytes);
-    if (size.first == 0 || size.second == 0) return std::nullopt;
-    return std::max(size.first, size.second);
-}
-
-// Runs one of OpenSSL's two base64 functions.
-static std::string convert_base64(std::string_view from,
-                                  int (*convert)(unsigned char*, const unsigned char*, int)) {
-    std::string to(from.size() / 3 * 4 + 5, '\0');
-    const int size =
-        convert(reinterpret_cast<unsigned char*>(to.data()),
-                reinterpret_cast<const unsigned char*>(from.data()), static_cast<int>(from.size()));
-    to.resize(static_cast<std::size_t>(std::max(size, 0)));
-    return to;
-}
-
-std::string encode_base64(std::string_view bytes) { return convert_base64(bytes, EVP_EncodeBlock); }
-
-std::string decode_base64_start(std::string_view base64) {
-    return base64.empty() ? "" : convert_base64(base64.substr(0, 16), EVP_DecodeBlock);
-}
-
 }  // namespace mini_agent::detail
 
 // ---- src/core/failure.hpp ----
@@ -1817,7 +1783,6 @@ struct Failure : std::exception {
 // Fails with "{action}: {what errno says}".
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
-void fail_if_cancelled(const CancelToken& cancel);
 
 // Describes the exception that is being handled.
 Error current_error();
@@ -1866,10 +1831,6 @@ std::string errno_text(int number) { return std::generic_category().message(numb
 
 void fail_errno(const std::string& action, int number) {
     fail(ErrorKind::file, action + ": " + errno_text(number));
-}
-
-void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
 }
 
 Error current_error() {
@@ -1990,6 +1951,78 @@ Json Event::to_json() const {
 }
 
 }  // namespace mini_agent
+
+// ---- src/core/image.hpp ----
+
+// The image formats that the API takes.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+// The largest image that every platform of the API takes.
+inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
+inline constexpr std::uint32_t max_image_side = 8000;
+
+// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
+std::string_view image_media_type(std::string_view start);
+// The longer side in pixels, or nothing if the file is damaged.
+std::optional<std::uint32_t> image_longer_side(std::string_view bytes);
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/image.cpp ----
+
+namespace mini_agent::detail {
+
+std::string_view image_media_type(std::string_view start) {
+    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
+    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
+    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
+    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
+    return "";
+}
+
+using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
+
+static ImageSize jpeg_size(std::string_view bytes) {
+    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
+        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
+        const bool starts_frame =
+            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
+        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
+    }
+    return {};
+}
+
+static ImageSize webp_size(std::string_view bytes) {
+    const auto at = [&](std::size_t offset, std::size_t size) {
+        return number_at(bytes, offset, size, false);
+    };
+    const std::string_view form = bytes.substr(12, 4);
+    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
+    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
+    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
+    return {};
+}
+
+std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
+    const std::string_view type = image_media_type(bytes);
+    ImageSize size;
+    if (type == "image/png" && contains(bytes, "IEND")) {
+        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
+    }
+    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
+    if (type == "image/jpeg") size = jpeg_size(bytes);
+    if (type == "image/webp") size = webp_size(bytes);
+    if (size.first == 0 || size.second == 0) return std::nullopt;
+    return std::max(size.first, size.second);
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/core/json.cpp ----
 
@@ -2372,7 +2405,7 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/fd.hpp ----
+// ---- src/os/handle.hpp ----
 
 // File descriptors, and waits that a CancelToken can end.
 
@@ -2412,6 +2445,8 @@ struct Pipe {
     Fd write;
 };
 
+void fail_if_cancelled(const CancelToken& cancel);
+
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point never = Clock::time_point::max();
 
@@ -2423,166 +2458,6 @@ bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const Canc
 bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel);
 
 }  // namespace mini_agent::detail
-
-// ---- src/core/access.hpp ----
-
-#include <utility>
-
-namespace mini_agent::detail {
-
-// The library's way to the hidden state of its public classes.
-struct Access {
-    template <class T>
-    struct Of {
-        using State = typename T::State;
-    };
-
-    template <class T>
-    static typename T::State& state(const T& handle) {
-        return *handle.state_;
-    }
-
-    template <class T, class Pointer>
-    static T make(Pointer pointer) {
-        return T(std::move(pointer));
-    }
-
-    // Copies of a Block share their data, so its address identifies them.
-    template <class T>
-    static const void* identity(const T& block) {
-        return block.data_.get();
-    }
-};
-
-template <class T>
-using StateOf = typename Access::Of<T>::State;
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/fd.cpp ----
-
-#include <fcntl.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <sys/eventfd.h>
-#endif
-
-#include <algorithm>
-#include <atomic>
-#include <mutex>
-
-namespace mini_agent {
-
-struct CancelToken::State {
-    // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
-    int wake_fd() {
-        const std::lock_guard<std::mutex> lock(mutex);
-        if (reader) return reader.get();
-#ifdef __linux__
-        reader = detail::Fd(::eventfd(0, EFD_CLOEXEC));
-        notify_fd = reader.get();
-#else
-        detail::Pipe pipe;
-        reader = std::move(pipe.read);
-        writer = std::move(pipe.write);
-        notify_fd = writer.get();
-#endif
-        return reader.get();
-    }
-
-    std::atomic<bool> cancelled{false};
-    std::atomic<int> notify_fd{-1};
-    std::shared_ptr<State> parent;
-    std::mutex mutex;
-    detail::Fd reader;
-    detail::Fd writer;
-};
-
-CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
-
-void CancelToken::cancel() const noexcept {
-    if (state_->cancelled.exchange(true)) return;
-    const int saved = errno;
-    const std::uint64_t one = 1;
-    const int fd = state_->notify_fd;
-    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
-}
-
-bool CancelToken::cancelled() const noexcept {
-    for (const State* state = state_.get(); state; state = state->parent.get()) {
-        if (state->cancelled) return true;
-    }
-    return false;
-}
-
-bool CancelToken::wait_for(std::chrono::milliseconds time) const {
-    std::vector<pollfd> none;
-    if (time.count() > 0) detail::wait_ready(none, detail::deadline_after(time), *this);
-    return cancelled();
-}
-
-CancelToken CancelToken::child() const {
-    CancelToken token;
-    token.state_->parent = state_;
-    return token;
-}
-
-namespace detail {
-
-Fd::Fd(int fd) : fd_(fd) {
-    if (fd < 0 || fd > STDERR_FILENO) return;
-    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    ::close(fd);
-}
-
-Fd::~Fd() {
-    if (fd_ >= 0) ::close(fd_);
-}
-
-Pipe::Pipe() {
-    int ends[2];
-#ifdef __APPLE__
-    if (::pipe(ends) != 0) return;
-    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-#else
-    if (::pipe2(ends, O_CLOEXEC) != 0) return;
-#endif
-    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    read = Fd(ends[0]);
-    write = Fd(ends[1]);
-}
-
-Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
-    constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
-    return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
-}
-
-bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
-    const std::size_t count = fds.size();
-    std::chrono::milliseconds longest = std::chrono::hours(24);
-    for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
-        fds.push_back({state->wake_fd(), POLLIN, 0});
-        // Out of descriptors: look at the flag from time to time.
-        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
-    }
-    int ready = 0;
-    // The flag is read after the descriptors exist, so no cancel() can fall between the two.
-    while (ready <= 0 && !cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-        if (left.count() <= 0) break;
-        ready = ::poll(fds.data(), fds.size(), static_cast<int>(std::min(left, longest).count()));
-    }
-    fds.resize(count);
-    return ready > 0 && !cancel.cancelled();
-}
-
-bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel) {
-    std::vector<pollfd> fds = {{fd.get(), events, 0}};
-    return wait_ready(fds, deadline, cancel);
-}
-
-}  // namespace detail
-}  // namespace mini_agent
 
 // ---- src/os/file.hpp ----
 
@@ -2654,7 +2529,7 @@ std::string random_id();
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/file.cpp ----
+// ---- src/os/posix/file.cpp ----
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -2877,7 +2752,7 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/process.cpp ----
+// ---- src/os/posix/process.cpp ----
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -3131,7 +3006,7 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/replace.cpp ----
+// ---- src/os/posix/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
 #include <fcntl.h>
@@ -3256,7 +3131,7 @@ std::string ip_address_bytes(const std::string& host);
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/socket.cpp ----
+// ---- src/os/posix/socket.cpp ----
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -3335,6 +3210,170 @@ std::string ip_address_bytes(const std::string& host) {
 }
 
 }  // namespace mini_agent::detail
+
+// ---- src/core/access.hpp ----
+
+#include <utility>
+
+namespace mini_agent::detail {
+
+// The library's way to the hidden state of its public classes.
+struct Access {
+    template <class T>
+    struct Of {
+        using State = typename T::State;
+    };
+
+    template <class T>
+    static typename T::State& state(const T& handle) {
+        return *handle.state_;
+    }
+
+    template <class T, class Pointer>
+    static T make(Pointer pointer) {
+        return T(std::move(pointer));
+    }
+
+    // Copies of a Block share their data, so its address identifies them.
+    template <class T>
+    static const void* identity(const T& block) {
+        return block.data_.get();
+    }
+};
+
+template <class T>
+using StateOf = typename Access::Of<T>::State;
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/wait.cpp ----
+
+#include <fcntl.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/eventfd.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+namespace mini_agent {
+
+struct CancelToken::State {
+    // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
+    int wake_fd() {
+        const std::lock_guard<std::mutex> lock(mutex);
+        if (reader) return reader.get();
+#ifdef __linux__
+        reader = detail::Fd(::eventfd(0, EFD_CLOEXEC));
+        notify_fd = reader.get();
+#else
+        detail::Pipe pipe;
+        reader = std::move(pipe.read);
+        writer = std::move(pipe.write);
+        notify_fd = writer.get();
+#endif
+        return reader.get();
+    }
+
+    std::atomic<bool> cancelled{false};
+    std::atomic<int> notify_fd{-1};
+    std::shared_ptr<State> parent;
+    std::mutex mutex;
+    detail::Fd reader;
+    detail::Fd writer;
+};
+
+CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
+
+void CancelToken::cancel() const noexcept {
+    if (state_->cancelled.exchange(true)) return;
+    const int saved = errno;
+    const std::uint64_t one = 1;
+    const int fd = state_->notify_fd;
+    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
+}
+
+bool CancelToken::cancelled() const noexcept {
+    for (const State* state = state_.get(); state; state = state->parent.get()) {
+        if (state->cancelled) return true;
+    }
+    return false;
+}
+
+bool CancelToken::wait_for(std::chrono::milliseconds time) const {
+    std::vector<pollfd> none;
+    if (time.count() > 0) detail::wait_ready(none, detail::deadline_after(time), *this);
+    return cancelled();
+}
+
+CancelToken CancelToken::child() const {
+    CancelToken token;
+    token.state_->parent = state_;
+    return token;
+}
+
+namespace detail {
+
+void fail_if_cancelled(const CancelToken& cancel) {
+    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
+}
+
+Fd::Fd(int fd) : fd_(fd) {
+    if (fd < 0 || fd > STDERR_FILENO) return;
+    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+}
+
+Fd::~Fd() {
+    if (fd_ >= 0) ::close(fd_);
+}
+
+Pipe::Pipe() {
+    int ends[2];
+#ifdef __APPLE__
+    if (::pipe(ends) != 0) return;
+    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
+#else
+    if (::pipe2(ends, O_CLOEXEC) != 0) return;
+#endif
+    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    read = Fd(ends[0]);
+    write = Fd(ends[1]);
+}
+
+Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
+    constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
+    return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
+}
+
+bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
+    const std::size_t count = fds.size();
+    std::chrono::milliseconds longest = std::chrono::hours(24);
+    for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
+        fds.push_back({state->wake_fd(), POLLIN, 0});
+        // Out of descriptors: look at the flag from time to time.
+        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
+    }
+    int ready = 0;
+    // The flag is read after the descriptors exist, so no cancel() can fall between the two.
+    while (ready <= 0 && !cancel.cancelled()) {
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        if (left.count() <= 0) break;
+        ready = ::poll(fds.data(), fds.size(), static_cast<int>(std::min(left, longest).count()));
+    }
+    fds.resize(count);
+    return ready > 0 && !cancel.cancelled();
+}
+
+bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel) {
+    std::vector<pollfd> fds = {{fd.get(), events, 0}};
+    return wait_ready(fds, deadline, cancel);
+}
+
+}  // namespace detail
+}  // namespace mini_agent
 
 // ---- src/provider/api_error.hpp ----
 
@@ -5147,7 +5186,7 @@ std::string Tls::take_output() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/capture.hpp ----
+// ---- src/tools/builtin/capture.hpp ----
 
 // A command's output, of any size, in bounded memory.
 
@@ -5203,7 +5242,7 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/shared.hpp ----
+// ---- src/tools/builtin/shared.hpp ----
 
 // What the built-in tools have in common.
 
@@ -5223,7 +5262,7 @@ inline fs::path resolve_path(const fs::path& directory, const std::string& path)
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/bash.cpp ----
+// ---- src/tools/builtin/bash.cpp ----
 
 #include <cmath>
 #include <cstring>
@@ -5339,7 +5378,7 @@ Tools coding_tools(const std::filesystem::path& directory) {
 
 }  // namespace mini_agent
 
-// ---- src/tools/capture.cpp ----
+// ---- src/tools/builtin/capture.cpp ----
 
 #include <fcntl.h>
 
@@ -5471,9 +5510,9 @@ std::string Capture::render(std::size_t budget) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/match.hpp ----
+// ---- src/tools/builtin/match.hpp ----
 
-// Finding the text that an edit replaces, and showing the change.
+// Finding the text that an edit replaces.
 
 #include <string>
 #include <string_view>
@@ -5492,12 +5531,72 @@ Match find_match(std::string_view content, std::string_view wanted, const Cancel
 // `text` with the line ending that `content` has at the match.
 std::string with_line_ending(std::string_view text, std::string_view content, const Match& match);
 
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/diff.hpp ----
+
+// Showing the change that an edit makes.
+
+namespace mini_agent::detail {
+
 // The changed lines with a little context, bounded in size.
 std::string short_diff(std::string_view content, const Match& match, std::string_view replacement);
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/edit.cpp ----
+// ---- src/tools/builtin/diff.cpp ----
+
+namespace mini_agent::detail {
+
+using Lines = std::vector<std::string_view>;
+
+static Lines lines_of(std::string_view text) {
+    Lines lines = split(text, "\n");
+    if (lines.back().empty()) lines.pop_back();
+    return lines;
+}
+
+static void append_lines(std::string& diff, const char* mark, Lines::const_iterator line,
+                         Lines::const_iterator end) {
+    for (int shown = 0; line != end && shown < 40; ++shown, ++line) {
+        const std::string_view text = line->substr(0, line->size() - (ends_with(*line, "\r") ? 1 : 0));
+        const std::string_view start = first_bytes(text, 160);
+        diff.append(mark).append(start).append(start.size() == text.size() ? "\n" : "...\n");
+    }
+    if (line != end) diff.append(mark).append("[" + std::to_string(end - line) + " more lines]\n");
+}
+
+std::string short_diff(std::string_view content, const Match& match, std::string_view replacement) {
+    constexpr std::ptrdiff_t context = 2;
+    std::size_t from = match.begin;
+    std::size_t to = match.end;
+    for (std::ptrdiff_t i = 0; i <= context; ++i) {
+        const std::size_t before = from - (i > 0 && from > 0 ? 1 : 0);
+        from = content.substr(0, before).rfind('\n') + 1;
+        to = std::min(content.find('\n', to), content.size() - 1) + 1;
+    }
+    if (from == 0 && match.begin >= utf8_bom.size() && starts_with(content, utf8_bom)) from = utf8_bom.size();
+    std::string edited(content.substr(from, to - from));
+    edited.replace(match.begin - from, match.end - match.begin, replacement);
+    const Lines before = lines_of(content.substr(from, to - from));
+    const Lines after = lines_of(edited);
+
+    const auto [old_begin, new_begin] =
+        std::mismatch(before.begin(), before.end(), after.begin(), after.end());
+    const auto [old_end, new_end] = std::mismatch(before.rbegin(), std::make_reverse_iterator(old_begin),
+                                                  after.rbegin(), std::make_reverse_iterator(new_begin));
+    std::string diff;
+    append_lines(diff, "  ", old_begin - std::min(context, old_begin - before.begin()), old_begin);
+    append_lines(diff, "- ", old_begin, old_end.base());
+    append_lines(diff, "+ ", new_begin, new_end.base());
+    append_lines(diff, "  ", old_end.base(),
+                 old_end.base() + std::min(context, before.end() - old_end.base()));
+    return mend_utf8(std::move(diff));
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/edit.cpp ----
 
 #include <fcntl.h>
 
@@ -5576,7 +5675,49 @@ Tool edit_tool(std::filesystem::path directory) {
 
 }  // namespace mini_agent
 
-// ---- src/tools/match.cpp ----
+// ---- src/tools/builtin/list_dir.cpp ----
+
+namespace mini_agent {
+namespace detail {
+
+struct ListDirArgs {
+    std::string path = ".";
+
+    void describe(Params& p) { p.optional("path", path, path_help); }
+};
+
+static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
+    constexpr std::size_t max_scanned = 100000;
+    const std::string path = args.path.empty() ? "." : args.path;
+    const std::vector<std::string> names = list_directory(resolve_path(directory, path), max_scanned);
+    std::string text;
+    std::size_t shown = 0;
+    for (; shown < std::min(names.size(), max_output_lines); ++shown) {
+        const std::string row = "\n" + mend_utf8(replace_all(names[shown], "\n", "\\n"));
+        if (text.size() + row.size() > max_output_bytes) break;
+        text += row;
+    }
+    const std::string total = std::to_string(names.size()) + (names.size() == max_scanned ? " or more" : "");
+    if (shown < names.size())
+        text += "\n[truncated: showing " + std::to_string(shown) + " of " + total + " entries]";
+    ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
+    result.details =
+        make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());
+    return result;
+}
+
+}  // namespace detail
+
+Tool list_dir_tool(std::filesystem::path directory) {
+    return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
+            [base = std::move(directory)](const detail::ListDirArgs& args) {
+                return detail::list_dir(base, args);
+            }};
+}
+
+}  // namespace mini_agent
+
+// ---- src/tools/builtin/match.cpp ----
 
 namespace mini_agent::detail {
 
@@ -5610,117 +5751,9 @@ std::string with_line_ending(std::string_view text, std::string_view content, co
     return crlf ? replace_all(replace_all(text, "\r\n", "\n"), "\n", "\r\n") : std::string(text);
 }
 
-using Lines = std::vector<std::string_view>;
-
-static Lines lines_of(std::string_view text) {
-    Lines lines = split(text, "\n");
-    if (lines.back().empty()) lines.pop_back();
-    return lines;
-}
-
-static void append_lines(std::string& diff, const char* mark, Lines::const_iterator line,
-                         Lines::const_iterator end) {
-    for (int shown = 0; line != end && shown < 40; ++shown, ++line) {
-        const std::string_view text = line->substr(0, line->size() - (ends_with(*line, "\r") ? 1 : 0));
-        const std::string_view start = first_bytes(text, 160);
-        diff.append(mark).append(start).append(start.size() == text.size() ? "\n" : "...\n");
-    }
-    if (line != end) diff.append(mark).append("[" + std::to_string(end - line) + " more lines]\n");
-}
-
-std::string short_diff(std::string_view content, const Match& match, std::string_view replacement) {
-    constexpr std::ptrdiff_t context = 2;
-    std::size_t from = match.begin;
-    std::size_t to = match.end;
-    for (std::ptrdiff_t i = 0; i <= context; ++i) {
-        const std::size_t before = from - (i > 0 && from > 0 ? 1 : 0);
-        from = content.substr(0, before).rfind('\n') + 1;
-        to = std::min(content.find('\n', to), content.size() - 1) + 1;
-    }
-    if (from == 0 && match.begin >= utf8_bom.size() && starts_with(content, utf8_bom)) from = utf8_bom.size();
-    std::string edited(content.substr(from, to - from));
-    edited.replace(match.begin - from, match.end - match.begin, replacement);
-    const Lines before = lines_of(content.substr(from, to - from));
-    const Lines after = lines_of(edited);
-
-    const auto [old_begin, new_begin] =
-        std::mismatch(before.begin(), before.end(), after.begin(), after.end());
-    const auto [old_end, new_end] = std::mismatch(before.rbegin(), std::make_reverse_iterator(old_begin),
-                                                  after.rbegin(), std::make_reverse_iterator(new_begin));
-    std::string diff;
-    append_lines(diff, "  ", old_begin - std::min(context, old_begin - before.begin()), old_begin);
-    append_lines(diff, "- ", old_begin, old_end.base());
-    append_lines(diff, "+ ", new_begin, new_end.base());
-    append_lines(diff, "  ", old_end.base(),
-                 old_end.base() + std::min(context, before.end() - old_end.base()));
-    return mend_utf8(std::move(diff));
-}
-
 }  // namespace mini_agent::detail
 
-// ---- src/tools/params.cpp ----
-
-#include <cmath>
-
-namespace mini_agent {
-namespace detail {
-
-static Json& innermost(Json& schema) {
-    return schema.contains("items") ? innermost(schema["items"]) : schema;
-}
-
-// Sets a bound, unless the schema has a tighter one.
-static void tighten(Json& schema, const char* key, double bound, double direction) {
-    const Json& before = member(schema, key);
-    if (!std::isfinite(bound) || (before.is_number() && (bound - before.get<double>()) * direction <= 0))
-        return;
-    const bool whole = std::trunc(bound) == bound && std::abs(bound) < 9e18;
-    schema[key] = whole ? Json(static_cast<std::int64_t>(bound)) : Json(bound);
-}
-
-}  // namespace detail
-
-Param& Param::range(double minimum, double maximum) {
-    if (!schema_) return *this;
-    detail::tighten(detail::innermost(*schema_), "minimum", minimum, 1);
-    detail::tighten(detail::innermost(*schema_), "maximum", maximum, -1);
-    return *this;
-}
-
-Param& Param::choices(const std::vector<std::string>& values) {
-    if (schema_) detail::innermost(*schema_)["enum"] = values;
-    return *this;
-}
-
-Params::Params(const Json* input, bool with_limits) : input_(input), with_limits_(with_limits) {
-    if (!input) schema_ = detail::make_object("type", "object", "properties", Json::object());
-}
-
-const Json* Params::find(const std::string& name) const {
-    const auto found = input_->find(name);
-    return found == input_->end() ? nullptr : &*found;
-}
-
-Param Params::add(const std::string& name, Json schema, const std::string& description, bool is_required,
-                  const Json& initial) {
-    if (!description.empty()) schema["description"] = description;
-    if (is_required) schema_["required"].push_back(name);
-    const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
-    if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
-    return Param(&(schema_["properties"][name] = std::move(schema)));
-}
-
-Json Params::typed(const char* type) { return detail::make_object("type", type); }
-
-Json Params::typed(const char* type, const Json& minimum, const Json& maximum) {
-    return detail::make_object("type", type, "minimum", minimum, "maximum", maximum);
-}
-
-Json Params::array_of(Json items) { return detail::make_object("type", "array", "items", std::move(items)); }
-
-}  // namespace mini_agent
-
-// ---- src/tools/read.cpp ----
+// ---- src/tools/builtin/read.cpp ----
 
 #include <fcntl.h>
 
@@ -5856,6 +5889,101 @@ Tool read_tool(std::filesystem::path directory) {
                 return detail::read_file(base, args, context.cancel);
             }};
 }
+
+}  // namespace mini_agent
+
+// ---- src/tools/builtin/write.cpp ----
+
+namespace mini_agent {
+namespace detail {
+
+struct WriteArgs {
+    std::string path;
+    std::string content;
+
+    void describe(Params& p) {
+        p.required("path", path, path_help);
+        p.required("content", content, "The whole content of the file");
+    }
+};
+
+static ToolResult write_file(const fs::path& directory, const WriteArgs& args) {
+    const bool created = replace_file(resolve_path(directory, args.path), args.content);
+    ToolResult result("Wrote " + std::to_string(args.content.size()) + " bytes to " + args.path);
+    result.details = make_object("path", args.path, "bytes_written", args.content.size(), "created", created);
+    return result;
+}
+
+}  // namespace detail
+
+Tool write_tool(std::filesystem::path directory) {
+    return {"write", "Create or replace a whole file. Makes missing parent folders.",
+            [base = std::move(directory)](const detail::WriteArgs& args) {
+                return detail::write_file(base, args);
+            }};
+}
+
+}  // namespace mini_agent
+
+// ---- src/tools/params.cpp ----
+
+#include <cmath>
+
+namespace mini_agent {
+namespace detail {
+
+static Json& innermost(Json& schema) {
+    return schema.contains("items") ? innermost(schema["items"]) : schema;
+}
+
+// Sets a bound, unless the schema has a tighter one.
+static void tighten(Json& schema, const char* key, double bound, double direction) {
+    const Json& before = member(schema, key);
+    if (!std::isfinite(bound) || (before.is_number() && (bound - before.get<double>()) * direction <= 0))
+        return;
+    const bool whole = std::trunc(bound) == bound && std::abs(bound) < 9e18;
+    schema[key] = whole ? Json(static_cast<std::int64_t>(bound)) : Json(bound);
+}
+
+}  // namespace detail
+
+Param& Param::range(double minimum, double maximum) {
+    if (!schema_) return *this;
+    detail::tighten(detail::innermost(*schema_), "minimum", minimum, 1);
+    detail::tighten(detail::innermost(*schema_), "maximum", maximum, -1);
+    return *this;
+}
+
+Param& Param::choices(const std::vector<std::string>& values) {
+    if (schema_) detail::innermost(*schema_)["enum"] = values;
+    return *this;
+}
+
+Params::Params(const Json* input, bool with_limits) : input_(input), with_limits_(with_limits) {
+    if (!input) schema_ = detail::make_object("type", "object", "properties", Json::object());
+}
+
+const Json* Params::find(const std::string& name) const {
+    const auto found = input_->find(name);
+    return found == input_->end() ? nullptr : &*found;
+}
+
+Param Params::add(const std::string& name, Json schema, const std::string& description, bool is_required,
+                  const Json& initial) {
+    if (!description.empty()) schema["description"] = description;
+    if (is_required) schema_["required"].push_back(name);
+    const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
+    if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
+    return Param(&(schema_["properties"][name] = std::move(schema)));
+}
+
+Json Params::typed(const char* type) { return detail::make_object("type", type); }
+
+Json Params::typed(const char* type, const Json& minimum, const Json& maximum) {
+    return detail::make_object("type", type, "minimum", minimum, "maximum", maximum);
+}
+
+Json Params::array_of(Json items) { return detail::make_object("type", "array", "items", std::move(items)); }
 
 }  // namespace mini_agent
 
@@ -6054,39 +6182,6 @@ std::vector<std::string> validate_input(const Json& schema, Json& input) {
 }
 
 }  // namespace mini_agent::detail
-
-// ---- src/tools/write.cpp ----
-
-namespace mini_agent {
-namespace detail {
-
-struct WriteArgs {
-    std::string path;
-    std::string content;
-
-    void describe(Params& p) {
-        p.required("path", path, path_help);
-        p.required("content", content, "The whole content of the file");
-    }
-};
-
-static ToolResult write_file(const fs::path& directory, const WriteArgs& args) {
-    const bool created = replace_file(resolve_path(directory, args.path), args.content);
-    ToolResult result("Wrote " + std::to_string(args.content.size()) + " bytes to " + args.path);
-    result.details = make_object("path", args.path, "bytes_written", args.content.size(), "created", created);
-    return result;
-}
-
-}  // namespace detail
-
-Tool write_tool(std::filesystem::path directory) {
-    return {"write", "Create or replace a whole file. Makes missing parent folders.",
-            [base = std::move(directory)](const detail::WriteArgs& args) {
-                return detail::write_file(base, args);
-            }};
-}
-
-}  // namespace mini_agent
 
 // ---- src/session/format.hpp ----
 
@@ -7020,7 +7115,7 @@ Usage Agent::usage() const {
 
 }  // namespace mini_agent
 
-// ---- src/agent/call.hpp ----
+// ---- src/agent/calls.hpp ----
 
 // Running one call: whatever goes wrong becomes an error result.
 
@@ -7080,7 +7175,7 @@ std::optional<std::string> detail::ask_approval(const std::function<void(Approva
 
 }  // namespace mini_agent
 
-// ---- src/agent/call.cpp ----
+// ---- src/agent/calls.cpp ----
 
 namespace mini_agent::detail {
 
@@ -7873,7 +7968,62 @@ std::string git_status(const std::filesystem::path& directory, const CancelToken
 
 }  // namespace mini_agent::detail
 
-// ---- src/extras/context.cpp ----
+// ---- src/extras/git.cpp ----
+
+namespace mini_agent::detail {
+
+// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
+static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+                           const CancelToken& cancel) {
+    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
+                     "-c", "color.status=never", "-c", "core.quotePath=false"},
+                    directory,
+                    // A partial clone would fetch what it lacks, through commands that it names.
+                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
+    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+    for (std::string& variable : child_environment()) {
+        if (!starts_with(variable, "GIT_")) command.environment.push_back(std::move(variable));
+    }
+    std::string output;
+    Process git(std::move(command));
+    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
+                                 [&](std::size_t stream, std::string_view bytes) {
+                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
+                                 });
+    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
+    return output;
+}
+
+// To compare a file with the index, git passes it through the filters of the configuration, so each is
+// emptied.
+static std::vector<std::string> filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+    const std::string keys =
+        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
+    if (keys.size() >= chunk_size || contains(keys, "="))
+        fail(ErrorKind::other, "a filter cannot be turned off");
+    std::vector<std::string> arguments;
+    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
+    }
+    return arguments;
+}
+
+std::string git_status(const fs::path& directory, const CancelToken& cancel) {
+    Result<std::string> status = guarded([&] {
+        std::vector<std::string> arguments = filters_turned_off(directory, cancel);
+        // A submodule has a configuration of its own.
+        arguments.insert(arguments.end(),
+                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
+        return run_git(directory, arguments, 0, cancel);
+    });
+    if (!status)
+        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
+    return status ? *status : "";
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/extras/project_context.cpp ----
 
 // Gathering and rendering the project context.
 #include <fcntl.h>
@@ -8055,103 +8205,6 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
         text.append(detail::defuse_tags(section.text, tags)).append("\n</" + tag + ">\n");
     }
     return text + "</project_context>";
-}
-
-}  // namespace mini_agent
-
-// ---- src/extras/git.cpp ----
-
-namespace mini_agent::detail {
-
-// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
-                           const CancelToken& cancel) {
-    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
-                     "-c", "color.status=never", "-c", "core.quotePath=false"},
-                    directory,
-                    // A partial clone would fetch what it lacks, through commands that it names.
-                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
-    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-    for (std::string& variable : child_environment()) {
-        if (!starts_with(variable, "GIT_")) command.environment.push_back(std::move(variable));
-    }
-    std::string output;
-    Process git(std::move(command));
-    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
-                                 [&](std::size_t stream, std::string_view bytes) {
-                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
-                                 });
-    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
-    return output;
-}
-
-// To compare a file with the index, git passes it through the filters of the configuration, so each is
-// emptied.
-static std::vector<std::string> filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
-    const std::string keys =
-        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
-    if (keys.size() >= chunk_size || contains(keys, "="))
-        fail(ErrorKind::other, "a filter cannot be turned off");
-    std::vector<std::string> arguments;
-    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
-        if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
-    }
-    return arguments;
-}
-
-std::string git_status(const fs::path& directory, const CancelToken& cancel) {
-    Result<std::string> status = guarded([&] {
-        std::vector<std::string> arguments = filters_turned_off(directory, cancel);
-        // A submodule has a configuration of its own.
-        arguments.insert(arguments.end(),
-                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
-        return run_git(directory, arguments, 0, cancel);
-    });
-    if (!status)
-        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
-    return status ? *status : "";
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/extras/list_dir.cpp ----
-
-namespace mini_agent {
-namespace detail {
-
-struct ListDirArgs {
-    std::string path = ".";
-
-    void describe(Params& p) { p.optional("path", path, path_help); }
-};
-
-static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
-    constexpr std::size_t max_scanned = 100000;
-    const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = list_directory(resolve_path(directory, path), max_scanned);
-    std::string text;
-    std::size_t shown = 0;
-    for (; shown < std::min(names.size(), max_output_lines); ++shown) {
-        const std::string row = "\n" + mend_utf8(replace_all(names[shown], "\n", "\\n"));
-        if (text.size() + row.size() > max_output_bytes) break;
-        text += row;
-    }
-    const std::string total = std::to_string(names.size()) + (names.size() == max_scanned ? " or more" : "");
-    if (shown < names.size())
-        text += "\n[truncated: showing " + std::to_string(shown) + " of " + total + " entries]";
-    ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
-    result.details =
-        make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());
-    return result;
-}
-
-}  // namespace detail
-
-Tool list_dir_tool(std::filesystem::path directory) {
-    return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
-            [base = std::move(directory)](const detail::ListDirArgs& args) {
-                return detail::list_dir(base, args);
-            }};
 }
 
 }  // namespace mini_agent

@@ -83,7 +83,7 @@ format: | $(CONDA)/ruff
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
 TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp))
-ALONE = $(addprefix alone/,$(wildcard src/*/*.[ch]pp))
+ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
 lint-tools: test-tools | $(CONDA)/ruff
 	@$(REQUIRE) clang++:clang clang-format:clang-format clang-tidy:clang-tidy mypy:mypy

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "agent/call.hpp"
+#include "agent/calls.hpp"
 #include "core/access.hpp"
 
 namespace mini_agent {

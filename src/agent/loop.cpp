@@ -1,6 +1,6 @@
 #include "agent/loop.hpp"
 
-#include "agent/call.hpp"
+#include "agent/calls.hpp"
 #include "agent/conversation.hpp"
 #include "agent/queue_state.hpp"
 #include "core/blocks.hpp"

@@ -3,7 +3,7 @@
 
 #include "agent/approval.hpp"
 #include "provider/provider.hpp"
-#include "tools/builtin.hpp"
+#include "tools/builtin/builtin.hpp"
 
 namespace mini_agent {
 

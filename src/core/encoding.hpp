@@ -1,12 +1,14 @@
-// The forms that bytes come in: text encodings, images and base64.
+// The encodings of text files.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace mini_agent::detail {
+
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
 
 enum class Encoding { utf8, utf16le, utf16be, binary };
 
@@ -25,18 +27,5 @@ private:
 };
 
 std::string encode_utf16(std::string_view text, Encoding encoding);
-
-// The largest image that every platform of the API takes.
-inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
-inline constexpr std::uint32_t max_image_side = 8000;
-
-// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
-std::string_view image_media_type(std::string_view start);
-// The longer side in pixels, or nothing if the file is damaged.
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes);
-
-std::string encode_base64(std::string_view bytes);
-// The first bytes that `base64` stands for: enough for image_media_type().
-std::string decode_base64_start(std::string_view base64);
 
 }  // namespace mini_agent::detail

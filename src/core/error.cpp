@@ -28,10 +28,6 @@ void fail_errno(const std::string& action, int number) {
     fail(ErrorKind::file, action + ": " + errno_text(number));
 }
 
-void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
-}
-
 Error current_error() {
     try {
         throw;

@@ -5,7 +5,6 @@
 #include <exception>
 #include <type_traits>
 
-#include "core/cancel.hpp"
 #include "core/error.hpp"
 
 namespace mini_agent::detail {
@@ -24,7 +23,6 @@ struct Failure : std::exception {
 // Fails with "{action}: {what errno says}".
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
-void fail_if_cancelled(const CancelToken& cancel);
 
 // Describes the exception that is being handled.
 Error current_error();

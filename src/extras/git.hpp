@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "core/cancel.hpp"
+#include "os/cancel.hpp"
 
 namespace mini_agent::detail {
 

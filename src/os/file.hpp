@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "core/encoding.hpp"
-#include "os/fd.hpp"
+#include "os/handle.hpp"
 
 namespace mini_agent::detail {
 

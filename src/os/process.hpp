@@ -13,7 +13,7 @@
 #include <string>
 #include <string_view>
 
-#include "os/fd.hpp"
+#include "os/handle.hpp"
 
 namespace mini_agent::detail {
 

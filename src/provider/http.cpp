@@ -3,7 +3,7 @@
 // password.
 #include "provider/http.hpp"
 
-#include "core/encoding.hpp"
+#include "core/base64.hpp"
 #include "core/failure.hpp"
 #include "core/text.hpp"
 #include "os/socket.hpp"

@@ -1,8 +1,8 @@
 // The source of the model's replies.
 #pragma once
 
-#include "core/cancel.hpp"
 #include "core/event.hpp"
+#include "os/cancel.hpp"
 
 namespace mini_agent {
 

@@ -3,8 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/base64.hpp"
 #include "core/blocks.hpp"
-#include "core/encoding.hpp"
+#include "core/image.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "os/fd.hpp"
+#include "os/handle.hpp"
 #include "provider/settings.hpp"
 
 namespace mini_agent::detail {

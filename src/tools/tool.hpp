@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/message.hpp"
+#include "os/cancel.hpp"
 #include "tools/params.hpp"
 
 namespace mini_agent {

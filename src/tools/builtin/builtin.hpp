@@ -27,4 +27,7 @@ Tool edit_tool(std::filesystem::path directory = {});
 // The four above.
 Tools coding_tools(const std::filesystem::path& directory = {});
 
+// Lists a folder, so that an agent without bash can look around.
+Tool list_dir_tool(std::filesystem::path directory = {});
+
 }  // namespace mini_agent

@@ -1,9 +1,11 @@
 #include <fcntl.h>
 
+#include "core/base64.hpp"
+#include "core/image.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/builtin.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
 namespace detail {

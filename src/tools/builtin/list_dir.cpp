@@ -1,7 +1,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "extras/extras.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/builtin.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
 namespace detail {

@@ -5,8 +5,8 @@
 
 #include "core/failure.hpp"
 #include "core/text.hpp"
-#include "extras/extras.hpp"
 #include "extras/git.hpp"
+#include "extras/project_context.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
 

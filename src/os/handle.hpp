@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/cancel.hpp"
+#include "os/cancel.hpp"
 
 namespace mini_agent::detail {
 
@@ -38,6 +38,8 @@ struct Pipe {
     Fd read;
     Fd write;
 };
+
+void fail_if_cancelled(const CancelToken& cancel);
 
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point never = Clock::time_point::max();

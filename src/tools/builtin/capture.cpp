@@ -1,10 +1,10 @@
-#include "tools/capture.hpp"
+#include "tools/builtin/capture.hpp"
 
 #include <fcntl.h>
 
 #include "core/text.hpp"
 #include "os/process.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent::detail {
 

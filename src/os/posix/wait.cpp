@@ -1,4 +1,4 @@
-#include "os/fd.hpp"
+#include "os/handle.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -70,6 +70,10 @@ CancelToken CancelToken::child() const {
 }
 
 namespace detail {
+
+void fail_if_cancelled(const CancelToken& cancel) {
+    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
+}
 
 Fd::Fd(int fd) : fd_(fd) {
     if (fd < 0 || fd > STDERR_FILENO) return;

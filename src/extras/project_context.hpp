@@ -1,14 +1,13 @@
-// Opt-in parts: the default agent uses none of them.
+// What a model should know about a project. The default agent does not gather it.
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
-#include "tools/tool.hpp"
+#include "os/cancel.hpp"
 
 namespace mini_agent {
-
-// Lists a folder, so that an agent without bash can look around.
-Tool list_dir_tool(std::filesystem::path directory = {});
 
 struct ContextSection {
     std::string name{};  // its tag: "rules", "memory", "skills", "readme", "git", "tree" or "environment"

@@ -2,9 +2,9 @@
 
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin.hpp"
-#include "tools/match.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/builtin.hpp"
+#include "tools/builtin/diff.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
 namespace detail {

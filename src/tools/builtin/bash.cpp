@@ -3,9 +3,9 @@
 
 #include "core/json.hpp"
 #include "os/process.hpp"
-#include "tools/builtin.hpp"
-#include "tools/capture.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/builtin.hpp"
+#include "tools/builtin/capture.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
 namespace detail {

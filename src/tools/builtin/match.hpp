@@ -1,10 +1,10 @@
-// Finding the text that an edit replaces, and showing the change.
+// Finding the text that an edit replaces.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-#include "core/cancel.hpp"
+#include "os/cancel.hpp"
 
 namespace mini_agent::detail {
 
@@ -19,8 +19,5 @@ Match find_match(std::string_view content, std::string_view wanted, const Cancel
 
 // `text` with the line ending that `content` has at the match.
 std::string with_line_ending(std::string_view text, std::string_view content, const Match& match);
-
-// The changed lines with a little context, bounded in size.
-std::string short_diff(std::string_view content, const Match& match, std::string_view replacement);
 
 }  // namespace mini_agent::detail

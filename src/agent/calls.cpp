@@ -1,4 +1,4 @@
-#include "agent/call.hpp"
+#include "agent/calls.hpp"
 
 #include "core/failure.hpp"
 #include "core/json.hpp"

@@ -1,6 +1,6 @@
 #include "core/json.hpp"
-#include "tools/builtin.hpp"
-#include "tools/shared.hpp"
+#include "tools/builtin/builtin.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
 namespace detail {
