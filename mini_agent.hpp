@@ -1301,6 +1301,8 @@ static_assert(
 
 // ---- src/core/base64.hpp ----
 
+// Base64. OpenSSL has it too, but only net/ may depend on that.
+
 #include <string>
 #include <string_view>
 
@@ -1312,29 +1314,67 @@ std::string decode_base64_start(std::string_view base64);
 
 }  // namespace mini_agent::detail
 
-// ---- src/core/base64.cpp ----
+// ---- src/core/encoding.hpp ----
 
-#include <openssl/evp.h>
+// The encodings of text files.
 
-#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
 
 namespace mini_agent::detail {
 
-// Runs one of OpenSSL's two base64 functions.
-static std::string convert_base64(std::string_view from,
-                                  int (*convert)(unsigned char*, const unsigned char*, int)) {
-    std::string to(from.size() / 3 * 4 + 5, '\0');
-    const int size =
-        convert(reinterpret_cast<unsigned char*>(to.data()),
-                reinterpret_cast<const unsigned char*>(from.data()), static_cast<int>(from.size()));
-    to.resize(static_cast<std::size_t>(std::max(size, 0)));
-    return to;
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
+
+enum class Encoding { utf8, utf16le, utf16be, binary };
+
+// Judges by the start of a file: UTF-16 has a BOM, and any other file with a NUL is binary.
+Encoding detect_encoding(std::string_view start);
+
+// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
+class Utf16Decoder {
+public:
+    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
+    std::string decode(std::string_view bytes, bool last);
+
+private:
+    bool big_endian_;
+    std::string pending_;
+};
+
+std::string encode_utf16(std::string_view text, Encoding encoding);
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/base64.cpp ----
+
+namespace mini_agent::detail {
+
+static constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+std::string encode_base64(std::string_view bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4, '=');
+    for (std::size_t at = 0; at < bytes.size(); at += 3) {
+        const std::uint32_t group = number_at(bytes, at, 3, true);
+        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
+            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
+        }
+    }
+    return text;
 }
 
-std::string encode_base64(std::string_view bytes) { return convert_base64(bytes, EVP_EncodeBlock); }
-
 std::string decode_base64_start(std::string_view base64) {
-    return base64.empty() ? "" : convert_base64(base64.substr(0, 16), EVP_DecodeBlock);
+    std::string bytes;
+    std::size_t group = 0;
+    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
+        const std::size_t digit = base64_digits.find(base64[i]);
+        if (digit == std::string_view::npos) break;
+        group = group << 6 | digit;
+        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
+    }
+    return bytes;
 }
 
 }  // namespace mini_agent::detail
@@ -1663,39 +1703,6 @@ bool is_cut_off(const Message& message) {
 
 }  // namespace detail
 }  // namespace mini_agent
-
-// ---- src/core/encoding.hpp ----
-
-// The encodings of text files.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
-
-enum class Encoding { utf8, utf16le, utf16be, binary };
-
-// Judges by the start of a file: UTF-16 has a BOM, and any other file with a NUL is binary.
-Encoding detect_encoding(std::string_view start);
-
-// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
-class Utf16Decoder {
-public:
-    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
-    std::string decode(std::string_view bytes, bool last);
-
-private:
-    bool big_endian_;
-    std::string pending_;
-};
-
-std::string encode_utf16(std::string_view text, Encoding encoding);
-
-}  // namespace mini_agent::detail
 
 // ---- src/core/encoding.cpp ----
 
@@ -2407,29 +2414,23 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 // ---- src/os/handle.hpp ----
 
-// File descriptors, and waits that a CancelToken can end.
-
-#include <poll.h>
-
-#include <chrono>
 #include <utility>
-#include <vector>
 
 namespace mini_agent::detail {
 
-// Owns a descriptor. It is never 0, 1 or 2, even in a host that has closed those: the host's next printf
-// would go into our file.
-class Fd {
+// Owns the system's handle of a file, pipe or socket. It is never that of a standard stream, even in a host
+// that has closed those: the host's next printf would go into our file.
+class Handle {
 public:
-    Fd() = default;
-    // Takes what a system call returned. If that is -1, the Fd is empty and errno is untouched.
-    explicit Fd(int fd);
-    Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-    Fd& operator=(Fd other) noexcept {
+    Handle() = default;
+    // Takes what a system call returned. If that is -1, the Handle is empty and errno is untouched.
+    explicit Handle(int fd);
+    Handle(Handle&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    Handle& operator=(Handle other) noexcept {
         std::swap(fd_, other.fd_);
         return *this;
     }
-    ~Fd();
+    ~Handle();
 
     int get() const { return fd_; }
     explicit operator bool() const { return fd_ >= 0; }
@@ -2438,32 +2439,11 @@ private:
     int fd_ = -1;
 };
 
-// Both ends are closed on exec; the reading end does not block. Both are empty on failure.
-struct Pipe {
-    Pipe();
-    Fd read;
-    Fd write;
-};
-
-void fail_if_cancelled(const CancelToken& cancel);
-
-using Clock = std::chrono::steady_clock;
-inline constexpr Clock::time_point never = Clock::time_point::max();
-
-// The time after `timeout`, or never if that is 0 or less.
-Clock::time_point deadline_after(std::chrono::milliseconds timeout);
-
-// As poll(). False if the deadline passes or the token is cancelled first.
-bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
-bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel);
-
 }  // namespace mini_agent::detail
 
 // ---- src/os/file.hpp ----
 
 // Files. Each failure names the path and the cause.
-
-#include <sys/stat.h>
 
 #include <filesystem>
 #include <functional>
@@ -2477,13 +2457,20 @@ namespace fs = std::filesystem;
 // An open regular file.
 class File {
 public:
-    // `flags` and `mode` are those of open(). A directory, FIFO or device is refused without opening it.
-    File(fs::path path, int flags, mode_t mode = 0);
+    enum class Mode {
+        read,
+        write,
+        create,          // for writing; fails if the file exists
+        create_private,  // the same, and only its owner can read it
+        update_private,  // for reading and writing; a missing file is made as by create_private
+    };
+
+    // A directory, FIFO or device is refused without opening it.
+    explicit File(fs::path path, Mode mode = Mode::read);
 
     const fs::path& path() const { return path_; }
-    int fd() const { return fd_.get(); }
-    struct stat status() const;
-    std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
+    const Handle& handle() const { return handle_; }
+    std::uint64_t size() const;
 
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);
@@ -2494,7 +2481,7 @@ public:
 
 private:
     fs::path path_;
-    Fd fd_;
+    Handle handle_;
 };
 
 inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
@@ -2524,75 +2511,13 @@ void make_directories(const fs::path& path);
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);
 
-// Twelve random hex digits.
-std::string random_id();
-
 }  // namespace mini_agent::detail
 
-// ---- src/os/posix/file.cpp ----
+// ---- src/os/file.cpp ----
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/random.h>
-#include <unistd.h>
+// The parts of file.hpp that are the same on every system.
 
 namespace mini_agent::detail {
-
-static void require_regular(const struct stat& status, const fs::path& path) {
-    if (S_ISREG(status.st_mode)) return;
-    const char* kind = S_ISDIR(status.st_mode)    ? "directory"
-                       : S_ISFIFO(status.st_mode) ? "FIFO"
-                       : S_ISSOCK(status.st_mode) ? "socket"
-                                                  : "device";
-    fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
-}
-
-File::File(fs::path path, int flags, mode_t mode) : path_(std::move(path)) {
-    struct stat before {};
-    if (::stat(path_.c_str(), &before) == 0) require_regular(before, path_);
-    // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
-    fd_ = Fd(::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, mode));
-    if (!fd_) fail_errno("Cannot open " + path_.string());
-    require_regular(status(), path_);
-}
-
-struct stat File::status() const {
-    struct stat found {};
-    if (::fstat(fd(), &found) != 0) fail_errno("Cannot examine " + path_.string());
-    return found;
-}
-
-std::string File::read(std::size_t limit) {
-    std::string bytes;
-    std::size_t filled = 0;
-    while (filled < limit) {
-        if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
-        const ssize_t count = ::read(fd(), &bytes[filled], bytes.size() - filled);
-        if (count == 0) break;
-        if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
-        if (count > 0) filled += static_cast<std::size_t>(count);
-    }
-    bytes.resize(filled);
-    return bytes;
-}
-
-void File::write_at(std::uint64_t offset, std::string_view bytes) {
-    for (std::size_t done = 0; done < bytes.size();) {
-        const ssize_t count =
-            ::pwrite(fd(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
-        if (count < 0 && errno != EINTR) fail_errno("Cannot write " + path_.string());
-        if (count > 0) done += static_cast<std::size_t>(count);
-    }
-}
-
-void File::truncate(std::uint64_t size) {
-    if (::ftruncate(fd(), static_cast<off_t>(size)) != 0) fail_errno("Cannot write " + path_.string());
-}
-
-void File::sync() {
-    // EINVAL: this file system has nothing to sync.
-    if (::fsync(fd()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
-}
 
 void read_text(File& file, std::string start, const std::function<bool(std::string_view)>& take) {
     const Encoding encoding = detect_encoding(start);
@@ -2604,36 +2529,6 @@ void read_text(File& file, std::string start, const std::function<bool(std::stri
         if (first && starts_with(chunk, utf8_bom)) chunk.erase(0, utf8_bom.size());
         if (!take(chunk) || last) return;
     }
-}
-
-static const fs::path& with_parent_made(const fs::path& path) {
-    make_directories(path.parent_path());
-    return path;
-}
-
-LockedFile::LockedFile(const fs::path& path) : File(with_parent_made(path), O_RDWR | O_CREAT, 0600) {
-    if (::flock(fd(), LOCK_EX | LOCK_NB) != 0) {
-        if (errno == EWOULDBLOCK) fail(ErrorKind::busy, path.string() + " is in use by another writer");
-        fail_errno("Cannot lock " + path.string());
-    }
-    if (size() > 0) return;
-    // A new file outlives a power cut only once its directory is synced.
-    const Fd directory(::open((path.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
-    if (directory) ::fsync(directory.get());
-}
-
-// Closing is not enough: a child that another thread is just starting shares the lock until its exec.
-LockedFile::~LockedFile() { ::flock(fd(), LOCK_UN); }
-
-std::optional<double> modified_time(const fs::path& path) {
-    struct stat status {};
-    if (::stat(path.c_str(), &status) != 0) return std::nullopt;
-#ifdef __APPLE__
-    const timespec time = status.st_mtimespec;
-#else
-    const timespec time = status.st_mtim;
-#endif
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
 void make_directories(const fs::path& path) {
@@ -2655,12 +2550,435 @@ std::vector<std::string> list_directory(const fs::path& path, std::size_t limit)
     return names;
 }
 
-std::string random_id() {
-    unsigned char bytes[12];
-    if (::getentropy(bytes, sizeof bytes) != 0) fail_errno("Cannot get random bytes");
-    std::string id;
-    for (const unsigned char byte : bytes) id += "0123456789abcdef"[byte % 16];
-    return id;
+}  // namespace mini_agent::detail
+
+// ---- src/core/access.hpp ----
+
+#include <utility>
+
+namespace mini_agent::detail {
+
+// The library's way to the hidden state of its public classes.
+struct Access {
+    template <class T>
+    struct Of {
+        using State = typename T::State;
+    };
+
+    template <class T>
+    static typename T::State& state(const T& handle) {
+        return *handle.state_;
+    }
+
+    template <class T, class Pointer>
+    static T make(Pointer pointer) {
+        return T(std::move(pointer));
+    }
+
+    // Copies of a Block share their data, so its address identifies them.
+    template <class T>
+    static const void* identity(const T& block) {
+        return block.data_.get();
+    }
+};
+
+template <class T>
+using StateOf = typename Access::Of<T>::State;
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/wait.hpp ----
+
+// The two things that end a wait: a deadline and a CancelToken.
+
+#include <chrono>
+
+namespace mini_agent::detail {
+
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point never = Clock::time_point::max();
+
+// The time after `timeout`, or never if that is 0 or less.
+inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
+    constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
+    return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
+}
+
+inline void fail_if_cancelled(const CancelToken& cancel) {
+    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/poll.hpp ----
+
+// Waiting for descriptors, in a way that a CancelToken can end.
+
+#include <poll.h>
+
+#include <vector>
+
+namespace mini_agent::detail {
+
+// Both ends are closed on exec; the reading end does not block. Both are empty on failure.
+struct Pipe {
+    Pipe();
+    Handle read;
+    Handle write;
+};
+
+// As poll(). False if the deadline passes or the token is cancelled first.
+bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/cancel.cpp ----
+
+// CancelToken, and the wait that it wakes.
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/eventfd.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+namespace mini_agent {
+
+struct CancelToken::State {
+    // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
+    int wake_fd() {
+        const std::lock_guard<std::mutex> lock(mutex);
+        if (reader) return reader.get();
+#ifdef __linux__
+        reader = detail::Handle(::eventfd(0, EFD_CLOEXEC));
+        notify_fd = reader.get();
+#else
+        detail::Pipe pipe;
+        reader = std::move(pipe.read);
+        writer = std::move(pipe.write);
+        notify_fd = writer.get();
+#endif
+        return reader.get();
+    }
+
+    std::atomic<bool> cancelled{false};
+    std::atomic<int> notify_fd{-1};
+    std::shared_ptr<State> parent;
+    std::mutex mutex;
+    detail::Handle reader;
+    detail::Handle writer;
+};
+
+CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
+
+void CancelToken::cancel() const noexcept {
+    if (state_->cancelled.exchange(true)) return;
+    const int saved = errno;
+    const std::uint64_t one = 1;
+    const int fd = state_->notify_fd;
+    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
+}
+
+bool CancelToken::cancelled() const noexcept {
+    for (const State* state = state_.get(); state; state = state->parent.get()) {
+        if (state->cancelled) return true;
+    }
+    return false;
+}
+
+bool CancelToken::wait_for(std::chrono::milliseconds time) const {
+    std::vector<pollfd> none;
+    if (time.count() > 0) detail::wait_ready(none, detail::deadline_after(time), *this);
+    return cancelled();
+}
+
+CancelToken CancelToken::child() const {
+    CancelToken token;
+    token.state_->parent = state_;
+    return token;
+}
+
+namespace detail {
+
+bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
+    const std::size_t count = fds.size();
+    std::chrono::milliseconds longest = std::chrono::hours(24);
+    for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
+        fds.push_back({state->wake_fd(), POLLIN, 0});
+        // Out of descriptors: look at the flag from time to time.
+        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
+    }
+    int ready = 0;
+    // The flag is read after the descriptors exist, so no cancel() can fall between the two.
+    while (ready <= 0 && !cancel.cancelled()) {
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        if (left.count() <= 0) break;
+        ready = ::poll(fds.data(), fds.size(), static_cast<int>(std::min(left, longest).count()));
+    }
+    fds.resize(count);
+    return ready > 0 && !cancel.cancelled();
+}
+
+}  // namespace detail
+}  // namespace mini_agent
+
+// ---- src/os/clock.hpp ----
+
+// Dates and times of day.
+
+#include <optional>
+#include <string>
+
+namespace mini_agent::detail {
+
+// The present time, in a format of strftime().
+std::string format_utc_time(const char* format);
+std::string format_local_time(const char* format);
+
+// The seconds since the epoch that all of `text` names, in a format of std::get_time() and in UTC.
+std::optional<double> parse_utc_time(const std::string& text, const std::string& format);
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/clock.cpp ----
+
+#include <ctime>
+#include <iomanip>
+#include <sstream>
+
+namespace mini_agent::detail {
+
+static std::string format_time(const char* format, std::tm* (*convert)(const std::time_t*, std::tm*)) {
+    const std::time_t now = std::time(nullptr);
+    std::tm parts{};
+    char text[64];
+    return {text, std::strftime(text, sizeof text, format, convert(&now, &parts))};
+}
+
+std::string format_utc_time(const char* format) { return format_time(format, ::gmtime_r); }
+std::string format_local_time(const char* format) { return format_time(format, ::localtime_r); }
+
+std::optional<double> parse_utc_time(const std::string& text, const std::string& format) {
+    // Without a mark at the end, get_time() would also take text that stops early.
+    std::istringstream in(text + ";");
+    in.imbue(std::locale::classic());
+    std::tm parts{};
+    if (!(in >> std::get_time(&parts, (format + ";").c_str())) || !(in >> std::ws).eof()) return std::nullopt;
+    return static_cast<double>(::timegm(&parts));
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/environment.hpp ----
+
+// The host's environment.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace mini_agent::detail {
+
+// The variable's value, or "".
+std::string environment_variable(const std::string& name);
+// All variables, as NAME=value.
+std::vector<std::string> environment_variables();
+std::filesystem::path temporary_directory();
+// Such as "Linux x86_64".
+std::string platform_name();
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/environment.cpp ----
+
+#include <sys/utsname.h>
+#include <unistd.h>
+#ifdef __APPLE__
+#include <crt_externs.h>
+#endif
+
+namespace mini_agent::detail {
+
+std::string environment_variable(const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    return value ? value : "";
+}
+
+std::vector<std::string> environment_variables() {
+#ifdef __APPLE__
+    char** entry = *_NSGetEnviron();
+#else
+    char** entry = environ;
+#endif
+    std::vector<std::string> all;
+    for (; entry && *entry; ++entry) all.emplace_back(*entry);
+    return all;
+}
+
+std::filesystem::path temporary_directory() {
+    const std::string named = environment_variable("TMPDIR");
+    return named.empty() ? "/tmp" : named;
+}
+
+std::string platform_name() {
+    utsname names{};
+    ::uname(&names);
+    return std::string(names.sysname) + " " + names.machine;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/file.hpp ----
+
+// What the POSIX sources know about a File, beyond os/file.hpp.
+
+#include <sys/stat.h>
+
+namespace mini_agent::detail {
+
+struct stat status_of(const File& file);
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/file.cpp ----
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+namespace mini_agent::detail {
+
+static void require_regular(const struct stat& status, const fs::path& path) {
+    if (S_ISREG(status.st_mode)) return;
+    const char* kind = S_ISDIR(status.st_mode)    ? "directory"
+                       : S_ISFIFO(status.st_mode) ? "FIFO"
+                       : S_ISSOCK(status.st_mode) ? "socket"
+                                                  : "device";
+    fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
+}
+
+static int open_flags(File::Mode mode) {
+    switch (mode) {
+        case File::Mode::read: return O_RDONLY;
+        case File::Mode::write: return O_WRONLY;
+        case File::Mode::update_private: return O_RDWR | O_CREAT;
+        default: return O_WRONLY | O_CREAT | O_EXCL;
+    }
+}
+
+File::File(fs::path path, Mode mode) : path_(std::move(path)) {
+    struct stat before {};
+    if (::stat(path_.c_str(), &before) == 0) require_regular(before, path_);
+    // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
+    const int flags = open_flags(mode) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    handle_ = Handle(::open(path_.c_str(), flags, mode == Mode::create ? 0666 : 0600));
+    if (!handle_) fail_errno("Cannot open " + path_.string());
+    require_regular(status_of(*this), path_);
+}
+
+struct stat status_of(const File& file) {
+    struct stat found {};
+    if (::fstat(file.handle().get(), &found) != 0) fail_errno("Cannot examine " + file.path().string());
+    return found;
+}
+
+std::uint64_t File::size() const { return static_cast<std::uint64_t>(status_of(*this).st_size); }
+
+std::string File::read(std::size_t limit) {
+    std::string bytes;
+    std::size_t filled = 0;
+    while (filled < limit) {
+        if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
+        const ssize_t count = ::read(handle().get(), &bytes[filled], bytes.size() - filled);
+        if (count == 0) break;
+        if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
+        if (count > 0) filled += static_cast<std::size_t>(count);
+    }
+    bytes.resize(filled);
+    return bytes;
+}
+
+void File::write_at(std::uint64_t offset, std::string_view bytes) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        const ssize_t count =
+            ::pwrite(handle().get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+        if (count < 0 && errno != EINTR) fail_errno("Cannot write " + path_.string());
+        if (count > 0) done += static_cast<std::size_t>(count);
+    }
+}
+
+void File::truncate(std::uint64_t size) {
+    if (::ftruncate(handle().get(), static_cast<off_t>(size)) != 0)
+        fail_errno("Cannot write " + path_.string());
+}
+
+void File::sync() {
+    // EINVAL: this file system has nothing to sync.
+    if (::fsync(handle().get()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
+}
+
+static const fs::path& with_parent_made(const fs::path& path) {
+    make_directories(path.parent_path());
+    return path;
+}
+
+LockedFile::LockedFile(const fs::path& path) : File(with_parent_made(path), Mode::update_private) {
+    if (::flock(handle().get(), LOCK_EX | LOCK_NB) != 0) {
+        if (errno == EWOULDBLOCK) fail(ErrorKind::busy, path.string() + " is in use by another writer");
+        fail_errno("Cannot lock " + path.string());
+    }
+    if (size() > 0) return;
+    // A new file outlives a power cut only once its directory is synced.
+    const Handle directory(::open((path.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
+    if (directory) ::fsync(directory.get());
+}
+
+// Closing is not enough: a child that another thread is just starting shares the lock until its exec.
+LockedFile::~LockedFile() { ::flock(handle().get(), LOCK_UN); }
+
+std::optional<double> modified_time(const fs::path& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+#ifdef __APPLE__
+    const timespec time = status.st_mtimespec;
+#else
+    const timespec time = status.st_mtim;
+#endif
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/handle.cpp ----
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace mini_agent::detail {
+
+Handle::Handle(int fd) : fd_(fd) {
+    if (fd < 0 || fd > STDERR_FILENO) return;
+    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+}
+
+Handle::~Handle() {
+    if (fd_ >= 0) ::close(fd_);
+}
+
+Pipe::Pipe() {
+    int ends[2];
+#ifdef __APPLE__
+    if (::pipe(ends) != 0) return;
+    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
+#else
+    if (::pipe2(ends, O_CLOEXEC) != 0) return;
+#endif
+    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    read = Handle(ends[0]);
+    write = Handle(ends[1]);
 }
 
 }  // namespace mini_agent::detail
@@ -2668,8 +2986,6 @@ std::string random_id() {
 // ---- src/os/process.hpp ----
 
 // Child processes.
-
-#include <sys/types.h>
 
 #include <array>
 #include <filesystem>
@@ -2683,13 +2999,6 @@ std::string random_id() {
 
 namespace mini_agent::detail {
 
-// The variable's value, or "".
-std::string environment_variable(const std::string& name);
-// The host's environment as NAME=value, without the API's credentials.
-std::vector<std::string> child_environment();
-// Such as "Linux x86_64".
-std::string platform_name();
-
 struct Command {
     std::vector<std::string> argv;  // the first is looked up in PATH
     std::filesystem::path directory;
@@ -2700,6 +3009,9 @@ struct ExitStatus {
     int code = -1;  // 128 + signal if a signal ended it; -1 if unknown
     int signal = 0;
 };
+
+// Such as "Segmentation fault".
+std::string signal_name(int number);
 
 // A command in a session of its own, with empty input, default signal handling and no other descriptors.
 class Process {
@@ -2729,9 +3041,9 @@ private:
     void look_for_exit();
     void signal_session(int number) const;
 
-    pid_t pid_ = 0;
-    std::array<Fd, 2> pipes_;
-    Fd exit_notice_;         // readable once the command has exited, if the system offers that
+    int pid_ = 0;
+    std::array<Handle, 2> pipes_;
+    Handle exit_notice_;     // readable once the command has exited, if the system offers that
     bool reporter_ = false;  // a shell runs the command and writes its status to exit_notice_
     std::optional<ExitStatus> status_;
 };
@@ -2758,45 +3070,16 @@ private:
 #include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __APPLE__
-#include <crt_externs.h>
-#endif
 
 #include <charconv>
 #include <csignal>
+#include <cstring>
 
 namespace mini_agent::detail {
 
-std::string environment_variable(const std::string& name) {
-    const char* value = std::getenv(name.c_str());
-    return value ? value : "";
-}
-
-std::vector<std::string> child_environment() {
-#ifdef __APPLE__
-    char** entry = *_NSGetEnviron();
-#else
-    char** entry = environ;
-#endif
-    std::vector<std::string> kept;
-    for (; entry && *entry; ++entry) {
-        const std::string_view text = *entry;
-        if (!is_one_of(text.substr(0, text.find('=')),
-                       {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"})) {
-            kept.emplace_back(text);
-        }
-    }
-    return kept;
-}
-
-std::string platform_name() {
-    utsname names{};
-    ::uname(&names);
-    return std::string(names.sysname) + " " + names.machine;
-}
+std::string signal_name(int number) { return ::strsignal(number); }
 
 // The entries of a directory such as /proc that are numbers; none if it cannot be read.
 static std::vector<int> numbered_entries(const char* directory) {
@@ -2884,7 +3167,7 @@ Process::Process(Command command) : reporter_(host_takes_exit_status()) {
     pipes_ = {std::move(pipes[0].read), std::move(pipes[1].read)};
     if (reporter_) exit_notice_ = std::move(pipes[2].read);
 #ifdef SYS_pidfd_open
-    if (!reporter_) exit_notice_ = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+    if (!reporter_) exit_notice_ = Handle(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
 #endif
 }
 
@@ -2923,13 +3206,13 @@ void Process::look_for_exit() {
                   : info.si_code == CLD_EXITED ? ExitStatus{info.si_status, 0}
                                                : ExitStatus{128 + info.si_status, info.si_status};
     }
-    exit_notice_ = Fd();
+    exit_notice_ = Handle();
 }
 
 std::size_t Process::read_pipe(std::size_t stream, const Reader& reader) {
     char buffer[32768];
     const ssize_t size = ::read(pipes_[stream].get(), buffer, sizeof buffer);
-    if (size == 0) pipes_[stream] = Fd();
+    if (size == 0) pipes_[stream] = Handle();
     if (size <= 0) return 0;
     if (reader) reader(stream, std::string_view(buffer, static_cast<std::size_t>(size)));
     return static_cast<std::size_t>(size);
@@ -3006,6 +3289,34 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/os/random.hpp ----
+
+#include <string>
+
+namespace mini_agent::detail {
+
+// Twelve random hex digits.
+std::string random_id();
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/random.cpp ----
+
+#include <sys/random.h>
+#include <unistd.h>
+
+namespace mini_agent::detail {
+
+std::string random_id() {
+    unsigned char bytes[12];
+    if (::getentropy(bytes, sizeof bytes) != 0) fail_errno("Cannot get random bytes");
+    std::string id;
+    for (const unsigned char byte : bytes) id += "0123456789abcdef"[byte % 16];
+    return id;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/os/posix/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
@@ -3030,21 +3341,22 @@ static fs::path follow_links(fs::path path) {
 
 // Gives `to` the owner, mode and extended attributes (ACLs among them) of `from`. False if it cannot.
 static bool copy_ownership(const File& from, const File& to) {
-    const struct stat old = from.status();
-    const struct stat made = to.status();
+    const struct stat old = status_of(from);
+    const struct stat made = status_of(to);
     const bool same_owner = old.st_uid == made.st_uid && old.st_gid == made.st_gid;
-    if (!same_owner && ::fchown(to.fd(), old.st_uid, old.st_gid) != 0) return false;
+    if (!same_owner && ::fchown(to.handle().get(), old.st_uid, old.st_gid) != 0) return false;
 #ifdef __linux__
     std::string names(chunk_size, '\0');
     std::string value(chunk_size, '\0');
-    names.resize(
-        static_cast<std::size_t>(std::max<ssize_t>(::flistxattr(from.fd(), names.data(), names.size()), 0)));
+    names.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::flistxattr(from.handle().get(), names.data(), names.size()), 0)));
     for (const std::string_view name : split(names, std::string_view("\0", 1))) {
-        const ssize_t size = ::fgetxattr(from.fd(), name.data(), value.data(), value.size());
-        if (size >= 0) ::fsetxattr(to.fd(), name.data(), value.data(), static_cast<std::size_t>(size), 0);
+        const ssize_t size = ::fgetxattr(from.handle().get(), name.data(), value.data(), value.size());
+        if (size >= 0)
+            ::fsetxattr(to.handle().get(), name.data(), value.data(), static_cast<std::size_t>(size), 0);
     }
 #endif
-    return ::fchmod(to.fd(), old.st_mode & 07777) == 0;
+    return ::fchmod(to.handle().get(), old.st_mode & 07777) == 0;
 }
 
 // Writes a file beside `target` and renames it. False if that file cannot stand in for `old`.
@@ -3054,7 +3366,7 @@ static bool replace_by_rename(const fs::path& target, const File* old, std::stri
         ~Temporary() { ::unlink(path.c_str()); }
     } const temporary{target.parent_path() / (".mini_agent-" + random_id())};
     try {
-        File file(temporary.path, O_WRONLY | O_CREAT | O_EXCL, old ? 0600 : 0666);
+        File file(temporary.path, old ? File::Mode::create_private : File::Mode::create);
         file.write_at(0, content);
         if (old && !copy_ownership(*old, file)) return false;
         file.sync();
@@ -3097,9 +3409,9 @@ bool replace_file(const fs::path& path, std::string_view content) {
     }
     const bool may_rename =
         ::faccessat(AT_FDCWD, (target.parent_path() / ".").c_str(), W_OK, AT_EACCESS) == 0;
-    const File old(target, O_RDONLY);
+    const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
-        File file(target, O_WRONLY);
+        File file(target, File::Mode::write);
         overwrite(file, content);
     }
     return false;
@@ -3109,22 +3421,32 @@ bool replace_file(const fs::path& path, std::string_view content) {
 
 // ---- src/os/socket.hpp ----
 
-// TCP sockets that never block and never raise SIGPIPE.
-
-#include <sys/types.h>
-
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace mini_agent::detail {
 
-// Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
-Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel);
+// A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
+class Socket {
+public:
+    // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
+    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
 
-// As send() and recv().
-ssize_t send_some(const Fd& socket, std::string_view bytes);
-ssize_t receive_some(const Fd& socket, char* buffer, std::size_t size);
+    // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
+    std::optional<std::size_t> send(std::string_view bytes);
+    // The number of bytes, 0 at the end, or nothing if none have come. Fails if the connection is broken.
+    std::optional<std::size_t> receive(char* buffer, std::size_t size);
+
+    enum class Until { readable, readable_or_writable };
+    // False if the deadline passes or the token is cancelled first.
+    bool wait(Until until, Clock::time_point deadline, const CancelToken& cancel);
+
+    const Handle& handle() const { return handle_; }
+
+private:
+    Handle handle_;
+};
 
 // The 4 or 16 bytes of an IP address; "" for a name.
 std::string ip_address_bytes(const std::string& host);
@@ -3140,17 +3462,20 @@ std::string ip_address_bytes(const std::string& host);
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <memory>
+
 namespace mini_agent::detail {
 
-static Fd make_socket(const addrinfo& address) {
+static Handle make_socket(const addrinfo& address) {
     const int on = 1;
 #ifdef __APPLE__
-    Fd made(::socket(address.ai_family, SOCK_STREAM, 0));
+    Handle made(::socket(address.ai_family, SOCK_STREAM, 0));
     ::fcntl(made.get(), F_SETFD, FD_CLOEXEC);
     ::fcntl(made.get(), F_SETFL, O_NONBLOCK);
     ::setsockopt(made.get(), SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
 #else
-    Fd made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    Handle made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 #endif
     if (!made) return made;
     // Without TCP_NODELAY, each request on a kept connection waits 40 ms between its head and its body.
@@ -3159,18 +3484,24 @@ static Fd make_socket(const addrinfo& address) {
     return made;
 }
 
+static bool wait_for_events(const Handle& socket, short events, Clock::time_point deadline,
+                            const CancelToken& cancel) {
+    std::vector<pollfd> fds = {{socket.get(), events, 0}};
+    return wait_ready(fds, deadline, cancel);
+}
+
 // Returns 0 or an errno.
-static int connect_to(const Fd& socket, const addrinfo& address, Clock::time_point deadline,
+static int connect_to(const Handle& socket, const addrinfo& address, Clock::time_point deadline,
                       const CancelToken& cancel) {
     if (::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
     if (errno != EINPROGRESS && errno != EINTR) return errno;
-    if (!wait_ready(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
+    if (!wait_for_events(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
     int error = 0;
     socklen_t size = sizeof error;
     return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds timeout,
+Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
                const CancelToken& cancel) {
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
@@ -3181,25 +3512,36 @@ Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds time
         fail_transient(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
     int error = 0;
     for (const addrinfo* address = found; address; address = address->ai_next) {
-        Fd socket = make_socket(*address);
-        error = socket ? connect_to(socket, *address, deadline_after(timeout), cancel) : errno;
+        handle_ = make_socket(*address);
+        error = handle_ ? connect_to(handle_, *address, deadline_after(timeout), cancel) : errno;
         fail_if_cancelled(cancel);
-        if (error == 0) return socket;
+        if (error == 0) return;
     }
     fail_transient(ErrorKind::network,
                    "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
 }
 
-ssize_t send_some(const Fd& socket, std::string_view bytes) {
+static bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::optional<std::size_t> Socket::send(std::string_view bytes) {
 #ifdef __APPLE__
-    return ::send(socket.get(), bytes.data(), bytes.size(), 0);
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), 0);
 #else
-    return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 #endif
+    if (count < 0 && !would_block()) return std::nullopt;
+    return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
 }
 
-ssize_t receive_some(const Fd& socket, char* buffer, std::size_t size) {
-    return ::recv(socket.get(), buffer, size, 0);
+std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
+    const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (would_block()) return std::nullopt;
+    fail_transient(ErrorKind::network, "The connection broke: " + errno_text(errno));
+}
+
+bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
+    return wait_for_events(handle_, until == Until::readable ? POLLIN : POLLIN | POLLOUT, deadline, cancel);
 }
 
 std::string ip_address_bytes(const std::string& host) {
@@ -3210,170 +3552,6 @@ std::string ip_address_bytes(const std::string& host) {
 }
 
 }  // namespace mini_agent::detail
-
-// ---- src/core/access.hpp ----
-
-#include <utility>
-
-namespace mini_agent::detail {
-
-// The library's way to the hidden state of its public classes.
-struct Access {
-    template <class T>
-    struct Of {
-        using State = typename T::State;
-    };
-
-    template <class T>
-    static typename T::State& state(const T& handle) {
-        return *handle.state_;
-    }
-
-    template <class T, class Pointer>
-    static T make(Pointer pointer) {
-        return T(std::move(pointer));
-    }
-
-    // Copies of a Block share their data, so its address identifies them.
-    template <class T>
-    static const void* identity(const T& block) {
-        return block.data_.get();
-    }
-};
-
-template <class T>
-using StateOf = typename Access::Of<T>::State;
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/posix/wait.cpp ----
-
-#include <fcntl.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <sys/eventfd.h>
-#endif
-
-#include <algorithm>
-#include <atomic>
-#include <mutex>
-
-namespace mini_agent {
-
-struct CancelToken::State {
-    // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
-    int wake_fd() {
-        const std::lock_guard<std::mutex> lock(mutex);
-        if (reader) return reader.get();
-#ifdef __linux__
-        reader = detail::Fd(::eventfd(0, EFD_CLOEXEC));
-        notify_fd = reader.get();
-#else
-        detail::Pipe pipe;
-        reader = std::move(pipe.read);
-        writer = std::move(pipe.write);
-        notify_fd = writer.get();
-#endif
-        return reader.get();
-    }
-
-    std::atomic<bool> cancelled{false};
-    std::atomic<int> notify_fd{-1};
-    std::shared_ptr<State> parent;
-    std::mutex mutex;
-    detail::Fd reader;
-    detail::Fd writer;
-};
-
-CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
-
-void CancelToken::cancel() const noexcept {
-    if (state_->cancelled.exchange(true)) return;
-    const int saved = errno;
-    const std::uint64_t one = 1;
-    const int fd = state_->notify_fd;
-    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
-}
-
-bool CancelToken::cancelled() const noexcept {
-    for (const State* state = state_.get(); state; state = state->parent.get()) {
-        if (state->cancelled) return true;
-    }
-    return false;
-}
-
-bool CancelToken::wait_for(std::chrono::milliseconds time) const {
-    std::vector<pollfd> none;
-    if (time.count() > 0) detail::wait_ready(none, detail::deadline_after(time), *this);
-    return cancelled();
-}
-
-CancelToken CancelToken::child() const {
-    CancelToken token;
-    token.state_->parent = state_;
-    return token;
-}
-
-namespace detail {
-
-void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
-}
-
-Fd::Fd(int fd) : fd_(fd) {
-    if (fd < 0 || fd > STDERR_FILENO) return;
-    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    ::close(fd);
-}
-
-Fd::~Fd() {
-    if (fd_ >= 0) ::close(fd_);
-}
-
-Pipe::Pipe() {
-    int ends[2];
-#ifdef __APPLE__
-    if (::pipe(ends) != 0) return;
-    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-#else
-    if (::pipe2(ends, O_CLOEXEC) != 0) return;
-#endif
-    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    read = Fd(ends[0]);
-    write = Fd(ends[1]);
-}
-
-Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
-    constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
-    return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
-}
-
-bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
-    const std::size_t count = fds.size();
-    std::chrono::milliseconds longest = std::chrono::hours(24);
-    for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
-        fds.push_back({state->wake_fd(), POLLIN, 0});
-        // Out of descriptors: look at the flag from time to time.
-        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
-    }
-    int ready = 0;
-    // The flag is read after the descriptors exist, so no cancel() can fall between the two.
-    while (ready <= 0 && !cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-        if (left.count() <= 0) break;
-        ready = ::poll(fds.data(), fds.size(), static_cast<int>(std::min(left, longest).count()));
-    }
-    fds.resize(count);
-    return ready > 0 && !cancel.cancelled();
-}
-
-bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel) {
-    std::vector<pollfd> fds = {{fd.get(), events, 0}};
-    return wait_ready(fds, deadline, cancel);
-}
-
-}  // namespace detail
-}  // namespace mini_agent
 
 // ---- src/provider/api_error.hpp ----
 
@@ -3492,7 +3670,7 @@ namespace mini_agent::detail {
 // No member blocks.
 class Tls {
 public:
-    Tls(const Fd& socket, const Route& route);
+    Tls(const Socket& socket, const Route& route);
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 
@@ -3531,7 +3709,7 @@ struct Patience {
 
 class Connection {
 public:
-    explicit Connection(Fd socket) : socket_(std::move(socket)) {}
+    explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
     void start_tls(const Route& route, const Patience& patience);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
@@ -3543,10 +3721,10 @@ public:
 
 private:
     void send(std::string_view bytes, const Patience& patience);
-    void wait(short events, const Patience& patience);
+    void wait(Socket::Until until, const Patience& patience);
     bool try_fill();
 
-    Fd socket_;
+    Socket socket_;
     std::optional<Tls> tls_;
     std::vector<char> buffer_ = std::vector<char>(16384);
     std::string_view unread_;
@@ -3864,8 +4042,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 // ---- src/provider/api_error.cpp ----
 
-#include <ctime>
-#include <iomanip>
 #include <sstream>
 
 namespace mini_agent::detail {
@@ -3891,9 +4067,7 @@ static std::optional<double> requested_delay(const Headers& headers) {
     // The three forms of an HTTP date, after the name of the day.
     const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
     for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        std::tm time{};
-        if (!scan(date + ";", std::get_time(&time, (std::string(form) + ";").c_str()))) continue;
-        const double seconds = static_cast<double>(::timegm(&time)) - seconds_since_epoch();
+        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
         if (seconds > 0) return seconds;
     }
     return std::nullopt;
@@ -4061,11 +4235,9 @@ std::string& BodyWriter::write(const std::vector<Message>& messages, const Json&
 
 namespace mini_agent::detail {
 
-static bool would_block() { return errno == EAGAIN || errno == EINTR; }
-
-void Connection::wait(short events, const Patience& patience) {
+void Connection::wait(Socket::Until until, const Patience& patience) {
     const auto deadline = std::min(patience.deadline, deadline_after(patience.timeout));
-    if (wait_ready(socket_, events, deadline, patience.cancel)) return;
+    if (socket_.wait(until, deadline, patience.cancel)) return;
     fail_if_cancelled(patience.cancel);
     const auto ms = patience.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
@@ -4076,20 +4248,14 @@ void Connection::start_tls(const Route& route, const Patience& patience) {
     tls_.emplace(socket_, route);
     while (!tls_->handshake()) {
         send(tls_->take_output(), patience);
-        wait(POLLIN, patience);
+        wait(Socket::Until::readable, patience);
     }
 }
 
 // Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
 bool Connection::try_fill() {
-    std::optional<std::size_t> count;
-    if (tls_) {
-        count = tls_->read(buffer_.data(), buffer_.size());
-    } else if (const ssize_t size = receive_some(socket_, buffer_.data(), buffer_.size()); size >= 0) {
-        count = static_cast<std::size_t>(size);
-    } else if (!would_block()) {
-        fail_transient(ErrorKind::network, "The connection broke: " + errno_text(errno));
-    }
+    const std::optional<std::size_t> count =
+        tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
     unread_ = std::string_view(buffer_.data(), count.value_or(0));
     return count.has_value();
 }
@@ -4097,13 +4263,13 @@ bool Connection::try_fill() {
 void Connection::send(std::string_view bytes, const Patience& patience) {
     while (!bytes.empty() && !write_abandoned_) {
         fail_if_cancelled(patience.cancel);
-        const ssize_t count = send_some(socket_, bytes);
-        if (count >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(count));
-        } else if (!would_block() || !unread_.empty() || try_fill()) {
+        const std::optional<std::size_t> count = socket_.send(bytes);
+        if (count > 0U) {
+            bytes.remove_prefix(*count);
+        } else if (!count || !unread_.empty() || try_fill()) {
             write_abandoned_ = true;
         } else {
-            wait(POLLIN | POLLOUT, patience);
+            wait(Socket::Until::readable_or_writable, patience);
         }
     }
 }
@@ -4121,10 +4287,11 @@ std::size_t Connection::read(char* buffer, std::size_t size, const Patience& pat
     if (unread_.empty()) {
         if (patience.on_drained) patience.on_drained();
         // A server that never pauses would never let wait() look at these.
-        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline) wait(POLLIN, patience);
+        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline)
+            wait(Socket::Until::readable, patience);
         while (!try_fill()) {
             if (tls_) send(tls_->take_output(), patience);
-            wait(POLLIN, patience);
+            wait(Socket::Until::readable, patience);
         }
     }
     const std::size_t count = unread_.copy(buffer, size);
@@ -4341,7 +4508,7 @@ void HttpClient::connect(const Route& route, std::chrono::milliseconds timeout, 
     if (connection_ && connection_->reusable()) return;
     connection_.reset();
     const Url& peer = route.proxy ? *route.proxy : route.server;
-    auto connection = std::make_unique<Connection>(connect_tcp(peer.host, peer.port, timeout, cancel));
+    auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
     const Patience patience{cancel, timeout, deadline_after(timeout)};
     if (route.server.tls && route.proxy) open_tunnel(*connection, route, patience);
     if (route.server.tls) connection->start_tls(route, patience);
@@ -5044,7 +5211,6 @@ void SseParser::take_line(std::string_view line) {
 
 // ---- src/provider/tls.cpp ----
 
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
@@ -5107,7 +5273,7 @@ int Tls::verify(X509_STORE_CTX* verification, void* self) {
     return X509_verify_cert(verification) == 1 ? 1 : 0;
 }
 
-Tls::Tls(const Fd& socket, const Route& route)
+Tls::Tls(const Socket& socket, const Route& route)
     : host_(route.server.host),
       ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
       context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
@@ -5129,7 +5295,7 @@ Tls::Tls(const Fd& socket, const Route& route)
     ssl_.reset(SSL_new(context));
     require(ssl_ != nullptr);
     SSL* ssl = ssl_.get();
-    SSL_set_bio(ssl, BIO_new_socket(socket.get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
     require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
     if (ip_address_bytes(host_).empty()) {
         SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
@@ -5150,7 +5316,7 @@ bool Tls::handshake() {
     if (verdict != X509_V_OK) {
         Error error{ErrorKind::tls,
                     "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { File(ca_file_, O_RDONLY); });
+        const auto readable = guarded([&] { const File file(ca_file_); });
         error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
                               : readable.error().message;
         throw Failure(std::move(error));
@@ -5242,6 +5408,25 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/tools/builtin/command_environment.hpp ----
+
+// The environment that commands get.
+
+namespace mini_agent::detail {
+
+// The host's variables as NAME=value, without the API's credentials.
+inline std::vector<std::string> command_environment() {
+    std::vector<std::string> variables = environment_variables();
+    const auto is_credential = [](std::string_view variable) {
+        return is_one_of(variable.substr(0, variable.find('=')),
+                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
+    };
+    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
+    return variables;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/tools/builtin/shared.hpp ----
 
 // What the built-in tools have in common.
@@ -5265,7 +5450,6 @@ inline fs::path resolve_path(const fs::path& directory, const std::string& path)
 // ---- src/tools/builtin/bash.cpp ----
 
 #include <cmath>
-#include <cstring>
 
 namespace mini_agent {
 namespace detail {
@@ -5325,7 +5509,7 @@ private:
         if (text.find('\0') != std::string::npos)
             fail(ErrorKind::invalid_argument, "The command contains a NUL");
         Command command{options_.launcher, directory_,
-                        options_.environment ? *options_.environment : child_environment()};
+                        options_.environment ? *options_.environment : command_environment()};
         command.argv.insert(command.argv.end(), {"bash", "-c", "--", text});
         return command;
     }
@@ -5335,7 +5519,7 @@ private:
         if (status.code < 0) return "Exit code: unknown\n";
         std::string line = "Exit code: " + std::to_string(status.code) + "\n";
         if (status.signal == 0) return line;
-        return line + "Ended by signal " + std::to_string(status.signal) + " (" + ::strsignal(status.signal) +
+        return line + "Ended by signal " + std::to_string(status.signal) + " (" + signal_name(status.signal) +
                ")\n";
     }
 
@@ -5380,8 +5564,6 @@ Tools coding_tools(const std::filesystem::path& directory) {
 
 // ---- src/tools/builtin/capture.cpp ----
 
-#include <fcntl.h>
-
 namespace mini_agent::detail {
 
 // More than can be shown, because cleaning shrinks it.
@@ -5422,10 +5604,8 @@ SpillFiles::~SpillFiles() {
 }
 
 File SpillFiles::create() {
-    const std::string directory = environment_variable("TMPDIR");
-    const fs::path path =
-        fs::path(directory.empty() ? "/tmp" : directory) / ("mini_agent-" + random_id() + ".log");
-    File file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+    File file(path, File::Mode::create_private);
     const std::lock_guard<std::mutex> lock(mutex_);
     paths_.push_back(path);
     return file;
@@ -5598,8 +5778,6 @@ std::string short_diff(std::string_view content, const Match& match, std::string
 
 // ---- src/tools/builtin/edit.cpp ----
 
-#include <fcntl.h>
-
 namespace mini_agent {
 namespace detail {
 
@@ -5632,7 +5810,7 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    File file(resolve_path(directory, args.path), O_RDONLY);
+    File file(resolve_path(directory, args.path));
     std::string content = file.size() > max_size ? "" : file.read(max_size + 1);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 
@@ -5755,8 +5933,6 @@ std::string with_line_ending(std::string_view text, std::string_view content, co
 
 // ---- src/tools/builtin/read.cpp ----
 
-#include <fcntl.h>
-
 namespace mini_agent {
 namespace detail {
 
@@ -5862,7 +6038,7 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
 }
 
 static ToolResult read_file(const fs::path& directory, const ReadArgs& args, const CancelToken& cancel) {
-    File file(resolve_path(directory, args.path), O_RDONLY);
+    File file(resolve_path(directory, args.path));
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {
@@ -6533,10 +6709,6 @@ struct Session::State : detail::LoadedSession {
 
 // ---- src/session/session.cpp ----
 
-#include <fcntl.h>
-
-#include <ctime>
-
 namespace mini_agent {
 namespace detail {
 
@@ -6655,7 +6827,7 @@ Result<Session> Session::open(const std::filesystem::path& path) {
 Result<Session> Session::snapshot(const std::filesystem::path& path) {
     return detail::guarded([&] {
         Session session;
-        detail::File file(path, O_RDONLY);
+        detail::File file(path);
         static_cast<detail::LoadedSession&>(*session.state_) = detail::load_session(file);
         return session;
     });
@@ -6664,11 +6836,7 @@ Result<Session> Session::snapshot(const std::filesystem::path& path) {
 Result<Session> Session::create(const std::filesystem::path& directory) {
     const Result<std::string> id = detail::guarded(detail::random_id);
     if (!id) return id.error();
-    const std::time_t now = std::time(nullptr);
-    std::tm utc{};
-    char stamp[32];
-    std::strftime(stamp, sizeof stamp, "%Y-%m-%dT%H-%M-%S_", ::gmtime_r(&now, &utc));
-    return open(directory / (stamp + *id + ".jsonl"));
+    return open(directory / (detail::format_utc_time("%Y-%m-%dT%H-%M-%S_") + *id + ".jsonl"));
 }
 
 Result<Session> Session::continue_recent(const std::filesystem::path& directory) {
@@ -7981,7 +8149,7 @@ static std::string run_git(const fs::path& directory, const std::vector<std::str
                     // A partial clone would fetch what it lacks, through commands that it names.
                     {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
     command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-    for (std::string& variable : child_environment()) {
+    for (std::string& variable : command_environment()) {
         if (!starts_with(variable, "GIT_")) command.environment.push_back(std::move(variable));
     }
     std::string output;
@@ -8026,9 +8194,6 @@ std::string git_status(const fs::path& directory, const CancelToken& cancel) {
 // ---- src/extras/project_context.cpp ----
 
 // Gathering and rendering the project context.
-#include <fcntl.h>
-
-#include <ctime>
 
 namespace mini_agent {
 namespace detail {
@@ -8042,7 +8207,7 @@ static std::string bounded(std::string_view text, std::size_t limit) {
 static std::string text_of(const fs::path& path, std::size_t limit) {
     std::string text;
     const Result<> read = guarded([&] {
-        File file(path, O_RDONLY);
+        File file(path);
         std::string start = file.read(chunk_size);
         if (detect_encoding(start) == Encoding::binary) return;
         read_text(file, std::move(start),
@@ -8118,11 +8283,8 @@ static std::string tree_outline(const fs::path& directory, const std::string& in
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    const std::time_t now = std::time(nullptr);
-    std::tm local{};
-    char date[16];
-    std::strftime(date, sizeof date, "%Y-%m-%d", ::localtime_r(&now, &local));
-    return "Working directory: " + directory.string() + "\nPlatform: " + platform_name() + "\nDate: " + date;
+    return "Working directory: " + directory.string() + "\nPlatform: " + platform_name() +
+           "\nDate: " + format_local_time("%Y-%m-%d");
 }
 
 static std::string tag_for(const ContextSection& section) {

@@ -1,8 +1,8 @@
 #include "agent/calls.hpp"
 
-#include "core/failure.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 

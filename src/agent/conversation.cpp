@@ -2,9 +2,9 @@
 
 #include "agent/cut.hpp"
 #include "core/blocks.hpp"
-#include "core/failure.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "os/wait.hpp"
 #include "provider/anthropic.hpp"
 
 namespace mini_agent {

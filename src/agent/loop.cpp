@@ -4,8 +4,8 @@
 #include "agent/conversation.hpp"
 #include "agent/queue_state.hpp"
 #include "core/blocks.hpp"
-#include "core/failure.hpp"
 #include "core/text.hpp"
+#include "os/wait.hpp"
 #include "session/format.hpp"
 
 namespace mini_agent {

@@ -1,26 +1,33 @@
 #include "core/base64.hpp"
 
-#include <openssl/evp.h>
-
-#include <algorithm>
+#include "core/encoding.hpp"
 
 namespace mini_agent::detail {
 
-// Runs one of OpenSSL's two base64 functions.
-static std::string convert_base64(std::string_view from,
-                                  int (*convert)(unsigned char*, const unsigned char*, int)) {
-    std::string to(from.size() / 3 * 4 + 5, '\0');
-    const int size =
-        convert(reinterpret_cast<unsigned char*>(to.data()),
-                reinterpret_cast<const unsigned char*>(from.data()), static_cast<int>(from.size()));
-    to.resize(static_cast<std::size_t>(std::max(size, 0)));
-    return to;
+static constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+std::string encode_base64(std::string_view bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4, '=');
+    for (std::size_t at = 0; at < bytes.size(); at += 3) {
+        const std::uint32_t group = number_at(bytes, at, 3, true);
+        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
+            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
+        }
+    }
+    return text;
 }
 
-std::string encode_base64(std::string_view bytes) { return convert_base64(bytes, EVP_EncodeBlock); }
-
 std::string decode_base64_start(std::string_view base64) {
-    return base64.empty() ? "" : convert_base64(base64.substr(0, 16), EVP_DecodeBlock);
+    std::string bytes;
+    std::size_t group = 0;
+    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
+        const std::size_t digit = base64_digits.find(base64[i]);
+        if (digit == std::string_view::npos) break;
+        group = group << 6 | digit;
+        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
+    }
+    return bytes;
 }
 
 }  // namespace mini_agent::detail

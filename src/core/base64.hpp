@@ -1,3 +1,4 @@
+// Base64. OpenSSL has it too, but only net/ may depend on that.
 #pragma once
 
 #include <string>

@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
+#include "tools/builtin/command_environment.hpp"
 
 namespace mini_agent::detail {
 
@@ -16,7 +17,7 @@ static std::string run_git(const fs::path& directory, const std::vector<std::str
                     // A partial clone would fetch what it lacks, through commands that it names.
                     {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
     command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-    for (std::string& variable : child_environment()) {
+    for (std::string& variable : command_environment()) {
         if (!starts_with(variable, "GIT_")) command.environment.push_back(std::move(variable));
     }
     std::string output;

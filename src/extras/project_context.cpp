@@ -1,14 +1,12 @@
 // Gathering and rendering the project context.
-#include <fcntl.h>
 
-#include <ctime>
-
+#include "extras/project_context.hpp"
 #include "core/failure.hpp"
 #include "core/text.hpp"
 #include "extras/git.hpp"
-#include "extras/project_context.hpp"
+#include "os/clock.hpp"
+#include "os/environment.hpp"
 #include "os/file.hpp"
-#include "os/process.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -22,7 +20,7 @@ static std::string bounded(std::string_view text, std::size_t limit) {
 static std::string text_of(const fs::path& path, std::size_t limit) {
     std::string text;
     const Result<> read = guarded([&] {
-        File file(path, O_RDONLY);
+        File file(path);
         std::string start = file.read(chunk_size);
         if (detect_encoding(start) == Encoding::binary) return;
         read_text(file, std::move(start),
@@ -98,11 +96,8 @@ static std::string tree_outline(const fs::path& directory, const std::string& in
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    const std::time_t now = std::time(nullptr);
-    std::tm local{};
-    char date[16];
-    std::strftime(date, sizeof date, "%Y-%m-%d", ::localtime_r(&now, &local));
-    return "Working directory: " + directory.string() + "\nPlatform: " + platform_name() + "\nDate: " + date;
+    return "Working directory: " + directory.string() + "\nPlatform: " + platform_name() +
+           "\nDate: " + format_local_time("%Y-%m-%d");
 }
 
 static std::string tag_for(const ContextSection& section) {

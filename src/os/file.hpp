@@ -1,8 +1,6 @@
 // Files. Each failure names the path and the cause.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -18,13 +16,20 @@ namespace fs = std::filesystem;
 // An open regular file.
 class File {
 public:
-    // `flags` and `mode` are those of open(). A directory, FIFO or device is refused without opening it.
-    File(fs::path path, int flags, mode_t mode = 0);
+    enum class Mode {
+        read,
+        write,
+        create,          // for writing; fails if the file exists
+        create_private,  // the same, and only its owner can read it
+        update_private,  // for reading and writing; a missing file is made as by create_private
+    };
+
+    // A directory, FIFO or device is refused without opening it.
+    explicit File(fs::path path, Mode mode = Mode::read);
 
     const fs::path& path() const { return path_; }
-    int fd() const { return fd_.get(); }
-    struct stat status() const;
-    std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
+    const Handle& handle() const { return handle_; }
+    std::uint64_t size() const;
 
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);
@@ -35,7 +40,7 @@ public:
 
 private:
     fs::path path_;
-    Fd fd_;
+    Handle handle_;
 };
 
 inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
@@ -64,8 +69,5 @@ void make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);
-
-// Twelve random hex digits.
-std::string random_id();
 
 }  // namespace mini_agent::detail

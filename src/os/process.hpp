@@ -1,8 +1,6 @@
 // Child processes.
 #pragma once
 
-#include <sys/types.h>
-
 #include <array>
 #include <filesystem>
 #include <functional>
@@ -14,15 +12,9 @@
 #include <string_view>
 
 #include "os/handle.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
-
-// The variable's value, or "".
-std::string environment_variable(const std::string& name);
-// The host's environment as NAME=value, without the API's credentials.
-std::vector<std::string> child_environment();
-// Such as "Linux x86_64".
-std::string platform_name();
 
 struct Command {
     std::vector<std::string> argv;  // the first is looked up in PATH
@@ -34,6 +26,9 @@ struct ExitStatus {
     int code = -1;  // 128 + signal if a signal ended it; -1 if unknown
     int signal = 0;
 };
+
+// Such as "Segmentation fault".
+std::string signal_name(int number);
 
 // A command in a session of its own, with empty input, default signal handling and no other descriptors.
 class Process {
@@ -63,9 +58,9 @@ private:
     void look_for_exit();
     void signal_session(int number) const;
 
-    pid_t pid_ = 0;
-    std::array<Fd, 2> pipes_;
-    Fd exit_notice_;         // readable once the command has exited, if the system offers that
+    int pid_ = 0;
+    std::array<Handle, 2> pipes_;
+    Handle exit_notice_;     // readable once the command has exited, if the system offers that
     bool reporter_ = false;  // a shell runs the command and writes its status to exit_notice_
     std::optional<ExitStatus> status_;
 };

@@ -1,22 +1,34 @@
-// TCP sockets that never block and never raise SIGPIPE.
 #pragma once
 
-#include <sys/types.h>
-
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "os/handle.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 
-// Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
-Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel);
+// A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
+class Socket {
+public:
+    // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
+    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
 
-// As send() and recv().
-ssize_t send_some(const Fd& socket, std::string_view bytes);
-ssize_t receive_some(const Fd& socket, char* buffer, std::size_t size);
+    // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
+    std::optional<std::size_t> send(std::string_view bytes);
+    // The number of bytes, 0 at the end, or nothing if none have come. Fails if the connection is broken.
+    std::optional<std::size_t> receive(char* buffer, std::size_t size);
+
+    enum class Until { readable, readable_or_writable };
+    // False if the deadline passes or the token is cancelled first.
+    bool wait(Until until, Clock::time_point deadline, const CancelToken& cancel);
+
+    const Handle& handle() const { return handle_; }
+
+private:
+    Handle handle_;
+};
 
 // The 4 or 16 bytes of an IP address; "" for a name.
 std::string ip_address_bytes(const std::string& host);

@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "os/file.hpp"
+#include "os/random.hpp"
 #include "provider/api_error.hpp"
 #include "provider/body.hpp"
 #include "provider/http.hpp"

@@ -1,11 +1,10 @@
 #include "provider/api_error.hpp"
 
-#include <ctime>
-#include <iomanip>
 #include <sstream>
 
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "os/clock.hpp"
 
 namespace mini_agent::detail {
 
@@ -30,9 +29,7 @@ static std::optional<double> requested_delay(const Headers& headers) {
     // The three forms of an HTTP date, after the name of the day.
     const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
     for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        std::tm time{};
-        if (!scan(date + ";", std::get_time(&time, (std::string(form) + ";").c_str()))) continue;
-        const double seconds = static_cast<double>(::timegm(&time)) - seconds_since_epoch();
+        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
         if (seconds > 0) return seconds;
     }
     return std::nullopt;

@@ -1,15 +1,10 @@
 #include "provider/connection.hpp"
 
-#include "core/failure.hpp"
-#include "os/socket.hpp"
-
 namespace mini_agent::detail {
 
-static bool would_block() { return errno == EAGAIN || errno == EINTR; }
-
-void Connection::wait(short events, const Patience& patience) {
+void Connection::wait(Socket::Until until, const Patience& patience) {
     const auto deadline = std::min(patience.deadline, deadline_after(patience.timeout));
-    if (wait_ready(socket_, events, deadline, patience.cancel)) return;
+    if (socket_.wait(until, deadline, patience.cancel)) return;
     fail_if_cancelled(patience.cancel);
     const auto ms = patience.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
@@ -20,20 +15,14 @@ void Connection::start_tls(const Route& route, const Patience& patience) {
     tls_.emplace(socket_, route);
     while (!tls_->handshake()) {
         send(tls_->take_output(), patience);
-        wait(POLLIN, patience);
+        wait(Socket::Until::readable, patience);
     }
 }
 
 // Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
 bool Connection::try_fill() {
-    std::optional<std::size_t> count;
-    if (tls_) {
-        count = tls_->read(buffer_.data(), buffer_.size());
-    } else if (const ssize_t size = receive_some(socket_, buffer_.data(), buffer_.size()); size >= 0) {
-        count = static_cast<std::size_t>(size);
-    } else if (!would_block()) {
-        fail_transient(ErrorKind::network, "The connection broke: " + errno_text(errno));
-    }
+    const std::optional<std::size_t> count =
+        tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
     unread_ = std::string_view(buffer_.data(), count.value_or(0));
     return count.has_value();
 }
@@ -41,13 +30,13 @@ bool Connection::try_fill() {
 void Connection::send(std::string_view bytes, const Patience& patience) {
     while (!bytes.empty() && !write_abandoned_) {
         fail_if_cancelled(patience.cancel);
-        const ssize_t count = send_some(socket_, bytes);
-        if (count >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(count));
-        } else if (!would_block() || !unread_.empty() || try_fill()) {
+        const std::optional<std::size_t> count = socket_.send(bytes);
+        if (count > 0U) {
+            bytes.remove_prefix(*count);
+        } else if (!count || !unread_.empty() || try_fill()) {
             write_abandoned_ = true;
         } else {
-            wait(POLLIN | POLLOUT, patience);
+            wait(Socket::Until::readable_or_writable, patience);
         }
     }
 }
@@ -65,10 +54,11 @@ std::size_t Connection::read(char* buffer, std::size_t size, const Patience& pat
     if (unread_.empty()) {
         if (patience.on_drained) patience.on_drained();
         // A server that never pauses would never let wait() look at these.
-        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline) wait(POLLIN, patience);
+        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline)
+            wait(Socket::Until::readable, patience);
         while (!try_fill()) {
             if (tls_) send(tls_->take_output(), patience);
-            wait(POLLIN, patience);
+            wait(Socket::Until::readable, patience);
         }
     }
     const std::size_t count = unread_.copy(buffer, size);

@@ -15,7 +15,7 @@ struct Patience {
 
 class Connection {
 public:
-    explicit Connection(Fd socket) : socket_(std::move(socket)) {}
+    explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
     void start_tls(const Route& route, const Patience& patience);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
@@ -27,10 +27,10 @@ public:
 
 private:
     void send(std::string_view bytes, const Patience& patience);
-    void wait(short events, const Patience& patience);
+    void wait(Socket::Until until, const Patience& patience);
     bool try_fill();
 
-    Fd socket_;
+    Socket socket_;
     std::optional<Tls> tls_;
     std::vector<char> buffer_ = std::vector<char>(16384);
     std::string_view unread_;

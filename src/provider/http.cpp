@@ -169,7 +169,7 @@ void HttpClient::connect(const Route& route, std::chrono::milliseconds timeout, 
     if (connection_ && connection_->reusable()) return;
     connection_.reset();
     const Url& peer = route.proxy ? *route.proxy : route.server;
-    auto connection = std::make_unique<Connection>(connect_tcp(peer.host, peer.port, timeout, cancel));
+    auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
     const Patience patience{cancel, timeout, deadline_after(timeout)};
     if (route.server.tls && route.proxy) open_tunnel(*connection, route, patience);
     if (route.server.tls) connection->start_tls(route, patience);

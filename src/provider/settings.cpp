@@ -4,7 +4,7 @@
 
 #include "core/failure.hpp"
 #include "core/text.hpp"
-#include "os/process.hpp"
+#include "os/environment.hpp"
 #include "os/socket.hpp"
 
 namespace mini_agent::detail {

@@ -1,6 +1,5 @@
 #include "provider/tls.hpp"
 
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
@@ -68,7 +67,7 @@ int Tls::verify(X509_STORE_CTX* verification, void* self) {
     return X509_verify_cert(verification) == 1 ? 1 : 0;
 }
 
-Tls::Tls(const Fd& socket, const Route& route)
+Tls::Tls(const Socket& socket, const Route& route)
     : host_(route.server.host),
       ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
       context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
@@ -90,7 +89,7 @@ Tls::Tls(const Fd& socket, const Route& route)
     ssl_.reset(SSL_new(context));
     require(ssl_ != nullptr);
     SSL* ssl = ssl_.get();
-    SSL_set_bio(ssl, BIO_new_socket(socket.get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
     require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
     if (ip_address_bytes(host_).empty()) {
         SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
@@ -111,7 +110,7 @@ bool Tls::handshake() {
     if (verdict != X509_V_OK) {
         Error error{ErrorKind::tls,
                     "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { File(ca_file_, O_RDONLY); });
+        const auto readable = guarded([&] { const File file(ca_file_); });
         error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
                               : readable.error().message;
         throw Failure(std::move(error));

@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "os/handle.hpp"
+#include "os/socket.hpp"
 #include "provider/settings.hpp"
 
 namespace mini_agent::detail {
@@ -12,7 +12,7 @@ namespace mini_agent::detail {
 // No member blocks.
 class Tls {
 public:
-    Tls(const Fd& socket, const Route& route);
+    Tls(const Socket& socket, const Route& route);
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 

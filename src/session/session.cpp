@@ -1,14 +1,12 @@
 #include "session/session.hpp"
 
-#include <fcntl.h>
-
-#include <ctime>
-
 #include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/event.hpp"
 #include "core/failure.hpp"
 #include "core/json.hpp"
+#include "os/clock.hpp"
+#include "os/random.hpp"
 #include "session/format.hpp"
 #include "session/state.hpp"
 
@@ -130,7 +128,7 @@ Result<Session> Session::open(const std::filesystem::path& path) {
 Result<Session> Session::snapshot(const std::filesystem::path& path) {
     return detail::guarded([&] {
         Session session;
-        detail::File file(path, O_RDONLY);
+        detail::File file(path);
         static_cast<detail::LoadedSession&>(*session.state_) = detail::load_session(file);
         return session;
     });
@@ -139,11 +137,7 @@ Result<Session> Session::snapshot(const std::filesystem::path& path) {
 Result<Session> Session::create(const std::filesystem::path& directory) {
     const Result<std::string> id = detail::guarded(detail::random_id);
     if (!id) return id.error();
-    const std::time_t now = std::time(nullptr);
-    std::tm utc{};
-    char stamp[32];
-    std::strftime(stamp, sizeof stamp, "%Y-%m-%dT%H-%M-%S_", ::gmtime_r(&now, &utc));
-    return open(directory / (stamp + *id + ".jsonl"));
+    return open(directory / (detail::format_utc_time("%Y-%m-%dT%H-%M-%S_") + *id + ".jsonl"));
 }
 
 Result<Session> Session::continue_recent(const std::filesystem::path& directory) {

@@ -4,49 +4,20 @@
 #include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __APPLE__
-#include <crt_externs.h>
-#endif
 
 #include <charconv>
 #include <csignal>
+#include <cstring>
 
 #include "core/failure.hpp"
-#include "core/text.hpp"
 #include "os/file.hpp"
+#include "os/posix/poll.hpp"
 
 namespace mini_agent::detail {
 
-std::string environment_variable(const std::string& name) {
-    const char* value = std::getenv(name.c_str());
-    return value ? value : "";
-}
-
-std::vector<std::string> child_environment() {
-#ifdef __APPLE__
-    char** entry = *_NSGetEnviron();
-#else
-    char** entry = environ;
-#endif
-    std::vector<std::string> kept;
-    for (; entry && *entry; ++entry) {
-        const std::string_view text = *entry;
-        if (!is_one_of(text.substr(0, text.find('=')),
-                       {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"})) {
-            kept.emplace_back(text);
-        }
-    }
-    return kept;
-}
-
-std::string platform_name() {
-    utsname names{};
-    ::uname(&names);
-    return std::string(names.sysname) + " " + names.machine;
-}
+std::string signal_name(int number) { return ::strsignal(number); }
 
 // The entries of a directory such as /proc that are numbers; none if it cannot be read.
 static std::vector<int> numbered_entries(const char* directory) {
@@ -134,7 +105,7 @@ Process::Process(Command command) : reporter_(host_takes_exit_status()) {
     pipes_ = {std::move(pipes[0].read), std::move(pipes[1].read)};
     if (reporter_) exit_notice_ = std::move(pipes[2].read);
 #ifdef SYS_pidfd_open
-    if (!reporter_) exit_notice_ = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+    if (!reporter_) exit_notice_ = Handle(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
 #endif
 }
 
@@ -173,13 +144,13 @@ void Process::look_for_exit() {
                   : info.si_code == CLD_EXITED ? ExitStatus{info.si_status, 0}
                                                : ExitStatus{128 + info.si_status, info.si_status};
     }
-    exit_notice_ = Fd();
+    exit_notice_ = Handle();
 }
 
 std::size_t Process::read_pipe(std::size_t stream, const Reader& reader) {
     char buffer[32768];
     const ssize_t size = ::read(pipes_[stream].get(), buffer, sizeof buffer);
-    if (size == 0) pipes_[stream] = Fd();
+    if (size == 0) pipes_[stream] = Handle();
     if (size <= 0) return 0;
     if (reader) reader(stream, std::string_view(buffer, static_cast<std::size_t>(size)));
     return static_cast<std::size_t>(size);

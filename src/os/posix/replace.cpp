@@ -7,7 +7,8 @@
 
 #include "core/failure.hpp"
 #include "core/text.hpp"
-#include "os/file.hpp"
+#include "os/posix/file.hpp"
+#include "os/random.hpp"
 
 namespace mini_agent::detail {
 
@@ -24,21 +25,22 @@ static fs::path follow_links(fs::path path) {
 
 // Gives `to` the owner, mode and extended attributes (ACLs among them) of `from`. False if it cannot.
 static bool copy_ownership(const File& from, const File& to) {
-    const struct stat old = from.status();
-    const struct stat made = to.status();
+    const struct stat old = status_of(from);
+    const struct stat made = status_of(to);
     const bool same_owner = old.st_uid == made.st_uid && old.st_gid == made.st_gid;
-    if (!same_owner && ::fchown(to.fd(), old.st_uid, old.st_gid) != 0) return false;
+    if (!same_owner && ::fchown(to.handle().get(), old.st_uid, old.st_gid) != 0) return false;
 #ifdef __linux__
     std::string names(chunk_size, '\0');
     std::string value(chunk_size, '\0');
-    names.resize(
-        static_cast<std::size_t>(std::max<ssize_t>(::flistxattr(from.fd(), names.data(), names.size()), 0)));
+    names.resize(static_cast<std::size_t>(
+        std::max<ssize_t>(::flistxattr(from.handle().get(), names.data(), names.size()), 0)));
     for (const std::string_view name : split(names, std::string_view("\0", 1))) {
-        const ssize_t size = ::fgetxattr(from.fd(), name.data(), value.data(), value.size());
-        if (size >= 0) ::fsetxattr(to.fd(), name.data(), value.data(), static_cast<std::size_t>(size), 0);
+        const ssize_t size = ::fgetxattr(from.handle().get(), name.data(), value.data(), value.size());
+        if (size >= 0)
+            ::fsetxattr(to.handle().get(), name.data(), value.data(), static_cast<std::size_t>(size), 0);
     }
 #endif
-    return ::fchmod(to.fd(), old.st_mode & 07777) == 0;
+    return ::fchmod(to.handle().get(), old.st_mode & 07777) == 0;
 }
 
 // Writes a file beside `target` and renames it. False if that file cannot stand in for `old`.
@@ -48,7 +50,7 @@ static bool replace_by_rename(const fs::path& target, const File* old, std::stri
         ~Temporary() { ::unlink(path.c_str()); }
     } const temporary{target.parent_path() / (".mini_agent-" + random_id())};
     try {
-        File file(temporary.path, O_WRONLY | O_CREAT | O_EXCL, old ? 0600 : 0666);
+        File file(temporary.path, old ? File::Mode::create_private : File::Mode::create);
         file.write_at(0, content);
         if (old && !copy_ownership(*old, file)) return false;
         file.sync();
@@ -91,9 +93,9 @@ bool replace_file(const fs::path& path, std::string_view content) {
     }
     const bool may_rename =
         ::faccessat(AT_FDCWD, (target.parent_path() / ".").c_str(), W_OK, AT_EACCESS) == 0;
-    const File old(target, O_RDONLY);
+    const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
-        File file(target, O_WRONLY);
+        File file(target, File::Mode::write);
         overwrite(file, content);
     }
     return false;

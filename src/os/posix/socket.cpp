@@ -7,19 +7,22 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "core/failure.hpp"
+#include <algorithm>
+#include <memory>
+
+#include "os/posix/poll.hpp"
 
 namespace mini_agent::detail {
 
-static Fd make_socket(const addrinfo& address) {
+static Handle make_socket(const addrinfo& address) {
     const int on = 1;
 #ifdef __APPLE__
-    Fd made(::socket(address.ai_family, SOCK_STREAM, 0));
+    Handle made(::socket(address.ai_family, SOCK_STREAM, 0));
     ::fcntl(made.get(), F_SETFD, FD_CLOEXEC);
     ::fcntl(made.get(), F_SETFL, O_NONBLOCK);
     ::setsockopt(made.get(), SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
 #else
-    Fd made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    Handle made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 #endif
     if (!made) return made;
     // Without TCP_NODELAY, each request on a kept connection waits 40 ms between its head and its body.
@@ -28,18 +31,24 @@ static Fd make_socket(const addrinfo& address) {
     return made;
 }
 
+static bool wait_for_events(const Handle& socket, short events, Clock::time_point deadline,
+                            const CancelToken& cancel) {
+    std::vector<pollfd> fds = {{socket.get(), events, 0}};
+    return wait_ready(fds, deadline, cancel);
+}
+
 // Returns 0 or an errno.
-static int connect_to(const Fd& socket, const addrinfo& address, Clock::time_point deadline,
+static int connect_to(const Handle& socket, const addrinfo& address, Clock::time_point deadline,
                       const CancelToken& cancel) {
     if (::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
     if (errno != EINPROGRESS && errno != EINTR) return errno;
-    if (!wait_ready(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
+    if (!wait_for_events(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
     int error = 0;
     socklen_t size = sizeof error;
     return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds timeout,
+Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
                const CancelToken& cancel) {
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
@@ -50,25 +59,36 @@ Fd connect_tcp(const std::string& host, int port, std::chrono::milliseconds time
         fail_transient(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
     int error = 0;
     for (const addrinfo* address = found; address; address = address->ai_next) {
-        Fd socket = make_socket(*address);
-        error = socket ? connect_to(socket, *address, deadline_after(timeout), cancel) : errno;
+        handle_ = make_socket(*address);
+        error = handle_ ? connect_to(handle_, *address, deadline_after(timeout), cancel) : errno;
         fail_if_cancelled(cancel);
-        if (error == 0) return socket;
+        if (error == 0) return;
     }
     fail_transient(ErrorKind::network,
                    "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
 }
 
-ssize_t send_some(const Fd& socket, std::string_view bytes) {
+static bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::optional<std::size_t> Socket::send(std::string_view bytes) {
 #ifdef __APPLE__
-    return ::send(socket.get(), bytes.data(), bytes.size(), 0);
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), 0);
 #else
-    return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 #endif
+    if (count < 0 && !would_block()) return std::nullopt;
+    return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
 }
 
-ssize_t receive_some(const Fd& socket, char* buffer, std::size_t size) {
-    return ::recv(socket.get(), buffer, size, 0);
+std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
+    const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (would_block()) return std::nullopt;
+    fail_transient(ErrorKind::network, "The connection broke: " + errno_text(errno));
+}
+
+bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
+    return wait_for_events(handle_, until == Until::readable ? POLLIN : POLLIN | POLLOUT, deadline, cancel);
 }
 
 std::string ip_address_bytes(const std::string& host) {

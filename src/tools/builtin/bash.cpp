@@ -1,10 +1,10 @@
 #include <cmath>
-#include <cstring>
 
 #include "core/json.hpp"
 #include "os/process.hpp"
 #include "tools/builtin/builtin.hpp"
 #include "tools/builtin/capture.hpp"
+#include "tools/builtin/command_environment.hpp"
 #include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
@@ -65,7 +65,7 @@ private:
         if (text.find('\0') != std::string::npos)
             fail(ErrorKind::invalid_argument, "The command contains a NUL");
         Command command{options_.launcher, directory_,
-                        options_.environment ? *options_.environment : child_environment()};
+                        options_.environment ? *options_.environment : command_environment()};
         command.argv.insert(command.argv.end(), {"bash", "-c", "--", text});
         return command;
     }
@@ -75,7 +75,7 @@ private:
         if (status.code < 0) return "Exit code: unknown\n";
         std::string line = "Exit code: " + std::to_string(status.code) + "\n";
         if (status.signal == 0) return line;
-        return line + "Ended by signal " + std::to_string(status.signal) + " (" + ::strsignal(status.signal) +
+        return line + "Ended by signal " + std::to_string(status.signal) + " (" + signal_name(status.signal) +
                ")\n";
     }
 

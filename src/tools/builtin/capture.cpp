@@ -1,9 +1,8 @@
 #include "tools/builtin/capture.hpp"
 
-#include <fcntl.h>
-
 #include "core/text.hpp"
-#include "os/process.hpp"
+#include "os/environment.hpp"
+#include "os/random.hpp"
 #include "tools/builtin/shared.hpp"
 
 namespace mini_agent::detail {
@@ -46,10 +45,8 @@ SpillFiles::~SpillFiles() {
 }
 
 File SpillFiles::create() {
-    const std::string directory = environment_variable("TMPDIR");
-    const fs::path path =
-        fs::path(directory.empty() ? "/tmp" : directory) / ("mini_agent-" + random_id() + ".log");
-    File file(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+    File file(path, File::Mode::create_private);
     const std::lock_guard<std::mutex> lock(mutex_);
     paths_.push_back(path);
     return file;

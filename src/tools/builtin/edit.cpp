@@ -1,4 +1,3 @@
-#include <fcntl.h>
 
 #include "core/json.hpp"
 #include "core/text.hpp"
@@ -38,7 +37,7 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    File file(resolve_path(directory, args.path), O_RDONLY);
+    File file(resolve_path(directory, args.path));
     std::string content = file.size() > max_size ? "" : file.read(max_size + 1);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 

@@ -1,7 +1,7 @@
 #include "tools/builtin/match.hpp"
 
 #include "core/text.hpp"
-#include "os/handle.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 
 #include "core/base64.hpp"
 #include "core/image.hpp"
@@ -112,7 +111,7 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
 }
 
 static ToolResult read_file(const fs::path& directory, const ReadArgs& args, const CancelToken& cancel) {
-    File file(resolve_path(directory, args.path), O_RDONLY);
+    File file(resolve_path(directory, args.path));
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {

@@ -1,8 +1,8 @@
 // What the built-in tools have in common.
 #pragma once
 
-#include "core/failure.hpp"
 #include "os/file.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 

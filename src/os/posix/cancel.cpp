@@ -1,6 +1,4 @@
-#include "os/handle.hpp"
-
-#include <fcntl.h>
+// CancelToken, and the wait that it wakes.
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/eventfd.h>
@@ -11,7 +9,7 @@
 #include <mutex>
 
 #include "core/access.hpp"
-#include "core/failure.hpp"
+#include "os/posix/poll.hpp"
 
 namespace mini_agent {
 
@@ -21,7 +19,7 @@ struct CancelToken::State {
         const std::lock_guard<std::mutex> lock(mutex);
         if (reader) return reader.get();
 #ifdef __linux__
-        reader = detail::Fd(::eventfd(0, EFD_CLOEXEC));
+        reader = detail::Handle(::eventfd(0, EFD_CLOEXEC));
         notify_fd = reader.get();
 #else
         detail::Pipe pipe;
@@ -36,8 +34,8 @@ struct CancelToken::State {
     std::atomic<int> notify_fd{-1};
     std::shared_ptr<State> parent;
     std::mutex mutex;
-    detail::Fd reader;
-    detail::Fd writer;
+    detail::Handle reader;
+    detail::Handle writer;
 };
 
 CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
@@ -71,38 +69,6 @@ CancelToken CancelToken::child() const {
 
 namespace detail {
 
-void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
-}
-
-Fd::Fd(int fd) : fd_(fd) {
-    if (fd < 0 || fd > STDERR_FILENO) return;
-    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    ::close(fd);
-}
-
-Fd::~Fd() {
-    if (fd_ >= 0) ::close(fd_);
-}
-
-Pipe::Pipe() {
-    int ends[2];
-#ifdef __APPLE__
-    if (::pipe(ends) != 0) return;
-    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-#else
-    if (::pipe2(ends, O_CLOEXEC) != 0) return;
-#endif
-    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    read = Fd(ends[0]);
-    write = Fd(ends[1]);
-}
-
-Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
-    constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
-    return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
-}
-
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
     const std::size_t count = fds.size();
     std::chrono::milliseconds longest = std::chrono::hours(24);
@@ -120,11 +86,6 @@ bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const Canc
     }
     fds.resize(count);
     return ready > 0 && !cancel.cancelled();
-}
-
-bool wait_ready(const Fd& fd, short events, Clock::time_point deadline, const CancelToken& cancel) {
-    std::vector<pollfd> fds = {{fd.get(), events, 0}};
-    return wait_ready(fds, deadline, cancel);
 }
 
 }  // namespace detail

@@ -1,0 +1,40 @@
+// The parts of file.hpp that are the same on every system.
+#include "os/file.hpp"
+
+#include "core/failure.hpp"
+#include "core/text.hpp"
+
+namespace mini_agent::detail {
+
+void read_text(File& file, std::string start, const std::function<bool(std::string_view)>& take) {
+    const Encoding encoding = detect_encoding(start);
+    Utf16Decoder decoder(encoding);
+    bool first = true;
+    for (std::string chunk = std::move(start);; chunk = file.read(chunk_size), first = false) {
+        const bool last = chunk.size() < chunk_size;
+        if (encoding != Encoding::utf8) chunk = decoder.decode(chunk, last);
+        if (first && starts_with(chunk, utf8_bom)) chunk.erase(0, utf8_bom.size());
+        if (!take(chunk) || last) return;
+    }
+}
+
+void make_directories(const fs::path& path) {
+    std::error_code error;
+    if (!path.empty()) fs::create_directories(path, error);
+    if (error) fail_errno("Cannot make the folder " + path.string(), error.value());
+}
+
+std::vector<std::string> list_directory(const fs::path& path, std::size_t limit) {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator it(path, error), end; !error && it != end && names.size() < limit;
+         it.increment(error)) {
+        std::error_code broken_link;
+        names.push_back(it->path().filename().string() + (it->is_directory(broken_link) ? "/" : ""));
+    }
+    if (error) fail_errno("Cannot list " + path.string(), error.value());
+    std::sort(names.begin(), names.end());
+    return names;
+}
+
+}  // namespace mini_agent::detail

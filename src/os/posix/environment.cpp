@@ -1,0 +1,38 @@
+#include "os/environment.hpp"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+#ifdef __APPLE__
+#include <crt_externs.h>
+#endif
+
+namespace mini_agent::detail {
+
+std::string environment_variable(const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    return value ? value : "";
+}
+
+std::vector<std::string> environment_variables() {
+#ifdef __APPLE__
+    char** entry = *_NSGetEnviron();
+#else
+    char** entry = environ;
+#endif
+    std::vector<std::string> all;
+    for (; entry && *entry; ++entry) all.emplace_back(*entry);
+    return all;
+}
+
+std::filesystem::path temporary_directory() {
+    const std::string named = environment_variable("TMPDIR");
+    return named.empty() ? "/tmp" : named;
+}
+
+std::string platform_name() {
+    utsname names{};
+    ::uname(&names);
+    return std::string(names.sysname) + " " + names.machine;
+}
+
+}  // namespace mini_agent::detail
