@@ -525,7 +525,7 @@ public:
 
 }  // namespace mini_agent
 
-// ---- src/provider/anthropic.hpp ----
+// ---- src/anthropic/anthropic.hpp ----
 
 // The provider for the Anthropic Messages API and compatible servers.
 
@@ -1230,7 +1230,7 @@ std::string render_project_context(const std::vector<ContextSection>& sections);
 #if defined(MINI_AGENT_IMPLEMENTATION) && defined(MINI_AGENT_DETAIL_CAN_DECLARE) && !defined(MINI_AGENT_DETAIL_IMPLEMENTED)
 #define MINI_AGENT_DETAIL_IMPLEMENTED
 
-// ---- src/provider/dependencies.hpp ----
+// ---- src/net/dependencies.hpp ----
 
 // What the implementation needs from the compiler and the system.
 
@@ -3553,78 +3553,7 @@ std::string ip_address_bytes(const std::string& host) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/api_error.hpp ----
-
-// What a server's complaint means: its kind, whether to try again, and when.
-
-namespace mini_agent::detail {
-
-// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-Failure api_failure(int status, const Headers& headers, std::string_view body);
-
-// The header's value, or "".
-std::string header_value(const Headers& headers, const std::string& name);
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/repair.hpp ----
-
-// Makes any history one that the API takes.
-
-namespace mini_agent::detail {
-
-// One block of a request. Neighbours of one role form a turn.
-struct Part {
-    Role role;
-    const Block* block;  // in the history; null if the repair supplies it
-    std::string id;      // the call's id as it is sent, for a call or a result
-};
-
-// The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
-// id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
-// leaves its parts as they are, which the prompt cache and thinking signatures depend on.
-std::vector<Part> repair_history(const std::vector<Message>& messages);
-
-// The part as it is sent, with what the API refuses inside a block mended.
-Json part_to_json(const Part& part);
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/body.hpp ----
-
-// The body of a request.
-
-#include <optional>
-
-namespace mini_agent::detail {
-
-// All fields but "messages".
-Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary);
-
-// Writes bodies. The bytes depend on the arguments alone, but the start that a history shares with the one
-// before is kept and not written again.
-class BodyWriter {
-public:
-    // The caller may swap the body out, if it swaps it back before the next call.
-    std::string& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
-
-private:
-    struct Written {
-        Role role;
-        std::optional<Block> block;  // held, so that its address cannot be used again
-        std::string id;
-        std::size_t end;  // in body_
-    };
-
-    static bool same(const Written& written, const Part& part);
-
-    std::string body_;
-    std::vector<Written> written_;  // the parts before the cache mark
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/settings.hpp ----
+// ---- src/anthropic/settings.hpp ----
 
 // From options and the environment to where a request goes and what it carries.
 
@@ -3658,7 +3587,7 @@ Headers request_headers(const AnthropicOptions& options, const Route& route);
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/tls.hpp ----
+// ---- src/net/tls.hpp ----
 
 // A TLS client that verifies the certificate and the host name.
 
@@ -3693,7 +3622,7 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/connection.hpp ----
+// ---- src/net/connection.hpp ----
 
 // A blocking byte stream over TCP or TLS, in which every wait can be cancelled.
 
@@ -3733,505 +3662,7 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/http.hpp ----
-
-// POST requests on one kept connection, through a proxy if the route has one.
-
-namespace mini_agent::detail {
-
-struct HttpResponse {
-    int status = 0;   // 0 until the head has come
-    Headers headers;  // with names in lower case
-};
-
-class HttpClient {
-public:
-    using Receiver = std::function<void(std::string_view bytes)>;
-
-    // Connects unless the last connection is still good.
-    void connect(const Route& route, std::chrono::milliseconds timeout, const CancelToken& cancel);
-
-    // Fills in `response`, then passes on its body. Borrows `body` without copying it.
-    void post(const Route& route, Headers headers, std::string& body, const Patience& patience,
-              HttpResponse& response, const Receiver& receive);
-
-private:
-    std::unique_ptr<Connection> connection_;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/delta.hpp ----
-
-// Nearly all events of a stream are deltas that differ from the one before in their last string alone.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-struct Delta {
-    std::uint64_t index = 0;
-    std::string_view field;  // "text", "partial_json", "thinking" or "signature"; "" for any other delta
-    std::string piece;
-};
-
-class DeltaReader {
-public:
-    // Reads a content_block_delta from its tree, and remembers how its `data` begins.
-    const Delta& read(std::uint64_t index, const Json& event, std::string_view data);
-    // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
-    const Delta* read_alike(std::string_view data);
-
-private:
-    Delta delta_;
-    std::string start_;  // up to the colon before the piece
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/sse.hpp ----
-
-// Server-sent events: bytes in, events out.
-
-#include <functional>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// The limit on a line, an event and a reply.
-inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
-void require_within_limit(std::size_t size, const char* what);
-
-class SseParser {
-public:
-    using Handler = std::function<void(std::string_view name, std::string_view data)>;
-
-    explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
-
-    // Takes a piece of the stream, which may be cut anywhere.
-    void feed(std::string_view bytes);
-    // Passes on a last event that lacks its blank line.
-    void finish() { feed("\n\n"); }
-
-private:
-    void take_line(std::string_view line);
-
-    Handler handler_;
-    std::string line_;  // the start of a line whose end has not come
-    std::string name_;
-    std::string data_;
-    bool after_cr_ = false;
-    bool first_line_ = true;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/reply.hpp ----
-
-// Assembles a message from the body of a successful response, be it a stream or plain JSON.
-
-#include <map>
-
-namespace mini_agent::detail {
-
-// Sends the events that streaming `reply` would have sent.
-void announce(const Message& reply, const EventSink& on_event);
-
-class ReplyReader {
-public:
-    explicit ReplyReader(EventSink on_event);
-    ReplyReader(const ReplyReader&) = delete;
-    ReplyReader& operator=(const ReplyReader&) = delete;
-
-    // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
-    void feed(std::string_view bytes);
-    // Sends the text that has come since the last call, as one event.
-    void flush_text();
-
-    // Whether the reply counts, whatever happens to the connection from here on.
-    bool has_stop_reason() const { return !message_.stop_reason.empty(); }
-    // Whether the server has said that nothing more will come.
-    bool ended() const { return ended_; }
-
-    // Call this at the end of the body. Fails if the reply is unfinished.
-    Message finish();
-
-private:
-    struct OpenBlock {
-        Json json;
-        std::string partial_json;
-    };
-
-    void take_event(std::string_view name, std::string_view data);
-    void take_message(Json message);
-    void take_stop(const Json& holder);
-    void start_block(std::uint64_t index, Json block);
-    void add_delta(const Delta& delta);
-    void count(std::size_t bytes);
-
-    EventSink on_event_;
-    SseParser sse_;
-    DeltaReader delta_reader_;
-    enum class Form { unknown, stream, plain } form_ = Form::unknown;
-    std::string plain_;  // the body so far, unless it is a stream
-    Message message_{Role::assistant};
-    std::vector<OpenBlock> blocks_;
-    std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
-    std::string unsent_text_;
-    std::size_t size_ = 0;
-    bool ended_ = false;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/anthropic.cpp ----
-
-// Attempts and retries.
-
-#include <atomic>
-#include <cmath>
-#include <mutex>
-
-namespace mini_agent {
-namespace detail {
-
-// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
-static void tidy_error(Error& error, const Headers& sent) {
-    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
-        for (const auto& [name, value] : sent) {
-            const std::string_view secret = split(value, " ").back();
-            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
-            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
-            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
-        }
-        *text = one_line(mend_utf8(shorten(*text, 1000)));
-    }
-}
-
-class AnthropicProvider final : public Provider {
-public:
-    explicit AnthropicProvider(AnthropicOptions options)
-        : options_(std::move(options)), route_(guarded([this] { return make_route(options_); })) {}
-
-    Result<Message> complete(const Request& request, const CancelToken& cancel) override {
-        return send(request, {false, false, nullptr, cancel});
-    }
-
-    Result<Message> stream(const Request& request, const EventSink& on_event,
-                           const CancelToken& cancel) override {
-        return send(request, {options_.streaming, false, on_event, cancel});
-    }
-
-    Result<Message> summarize(const Request& request, const EventSink& on_event,
-                              const CancelToken& cancel) override {
-        return send(request, {options_.streaming, true, on_event, cancel});
-    }
-
-private:
-    struct Call {
-        bool streaming;
-        bool summary;
-        EventSink on_event;
-        CancelToken cancel;
-    };
-
-    // What one request at a time uses, and leaves for the next.
-    struct Lane {
-        HttpClient http;
-        BodyWriter writer;
-    };
-
-    Result<Message> send(const Request& request, const Call& call) {
-        if (!route_) return route_.error();
-        Lane lane = take_lane();
-        Result<Message> reply = guarded([&] {
-            const Json fields = request_fields(request, options_, call.streaming, call.summary);
-            const bool mark = options_.prompt_caching && !call.summary;
-            return send_with_retries(lane.http, lane.writer.write(request.messages, fields, mark), call);
-        });
-        if (reply && reply->model.empty()) reply->model = request.model;
-        const std::lock_guard<std::mutex> lock(mutex_);
-        idle_lanes_.push_back(std::move(lane));
-        return reply;
-    }
-
-    Lane take_lane() {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        if (idle_lanes_.empty()) return {};
-        Lane lane = std::move(idle_lanes_.back());
-        idle_lanes_.pop_back();
-        return lane;
-    }
-
-    Message send_with_retries(HttpClient& http, std::string& body, const Call& call) {
-        for (int retries = 0;; ++retries) {
-            fail_if_cancelled(call.cancel);
-            const Headers headers = request_headers(options_, *route_);
-            HttpResponse response;
-            try {
-                return attempt(http, headers, body, response, call);
-            } catch (Failure& failure) {
-                fail_if_cancelled(call.cancel);
-                Error& error = failure.error;
-                if (error.request_id.empty()) error.request_id = header_value(response.headers, "request-id");
-                tidy_error(error, headers);
-                const int limit = reached_ ? options_.max_retries : std::min(options_.max_retries, 2);
-                if (!failure.transient || retries >= limit) throw;
-                const double delay =
-                    failure.retry_after ? std::min(*failure.retry_after, 120.0) : back_off(retries);
-                if (call.on_event) call.on_event(Retry{retries + 1, delay, error});
-                call.cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
-            }
-        }
-    }
-
-    double back_off(int retries) const {
-        const double first = std::chrono::duration<double>(options_.retry_delay).count();
-        const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
-        return std::clamp(std::ldexp(first, retries), 0.0, 32.0) * jitter;
-    }
-
-    Message attempt(HttpClient& http, const Headers& headers, std::string& body, HttpResponse& response,
-                    const Call& call) {
-        http.connect(*route_, options_.connect_timeout, call.cancel);
-        reached_ = true;
-        ReplyReader reader(call.on_event);
-        Patience patience{call.cancel, options_.timeout, never, [&] { reader.flush_text(); }};
-        std::string complaint;
-        try {
-            http.post(*route_, headers, body, patience, response, [&](std::string_view bytes) {
-                if (response.status / 100 != 2) {
-                    complaint += bytes;
-                    if (complaint.size() > chunk_size) fail(ErrorKind::bad_reply, "The error is too long");
-                    return;
-                }
-                reader.feed(bytes);
-                if (!reader.has_stop_reason() && !reader.ended()) return;
-                // The end of the body is worth a short wait, as it saves the next request a handshake.
-                const std::chrono::milliseconds wait(reader.ended() ? 50 : 2000);
-                patience.deadline = std::min(patience.deadline, deadline_after(wait));
-            });
-        } catch (const Failure& failure) {
-            // An error status or a finished reply stands, whatever then happens to the connection.
-            const bool refused = response.status != 0 && response.status / 100 != 2;
-            const bool finished = reader.has_stop_reason() || reader.ended();
-            if (!refused && !(finished && failure.transient && failure.error.kind != ErrorKind::api)) throw;
-        }
-        if (response.status / 100 != 2) throw api_failure(response.status, response.headers, complaint);
-        return reader.finish();
-    }
-
-    const AnthropicOptions options_;
-    const Result<Route> route_;
-    std::atomic<bool> reached_{false};
-    std::mutex mutex_;
-    std::vector<Lane> idle_lanes_;
-};
-
-}  // namespace detail
-
-std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
-    if (options.use_environment) detail::fill_from_environment(options);
-    return std::make_shared<detail::AnthropicProvider>(std::move(options));
-}
-
-}  // namespace mini_agent
-
-// ---- src/provider/api_error.cpp ----
-
-#include <sstream>
-
-namespace mini_agent::detail {
-
-std::string header_value(const Headers& headers, const std::string& name) {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-}
-
-// Whether all of `text` reads as `target`, whatever the host's locale.
-template <class T>
-static bool scan(const std::string& text, T&& target) {
-    std::istringstream in(text);
-    in.imbue(std::locale::classic());
-    return in >> target && (in >> std::ws).eof();
-}
-
-static std::optional<double> requested_delay(const Headers& headers) {
-    double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
-    const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number >= 0) return number;
-    // The three forms of an HTTP date, after the name of the day.
-    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
-    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
-        if (seconds > 0) return seconds;
-    }
-    return std::nullopt;
-}
-
-static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
-    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
-}
-
-// The status that an error of this type or code would have had, had it come before the reply began.
-static int status_meant(std::string_view type, const Json& code) {
-    if (code.is_number_unsigned() && code >= 400 && code < 600) return code.get<int>();
-    if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
-    if (type == "authentication_error") return 401;
-    if (type == "billing_error") return 402;
-    if (type == "permission_error") return 403;
-    if (type == "not_found_error") return 404;
-    if (type == "request_too_large") return 413;
-    return 500;
-}
-
-static ErrorKind kind_of(int status, const std::string& message) {
-    if (status == 401) return ErrorKind::auth;
-    if (status == 413) return ErrorKind::context_overflow;
-    if (status != 400) return ErrorKind::api;
-    const std::string text = to_lower(message);
-    if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
-    if (mentions(text, {"prompt is too long", "exceeds the available context size", "maximum context length",
-                        "context window exceeded", "prompt too long", "prompt exceeds max length",
-                        "context window exceeds limit", "exceeded model token limit"})) {
-        return ErrorKind::context_overflow;
-    }
-    if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
-        return ErrorKind::stale_thinking;
-    }
-    return contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
-}
-
-static std::string hint_for(int status, const std::string& message) {
-    if (status >= 300 && status < 400)
-        return "redirects are not followed, so give the final address as the base URL";
-    if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
-    if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
-    if (status == 404) return "check the base URL";
-    if (status == 407) return "give the proxy's user and password in its URL";
-    return "";
-}
-
-Failure api_failure(int status, const Headers& headers, std::string_view body) {
-    const Json json = parse_json_or_null(body);
-    const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
-
-    Error error;
-    error.status = status;
-    error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
-    error.request_id = string_at(json, "request_id");
-    // Servers word it as error.message, message or error; a gateway may send a page, or nothing.
-    for (const std::string_view text : {string_at(inner, "message"), string_at(json, "error"), body,
-                                        std::string_view("The server gave no reason")}) {
-        if (is_blank(error.message)) error.message = text;
-    }
-    const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
-    if (!upstream.empty()) error.message.append(": ").append(upstream);
-
-    const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
-    error.kind = kind_of(meant, error.message);
-    error.hint = hint_for(meant, error.message);
-
-    Failure failure(std::move(error), meant == 408 || meant == 409 || meant == 429 || meant >= 500);
-    if (string_at(member(inner, "details"), "error_code") == "enforced_spend_limit_reached") {
-        failure.transient = false;
-    }
-    const std::string advice = header_value(headers, "x-should-retry");
-    if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
-    failure.retry_after = requested_delay(headers);
-    return failure;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/body.cpp ----
-
-namespace mini_agent::detail {
-
-static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
-
-Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
-    Json system = Json::array();
-    if (!is_blank(request.system_prompt)) {
-        system.push_back(make_object("type", "text", "text", std::string(request.system_prompt)));
-        if (options.prompt_caching && !summary) add_cache_mark(system.back());
-    }
-    Json tools = Json::array();
-    for (const ToolSchema& tool : request.tools) {
-        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
-                                    tool.input_schema));
-    }
-    for (const Json& tool : options.server_tools) tools.push_back(tool);
-
-    Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
-                              streaming, "system", std::move(system), "tools", std::move(tools));
-    if (fields["system"].empty()) fields.erase("system");
-    if (fields["tools"].empty()) fields.erase("tools");
-    for (const auto& extra : options.extra_body.items()) {
-        fields[extra.key()] = extra.value();
-        if (extra.value().is_null()) fields.erase(extra.key());
-    }
-    if (summary) {
-        fields.erase("tools");
-        fields.erase("tool_choice");
-    }
-    return fields;
-}
-
-bool BodyWriter::same(const Written& written, const Part& part) {
-    const void* before = written.block ? Access::identity(*written.block) : nullptr;
-    const void* now = part.block ? Access::identity(*part.block) : nullptr;
-    return before == now && written.role == part.role && written.id == part.id;
-}
-
-std::string& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
-                               bool mark_for_cache) {
-    const std::vector<Part> parts = repair_history(messages);
-    std::size_t newest_from_user = parts.size() - 1;
-    while (parts[newest_from_user].role != Role::user) --newest_from_user;
-
-    std::size_t kept = 0;
-    while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept])) ++kept;
-    written_.resize(kept);
-    body_.resize(kept == 0 ? 0 : written_.back().end);
-    // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
-    std::size_t expected = body_.size();
-    for (std::size_t i = kept; i < parts.size(); ++i)
-        expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
-    if (expected > body_.capacity()) body_.reserve(expected);
-
-    for (std::size_t i = kept; i < parts.size(); ++i) {
-        const Part& part = parts[i];
-        if (i > 0 && parts[i - 1].role == part.role) {
-            body_ += ',';
-        } else {
-            body_ += i == 0 ? R"({"messages":[)" : "]},";
-            body_ += part.role == Role::user ? R"({"role":"user","content":[)"
-                                             : R"({"role":"assistant","content":[)";
-        }
-        Json json = part_to_json(part);
-        if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
-        if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
-            // A paused reply that is sent back may not end in white space.
-            auto& text = json["text"].get_ref<std::string&>();
-            text.erase(text.find_last_not_of(" \t\r\n") + 1);
-        }
-        append_json(body_, json);
-        if (i >= newest_from_user) continue;
-        written_.push_back(
-            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body_.size()});
-    }
-    body_ += fields.empty() ? "]}]" : "]}],";
-    return body_.append(dump_json(fields), 1);
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/connection.cpp ----
+// ---- src/net/connection.cpp ----
 
 namespace mini_agent::detail {
 
@@ -4307,43 +3738,49 @@ bool Connection::reusable() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/delta.cpp ----
+// ---- src/net/http.hpp ----
+
+// POST requests on one kept connection, through a proxy if the route has one.
 
 namespace mini_agent::detail {
 
-const Delta& DeltaReader::read(std::uint64_t index, const Json& event, std::string_view data) {
-    const Json& delta = member(event, "delta");
-    const std::string_view type = string_at(delta, "type");
-    const char* field = "";
-    if (type == "text_delta") field = "text";
-    if (type == "input_json_delta") field = "partial_json";
-    if (type == "thinking_delta") field = "thinking";
-    if (type == "signature_delta") field = "signature";
-    delta_ = {index, field, std::string(string_at(delta, field))};
+struct HttpResponse {
+    int status = 0;   // 0 until the head has come
+    Headers headers;  // with names in lower case
+};
 
-    // The shortcut holds if the piece is the last member of the last member.
-    const std::string key = '"' + std::string(field) + "\":";
-    const std::size_t at = data.rfind(key);
-    const bool piece_is_last =
-        !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
-    start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
-    return delta_;
-}
+class HttpClient {
+public:
+    using Receiver = std::function<void(std::string_view bytes)>;
 
-const Delta* DeltaReader::read_alike(std::string_view data) {
-    if (start_.empty() || !starts_with(data, start_)) return nullptr;
-    data.remove_prefix(start_.size());
-    for (int braces = 0; braces < 2; ++braces) {
-        data = trim(data);
-        if (!ends_with(data, "}")) return nullptr;
-        data.remove_suffix(1);
-    }
-    return parse_json_string(data, delta_.piece) ? &delta_ : nullptr;
-}
+    // Connects unless the last connection is still good.
+    void connect(const Route& route, std::chrono::milliseconds timeout, const CancelToken& cancel);
+
+    // Fills in `response`, then passes on its body. Borrows `body` without copying it.
+    void post(const Route& route, Headers headers, std::string& body, const Patience& patience,
+              HttpResponse& response, const Receiver& receive);
+
+private:
+    std::unique_ptr<Connection> connection_;
+};
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/http.cpp ----
+// ---- src/anthropic/errors.hpp ----
+
+// What a server's complaint means: its kind, whether to try again, and when.
+
+namespace mini_agent::detail {
+
+// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
+Failure api_failure(int status, const Headers& headers, std::string_view body);
+
+// The header's value, or "".
+std::string header_value(const Headers& headers, const std::string& name);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/httplib.cpp ----
 
 // httplib speaks HTTP here, but over our Connection and not its own sockets. Those cannot be cancelled while
 // they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
@@ -4541,6 +3978,275 @@ void HttpClient::post(const Route& route, Headers headers, std::string& body, co
 
 }  // namespace mini_agent::detail
 
+// ---- src/net/tls.cpp ----
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+namespace mini_agent::detail {
+
+// Takes OpenSSL's last error, and leaves none for the host to trip over.
+static std::string take_tls_error() {
+    const int number = errno;
+    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
+}
+
+// Adds those certificates of the file that mention a subject or issuer of the chain.
+static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
+    std::vector<std::string_view> names;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        const X509* certificate = sk_X509_value(chain, i);
+        for (const X509_NAME* name :
+             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
+            const unsigned char* der = nullptr;
+            std::size_t size = 0;
+            if (X509_NAME_get0_der(name, &der, &size) == 1)
+                names.emplace_back(reinterpret_cast<const char*>(der), size);
+        }
+    }
+    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
+    unsigned char* der = nullptr;
+    long size = 0;
+    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
+                                    nullptr) == 1) {
+        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        if (std::any_of(names.begin(), names.end(),
+                        [&](std::string_view name) { return contains(bytes, name); })) {
+            const unsigned char* cursor = der;
+            X509* certificate = d2i_X509_AUX(nullptr, &cursor, size);
+            if (certificate) X509_STORE_add_cert(store, certificate);
+            X509_free(certificate);
+        }
+        OPENSSL_free(der);
+    }
+}
+
+// Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
+// done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
+int Tls::verify(X509_STORE_CTX* verification, void* self) {
+    const std::string& file = static_cast<Tls*>(self)->ca_file_;
+    X509_STORE* store = X509_STORE_CTX_get0_store(verification);
+    STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
+    load_relevant_certificates(store, file, chain);
+    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
+                                                                           X509_STORE_CTX_free);
+    if (!trial ||
+        X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
+        X509_verify_cert(trial.get()) != 1) {
+        X509_STORE_load_file(store, file.c_str());
+    }
+    ERR_clear_error();
+    return X509_verify_cert(verification) == 1 ? 1 : 0;
+}
+
+Tls::Tls(const Socket& socket, const Route& route)
+    : host_(route.server.host),
+      ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
+      context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
+      ssl_(nullptr, SSL_free) {
+    const auto require = [](bool done) {
+        if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
+    };
+    SSL_CTX* context = context_.get();
+    require(context != nullptr);
+    const char* directory = route.ca_dir.empty() ? X509_get_default_cert_dir() : route.ca_dir.c_str();
+    require(SSL_CTX_load_verify_dir(context, directory) == 1);
+    require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_cert_verify_callback(context, verify, this);
+    // A cut connection cannot pass for a whole reply, which has a stop reason.
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_read_ahead(context, 1);
+
+    ssl_.reset(SSL_new(context));
+    require(ssl_ != nullptr);
+    SSL* ssl = ssl_.get();
+    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+    require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
+    if (ip_address_bytes(host_).empty()) {
+        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+        require(SSL_set1_host(ssl, host_.c_str()) == 1);
+        require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1);
+    } else {
+        require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
+    }
+}
+
+bool Tls::handshake() {
+    ERR_clear_error();
+    errno = 0;
+    const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
+    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
+    const std::string reason = take_tls_error();
+    const long verdict = SSL_get_verify_result(ssl_.get());
+    if (verdict != X509_V_OK) {
+        Error error{ErrorKind::tls,
+                    "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
+        const auto readable = guarded([&] { const File file(ca_file_); });
+        error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                              : readable.error().message;
+        throw Failure(std::move(error));
+    }
+    const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+    if (outcome != SSL_ERROR_SSL) fail_transient(ErrorKind::network, message);
+    Error error{ErrorKind::tls, message};
+    error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
+    throw Failure(std::move(error));
+}
+
+std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
+    ERR_clear_error();
+    std::size_t count = 0;
+    const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
+    if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
+    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
+    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+}
+
+void Tls::write(std::string_view bytes) {
+    std::size_t count = 0;
+    if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
+    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+}
+
+std::string Tls::take_output() {
+    BIO* out = SSL_get_wbio(ssl_.get());
+    std::string bytes(BIO_ctrl_pending(out), '\0');
+    if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/delta.hpp ----
+
+// Nearly all events of a stream are deltas that differ from the one before in their last string alone.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+struct Delta {
+    std::uint64_t index = 0;
+    std::string_view field;  // "text", "partial_json", "thinking" or "signature"; "" for any other delta
+    std::string piece;
+};
+
+class DeltaReader {
+public:
+    // Reads a content_block_delta from its tree, and remembers how its `data` begins.
+    const Delta& read(std::uint64_t index, const Json& event, std::string_view data);
+    // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
+    const Delta* read_alike(std::string_view data);
+
+private:
+    Delta delta_;
+    std::string start_;  // up to the colon before the piece
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/sse.hpp ----
+
+// Server-sent events: bytes in, events out.
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+// The limit on a line, an event and a reply.
+inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
+void require_within_limit(std::size_t size, const char* what);
+
+class SseParser {
+public:
+    using Handler = std::function<void(std::string_view name, std::string_view data)>;
+
+    explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
+
+    // Takes a piece of the stream, which may be cut anywhere.
+    void feed(std::string_view bytes);
+    // Passes on a last event that lacks its blank line.
+    void finish() { feed("\n\n"); }
+
+private:
+    void take_line(std::string_view line);
+
+    Handler handler_;
+    std::string line_;  // the start of a line whose end has not come
+    std::string name_;
+    std::string data_;
+    bool after_cr_ = false;
+    bool first_line_ = true;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/reply.hpp ----
+
+// Assembles a message from the body of a successful response, be it a stream or plain JSON.
+
+#include <map>
+
+namespace mini_agent::detail {
+
+// Sends the events that streaming `reply` would have sent.
+void announce(const Message& reply, const EventSink& on_event);
+
+class ReplyReader {
+public:
+    explicit ReplyReader(EventSink on_event);
+    ReplyReader(const ReplyReader&) = delete;
+    ReplyReader& operator=(const ReplyReader&) = delete;
+
+    // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
+    void feed(std::string_view bytes);
+    // Sends the text that has come since the last call, as one event.
+    void flush_text();
+
+    // Whether the reply counts, whatever happens to the connection from here on.
+    bool has_stop_reason() const { return !message_.stop_reason.empty(); }
+    // Whether the server has said that nothing more will come.
+    bool ended() const { return ended_; }
+
+    // Call this at the end of the body. Fails if the reply is unfinished.
+    Message finish();
+
+private:
+    struct OpenBlock {
+        Json json;
+        std::string partial_json;
+    };
+
+    void take_event(std::string_view name, std::string_view data);
+    void take_message(Json message);
+    void take_stop(const Json& holder);
+    void start_block(std::uint64_t index, Json block);
+    void add_delta(const Delta& delta);
+    void count(std::size_t bytes);
+
+    EventSink on_event_;
+    SseParser sse_;
+    DeltaReader delta_reader_;
+    enum class Form { unknown, stream, plain } form_ = Form::unknown;
+    std::string plain_;  // the body so far, unless it is a stream
+    Message message_{Role::assistant};
+    std::vector<OpenBlock> blocks_;
+    std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
+    std::string unsent_text_;
+    std::size_t size_ = 0;
+    bool ended_ = false;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/provider/provider.cpp ----
 
 namespace mini_agent {
@@ -4561,7 +4267,437 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 
 }  // namespace mini_agent
 
-// ---- src/provider/repair.cpp ----
+// ---- src/provider/scripted.cpp ----
+
+#include <deque>
+#include <mutex>
+
+namespace mini_agent {
+
+struct ScriptedProvider::State {
+    std::mutex mutex;
+    std::deque<Step> steps;
+    std::size_t requests = 0;
+    std::vector<Message> last_messages;
+};
+
+ScriptedProvider::ScriptedProvider() : state_(std::make_unique<State>()) {}
+ScriptedProvider::~ScriptedProvider() = default;
+
+ScriptedProvider& ScriptedProvider::say(std::string text) { return reply({TextBlock{std::move(text)}}); }
+
+ScriptedProvider& ScriptedProvider::call(std::string tool, Json input) {
+    return reply({ToolUseBlock{"", std::move(tool), std::move(input)}});
+}
+
+ScriptedProvider& ScriptedProvider::reply(std::vector<Block> content, std::string stop_reason) {
+    Message message{Role::assistant, std::move(content)};
+    message.stop_reason = std::move(stop_reason);
+    return then([message](const Request&, const CancelToken&) { return message; });
+}
+
+ScriptedProvider& ScriptedProvider::fail(Error error) {
+    return then([failure = std::move(error)](const Request&, const CancelToken&) { return failure; });
+}
+
+ScriptedProvider& ScriptedProvider::then(Step step) {
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    state_->steps.push_back(std::move(step));
+    return *this;
+}
+
+std::size_t ScriptedProvider::request_count() const {
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    return state_->requests;
+}
+
+std::vector<Message> ScriptedProvider::last_messages() const {
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    return state_->last_messages;
+}
+
+Result<Message> ScriptedProvider::complete(const Request& request, const CancelToken& cancel) {
+    std::unique_lock<std::mutex> lock(state_->mutex);
+    const std::string number = std::to_string(++state_->requests);
+    state_->last_messages = request.messages;
+    if (state_->steps.empty())
+        return Error{ErrorKind::other, "The script has no reply for request " + number};
+    const Step step = std::move(state_->steps.front());
+    state_->steps.pop_front();
+    lock.unlock();
+
+    Result<Message> result = step(request, cancel);
+    if (!result) return result;
+    int calls = 0;
+    for (Block& block : result->content) {
+        const auto* use = block.get_if<ToolUseBlock>();
+        if (!use) continue;
+        const std::string id = "call_" + number + "_" + std::to_string(++calls);
+        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input};
+    }
+    result->role = Role::assistant;
+    if (result->stop_reason.empty()) result->stop_reason = calls > 0 ? "tool_use" : "end_turn";
+    if (result->model.empty()) result->model = "scripted";
+    return result;
+}
+
+}  // namespace mini_agent
+
+// ---- src/anthropic/repair.hpp ----
+
+// Makes any history one that the API takes.
+
+namespace mini_agent::detail {
+
+// One block of a request. Neighbours of one role form a turn.
+struct Part {
+    Role role;
+    const Block* block;  // in the history; null if the repair supplies it
+    std::string id;      // the call's id as it is sent, for a call or a result
+};
+
+// The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
+// id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
+// leaves its parts as they are, which the prompt cache and thinking signatures depend on.
+std::vector<Part> repair_history(const std::vector<Message>& messages);
+
+// The part as it is sent, with what the API refuses inside a block mended.
+Json part_to_json(const Part& part);
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/request.hpp ----
+
+// The body of a request.
+
+#include <optional>
+
+namespace mini_agent::detail {
+
+// All fields but "messages".
+Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary);
+
+// Writes bodies. The bytes depend on the arguments alone, but the start that a history shares with the one
+// before is kept and not written again.
+class BodyWriter {
+public:
+    // The caller may swap the body out, if it swaps it back before the next call.
+    std::string& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
+
+private:
+    struct Written {
+        Role role;
+        std::optional<Block> block;  // held, so that its address cannot be used again
+        std::string id;
+        std::size_t end;  // in body_
+    };
+
+    static bool same(const Written& written, const Part& part);
+
+    std::string body_;
+    std::vector<Written> written_;  // the parts before the cache mark
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/anthropic.cpp ----
+
+// Attempts and retries.
+
+#include <atomic>
+#include <cmath>
+#include <mutex>
+
+namespace mini_agent {
+namespace detail {
+
+// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
+static void tidy_error(Error& error, const Headers& sent) {
+    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
+        for (const auto& [name, value] : sent) {
+            const std::string_view secret = split(value, " ").back();
+            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
+            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
+            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
+        }
+        *text = one_line(mend_utf8(shorten(*text, 1000)));
+    }
+}
+
+class AnthropicProvider final : public Provider {
+public:
+    explicit AnthropicProvider(AnthropicOptions options)
+        : options_(std::move(options)), route_(guarded([this] { return make_route(options_); })) {}
+
+    Result<Message> complete(const Request& request, const CancelToken& cancel) override {
+        return send(request, {false, false, nullptr, cancel});
+    }
+
+    Result<Message> stream(const Request& request, const EventSink& on_event,
+                           const CancelToken& cancel) override {
+        return send(request, {options_.streaming, false, on_event, cancel});
+    }
+
+    Result<Message> summarize(const Request& request, const EventSink& on_event,
+                              const CancelToken& cancel) override {
+        return send(request, {options_.streaming, true, on_event, cancel});
+    }
+
+private:
+    struct Call {
+        bool streaming;
+        bool summary;
+        EventSink on_event;
+        CancelToken cancel;
+    };
+
+    // What one request at a time uses, and leaves for the next.
+    struct Lane {
+        HttpClient http;
+        BodyWriter writer;
+    };
+
+    Result<Message> send(const Request& request, const Call& call) {
+        if (!route_) return route_.error();
+        Lane lane = take_lane();
+        Result<Message> reply = guarded([&] {
+            const Json fields = request_fields(request, options_, call.streaming, call.summary);
+            const bool mark = options_.prompt_caching && !call.summary;
+            return send_with_retries(lane.http, lane.writer.write(request.messages, fields, mark), call);
+        });
+        if (reply && reply->model.empty()) reply->model = request.model;
+        const std::lock_guard<std::mutex> lock(mutex_);
+        idle_lanes_.push_back(std::move(lane));
+        return reply;
+    }
+
+    Lane take_lane() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (idle_lanes_.empty()) return {};
+        Lane lane = std::move(idle_lanes_.back());
+        idle_lanes_.pop_back();
+        return lane;
+    }
+
+    Message send_with_retries(HttpClient& http, std::string& body, const Call& call) {
+        for (int retries = 0;; ++retries) {
+            fail_if_cancelled(call.cancel);
+            const Headers headers = request_headers(options_, *route_);
+            HttpResponse response;
+            try {
+                return attempt(http, headers, body, response, call);
+            } catch (Failure& failure) {
+                fail_if_cancelled(call.cancel);
+                Error& error = failure.error;
+                if (error.request_id.empty()) error.request_id = header_value(response.headers, "request-id");
+                tidy_error(error, headers);
+                const int limit = reached_ ? options_.max_retries : std::min(options_.max_retries, 2);
+                if (!failure.transient || retries >= limit) throw;
+                const double delay =
+                    failure.retry_after ? std::min(*failure.retry_after, 120.0) : back_off(retries);
+                if (call.on_event) call.on_event(Retry{retries + 1, delay, error});
+                call.cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+            }
+        }
+    }
+
+    double back_off(int retries) const {
+        const double first = std::chrono::duration<double>(options_.retry_delay).count();
+        const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
+        return std::clamp(std::ldexp(first, retries), 0.0, 32.0) * jitter;
+    }
+
+    Message attempt(HttpClient& http, const Headers& headers, std::string& body, HttpResponse& response,
+                    const Call& call) {
+        http.connect(*route_, options_.connect_timeout, call.cancel);
+        reached_ = true;
+        ReplyReader reader(call.on_event);
+        Patience patience{call.cancel, options_.timeout, never, [&] { reader.flush_text(); }};
+        std::string complaint;
+        try {
+            http.post(*route_, headers, body, patience, response, [&](std::string_view bytes) {
+                if (response.status / 100 != 2) {
+                    complaint += bytes;
+                    if (complaint.size() > chunk_size) fail(ErrorKind::bad_reply, "The error is too long");
+                    return;
+                }
+                reader.feed(bytes);
+                if (!reader.has_stop_reason() && !reader.ended()) return;
+                // The end of the body is worth a short wait, as it saves the next request a handshake.
+                const std::chrono::milliseconds wait(reader.ended() ? 50 : 2000);
+                patience.deadline = std::min(patience.deadline, deadline_after(wait));
+            });
+        } catch (const Failure& failure) {
+            // An error status or a finished reply stands, whatever then happens to the connection.
+            const bool refused = response.status != 0 && response.status / 100 != 2;
+            const bool finished = reader.has_stop_reason() || reader.ended();
+            if (!refused && !(finished && failure.transient && failure.error.kind != ErrorKind::api)) throw;
+        }
+        if (response.status / 100 != 2) throw api_failure(response.status, response.headers, complaint);
+        return reader.finish();
+    }
+
+    const AnthropicOptions options_;
+    const Result<Route> route_;
+    std::atomic<bool> reached_{false};
+    std::mutex mutex_;
+    std::vector<Lane> idle_lanes_;
+};
+
+}  // namespace detail
+
+std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
+    if (options.use_environment) detail::fill_from_environment(options);
+    return std::make_shared<detail::AnthropicProvider>(std::move(options));
+}
+
+}  // namespace mini_agent
+
+// ---- src/anthropic/delta.cpp ----
+
+namespace mini_agent::detail {
+
+const Delta& DeltaReader::read(std::uint64_t index, const Json& event, std::string_view data) {
+    const Json& delta = member(event, "delta");
+    const std::string_view type = string_at(delta, "type");
+    const char* field = "";
+    if (type == "text_delta") field = "text";
+    if (type == "input_json_delta") field = "partial_json";
+    if (type == "thinking_delta") field = "thinking";
+    if (type == "signature_delta") field = "signature";
+    delta_ = {index, field, std::string(string_at(delta, field))};
+
+    // The shortcut holds if the piece is the last member of the last member.
+    const std::string key = '"' + std::string(field) + "\":";
+    const std::size_t at = data.rfind(key);
+    const bool piece_is_last =
+        !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
+    start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
+    return delta_;
+}
+
+const Delta* DeltaReader::read_alike(std::string_view data) {
+    if (start_.empty() || !starts_with(data, start_)) return nullptr;
+    data.remove_prefix(start_.size());
+    for (int braces = 0; braces < 2; ++braces) {
+        data = trim(data);
+        if (!ends_with(data, "}")) return nullptr;
+        data.remove_suffix(1);
+    }
+    return parse_json_string(data, delta_.piece) ? &delta_ : nullptr;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/errors.cpp ----
+
+#include <sstream>
+
+namespace mini_agent::detail {
+
+std::string header_value(const Headers& headers, const std::string& name) {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+}
+
+// Whether all of `text` reads as `target`, whatever the host's locale.
+template <class T>
+static bool scan(const std::string& text, T&& target) {
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    return in >> target && (in >> std::ws).eof();
+}
+
+static std::optional<double> requested_delay(const Headers& headers) {
+    double number = 0;
+    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
+    const std::string value = header_value(headers, "retry-after");
+    if (scan(value, number) && number >= 0) return number;
+    // The three forms of an HTTP date, after the name of the day.
+    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
+    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
+        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
+        if (seconds > 0) return seconds;
+    }
+    return std::nullopt;
+}
+
+static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
+    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
+}
+
+// The status that an error of this type or code would have had, had it come before the reply began.
+static int status_meant(std::string_view type, const Json& code) {
+    if (code.is_number_unsigned() && code >= 400 && code < 600) return code.get<int>();
+    if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
+    if (type == "authentication_error") return 401;
+    if (type == "billing_error") return 402;
+    if (type == "permission_error") return 403;
+    if (type == "not_found_error") return 404;
+    if (type == "request_too_large") return 413;
+    return 500;
+}
+
+static ErrorKind kind_of(int status, const std::string& message) {
+    if (status == 401) return ErrorKind::auth;
+    if (status == 413) return ErrorKind::context_overflow;
+    if (status != 400) return ErrorKind::api;
+    const std::string text = to_lower(message);
+    if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
+    if (mentions(text, {"prompt is too long", "exceeds the available context size", "maximum context length",
+                        "context window exceeded", "prompt too long", "prompt exceeds max length",
+                        "context window exceeds limit", "exceeded model token limit"})) {
+        return ErrorKind::context_overflow;
+    }
+    if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
+        return ErrorKind::stale_thinking;
+    }
+    return contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+}
+
+static std::string hint_for(int status, const std::string& message) {
+    if (status >= 300 && status < 400)
+        return "redirects are not followed, so give the final address as the base URL";
+    if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
+    if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
+    if (status == 404) return "check the base URL";
+    if (status == 407) return "give the proxy's user and password in its URL";
+    return "";
+}
+
+Failure api_failure(int status, const Headers& headers, std::string_view body) {
+    const Json json = parse_json_or_null(body);
+    const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
+
+    Error error;
+    error.status = status;
+    error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
+    error.request_id = string_at(json, "request_id");
+    // Servers word it as error.message, message or error; a gateway may send a page, or nothing.
+    for (const std::string_view text : {string_at(inner, "message"), string_at(json, "error"), body,
+                                        std::string_view("The server gave no reason")}) {
+        if (is_blank(error.message)) error.message = text;
+    }
+    const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
+    if (!upstream.empty()) error.message.append(": ").append(upstream);
+
+    const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
+    error.kind = kind_of(meant, error.message);
+    error.hint = hint_for(meant, error.message);
+
+    Failure failure(std::move(error), meant == 408 || meant == 409 || meant == 429 || meant >= 500);
+    if (string_at(member(inner, "details"), "error_code") == "enforced_spend_limit_reached") {
+        failure.transient = false;
+    }
+    const std::string advice = header_value(headers, "x-should-retry");
+    if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
+    failure.retry_after = requested_delay(headers);
+    return failure;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/repair.cpp ----
 
 #include <unordered_map>
 #include <unordered_set>
@@ -4733,7 +4869,7 @@ Json part_to_json(const Part& part) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/reply.cpp ----
+// ---- src/anthropic/reply.cpp ----
 
 namespace mini_agent::detail {
 
@@ -4890,83 +5026,90 @@ Message ReplyReader::finish() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/scripted.cpp ----
+// ---- src/anthropic/request.cpp ----
 
-#include <deque>
-#include <mutex>
+namespace mini_agent::detail {
 
-namespace mini_agent {
+static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
 
-struct ScriptedProvider::State {
-    std::mutex mutex;
-    std::deque<Step> steps;
-    std::size_t requests = 0;
-    std::vector<Message> last_messages;
-};
-
-ScriptedProvider::ScriptedProvider() : state_(std::make_unique<State>()) {}
-ScriptedProvider::~ScriptedProvider() = default;
-
-ScriptedProvider& ScriptedProvider::say(std::string text) { return reply({TextBlock{std::move(text)}}); }
-
-ScriptedProvider& ScriptedProvider::call(std::string tool, Json input) {
-    return reply({ToolUseBlock{"", std::move(tool), std::move(input)}});
-}
-
-ScriptedProvider& ScriptedProvider::reply(std::vector<Block> content, std::string stop_reason) {
-    Message message{Role::assistant, std::move(content)};
-    message.stop_reason = std::move(stop_reason);
-    return then([message](const Request&, const CancelToken&) { return message; });
-}
-
-ScriptedProvider& ScriptedProvider::fail(Error error) {
-    return then([failure = std::move(error)](const Request&, const CancelToken&) { return failure; });
-}
-
-ScriptedProvider& ScriptedProvider::then(Step step) {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    state_->steps.push_back(std::move(step));
-    return *this;
-}
-
-std::size_t ScriptedProvider::request_count() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    return state_->requests;
-}
-
-std::vector<Message> ScriptedProvider::last_messages() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    return state_->last_messages;
-}
-
-Result<Message> ScriptedProvider::complete(const Request& request, const CancelToken& cancel) {
-    std::unique_lock<std::mutex> lock(state_->mutex);
-    const std::string number = std::to_string(++state_->requests);
-    state_->last_messages = request.messages;
-    if (state_->steps.empty())
-        return Error{ErrorKind::other, "The script has no reply for request " + number};
-    const Step step = std::move(state_->steps.front());
-    state_->steps.pop_front();
-    lock.unlock();
-
-    Result<Message> result = step(request, cancel);
-    if (!result) return result;
-    int calls = 0;
-    for (Block& block : result->content) {
-        const auto* use = block.get_if<ToolUseBlock>();
-        if (!use) continue;
-        const std::string id = "call_" + number + "_" + std::to_string(++calls);
-        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input};
+Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
+    Json system = Json::array();
+    if (!is_blank(request.system_prompt)) {
+        system.push_back(make_object("type", "text", "text", std::string(request.system_prompt)));
+        if (options.prompt_caching && !summary) add_cache_mark(system.back());
     }
-    result->role = Role::assistant;
-    if (result->stop_reason.empty()) result->stop_reason = calls > 0 ? "tool_use" : "end_turn";
-    if (result->model.empty()) result->model = "scripted";
-    return result;
+    Json tools = Json::array();
+    for (const ToolSchema& tool : request.tools) {
+        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
+                                    tool.input_schema));
+    }
+    for (const Json& tool : options.server_tools) tools.push_back(tool);
+
+    Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
+                              streaming, "system", std::move(system), "tools", std::move(tools));
+    if (fields["system"].empty()) fields.erase("system");
+    if (fields["tools"].empty()) fields.erase("tools");
+    for (const auto& extra : options.extra_body.items()) {
+        fields[extra.key()] = extra.value();
+        if (extra.value().is_null()) fields.erase(extra.key());
+    }
+    if (summary) {
+        fields.erase("tools");
+        fields.erase("tool_choice");
+    }
+    return fields;
 }
 
-}  // namespace mini_agent
+bool BodyWriter::same(const Written& written, const Part& part) {
+    const void* before = written.block ? Access::identity(*written.block) : nullptr;
+    const void* now = part.block ? Access::identity(*part.block) : nullptr;
+    return before == now && written.role == part.role && written.id == part.id;
+}
 
-// ---- src/provider/settings.cpp ----
+std::string& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
+                               bool mark_for_cache) {
+    const std::vector<Part> parts = repair_history(messages);
+    std::size_t newest_from_user = parts.size() - 1;
+    while (parts[newest_from_user].role != Role::user) --newest_from_user;
+
+    std::size_t kept = 0;
+    while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept])) ++kept;
+    written_.resize(kept);
+    body_.resize(kept == 0 ? 0 : written_.back().end);
+    // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
+    std::size_t expected = body_.size();
+    for (std::size_t i = kept; i < parts.size(); ++i)
+        expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
+    if (expected > body_.capacity()) body_.reserve(expected);
+
+    for (std::size_t i = kept; i < parts.size(); ++i) {
+        const Part& part = parts[i];
+        if (i > 0 && parts[i - 1].role == part.role) {
+            body_ += ',';
+        } else {
+            body_ += i == 0 ? R"({"messages":[)" : "]},";
+            body_ += part.role == Role::user ? R"({"role":"user","content":[)"
+                                             : R"({"role":"assistant","content":[)";
+        }
+        Json json = part_to_json(part);
+        if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
+        if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
+            // A paused reply that is sent back may not end in white space.
+            auto& text = json["text"].get_ref<std::string&>();
+            text.erase(text.find_last_not_of(" \t\r\n") + 1);
+        }
+        append_json(body_, json);
+        if (i >= newest_from_user) continue;
+        written_.push_back(
+            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body_.size()});
+    }
+    body_ += fields.empty() ? "]}]" : "]}],";
+    return body_.append(dump_json(fields), 1);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/settings.cpp ----
 
 #include <charconv>
 
@@ -5157,7 +5300,7 @@ Headers request_headers(const AnthropicOptions& options, const Route& route) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/provider/sse.cpp ----
+// ---- src/anthropic/sse.cpp ----
 
 namespace mini_agent::detail {
 
@@ -5205,149 +5348,6 @@ void SseParser::take_line(std::string_view line) {
     if (field != "data") return;
     require_within_limit(data_.size() + value.size(), "an event");
     data_.append(value).push_back('\n');
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/tls.cpp ----
-
-#include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/x509v3.h>
-
-namespace mini_agent::detail {
-
-// Takes OpenSSL's last error, and leaves none for the host to trip over.
-static std::string take_tls_error() {
-    const int number = errno;
-    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-    ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
-}
-
-// Adds those certificates of the file that mention a subject or issuer of the chain.
-static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
-    std::vector<std::string_view> names;
-    for (int i = 0; i < sk_X509_num(chain); ++i) {
-        const X509* certificate = sk_X509_value(chain, i);
-        for (const X509_NAME* name :
-             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
-            const unsigned char* der = nullptr;
-            std::size_t size = 0;
-            if (X509_NAME_get0_der(name, &der, &size) == 1)
-                names.emplace_back(reinterpret_cast<const char*>(der), size);
-        }
-    }
-    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
-    unsigned char* der = nullptr;
-    long size = 0;
-    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
-                                    nullptr) == 1) {
-        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        if (std::any_of(names.begin(), names.end(),
-                        [&](std::string_view name) { return contains(bytes, name); })) {
-            const unsigned char* cursor = der;
-            X509* certificate = d2i_X509_AUX(nullptr, &cursor, size);
-            if (certificate) X509_STORE_add_cert(store, certificate);
-            X509_free(certificate);
-        }
-        OPENSSL_free(der);
-    }
-}
-
-// Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
-// done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
-int Tls::verify(X509_STORE_CTX* verification, void* self) {
-    const std::string& file = static_cast<Tls*>(self)->ca_file_;
-    X509_STORE* store = X509_STORE_CTX_get0_store(verification);
-    STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
-    load_relevant_certificates(store, file, chain);
-    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
-                                                                           X509_STORE_CTX_free);
-    if (!trial ||
-        X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
-        X509_verify_cert(trial.get()) != 1) {
-        X509_STORE_load_file(store, file.c_str());
-    }
-    ERR_clear_error();
-    return X509_verify_cert(verification) == 1 ? 1 : 0;
-}
-
-Tls::Tls(const Socket& socket, const Route& route)
-    : host_(route.server.host),
-      ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
-      context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
-      ssl_(nullptr, SSL_free) {
-    const auto require = [](bool done) {
-        if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
-    };
-    SSL_CTX* context = context_.get();
-    require(context != nullptr);
-    const char* directory = route.ca_dir.empty() ? X509_get_default_cert_dir() : route.ca_dir.c_str();
-    require(SSL_CTX_load_verify_dir(context, directory) == 1);
-    require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_cert_verify_callback(context, verify, this);
-    // A cut connection cannot pass for a whole reply, which has a stop reason.
-    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_read_ahead(context, 1);
-
-    ssl_.reset(SSL_new(context));
-    require(ssl_ != nullptr);
-    SSL* ssl = ssl_.get();
-    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
-    require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
-    if (ip_address_bytes(host_).empty()) {
-        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-        require(SSL_set1_host(ssl, host_.c_str()) == 1);
-        require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1);
-    } else {
-        require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
-    }
-}
-
-bool Tls::handshake() {
-    ERR_clear_error();
-    errno = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
-    const std::string reason = take_tls_error();
-    const long verdict = SSL_get_verify_result(ssl_.get());
-    if (verdict != X509_V_OK) {
-        Error error{ErrorKind::tls,
-                    "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { const File file(ca_file_); });
-        error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
-                              : readable.error().message;
-        throw Failure(std::move(error));
-    }
-    const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
-    if (outcome != SSL_ERROR_SSL) fail_transient(ErrorKind::network, message);
-    Error error{ErrorKind::tls, message};
-    error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
-    throw Failure(std::move(error));
-}
-
-std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
-    ERR_clear_error();
-    std::size_t count = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
-    if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-void Tls::write(std::string_view bytes) {
-    std::size_t count = 0;
-    if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-std::string Tls::take_output() {
-    BIO* out = SSL_get_wbio(ssl_.get());
-    std::string bytes(BIO_ctrl_pending(out), '\0');
-    if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
-    return bytes;
 }
 
 }  // namespace mini_agent::detail

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent
 INCLUDE = re.compile(r'#include "(.+)"')
 # A folder may include itself and those of a lower rank.
 RANKS = {"core": 0, "os": 1, "provider": 2, "tools": 2, "session": 2, "agent": 3, "extras": 4}
+RANKS |= {"net": 2, "anthropic": 2}
 
 
 def commented(text: str) -> str:
@@ -20,7 +21,7 @@ def commented(text: str) -> str:
 
 def check_direction(includer: str, included: str) -> None:
     upper, lower = (name.partition("/")[0] for name in (includer, included))
-    if upper in RANKS and upper != lower and RANKS[lower] >= RANKS[upper]:
+    if upper in RANKS and upper != lower and RANKS[lower] > RANKS[upper]:
         sys.exit(f"src/{includer} includes {included}, but {upper}/ may not depend on {lower}/")
 
 

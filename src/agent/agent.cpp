@@ -4,7 +4,7 @@
 
 #include "agent/conversation.hpp"
 #include "core/failure.hpp"
-#include "provider/anthropic.hpp"
+#include "anthropic/anthropic.hpp"
 
 namespace mini_agent {
 namespace detail {

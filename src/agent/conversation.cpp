@@ -5,7 +5,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
-#include "provider/anthropic.hpp"
+#include "anthropic/anthropic.hpp"
 
 namespace mini_agent {
 namespace detail {

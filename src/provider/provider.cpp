@@ -1,6 +1,6 @@
 #include "provider/provider.hpp"
 
-#include "provider/reply.hpp"
+#include "anthropic/reply.hpp"
 
 namespace mini_agent {
 

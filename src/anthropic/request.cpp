@@ -1,4 +1,4 @@
-#include "provider/body.hpp"
+#include "anthropic/request.hpp"
 
 #include "core/access.hpp"
 #include "core/blocks.hpp"

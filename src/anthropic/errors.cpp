@@ -1,4 +1,4 @@
-#include "provider/api_error.hpp"
+#include "anthropic/errors.hpp"
 
 #include <sstream>
 

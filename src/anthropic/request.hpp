@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "provider/anthropic.hpp"
-#include "provider/repair.hpp"
+#include "anthropic/anthropic.hpp"
+#include "anthropic/repair.hpp"
 
 namespace mini_agent::detail {
 

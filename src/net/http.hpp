@@ -1,7 +1,7 @@
 // POST requests on one kept connection, through a proxy if the route has one.
 #pragma once
 
-#include "provider/connection.hpp"
+#include "net/connection.hpp"
 
 namespace mini_agent::detail {
 

@@ -1,4 +1,4 @@
-#include "provider/delta.hpp"
+#include "anthropic/delta.hpp"
 
 #include "core/json.hpp"
 #include "core/text.hpp"

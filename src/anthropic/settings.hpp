@@ -1,7 +1,7 @@
 // From options and the environment to where a request goes and what it carries.
 #pragma once
 
-#include "provider/anthropic.hpp"
+#include "anthropic/anthropic.hpp"
 
 namespace mini_agent::detail {
 

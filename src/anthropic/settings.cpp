@@ -1,4 +1,4 @@
-#include "provider/settings.hpp"
+#include "anthropic/settings.hpp"
 
 #include <charconv>
 

@@ -1,4 +1,4 @@
-#include "provider/repair.hpp"
+#include "anthropic/repair.hpp"
 
 #include <unordered_map>
 #include <unordered_set>

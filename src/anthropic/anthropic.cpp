@@ -1,5 +1,5 @@
 // Attempts and retries.
-#include "provider/anthropic.hpp"
+#include "anthropic/anthropic.hpp"
 
 #include <atomic>
 #include <cmath>
@@ -8,10 +8,10 @@
 #include "core/text.hpp"
 #include "os/file.hpp"
 #include "os/random.hpp"
-#include "provider/api_error.hpp"
-#include "provider/body.hpp"
-#include "provider/http.hpp"
-#include "provider/reply.hpp"
+#include "anthropic/errors.hpp"
+#include "anthropic/request.hpp"
+#include "net/http.hpp"
+#include "anthropic/reply.hpp"
 
 namespace mini_agent {
 namespace detail {

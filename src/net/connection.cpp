@@ -1,4 +1,4 @@
-#include "provider/connection.hpp"
+#include "net/connection.hpp"
 
 namespace mini_agent::detail {
 

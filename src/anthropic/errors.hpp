@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/failure.hpp"
-#include "provider/anthropic.hpp"
+#include "anthropic/anthropic.hpp"
 
 namespace mini_agent::detail {
 

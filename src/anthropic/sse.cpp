@@ -1,4 +1,4 @@
-#include "provider/sse.hpp"
+#include "anthropic/sse.hpp"
 
 #include "core/failure.hpp"
 #include "core/text.hpp"

@@ -1,9 +1,9 @@
-#include "provider/reply.hpp"
+#include "anthropic/reply.hpp"
 
 #include "core/blocks.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "provider/api_error.hpp"
+#include "anthropic/errors.hpp"
 
 namespace mini_agent::detail {
 

@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "os/socket.hpp"
-#include "provider/settings.hpp"
+#include "anthropic/settings.hpp"
 
 namespace mini_agent::detail {
 

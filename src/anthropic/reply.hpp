@@ -4,8 +4,8 @@
 #include <map>
 
 #include "core/event.hpp"
-#include "provider/delta.hpp"
-#include "provider/sse.hpp"
+#include "anthropic/delta.hpp"
+#include "anthropic/sse.hpp"
 
 namespace mini_agent::detail {
 

@@ -1,7 +1,7 @@
 // A blocking byte stream over TCP or TLS, in which every wait can be cancelled.
 #pragma once
 
-#include "provider/tls.hpp"
+#include "net/tls.hpp"
 
 namespace mini_agent::detail {
 

@@ -1,4 +1,4 @@
-#include "provider/tls.hpp"
+#include "net/tls.hpp"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
