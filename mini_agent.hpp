@@ -486,6 +486,60 @@ using EventSink = std::function<void(const Event&)>;
 
 }  // namespace mini_agent
 
+// ---- src/net/transport.hpp ----
+
+// The interface between the Messages API and the network: one POST request, and its response in pieces.
+
+#include <functional>
+#include <map>
+#include <string_view>
+
+namespace mini_agent {
+
+// HTTP headers by name. Case does not matter.
+using Headers = std::map<std::string, std::string>;
+
+namespace detail {
+
+struct HttpRequest {
+    std::string url{};
+    Headers headers{};  // with names in lower case
+    std::string body{};
+};
+
+// Where a transport puts the response. Call these on the thread that called the transport. None throws.
+struct HttpReceiver {
+    // Takes the status and the headers, once, before the body.
+    std::function<void(int status, const Headers& headers)> on_head{};
+    // Takes the next piece of the body, cut anywhere. If it returns false, end the request.
+    std::function<bool(std::string_view bytes)> on_body{};
+    // How long the server may be silent from now on; 0: no limit. It may change with each piece.
+    std::function<std::chrono::milliseconds()> timeout{};
+    // Says that the server has been reached, so that a later failure is no mistyped URL. Optional.
+    std::function<void()> on_connect{};
+};
+
+// Sends the request and returns when the response has ended, whatever its status, or soon after `cancel` is
+// cancelled. It follows no redirect and does not retry: an ErrorKind::network is retried by the caller.
+using Transport =
+    std::function<Result<>(const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel)>;
+
+// The settings of our own transport. AnthropicOptions describes them.
+struct HttpOptions {
+    bool use_environment = true;
+    std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
+    std::string proxy{};
+    std::string no_proxy{};
+    std::string ca_file{};
+    std::string ca_dir{};
+};
+
+// Our own transport. It keeps its connections, and is safe from any thread.
+Transport http_transport(HttpOptions options = {});
+
+}  // namespace detail
+}  // namespace mini_agent
+
 // ---- src/provider/provider.hpp ----
 
 // The source of the model's replies.
@@ -529,12 +583,7 @@ public:
 
 // The provider for the Anthropic Messages API and compatible servers.
 
-#include <map>
-
 namespace mini_agent {
-
-// HTTP headers by name. Case does not matter.
-using Headers = std::map<std::string, std::string>;
 
 struct AnthropicOptions {
     // Whether the variables named below fill the fields that are empty. They are read once.
@@ -1265,34 +1314,11 @@ std::string render_project_context(const std::vector<ContextSection>& sections);
 #undef CPPHTTPLIB_OPENSSL_SUPPORT
 #endif
 
-// httplib has its version only as a string, which the preprocessor cannot compare, and old ones not even so.
+// The oldest versions of httplib have no version string. net/httplib.cpp compares that of the others.
 #if !defined(MINI_AGENT_DETAIL_BUNDLED) && !defined(CPPHTTPLIB_VERSION)
 #error "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle."
 #else
 #define MINI_AGENT_DETAIL_CAN_IMPLEMENT
-
-namespace mini_agent::detail {
-#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
-namespace http = ::mini_agent_httplib;
-#else
-namespace http = ::httplib;
-#endif
-
-#ifndef MINI_AGENT_DETAIL_BUNDLED
-constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
-    int version = 0;
-    int part = 0;
-    for (; *text != '\0'; ++text) {
-        if (*text == '.') version = (version + part) * 1000;
-        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
-    }
-    return version + part;
-}
-static_assert(
-    httplib_version() >= 11004,
-    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
-#endif
-}  // namespace mini_agent::detail
 
 #endif
 #endif
@@ -1515,11 +1541,14 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
     return std::find(words.begin(), words.end(), word) != words.end();
 }
 inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
+// Whether all of `text` is a number that is not negative.
+bool parse_int(std::string_view text, int& number, int base = 10);
 std::string to_lower(std::string_view text);
 std::string_view trim(std::string_view text);
 // The parts between any of `separators`, empty ones too.
@@ -2269,6 +2298,8 @@ std::string take_string(Json& json, std::string_view key) {
 
 // ---- src/core/text.cpp ----
 
+#include <charconv>
+
 namespace mini_agent::detail {
 
 static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
@@ -2277,6 +2308,11 @@ static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0x
 
 bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+}
+
+bool parse_int(std::string_view text, int& number, int base) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    return error == std::errc() && end == text.data() + text.size() && number >= 0;
 }
 
 std::string to_lower(std::string_view text) {
@@ -2783,6 +2819,12 @@ namespace mini_agent::detail {
 
 // The variable's value, or "".
 std::string environment_variable(const std::string& name);
+// Gives an empty `field` the value of the first of these variables that is set.
+inline void fill_from_variables(std::string& field, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+        if (field.empty()) field = trim(environment_variable(name));
+    }
+}
 // All variables, as NAME=value.
 std::vector<std::string> environment_variables();
 std::filesystem::path temporary_directory();
@@ -3508,8 +3550,7 @@ Socket::Socket(const std::string& host, int port, std::chrono::milliseconds time
     addrinfo* found = nullptr;
     const int lookup = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
-    if (lookup != 0)
-        fail_transient(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
+    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
     int error = 0;
     for (const addrinfo* address = found; address; address = address->ai_next) {
         handle_ = make_socket(*address);
@@ -3517,8 +3558,8 @@ Socket::Socket(const std::string& host, int port, std::chrono::milliseconds time
         fail_if_cancelled(cancel);
         if (error == 0) return;
     }
-    fail_transient(ErrorKind::network,
-                   "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
+    fail(ErrorKind::network,
+         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
 }
 
 static bool would_block() { return errno == EAGAIN || errno == EINTR; }
@@ -3537,7 +3578,7 @@ std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
     const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
     if (count >= 0) return static_cast<std::size_t>(count);
     if (would_block()) return std::nullopt;
-    fail_transient(ErrorKind::network, "The connection broke: " + errno_text(errno));
+    fail(ErrorKind::network, "The connection broke: " + errno_text(errno));
 }
 
 bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
@@ -3553,40 +3594,6 @@ std::string ip_address_bytes(const std::string& host) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/anthropic/settings.hpp ----
-
-// From options and the environment to where a request goes and what it carries.
-
-namespace mini_agent::detail {
-
-struct Url {
-    bool tls = false;
-    std::string credentials;  // "user:password", decoded
-    std::string host;         // in lower case, without brackets
-    int port = 0;
-    std::string path;  // with the query
-
-    // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
-    std::string authority(bool with_port) const;
-};
-
-struct Route {
-    Url server;
-    std::optional<Url> proxy;
-    std::string ca_file;
-    std::string ca_dir;
-};
-
-void fill_from_environment(AnthropicOptions& options);
-
-// Fails on a bad setting.
-Route make_route(const AnthropicOptions& options);
-
-// The headers of one attempt, with names in lower case. Fails on a bad one, or a missing key.
-Headers request_headers(const AnthropicOptions& options, const Route& route);
-
-}  // namespace mini_agent::detail
-
 // ---- src/net/tls.hpp ----
 
 // A TLS client that verifies the certificate and the host name.
@@ -3599,7 +3606,7 @@ namespace mini_agent::detail {
 // No member blocks.
 class Tls {
 public:
-    Tls(const Socket& socket, const Route& route);
+    Tls(const Socket& socket, std::string host, const HttpOptions& options);
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 
@@ -3628,29 +3635,30 @@ private:
 
 namespace mini_agent::detail {
 
-// How long one exchange may wait. The caller may change it while the exchange goes on.
-struct Patience {
+// What ends the waits of one exchange.
+struct WaitLimits {
     CancelToken cancel;
-    std::chrono::milliseconds timeout{};  // without a byte
+    std::chrono::milliseconds timeout{};  // without a byte; 0: none
     Clock::time_point deadline = never;
-    std::function<void()> on_drained{};  // called when all bytes that have come are used up
 };
 
 class Connection {
 public:
     explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
-    void start_tls(const Route& route, const Patience& patience);
+    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
-    void write(std::string_view bytes, const Patience& patience);
+    void write(std::string_view bytes, const WaitLimits& limits);
     // Returns 0 at the end of the stream.
-    std::size_t read(char* buffer, std::size_t size, const Patience& patience);
+    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
+    // Whether read() has bytes at hand, and so will not wait.
+    bool has_unread() const { return !unread_.empty(); }
     // Whether another request can be sent: all was written and read, and the server has not hung up.
     bool reusable();
 
 private:
-    void send(std::string_view bytes, const Patience& patience);
-    void wait(Socket::Until until, const Patience& patience);
+    void send(std::string_view bytes, const WaitLimits& limits);
+    void wait(Socket::Until until, const WaitLimits& limits);
     bool try_fill();
 
     Socket socket_;
@@ -3666,20 +3674,20 @@ private:
 
 namespace mini_agent::detail {
 
-void Connection::wait(Socket::Until until, const Patience& patience) {
-    const auto deadline = std::min(patience.deadline, deadline_after(patience.timeout));
-    if (socket_.wait(until, deadline, patience.cancel)) return;
-    fail_if_cancelled(patience.cancel);
-    const auto ms = patience.timeout.count();
+void Connection::wait(Socket::Until until, const WaitLimits& limits) {
+    const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
+    if (socket_.wait(until, deadline, limits.cancel)) return;
+    fail_if_cancelled(limits.cancel);
+    const auto ms = limits.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-    fail_transient(ErrorKind::network, "Timed out: the server was silent for " + time);
+    fail(ErrorKind::network, "Timed out: the server was silent for " + time);
 }
 
-void Connection::start_tls(const Route& route, const Patience& patience) {
-    tls_.emplace(socket_, route);
+void Connection::start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
+    tls_.emplace(socket_, host, options);
     while (!tls_->handshake()) {
-        send(tls_->take_output(), patience);
-        wait(Socket::Until::readable, patience);
+        send(tls_->take_output(), limits);
+        wait(Socket::Until::readable, limits);
     }
 }
 
@@ -3691,38 +3699,37 @@ bool Connection::try_fill() {
     return count.has_value();
 }
 
-void Connection::send(std::string_view bytes, const Patience& patience) {
+void Connection::send(std::string_view bytes, const WaitLimits& limits) {
     while (!bytes.empty() && !write_abandoned_) {
-        fail_if_cancelled(patience.cancel);
+        fail_if_cancelled(limits.cancel);
         const std::optional<std::size_t> count = socket_.send(bytes);
         if (count > 0U) {
             bytes.remove_prefix(*count);
         } else if (!count || !unread_.empty() || try_fill()) {
             write_abandoned_ = true;
         } else {
-            wait(Socket::Until::readable_or_writable, patience);
+            wait(Socket::Until::readable_or_writable, limits);
         }
     }
 }
 
-void Connection::write(std::string_view bytes, const Patience& patience) {
-    if (!tls_) return send(bytes, patience);
+void Connection::write(std::string_view bytes, const WaitLimits& limits) {
+    if (!tls_) return send(bytes, limits);
     constexpr std::size_t slice = 32768;
     for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
         tls_->write(bytes.substr(at, slice));
-        send(tls_->take_output(), patience);
+        send(tls_->take_output(), limits);
     }
 }
 
-std::size_t Connection::read(char* buffer, std::size_t size, const Patience& patience) {
+std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& limits) {
     if (unread_.empty()) {
-        if (patience.on_drained) patience.on_drained();
         // A server that never pauses would never let wait() look at these.
-        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline)
-            wait(Socket::Until::readable, patience);
+        if (limits.cancel.cancelled() || Clock::now() >= limits.deadline)
+            wait(Socket::Until::readable, limits);
         while (!try_fill()) {
-            if (tls_) send(tls_->take_output(), patience);
-            wait(Socket::Until::readable, patience);
+            if (tls_) send(tls_->take_output(), limits);
+            wait(Socket::Until::readable, limits);
         }
     }
     const std::size_t count = unread_.copy(buffer, size);
@@ -3738,111 +3745,326 @@ bool Connection::reusable() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/net/http.hpp ----
+// ---- src/net/headers.hpp ----
 
-// POST requests on one kept connection, through a proxy if the route has one.
+// What the head of a request or a response means.
 
 namespace mini_agent::detail {
 
-struct HttpResponse {
-    int status = 0;   // 0 until the head has come
-    Headers headers;  // with names in lower case
-};
+// The header's value, or "". `name` and the names in `headers` are in lower case.
+std::string header_value(const Headers& headers, const std::string& name);
 
-class HttpClient {
+// The seconds that a response asks us to wait before the next request.
+std::optional<double> requested_delay(const Headers& headers);
+
+// Fails on a header that HTTP cannot carry.
+void check_headers(const Headers& headers);
+
+// Whether a request that got this status may work when it is sent again.
+inline bool is_transient_status(int status) {
+    return status == 408 || status == 409 || status == 429 || status >= 500;
+}
+
+inline constexpr const char* proxy_password_hint = "give the proxy's user and password in its URL";
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/headers.cpp ----
+
+#include <sstream>
+
+namespace mini_agent::detail {
+
+std::string header_value(const Headers& headers, const std::string& name) {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+}
+
+// Whether all of `text` reads as a number, whatever the host's locale.
+static bool scan(const std::string& text, double& number) {
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    return in >> number && (in >> std::ws).eof();
+}
+
+std::optional<double> requested_delay(const Headers& headers) {
+    double number = 0;
+    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
+    const std::string value = header_value(headers, "retry-after");
+    if (scan(value, number) && number >= 0) return number;
+    // The three forms of an HTTP date, after the name of the day.
+    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
+    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
+        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
+        if (seconds > 0) return seconds;
+    }
+    return std::nullopt;
+}
+
+void check_headers(const Headers& headers) {
+    const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
+    for (const auto& [name, value] : headers) {
+        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
+            std::any_of(value.begin(), value.end(), is_control)) {
+            fail(ErrorKind::invalid_argument,
+                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
+        }
+    }
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/httplib.hpp ----
+
+// Reading an HTTP response, which httplib does.
+
+namespace mini_agent::detail {
+
+// Reads the response to a request with this method, and passes it on. Pieces of the body that have come
+// together are joined. Fails if the response is broken. Returns whether the connection can take another
+// request.
+bool read_response(Connection& connection, const char* method, const HttpReceiver& receiver,
+                   WaitLimits limits);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/pool.hpp ----
+
+// Connections that are kept for the next request.
+
+#include <list>
+#include <mutex>
+
+namespace mini_agent::detail {
+
+// Safe from any thread.
+class ConnectionPool {
 public:
-    using Receiver = std::function<void(std::string_view bytes)>;
-
-    // Connects unless the last connection is still good.
-    void connect(const Route& route, std::chrono::milliseconds timeout, const CancelToken& cancel);
-
-    // Fills in `response`, then passes on its body. Borrows `body` without copying it.
-    void post(const Route& route, Headers headers, std::string& body, const Patience& patience,
-              HttpResponse& response, const Receiver& receive);
+    // A connection to `origin` that can take a request, or null.
+    std::unique_ptr<Connection> take(const std::string& origin);
+    void keep(std::string origin, std::unique_ptr<Connection> connection);
 
 private:
-    std::unique_ptr<Connection> connection_;
+    struct Idle {
+        std::string origin;
+        std::unique_ptr<Connection> connection;
+    };
+
+    std::mutex mutex_;
+    std::list<Idle> idle_;  // the newest first
 };
 
 }  // namespace mini_agent::detail
 
-// ---- src/anthropic/errors.hpp ----
+// ---- src/net/url.hpp ----
 
-// What a server's complaint means: its kind, whether to try again, and when.
+#include <string>
+#include <string_view>
 
 namespace mini_agent::detail {
 
-// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-Failure api_failure(int status, const Headers& headers, std::string_view body);
+struct Url {
+    bool tls = false;
+    std::string credentials;  // "user:password", decoded
+    std::string host;         // in lower case, without brackets
+    int port = 0;
+    std::string path;  // with the query
 
-// The header's value, or "".
-std::string header_value(const Headers& headers, const std::string& name);
+    // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
+    std::string authority(bool with_port) const;
+    // The scheme and the authority.
+    std::string origin() const { return (tls ? "https://" : "http://") + authority(false); }
+};
+
+// Fails unless `text` is an http or https URL. The error calls it `what`.
+Url parse_url(std::string_view text, const std::string& what);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/proxy.hpp ----
+
+// Which proxy a request goes through.
+
+namespace mini_agent::detail {
+
+struct ProxySettings {
+    std::string for_http;
+    std::string for_https;
+    std::string exceptions;  // as in NO_PROXY
+};
+
+ProxySettings proxy_settings(const HttpOptions& options);
+
+// Nothing if the server is reached directly. Fails on a proxy that cannot be used.
+std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server);
+
+void add_proxy_credentials(Headers& headers, const Url& proxy);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/http.cpp ----
+
+// Our own Transport.
+
+namespace mini_agent::detail {
+
+// httplib could write this too, but each version encodes the target anew and adds other headers.
+static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
+    std::string head = std::string(method) + " " + target + " HTTP/1.1\r\n";
+    for (const auto& [name, value] : headers) head.append(name).append(": ").append(value).append("\r\n");
+    return head + "\r\n";
+}
+
+static void open_tunnel(Connection& connection, const Url& proxy, const Url& server,
+                        const WaitLimits& limits) {
+    const std::string target = server.authority(true);
+    Headers headers = {{"host", target}};
+    add_proxy_credentials(headers, proxy);
+    connection.write(request_head("CONNECT", target, headers), limits);
+    Error refusal{ErrorKind::network,
+                  "The proxy " + proxy.authority(true) + " refused to connect to " + target};
+    const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
+                                [](std::string_view) { return true; }, [&] { return limits.timeout; }};
+    read_response(connection, "CONNECT", receiver, limits);
+    if (refusal.status == 407) refusal.hint = proxy_password_hint;
+    if (refusal.status / 100 != 2) throw Failure(std::move(refusal));
+}
+
+class HttpClient {
+public:
+    explicit HttpClient(HttpOptions options)
+        : options_(std::move(options)), proxies_(proxy_settings(options_)) {
+        if (!options_.use_environment) return;
+        fill_from_variables(options_.ca_file, {"SSL_CERT_FILE"});
+        fill_from_variables(options_.ca_dir, {"SSL_CERT_DIR"});
+    }
+
+    void post(const HttpRequest& request, const HttpReceiver& receiver, const CancelToken& cancel) {
+        const Url server = parse_url(request.url, "URL");
+        const std::optional<Url> proxy = choose_proxy(proxies_, server);
+        const std::string head = post_head(request, server, proxy);
+
+        std::unique_ptr<Connection> connection = pool_.take(server.origin());
+        if (!connection) connection = connect(server, proxy, cancel);
+        if (receiver.on_connect) receiver.on_connect();
+        const WaitLimits limits{cancel, receiver.timeout()};
+        connection->write(head, limits);
+        connection->write(request.body, limits);
+        if (read_response(*connection, "POST", receiver, limits))
+            pool_.keep(server.origin(), std::move(connection));
+    }
+
+private:
+    static std::string post_head(const HttpRequest& request, const Url& server,
+                                 const std::optional<Url>& proxy) {
+        Headers headers = {{"host", server.authority(false)}, {"accept", "*/*"}};
+        for (const auto& [name, value] : request.headers) headers[to_lower(name)] = value;
+        check_headers(headers);
+        headers["content-length"] = std::to_string(request.body.size());
+        headers.erase("expect");
+        const std::string path = starts_with(server.path, "/") ? server.path : "/" + server.path;
+        if (!proxy || server.tls) return request_head("POST", path, headers);
+        add_proxy_credentials(headers, *proxy);
+        return request_head("POST", server.origin() + path, headers);
+    }
+
+    std::unique_ptr<Connection> connect(const Url& server, const std::optional<Url>& proxy,
+                                        const CancelToken& cancel) const {
+        const Url& peer = proxy ? *proxy : server;
+        const std::chrono::milliseconds timeout = options_.connect_timeout;
+        auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
+        const WaitLimits limits{cancel, timeout, deadline_after(timeout)};
+        if (server.tls && proxy) open_tunnel(*connection, *proxy, server, limits);
+        if (server.tls) connection->start_tls(server.host, options_, limits);
+        return connection;
+    }
+
+    HttpOptions options_;
+    const ProxySettings proxies_;
+    ConnectionPool pool_;
+};
+
+Transport http_transport(HttpOptions options) {
+    return [client = std::make_shared<HttpClient>(std::move(options))](
+               const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
+        return guarded([&] { client->post(request, receiver, cancel); });
+    };
+}
 
 }  // namespace mini_agent::detail
 
 // ---- src/net/httplib.cpp ----
 
-// httplib speaks HTTP here, but over our Connection and not its own sockets. Those cannot be cancelled while
+// All that depends on httplib's version is in this file.
+//
+// httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
 // they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
 // password.
 
 namespace mini_agent::detail {
 
-// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
-// say "override".
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wsuggest-override"
-// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
-class HttpStream : public http::Stream {
+#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
+namespace http = ::mini_agent_httplib;
+#else
+namespace http = ::httplib;
+#endif
+
+#ifndef MINI_AGENT_DETAIL_BUNDLED
+constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
+    int version = 0;
+    int part = 0;
+    for (; *text != '\0'; ++text) {
+        if (*text == '.') version = (version + part) * 1000;
+        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
+    }
+    return version + part;
+}
+static_assert(
+    httplib_version() >= 11004,
+    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
+#endif
+
+// What httplib reads from. It keeps the failures of the connection, as the host may have built httplib
+// without exceptions.
+class ResponseSource {
 public:
-    HttpStream(Connection& connection, const Patience& patience)
-        : connection_(connection), patience_(patience) {}
+    ResponseSource(Connection& connection, const HttpReceiver& receiver, WaitLimits limits)
+        : connection_(connection), receiver_(receiver), limits_(std::move(limits)) {}
 
-    ssize_t read(char* buffer, std::size_t size) {
-        return shielded([&] {
-            const std::size_t count = connection_.read(buffer, size, patience_);
-            if (size == 1 && count == 1) limit_framing(*buffer);
-            return count;
-        });
-    }
-    ssize_t write(const char* bytes, std::size_t size) {
-        return shielded([&] {
-            connection_.write({bytes, size}, patience_);
-            return size;
-        });
-    }
-    bool is_readable() const { return true; }
-    bool is_writable() const { return true; }
-    bool wait_readable() const { return true; }
-    bool wait_writable() const { return true; }
-    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    int socket() const { return -1; }
-    time_t duration() const { return 0; }
-
-    bool deliver(const HttpClient::Receiver& receive, std::string_view bytes) {
-        framing_ = 0;
-        line_start_.clear();
-        return shielded([&] {
-                   receive(bytes);
-                   return 0;
-               }) == 0;
-    }
-
-    void rethrow() const {
-        if (failure_) std::rethrow_exception(failure_);
-    }
-
-private:
-    // Keeps exceptions out of httplib, which the host may have built without them.
-    template <class F>
-    ssize_t shielded(F&& work) {
+    // The number of bytes, 0 at the end, or -1 to stop.
+    std::ptrdiff_t read(char* buffer, std::size_t size) {
         try {
-            return failure_ ? -1 : static_cast<ssize_t>(work());
+            if (failure_ || (!connection_.has_unread() && !pass_on_body())) return -1;
+            const std::size_t count = connection_.read(buffer, size, limits_);
+            if (size == 1 && count == 1) limit_framing(*buffer);
+            return static_cast<std::ptrdiff_t>(count);
         } catch (...) {
             failure_ = std::current_exception();
             return -1;
         }
+    }
+
+    void take_body(std::string_view bytes) {
+        framing_ = 0;
+        line_start_.clear();
+        body_ += bytes;
+    }
+
+    // False if the receiver has ended the request.
+    bool finish() {
+        if (!pass_on_body()) return false;
+        if (failure_) std::rethrow_exception(failure_);
+        return true;
+    }
+
+private:
+    bool pass_on_body() {
+        if (wanted_ && !body_.empty()) {
+            wanted_ = receiver_.on_body(body_);
+            limits_.timeout = receiver_.timeout();
+        }
+        body_.clear();
+        return wanted_;
     }
 
     // httplib reads lines byte by byte and without a bound, and matches the status line with a recursive
@@ -3861,119 +4083,160 @@ private:
     }
 
     Connection& connection_;
-    const Patience& patience_;
+    const HttpReceiver& receiver_;
+    WaitLimits limits_;
     std::exception_ptr failure_;
+    std::string body_;  // what the receiver has not got yet
+    bool wanted_ = true;
     std::size_t framing_ = 0;  // bytes since the last piece of the body
     std::size_t line_size_ = 0;
     std::string line_start_;
     char previous_ = 0;
 };
+
+// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
+// say "override".
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsuggest-override"
+// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
+class HttplibStream : public http::Stream {
+public:
+    explicit HttplibStream(ResponseSource& source) : source_(source) {}
+
+    ssize_t read(char* buffer, std::size_t size) { return source_.read(buffer, size); }
+    // The request has been sent already, so the one that httplib writes goes nowhere.
+    ssize_t write(const char* /*bytes*/, std::size_t size) { return static_cast<ssize_t>(size); }
+    bool is_readable() const { return true; }
+    bool is_writable() const { return true; }
+    bool wait_readable() const { return true; }
+    bool wait_writable() const { return true; }
+    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    int socket() const { return -1; }
+    time_t duration() const { return 0; }
+
+private:
+    ResponseSource& source_;
+};
 // NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
 #pragma GCC diagnostic pop
 
-struct HttpProtocol : http::ClientImpl {
+struct HttplibClient : http::ClientImpl {
     using http::ClientImpl::ClientImpl;
     using http::ClientImpl::process_request;
 };
 
-// Newer versions add "Expect: 100-continue" unless the request has that header, and servers that ignore it
-// stall. So the request gets one, which is then not written. The oldest versions have neither habit nor hook.
-template <class Protocol>
-static auto forbid_expect(Protocol& protocol, http::Request& request, int /*preferred*/)
-    -> decltype(protocol.set_header_writer(nullptr)) {
-    request.set_header("Expect", "nothing");
-    protocol.set_header_writer([](http::Stream& stream, http::Headers& headers) {
-        headers.erase("Expect");
-        std::string text;
-        for (const auto& [name, value] : headers) text.append(name).append(": ").append(value).append("\r\n");
-        return stream.write(text + "\r\n");
-    });
-}
-
-template <class Protocol>
-static void forbid_expect(Protocol& /*protocol*/, http::Request& /*request*/, long /*fallback*/) {}
-
-// Sends one request and reads its response. True if the server keeps the connection open.
-static bool exchange(Connection& connection, http::Request& request, const Patience& patience,
-                     HttpResponse& response, const HttpClient::Receiver& receive) {
-    HttpProtocol protocol("", 0);
-    HttpStream stream(connection, patience);
-    forbid_expect(protocol, request, 0);
+bool read_response(Connection& connection, const char* method, const HttpReceiver& receiver,
+                   WaitLimits limits) {
+    ResponseSource source(connection, receiver, std::move(limits));
+    std::optional<Headers> headers;
+    http::Request request;
+    request.method = method;
+    request.path = "/";
     request.response_handler = [&](const http::Response& head) {
-        response.status = head.status;
-        for (const auto& [name, value] : head.headers) response.headers[to_lower(name)] = value;
+        headers.emplace();
+        for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
+        receiver.on_head(head.status, *headers);
         return true;
     };
     request.content_receiver = [&](const char* bytes, std::size_t size, auto /*offset*/, auto /*total*/) {
-        return stream.deliver(receive, {bytes, size});
+        source.take_body({bytes, size});
+        return true;
     };
+    HttplibStream stream(source);
     http::Response head;
     http::Error error = http::Error::Success;
-    const bool whole = protocol.process_request(stream, request, head, false, error);
-    stream.rethrow();
-    if (!whole || head.status < 0) {
-        fail_transient(ErrorKind::network, response.status == 0
-                                               ? "The server sent no HTTP response"
-                                               : "The connection ended in the middle of the reply");
+    const bool whole =
+        HttplibClient("", 0).process_request(stream, request, head, false, error) && head.status >= 0;
+    if (!source.finish() && !whole) return false;
+    if (!whole) {
+        fail(ErrorKind::network, headers ? "The connection ended in the middle of the reply"
+                                         : "The server sent no HTTP response");
     }
-    if (response.status == 0) request.response_handler(head);  // httplib skips that where no body follows
-    return head.version == "HTTP/1.1" && to_lower(header_value(response.headers, "connection")) != "close";
+    if (!headers) request.response_handler(head);  // httplib skips that where no body follows
+    return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
 }
 
-static void add_proxy_credentials(http::Request& request, const Url& proxy) {
+}  // namespace mini_agent::detail
+
+// ---- src/net/pool.cpp ----
+
+namespace mini_agent::detail {
+
+std::unique_ptr<Connection> ConnectionPool::take(const std::string& origin) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    for (auto idle = idle_.begin(); idle != idle_.end();) {
+        if (idle->origin != origin) {
+            ++idle;
+            continue;
+        }
+        std::unique_ptr<Connection> connection = std::move(idle->connection);
+        idle = idle_.erase(idle);
+        if (connection->reusable()) return connection;
+    }
+    return nullptr;
+}
+
+void ConnectionPool::keep(std::string origin, std::unique_ptr<Connection> connection) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    idle_.push_front({std::move(origin), std::move(connection)});
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/proxy.cpp ----
+
+namespace mini_agent::detail {
+
+// Whether `host` is an address inside a range such as 10.0.0.0/8.
+static bool in_address_range(const std::string& host, std::string_view range) {
+    const std::vector<std::string_view> parts = split(range, "/");
+    const std::string address = ip_address_bytes(host);
+    const std::string base = ip_address_bytes(std::string(parts.front()));
+    int bits = static_cast<int>(base.size()) * 8;
+    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
+        return false;
+    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
+        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
+    }
+    return true;
+}
+
+static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
+    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
+    for (std::string_view entry : split(list, ", ")) {
+        if (entry == "*" || in_address_range(server.host, entry)) return true;
+        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
+        for (const std::string& name : {server.host, server.authority(true)}) {
+            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
+        }
+    }
+    return false;
+}
+
+ProxySettings proxy_settings(const HttpOptions& options) {
+    ProxySettings settings{options.proxy, options.proxy, options.no_proxy};
+    if (options.use_environment) {
+        fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
+        fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
+        fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
+    }
+    return settings;
+}
+
+std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server) {
+    const std::string& proxy = server.tls ? settings.for_https : settings.for_http;
+    if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
+    if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
+    if (!starts_with(to_lower(proxy), "http://")) {
+        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
+    }
+    return parse_url(proxy, "proxy URL");
+}
+
+void add_proxy_credentials(Headers& headers, const Url& proxy) {
     if (proxy.credentials.empty()) return;
-    request.set_header("Proxy-Authorization", "Basic " + encode_base64(proxy.credentials));
-}
-
-static void open_tunnel(Connection& connection, const Route& route, const Patience& patience) {
-    http::Request request;
-    request.method = "CONNECT";
-    request.path = route.server.authority(true);
-    request.set_header("Host", request.path);
-    add_proxy_credentials(request, *route.proxy);
-    HttpResponse response;
-    exchange(connection, request, patience, response, [](std::string_view) {});
-    if (response.status / 100 == 2) return;
-    Failure failure =
-        api_failure(response.status, response.headers,
-                    "The proxy " + route.proxy->authority(true) + " refused to connect to " + request.path);
-    failure.error.kind = ErrorKind::network;
-    throw Failure(failure);
-}
-
-void HttpClient::connect(const Route& route, std::chrono::milliseconds timeout, const CancelToken& cancel) {
-    if (connection_ && connection_->reusable()) return;
-    connection_.reset();
-    const Url& peer = route.proxy ? *route.proxy : route.server;
-    auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
-    const Patience patience{cancel, timeout, deadline_after(timeout)};
-    if (route.server.tls && route.proxy) open_tunnel(*connection, route, patience);
-    if (route.server.tls) connection->start_tls(route, patience);
-    connection_ = std::move(connection);
-}
-
-void HttpClient::post(const Route& route, Headers headers, std::string& body, const Patience& patience,
-                      HttpResponse& response, const Receiver& receive) {
-    http::Request request;
-    request.method = "POST";
-    request.path = route.server.path;
-    if (route.proxy && !route.server.tls) {
-        request.path.insert(0, "http://" + route.server.authority(false));
-        add_proxy_credentials(request, *route.proxy);
-    }
-    headers.emplace("host", route.server.authority(false));
-    headers["content-length"] = std::to_string(body.size());
-    headers.erase("expect");
-    request.headers.insert(headers.begin(), headers.end());
-
-    struct Loan {
-        std::string &lender, &borrower;
-        ~Loan() { lender.swap(borrower); }
-    } const loan{body, request.body};
-    request.body.swap(body);
-    // The connection is kept only if the exchange ends well.
-    std::unique_ptr<Connection> connection = std::move(connection_);
-    if (exchange(*connection, request, patience, response, receive)) connection_ = std::move(connection);
+    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials);
 }
 
 }  // namespace mini_agent::detail
@@ -4042,9 +4305,9 @@ int Tls::verify(X509_STORE_CTX* verification, void* self) {
     return X509_verify_cert(verification) == 1 ? 1 : 0;
 }
 
-Tls::Tls(const Socket& socket, const Route& route)
-    : host_(route.server.host),
-      ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
+Tls::Tls(const Socket& socket, std::string host, const HttpOptions& options)
+    : host_(std::move(host)),
+      ca_file_(options.ca_file.empty() ? X509_get_default_cert_file() : options.ca_file),
       context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
       ssl_(nullptr, SSL_free) {
     const auto require = [](bool done) {
@@ -4052,7 +4315,7 @@ Tls::Tls(const Socket& socket, const Route& route)
     };
     SSL_CTX* context = context_.get();
     require(context != nullptr);
-    const char* directory = route.ca_dir.empty() ? X509_get_default_cert_dir() : route.ca_dir.c_str();
+    const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
     require(SSL_CTX_load_verify_dir(context, directory) == 1);
     require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
@@ -4091,7 +4354,7 @@ bool Tls::handshake() {
         throw Failure(std::move(error));
     }
     const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
-    if (outcome != SSL_ERROR_SSL) fail_transient(ErrorKind::network, message);
+    if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
     Error error{ErrorKind::tls, message};
     error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
     throw Failure(std::move(error));
@@ -4103,13 +4366,13 @@ std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
     const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
     if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
     if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
 }
 
 void Tls::write(std::string_view bytes) {
     std::size_t count = 0;
     if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
 }
 
 std::string Tls::take_output() {
@@ -4121,135 +4384,80 @@ std::string Tls::take_output() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/anthropic/delta.hpp ----
-
-// Nearly all events of a stream are deltas that differ from the one before in their last string alone.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
+// ---- src/net/url.cpp ----
 
 namespace mini_agent::detail {
 
-struct Delta {
-    std::uint64_t index = 0;
-    std::string_view field;  // "text", "partial_json", "thinking" or "signature"; "" for any other delta
-    std::string piece;
-};
+static std::string percent_decode(std::string_view text) {
+    std::string decoded;
+    while (!text.empty()) {
+        int byte = 0;
+        const bool escaped =
+            text.front() == '%' && text.size() >= 3 && parse_int(text.substr(1, 2), byte, 16);
+        decoded += escaped ? static_cast<char>(byte) : text.front();
+        text.remove_prefix(escaped ? 3 : 1);
+    }
+    return decoded;
+}
 
-class DeltaReader {
-public:
-    // Reads a content_block_delta from its tree, and remembers how its `data` begins.
-    const Delta& read(std::uint64_t index, const Json& event, std::string_view data);
-    // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
-    const Delta* read_alike(std::string_view data);
+std::string Url::authority(bool with_port) const {
+    const std::string name = contains(host, ":") ? "[" + host + "]" : host;
+    return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
+}
 
-private:
-    Delta delta_;
-    std::string start_;  // up to the colon before the piece
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/sse.hpp ----
-
-// Server-sent events: bytes in, events out.
-
-#include <functional>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// The limit on a line, an event and a reply.
-inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
-void require_within_limit(std::size_t size, const char* what);
-
-class SseParser {
-public:
-    using Handler = std::function<void(std::string_view name, std::string_view data)>;
-
-    explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
-
-    // Takes a piece of the stream, which may be cut anywhere.
-    void feed(std::string_view bytes);
-    // Passes on a last event that lacks its blank line.
-    void finish() { feed("\n\n"); }
-
-private:
-    void take_line(std::string_view line);
-
-    Handler handler_;
-    std::string line_;  // the start of a line whose end has not come
-    std::string name_;
-    std::string data_;
-    bool after_cr_ = false;
-    bool first_line_ = true;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/reply.hpp ----
-
-// Assembles a message from the body of a successful response, be it a stream or plain JSON.
-
-#include <map>
-
-namespace mini_agent::detail {
-
-// Sends the events that streaming `reply` would have sent.
-void announce(const Message& reply, const EventSink& on_event);
-
-class ReplyReader {
-public:
-    explicit ReplyReader(EventSink on_event);
-    ReplyReader(const ReplyReader&) = delete;
-    ReplyReader& operator=(const ReplyReader&) = delete;
-
-    // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
-    void feed(std::string_view bytes);
-    // Sends the text that has come since the last call, as one event.
-    void flush_text();
-
-    // Whether the reply counts, whatever happens to the connection from here on.
-    bool has_stop_reason() const { return !message_.stop_reason.empty(); }
-    // Whether the server has said that nothing more will come.
-    bool ended() const { return ended_; }
-
-    // Call this at the end of the body. Fails if the reply is unfinished.
-    Message finish();
-
-private:
-    struct OpenBlock {
-        Json json;
-        std::string partial_json;
+Url parse_url(std::string_view text, const std::string& what) {
+    text = trim(text);
+    const auto refuse = [&, whole = text](const std::string& why) {
+        // What precedes an @ may be a password.
+        const std::string shown(whole.substr(whole.rfind('@') + 1));
+        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
     };
-
-    void take_event(std::string_view name, std::string_view data);
-    void take_message(Json message);
-    void take_stop(const Json& holder);
-    void start_block(std::uint64_t index, Json block);
-    void add_delta(const Delta& delta);
-    void count(std::size_t bytes);
-
-    EventSink on_event_;
-    SseParser sse_;
-    DeltaReader delta_reader_;
-    enum class Form { unknown, stream, plain } form_ = Form::unknown;
-    std::string plain_;  // the body so far, unless it is a stream
-    Message message_{Role::assistant};
-    std::vector<OpenBlock> blocks_;
-    std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
-    std::string unsent_text_;
-    std::size_t size_ = 0;
-    bool ended_ = false;
-};
+    Url url;
+    const std::string lower = to_lower(text);
+    url.tls = starts_with(lower, "https://");
+    if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
+    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
+        refuse("it has a space in it");
+    text.remove_prefix(text.find("://") + 3);
+    std::string_view authority = text.substr(0, text.find_first_of("/?#"));
+    url.path = split(text.substr(authority.size()), "#").front();
+    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
+        url.credentials = percent_decode(authority.substr(0, at));
+        authority.remove_prefix(at + 1);
+    }
+    const bool bracketed = starts_with(authority, "[");
+    const std::string_view host =
+        authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
+    if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
+    url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
+    url.port = url.tls ? 443 : 80;
+    const std::string_view port = authority.substr(host.size());
+    if (!port.empty() &&
+        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
+        refuse("the port must be a number from 1 to 65535");
+    }
+    return url;
+}
 
 }  // namespace mini_agent::detail
 
 // ---- src/provider/provider.cpp ----
 
 namespace mini_agent {
+
+namespace detail {
+
+// Sends the events that streaming `reply` would have sent.
+static void announce(const Message& reply, const EventSink& on_event) {
+    if (!on_event) return;
+    for (const Block& block : reply.content) {
+        const auto* text = block.get_if<TextBlock>();
+        if (text && !text->text.empty()) on_event(TextDelta{text->text});
+        if (const auto* call = block.get_if<ToolUseBlock>()) on_event(ToolCallPending{call->id, call->name});
+    }
+}
+
+}  // namespace detail
 
 Provider::~Provider() = default;
 
@@ -4266,6 +4474,57 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 }
 
 }  // namespace mini_agent
+
+// ---- src/provider/retry.hpp ----
+
+// Sending a request again after a failure that may pass.
+
+namespace mini_agent::detail {
+
+struct RetryPolicy {
+    // How many retries in all a request gets that has just failed so.
+    std::function<int(const Failure&)> max_retries;
+    // It doubles with each retry, unless the server names a delay.
+    std::chrono::milliseconds first_delay;
+};
+
+// Calls `attempt` until it succeeds, or fails in a way that is not transient or has no retry left. Each wait
+// between attempts is announced by a Retry event.
+Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
+                     const EventSink& on_event, const CancelToken& cancel);
+
+}  // namespace mini_agent::detail
+
+// ---- src/provider/retry.cpp ----
+
+#include <cmath>
+
+namespace mini_agent::detail {
+
+// In seconds. The random part keeps many clients from coming back at the same moment.
+static double back_off(std::chrono::duration<double> first, int retries) {
+    const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
+    return std::clamp(std::ldexp(first.count(), retries), 0.0, 32.0) * jitter;
+}
+
+Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
+                     const EventSink& on_event, const CancelToken& cancel) {
+    for (int retries = 0;; ++retries) {
+        fail_if_cancelled(cancel);
+        try {
+            return attempt();
+        } catch (const Failure& failure) {
+            fail_if_cancelled(cancel);
+            if (!failure.transient || retries >= policy.max_retries(failure)) throw;
+            const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
+                                                     : back_off(policy.first_delay, retries);
+            if (on_event) on_event(Retry{retries + 1, delay, failure.error});
+            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+        }
+    }
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/provider/scripted.cpp ----
 
@@ -4343,6 +4602,163 @@ Result<Message> ScriptedProvider::complete(const Request& request, const CancelT
 
 }  // namespace mini_agent
 
+// ---- src/anthropic/delta.hpp ----
+
+// Nearly all events of a stream are deltas that differ from the one before in their last string alone.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+struct Delta {
+    std::uint64_t index = 0;
+    std::string_view field;  // "text", "partial_json", "thinking" or "signature"; "" for any other delta
+    std::string piece;
+};
+
+class DeltaReader {
+public:
+    // Reads a content_block_delta from its tree, and remembers how its `data` begins.
+    const Delta& read(std::uint64_t index, const Json& event, std::string_view data);
+    // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
+    const Delta* read_alike(std::string_view data);
+
+private:
+    Delta delta_;
+    std::string start_;  // up to the colon before the piece
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/sse.hpp ----
+
+// Server-sent events: bytes in, events out.
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+// The limit on a line, an event and a reply.
+inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
+void require_within_limit(std::size_t size, const char* what);
+
+class SseParser {
+public:
+    using Handler = std::function<void(std::string_view name, std::string_view data)>;
+
+    explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
+
+    // Takes a piece of the stream, which may be cut anywhere.
+    void feed(std::string_view bytes);
+    // Passes on a last event that lacks its blank line.
+    void finish() { feed("\n\n"); }
+
+private:
+    void take_line(std::string_view line);
+
+    Handler handler_;
+    std::string line_;  // the start of a line whose end has not come
+    std::string name_;
+    std::string data_;
+    bool after_cr_ = false;
+    bool first_line_ = true;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/reply.hpp ----
+
+// Assembles a message from the body of a successful response, be it a stream or plain JSON.
+
+#include <map>
+
+namespace mini_agent::detail {
+
+class ReplyReader {
+public:
+    explicit ReplyReader(EventSink on_event);
+    ReplyReader(const ReplyReader&) = delete;
+    ReplyReader& operator=(const ReplyReader&) = delete;
+
+    // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
+    void feed(std::string_view bytes);
+    // Sends the text that has come since the last call, as one event.
+    void flush_text();
+
+    // Whether the reply counts, whatever happens to the connection from here on.
+    bool has_stop_reason() const { return !message_.stop_reason.empty(); }
+    // Whether the server has said that nothing more will come.
+    bool ended() const { return ended_; }
+
+    // Call this at the end of the body. Fails if the reply is unfinished.
+    Message finish();
+
+private:
+    struct OpenBlock {
+        Json json;
+        std::string partial_json;
+    };
+
+    void take_event(std::string_view name, std::string_view data);
+    void take_message(Json message);
+    void take_stop(const Json& holder);
+    void start_block(std::uint64_t index, Json block);
+    void add_delta(const Delta& delta);
+    void count(std::size_t bytes);
+
+    EventSink on_event_;
+    SseParser sse_;
+    DeltaReader delta_reader_;
+    enum class Form { unknown, stream, plain } form_ = Form::unknown;
+    std::string plain_;  // the body so far, unless it is a stream
+    Message message_{Role::assistant};
+    std::vector<OpenBlock> blocks_;
+    std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
+    std::string unsent_text_;
+    std::size_t size_ = 0;
+    bool ended_ = false;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/attempt.hpp ----
+
+// One request through a Transport, and what its response means.
+
+namespace mini_agent::detail {
+
+class Attempt {
+public:
+    // `timeout` is the longest that the server may be silent.
+    Attempt(EventSink on_event, std::chrono::milliseconds timeout);
+
+    // Sends the request and returns the reply. A failure says whether it is transient.
+    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+
+    bool reached_server() const { return reached_server_; }
+
+private:
+    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+    void take_body(std::string_view bytes);
+    std::chrono::milliseconds time_left() const;
+    bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
+    bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
+
+    ReplyReader reader_;
+    std::chrono::milliseconds timeout_;
+    Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
+    bool reached_server_ = false;
+    int status_ = 0;
+    Headers headers_;
+    std::string complaint_;  // the body of a refusal
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/repair.hpp ----
 
 // Makes any history one that the API takes.
@@ -4381,53 +4797,63 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
 // before is kept and not written again.
 class BodyWriter {
 public:
-    // The caller may swap the body out, if it swaps it back before the next call.
-    std::string& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
+    // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
+    HttpRequest& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
 
 private:
     struct Written {
         Role role;
         std::optional<Block> block;  // held, so that its address cannot be used again
         std::string id;
-        std::size_t end;  // in body_
+        std::size_t end;  // in the body
     };
 
     static bool same(const Written& written, const Part& part);
 
-    std::string body_;
+    HttpRequest request_;
     std::vector<Written> written_;  // the parts before the cache mark
 };
 
 }  // namespace mini_agent::detail
 
+// ---- src/anthropic/settings.hpp ----
+
+// From options and the environment to where a request goes and what it carries.
+
+namespace mini_agent::detail {
+
+void fill_from_environment(AnthropicOptions& options);
+
+HttpOptions http_options(const AnthropicOptions& options);
+
+// Where requests go.
+struct Endpoint {
+    std::string url;
+    bool is_anthropic = false;  // the host is Anthropic's own
+};
+
+// Fails on a bad setting.
+Endpoint make_endpoint(const AnthropicOptions& options);
+
+// The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
+Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/anthropic.cpp ----
 
-// Attempts and retries.
-
 #include <atomic>
-#include <cmath>
 #include <mutex>
 
 namespace mini_agent {
 namespace detail {
 
-// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
-static void tidy_error(Error& error, const Headers& sent) {
-    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
-        for (const auto& [name, value] : sent) {
-            const std::string_view secret = split(value, " ").back();
-            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
-            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
-            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
-        }
-        *text = one_line(mend_utf8(shorten(*text, 1000)));
-    }
-}
-
 class AnthropicProvider final : public Provider {
 public:
     explicit AnthropicProvider(AnthropicOptions options)
-        : options_(std::move(options)), route_(guarded([this] { return make_route(options_); })) {}
+        : options_(std::move(options)),
+          endpoint_(guarded([this] { return make_endpoint(options_); })),
+          transport_(http_transport(http_options(options_))) {}
 
     Result<Message> complete(const Request& request, const CancelToken& cancel) override {
         return send(request, {false, false, nullptr, cancel});
@@ -4451,97 +4877,51 @@ private:
         CancelToken cancel;
     };
 
-    // What one request at a time uses, and leaves for the next.
-    struct Lane {
-        HttpClient http;
-        BodyWriter writer;
-    };
-
     Result<Message> send(const Request& request, const Call& call) {
-        if (!route_) return route_.error();
-        Lane lane = take_lane();
+        if (!endpoint_) return endpoint_.error();
+        BodyWriter writer = take_writer();
         Result<Message> reply = guarded([&] {
             const Json fields = request_fields(request, options_, call.streaming, call.summary);
             const bool mark = options_.prompt_caching && !call.summary;
-            return send_with_retries(lane.http, lane.writer.write(request.messages, fields, mark), call);
+            return post(writer.write(request.messages, fields, mark), call);
         });
         if (reply && reply->model.empty()) reply->model = request.model;
         const std::lock_guard<std::mutex> lock(mutex_);
-        idle_lanes_.push_back(std::move(lane));
+        idle_writers_.push_back(std::move(writer));
         return reply;
     }
 
-    Lane take_lane() {
+    BodyWriter take_writer() {
         const std::lock_guard<std::mutex> lock(mutex_);
-        if (idle_lanes_.empty()) return {};
-        Lane lane = std::move(idle_lanes_.back());
-        idle_lanes_.pop_back();
-        return lane;
+        if (idle_writers_.empty()) return {};
+        BodyWriter writer = std::move(idle_writers_.back());
+        idle_writers_.pop_back();
+        return writer;
     }
 
-    Message send_with_retries(HttpClient& http, std::string& body, const Call& call) {
-        for (int retries = 0;; ++retries) {
-            fail_if_cancelled(call.cancel);
-            const Headers headers = request_headers(options_, *route_);
-            HttpResponse response;
-            try {
-                return attempt(http, headers, body, response, call);
-            } catch (Failure& failure) {
-                fail_if_cancelled(call.cancel);
-                Error& error = failure.error;
-                if (error.request_id.empty()) error.request_id = header_value(response.headers, "request-id");
-                tidy_error(error, headers);
-                const int limit = reached_ ? options_.max_retries : std::min(options_.max_retries, 2);
-                if (!failure.transient || retries >= limit) throw;
-                const double delay =
-                    failure.retry_after ? std::min(*failure.retry_after, 120.0) : back_off(retries);
-                if (call.on_event) call.on_event(Retry{retries + 1, delay, error});
-                call.cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
-            }
-        }
-    }
-
-    double back_off(int retries) const {
-        const double first = std::chrono::duration<double>(options_.retry_delay).count();
-        const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
-        return std::clamp(std::ldexp(first, retries), 0.0, 32.0) * jitter;
-    }
-
-    Message attempt(HttpClient& http, const Headers& headers, std::string& body, HttpResponse& response,
-                    const Call& call) {
-        http.connect(*route_, options_.connect_timeout, call.cancel);
-        reached_ = true;
-        ReplyReader reader(call.on_event);
-        Patience patience{call.cancel, options_.timeout, never, [&] { reader.flush_text(); }};
-        std::string complaint;
-        try {
-            http.post(*route_, headers, body, patience, response, [&](std::string_view bytes) {
-                if (response.status / 100 != 2) {
-                    complaint += bytes;
-                    if (complaint.size() > chunk_size) fail(ErrorKind::bad_reply, "The error is too long");
-                    return;
-                }
-                reader.feed(bytes);
-                if (!reader.has_stop_reason() && !reader.ended()) return;
-                // The end of the body is worth a short wait, as it saves the next request a handshake.
-                const std::chrono::milliseconds wait(reader.ended() ? 50 : 2000);
-                patience.deadline = std::min(patience.deadline, deadline_after(wait));
-            });
-        } catch (const Failure& failure) {
-            // An error status or a finished reply stands, whatever then happens to the connection.
-            const bool refused = response.status != 0 && response.status / 100 != 2;
-            const bool finished = reader.has_stop_reason() || reader.ended();
-            if (!refused && !(finished && failure.transient && failure.error.kind != ErrorKind::api)) throw;
-        }
-        if (response.status / 100 != 2) throw api_failure(response.status, response.headers, complaint);
-        return reader.finish();
+    Message post(HttpRequest& request, const Call& call) {
+        std::optional<Attempt> attempt;
+        const auto send_once = [&] {
+            request.url = endpoint_->url;
+            request.headers = request_headers(options_, *endpoint_);
+            Message reply =
+                attempt.emplace(call.on_event, options_.timeout).run(transport_, request, call.cancel);
+            reached_server_ = true;
+            return reply;
+        };
+        const auto max_retries = [&](const Failure& /*failure*/) {
+            if (attempt->reached_server()) reached_server_ = true;
+            return reached_server_ ? options_.max_retries : std::min(options_.max_retries, 2);
+        };
+        return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
     }
 
     const AnthropicOptions options_;
-    const Result<Route> route_;
-    std::atomic<bool> reached_{false};
+    const Result<Endpoint> endpoint_;
+    const Transport transport_;
+    std::atomic<bool> reached_server_{false};
     std::mutex mutex_;
-    std::vector<Lane> idle_lanes_;
+    std::vector<BodyWriter> idle_writers_;
 };
 
 }  // namespace detail
@@ -4552,6 +4932,96 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 }
 
 }  // namespace mini_agent
+
+// ---- src/anthropic/errors.hpp ----
+
+// What a server's complaint means: its kind, whether to try again, and when.
+
+namespace mini_agent::detail {
+
+// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
+Failure api_failure(int status, const Headers& headers, std::string_view body);
+
+// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
+void tidy_error(Error& error, const Headers& sent);
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/attempt.cpp ----
+
+namespace mini_agent::detail {
+
+Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+    : reader_(std::move(on_event)), timeout_(timeout) {}
+
+Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+    try {
+        return exchange(transport, request, cancel);
+    } catch (Failure& failure) {
+        Error& error = failure.error;
+        if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+        tidy_error(error, request.headers);
+        throw;
+    }
+}
+
+Message Attempt::exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+    std::exception_ptr thrown;  // it must not pass through the transport
+    HttpReceiver receiver;
+    receiver.on_connect = [&] { reached_server_ = true; };
+    receiver.on_head = [&](int status, const Headers& headers) {
+        reached_server_ = true;
+        status_ = status;
+        for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
+    };
+    receiver.on_body = [&](std::string_view bytes) {
+        try {
+            if (!thrown) take_body(bytes);
+        } catch (...) {
+            thrown = std::current_exception();
+        }
+        return !thrown && Clock::now() < deadline_;
+    };
+    receiver.timeout = [&] { return time_left(); };
+    const Result<> sent = transport(request, receiver, cancel);
+
+    // An error status or a finished reply stands, whatever then happens to the connection.
+    if (is_refused()) throw api_failure(status_, headers_, complaint_);
+    try {
+        if (thrown) std::rethrow_exception(thrown);
+        if (!sent && Clock::now() < deadline_) {
+            const Error& error = sent.error();
+            throw Failure(error, error.kind == ErrorKind::network &&
+                                     (error.status == 0 || is_transient_status(error.status)));
+        }
+    } catch (const Failure& failure) {
+        if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
+    }
+    return reader_.finish();
+}
+
+void Attempt::take_body(std::string_view bytes) {
+    constexpr std::size_t max_complaint = std::size_t{64} << 10;
+    if (is_refused()) {
+        complaint_ += bytes;
+        if (complaint_.size() > max_complaint) deadline_ = Clock::now();
+        return;
+    }
+    reader_.feed(bytes);
+    reader_.flush_text();
+    if (!is_finished()) return;
+    // The end of the body is worth a short wait, as it saves the next request a handshake.
+    const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+    deadline_ = std::min(deadline_, deadline_after(wait));
+}
+
+std::chrono::milliseconds Attempt::time_left() const {
+    if (deadline_ == never) return timeout_;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+    return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/anthropic/delta.cpp ----
 
@@ -4591,36 +5061,7 @@ const Delta* DeltaReader::read_alike(std::string_view data) {
 
 // ---- src/anthropic/errors.cpp ----
 
-#include <sstream>
-
 namespace mini_agent::detail {
-
-std::string header_value(const Headers& headers, const std::string& name) {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-}
-
-// Whether all of `text` reads as `target`, whatever the host's locale.
-template <class T>
-static bool scan(const std::string& text, T&& target) {
-    std::istringstream in(text);
-    in.imbue(std::locale::classic());
-    return in >> target && (in >> std::ws).eof();
-}
-
-static std::optional<double> requested_delay(const Headers& headers) {
-    double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
-    const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number >= 0) return number;
-    // The three forms of an HTTP date, after the name of the day.
-    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
-    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
-        if (seconds > 0) return seconds;
-    }
-    return std::nullopt;
-}
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
     return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
@@ -4661,7 +5102,7 @@ static std::string hint_for(int status, const std::string& message) {
     if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
     if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
     if (status == 404) return "check the base URL";
-    if (status == 407) return "give the proxy's user and password in its URL";
+    if (status == 407) return proxy_password_hint;
     return "";
 }
 
@@ -4685,7 +5126,7 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     error.kind = kind_of(meant, error.message);
     error.hint = hint_for(meant, error.message);
 
-    Failure failure(std::move(error), meant == 408 || meant == 409 || meant == 429 || meant >= 500);
+    Failure failure(std::move(error), is_transient_status(meant));
     if (string_at(member(inner, "details"), "error_code") == "enforced_spend_limit_reached") {
         failure.transient = false;
     }
@@ -4693,6 +5134,18 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
     return failure;
+}
+
+void tidy_error(Error& error, const Headers& sent) {
+    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
+        for (const auto& [name, value] : sent) {
+            const std::string_view secret = split(value, " ").back();
+            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
+            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
+            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
+        }
+        *text = one_line(mend_utf8(shorten(*text, 1000)));
+    }
 }
 
 }  // namespace mini_agent::detail
@@ -4872,15 +5325,6 @@ Json part_to_json(const Part& part) {
 // ---- src/anthropic/reply.cpp ----
 
 namespace mini_agent::detail {
-
-void announce(const Message& reply, const EventSink& on_event) {
-    if (!on_event) return;
-    for (const Block& block : reply.content) {
-        const auto* text = block.get_if<TextBlock>();
-        if (text && !text->text.empty()) on_event(TextDelta{text->text});
-        if (const auto* call = block.get_if<ToolUseBlock>()) on_event(ToolCallPending{call->id, call->name});
-    }
-}
 
 ReplyReader::ReplyReader(EventSink on_event)
     : on_event_(std::move(on_event)),
@@ -5066,8 +5510,9 @@ bool BodyWriter::same(const Written& written, const Part& part) {
     return before == now && written.role == part.role && written.id == part.id;
 }
 
-std::string& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
+HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
                                bool mark_for_cache) {
+    std::string& body = request_.body;
     const std::vector<Part> parts = repair_history(messages);
     std::size_t newest_from_user = parts.size() - 1;
     while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -5075,21 +5520,21 @@ std::string& BodyWriter::write(const std::vector<Message>& messages, const Json&
     std::size_t kept = 0;
     while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept])) ++kept;
     written_.resize(kept);
-    body_.resize(kept == 0 ? 0 : written_.back().end);
+    body.resize(kept == 0 ? 0 : written_.back().end);
     // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
-    std::size_t expected = body_.size();
+    std::size_t expected = body.size();
     for (std::size_t i = kept; i < parts.size(); ++i)
         expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
-    if (expected > body_.capacity()) body_.reserve(expected);
+    if (expected > body.capacity()) body.reserve(expected);
 
     for (std::size_t i = kept; i < parts.size(); ++i) {
         const Part& part = parts[i];
         if (i > 0 && parts[i - 1].role == part.role) {
-            body_ += ',';
+            body += ',';
         } else {
-            body_ += i == 0 ? R"({"messages":[)" : "]},";
-            body_ += part.role == Role::user ? R"({"role":"user","content":[)"
-                                             : R"({"role":"assistant","content":[)";
+            body += i == 0 ? R"({"messages":[)" : "]},";
+            body += part.role == Role::user ? R"({"role":"user","content":[)"
+                                            : R"({"role":"assistant","content":[)";
         }
         Json json = part_to_json(part);
         if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
@@ -5098,83 +5543,23 @@ std::string& BodyWriter::write(const std::vector<Message>& messages, const Json&
             auto& text = json["text"].get_ref<std::string&>();
             text.erase(text.find_last_not_of(" \t\r\n") + 1);
         }
-        append_json(body_, json);
+        append_json(body, json);
         if (i >= newest_from_user) continue;
         written_.push_back(
-            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body_.size()});
+            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
     }
-    body_ += fields.empty() ? "]}]" : "]}],";
-    return body_.append(dump_json(fields), 1);
+    body += fields.empty() ? "]}]" : "]}],";
+    body.append(dump_json(fields), 1);
+    return request_;
 }
 
 }  // namespace mini_agent::detail
 
 // ---- src/anthropic/settings.cpp ----
 
-#include <charconv>
-
 namespace mini_agent::detail {
 
 static constexpr std::string_view anthropic_host = "api.anthropic.com";
-
-// Whether all of `text` is a number.
-static bool parse_int(std::string_view text, int& number, int base = 10) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-    return error == std::errc() && end == text.data() + text.size() && number >= 0;
-}
-
-static bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
-
-static std::string percent_decode(std::string_view text) {
-    std::string decoded;
-    while (!text.empty()) {
-        int byte = 0;
-        const bool escaped =
-            text.front() == '%' && text.size() >= 3 && parse_int(text.substr(1, 2), byte, 16);
-        decoded += escaped ? static_cast<char>(byte) : text.front();
-        text.remove_prefix(escaped ? 3 : 1);
-    }
-    return decoded;
-}
-
-std::string Url::authority(bool with_port) const {
-    const std::string name = contains(host, ":") ? "[" + host + "]" : host;
-    return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
-}
-
-static Url parse_url(std::string_view text, const std::string& what) {
-    text = trim(text);
-    const auto refuse = [&, whole = text](const std::string& why) {
-        // What precedes an @ may be a password.
-        const std::string shown(whole.substr(whole.rfind('@') + 1));
-        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
-    };
-    Url url;
-    const std::string lower = to_lower(text);
-    url.tls = starts_with(lower, "https://");
-    if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
-    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
-        refuse("it has a space in it");
-    text.remove_prefix(text.find("://") + 3);
-    std::string_view authority = text.substr(0, text.find_first_of("/?#"));
-    url.path = split(text.substr(authority.size()), "#").front();
-    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
-        url.credentials = percent_decode(authority.substr(0, at));
-        authority.remove_prefix(at + 1);
-    }
-    const bool bracketed = starts_with(authority, "[");
-    const std::string_view host =
-        authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
-    if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
-    url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
-    url.port = url.tls ? 443 : 80;
-    const std::string_view port = authority.substr(host.size());
-    if (!port.empty() &&
-        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
-        refuse("the port must be a number from 1 to 65535");
-    }
-    return url;
-}
 
 // Adds what is missing of /v1/messages.
 static std::string messages_path(std::string_view given) {
@@ -5185,51 +5570,12 @@ static std::string messages_path(std::string_view given) {
     return path + query;
 }
 
-// Whether `host` is an address inside a range such as 10.0.0.0/8.
-static bool in_address_range(const std::string& host, std::string_view range) {
-    const std::vector<std::string_view> parts = split(range, "/");
-    const std::string address = ip_address_bytes(host);
-    const std::string base = ip_address_bytes(std::string(parts.front()));
-    int bits = static_cast<int>(base.size()) * 8;
-    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
-        return false;
-    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
-        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
-    }
-    return true;
-}
-
-static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
-    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
-    for (std::string_view entry : split(list, ", ")) {
-        if (entry == "*" || in_address_range(server.host, entry)) return true;
-        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
-        for (const std::string& name : {server.host, server.authority(true)}) {
-            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
-        }
-    }
-    return false;
-}
-
 void fill_from_environment(AnthropicOptions& options) {
-    const auto fill = [](std::string& field, std::initializer_list<const char*> names) {
-        for (const char* name : names) {
-            if (field.empty()) field = trim(environment_variable(name));
-        }
-    };
     if (options.api_key.empty() && options.auth_token.empty()) {
-        fill(options.api_key, {"ANTHROPIC_API_KEY"});
-        fill(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
+        fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
+        fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
     }
-    fill(options.base_url, {"ANTHROPIC_BASE_URL"});
-    if (starts_with(to_lower(trim(options.base_url)), "http://")) {
-        fill(options.proxy, {"http_proxy", "HTTP_PROXY"});
-    } else {
-        fill(options.proxy, {"https_proxy", "HTTPS_PROXY"});
-    }
-    fill(options.no_proxy, {"no_proxy", "NO_PROXY"});
-    fill(options.ca_file, {"SSL_CERT_FILE"});
-    fill(options.ca_dir, {"SSL_CERT_DIR"});
+    fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
 
     Headers headers;
     const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
@@ -5242,7 +5588,12 @@ void fill_from_environment(AnthropicOptions& options) {
     options.headers = std::move(headers);
 }
 
-Route make_route(const AnthropicOptions& options) {
+HttpOptions http_options(const AnthropicOptions& options) {
+    return {options.use_environment, options.connect_timeout, options.proxy,
+            options.no_proxy,        options.ca_file,         options.ca_dir};
+}
+
+Endpoint make_endpoint(const AnthropicOptions& options) {
     const auto require = [](bool holds, const char* rule) {
         if (!holds) fail(ErrorKind::invalid_argument, rule);
     };
@@ -5253,34 +5604,19 @@ Route make_route(const AnthropicOptions& options) {
 
     const std::string base =
         options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
-    Route route{parse_url(base, "base URL"), std::nullopt, options.ca_file, options.ca_dir};
-    require(route.server.credentials.empty(),
-            "The base URL cannot hold a password; set an Authorization header");
-    route.server.path = messages_path(route.server.path);
-    if (!options.proxy.empty() && !bypasses_proxy(route.server, options.no_proxy)) {
-        const bool has_scheme = contains(options.proxy, "://");
-        require(!has_scheme || starts_with(to_lower(options.proxy), "http://"),
-                "Only http:// proxies are supported");
-        route.proxy = parse_url(has_scheme ? options.proxy : "http://" + options.proxy, "proxy URL");
-    }
-    return route;
+    const Url server = parse_url(base, "base URL");
+    require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
+    return {server.origin() + messages_path(server.path), server.host == anthropic_host};
 }
 
-Headers request_headers(const AnthropicOptions& options, const Route& route) {
-    const bool own_host = route.server.host == anthropic_host;
+Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {
     // Other servers are only known to take the older version.
     Headers headers = {{"content-type", "application/json"},
-                       {"anthropic-version", own_host ? "2026-10-21" : "2023-06-01"},
+                       {"anthropic-version", endpoint.is_anthropic ? "2026-10-21" : "2023-06-01"},
                        {"accept-encoding", "identity"},
                        {"user-agent", "mini_agent"}};
     const auto set = [&](const std::string& name, std::string_view given) {
         const std::string_view value = trim(given);
-        const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
-        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
-            std::any_of(value.begin(), value.end(), is_control)) {
-            fail(ErrorKind::invalid_argument,
-                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
-        }
         headers[to_lower(name)] = value;
         if (value.empty()) headers.erase(to_lower(name));
     };
@@ -5290,7 +5626,7 @@ Headers request_headers(const AnthropicOptions& options, const Route& route) {
     if (options.get_headers) {
         for (const auto& [name, value] : options.get_headers()) set(name, value);
     }
-    if (own_host && headers.count("x-api-key") + headers.count("authorization") == 0) {
+    if (endpoint.is_anthropic && headers.count("x-api-key") + headers.count("authorization") == 0) {
         Error error{ErrorKind::auth, "No API key"};
         error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
         throw Failure(std::move(error));

@@ -10,19 +10,39 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 INCLUDE = re.compile(r'#include "(.+)"')
-# A folder may include itself and those of a lower rank.
-RANKS = {"core": 0, "os": 1, "provider": 2, "tools": 2, "session": 2, "agent": 3, "extras": 4}
-RANKS |= {"net": 2, "anthropic": 2}
+# The folders that each folder may include, besides itself.
+LAYERS = ["core", "os", "net", "provider", "anthropic", "tools", "session", "agent", "extras"]
+MAY_INCLUDE = {name: LAYERS[:rank] for rank, name in enumerate(LAYERS)}
+MAY_INCLUDE |= {"tools": ["core", "os"], "session": ["core", "os"]}
+
+SYSTEM_INCLUDE = r"#\s*include <(?!nlohmann/|openssl/|httplib\.h)(.*[./].*|csignal|ctime)>"
+SYSTEM_CALL = r"(?<![\w>])::\w+\("
+SYSTEM_TYPE = r"(?<!std::)\b\w+_t\b|\b(pollfd|struct stat|sockaddr\w*|addrinfo|timespec|HANDLE|SOCKET|DWORD)\b"
+# For each rule: the files that it is about, what they may not hold outside comments, and why.
+RULES = [
+    (r"(?!os/posix/)", f"{SYSTEM_INCLUDE}|{SYSTEM_CALL}", "only the sources of a platform use the system"),
+    (r"(?!os/posix/|mini_agent)", r'#include "os/posix/.*"', "the headers of a platform are its own"),
+    (r"os/\w+\.hpp", SYSTEM_TYPE, "the headers of os/ show no system type"),
+    (r"os/|net/", r"(?i)anthropic", "os/ and net/ know nothing of the Messages API"),
+    (r"(?!net/)", r"#\s*include <(openssl/.*|httplib\.h)>", "only net/ uses OpenSSL and httplib"),
+    (r"anthropic/|agent/", r'#include "net/(?!transport|headers|url).*"', "the network is reached by a Transport"),
+]
 
 
 def commented(text: str) -> str:
     return "\n".join(f"// {line}".rstrip() for line in text.splitlines())
 
 
-def check_direction(includer: str, included: str) -> None:
-    upper, lower = (name.partition("/")[0] for name in (includer, included))
-    if upper in RANKS and upper != lower and RANKS[lower] > RANKS[upper]:
-        sys.exit(f"src/{includer} includes {included}, but {upper}/ may not depend on {lower}/")
+def check_line(name: str, number: int, line: str) -> None:
+    """Exits if this line of a source breaks a rule of the layout."""
+    code = line.partition("//")[0]
+    for files, forbidden, reason in RULES:
+        if re.match(files, name) and (found := re.search(forbidden, code)):
+            sys.exit(f"src/{name}:{number} has {found[0]}, but {reason}")
+    if included := INCLUDE.fullmatch(line):
+        upper, lower = (path.partition("/")[0] for path in (name, included[1]))
+        if upper in LAYERS and lower not in [upper, *MAY_INCLUDE[upper]]:
+            sys.exit(f"src/{name}:{number} includes {included[1]}, but {upper}/ may not depend on {lower}/")
 
 
 def expand(source: Path, name: str, seen: set[str]) -> list[str]:
@@ -31,9 +51,9 @@ def expand(source: Path, name: str, seen: set[str]) -> list[str]:
     seen.add(name)
     before: list[str] = []
     own: list[str] = []
-    for line in (source / name).read_text(encoding="utf-8").splitlines():
+    for number, line in enumerate((source / name).read_text(encoding="utf-8").splitlines(), 1):
+        check_line(name, number, line)
         if match := INCLUDE.fullmatch(line):
-            check_direction(name, match[1])
             if match[1] not in seen:
                 (own if is_root else before).extend(expand(source, match[1], seen))
         elif line != "#pragma once" and not (is_root and line.startswith("// clang-format")):

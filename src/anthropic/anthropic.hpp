@@ -1,14 +1,10 @@
 // The provider for the Anthropic Messages API and compatible servers.
 #pragma once
 
-#include <map>
-
+#include "net/transport.hpp"
 #include "provider/provider.hpp"
 
 namespace mini_agent {
-
-// HTTP headers by name. Case does not matter.
-using Headers = std::map<std::string, std::string>;
 
 struct AnthropicOptions {
     // Whether the variables named below fill the fields that are empty. They are read once.

@@ -1,39 +1,10 @@
 #include "anthropic/errors.hpp"
 
-#include <sstream>
-
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "os/clock.hpp"
+#include "net/headers.hpp"
 
 namespace mini_agent::detail {
-
-std::string header_value(const Headers& headers, const std::string& name) {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-}
-
-// Whether all of `text` reads as `target`, whatever the host's locale.
-template <class T>
-static bool scan(const std::string& text, T&& target) {
-    std::istringstream in(text);
-    in.imbue(std::locale::classic());
-    return in >> target && (in >> std::ws).eof();
-}
-
-static std::optional<double> requested_delay(const Headers& headers) {
-    double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
-    const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number >= 0) return number;
-    // The three forms of an HTTP date, after the name of the day.
-    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
-    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
-        if (seconds > 0) return seconds;
-    }
-    return std::nullopt;
-}
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
     return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
@@ -74,7 +45,7 @@ static std::string hint_for(int status, const std::string& message) {
     if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
     if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
     if (status == 404) return "check the base URL";
-    if (status == 407) return "give the proxy's user and password in its URL";
+    if (status == 407) return proxy_password_hint;
     return "";
 }
 
@@ -98,7 +69,7 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     error.kind = kind_of(meant, error.message);
     error.hint = hint_for(meant, error.message);
 
-    Failure failure(std::move(error), meant == 408 || meant == 409 || meant == 429 || meant >= 500);
+    Failure failure(std::move(error), is_transient_status(meant));
     if (string_at(member(inner, "details"), "error_code") == "enforced_spend_limit_reached") {
         failure.transient = false;
     }
@@ -106,6 +77,18 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
     return failure;
+}
+
+void tidy_error(Error& error, const Headers& sent) {
+    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
+        for (const auto& [name, value] : sent) {
+            const std::string_view secret = split(value, " ").back();
+            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
+            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
+            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
+        }
+        *text = one_line(mend_utf8(shorten(*text, 1000)));
+    }
 }
 
 }  // namespace mini_agent::detail

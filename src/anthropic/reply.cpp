@@ -1,20 +1,11 @@
 #include "anthropic/reply.hpp"
 
+#include "anthropic/errors.hpp"
 #include "core/blocks.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "anthropic/errors.hpp"
 
 namespace mini_agent::detail {
-
-void announce(const Message& reply, const EventSink& on_event) {
-    if (!on_event) return;
-    for (const Block& block : reply.content) {
-        const auto* text = block.get_if<TextBlock>();
-        if (text && !text->text.empty()) on_event(TextDelta{text->text});
-        if (const auto* call = block.get_if<ToolUseBlock>()) on_event(ToolCallPending{call->id, call->name});
-    }
-}
 
 ReplyReader::ReplyReader(EventSink on_event)
     : on_event_(std::move(on_event)),

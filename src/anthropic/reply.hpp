@@ -3,14 +3,11 @@
 
 #include <map>
 
-#include "core/event.hpp"
 #include "anthropic/delta.hpp"
 #include "anthropic/sse.hpp"
+#include "core/event.hpp"
 
 namespace mini_agent::detail {
-
-// Sends the events that streaming `reply` would have sent.
-void announce(const Message& reply, const EventSink& on_event);
 
 class ReplyReader {
 public:

@@ -43,8 +43,9 @@ bool BodyWriter::same(const Written& written, const Part& part) {
     return before == now && written.role == part.role && written.id == part.id;
 }
 
-std::string& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
+HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
                                bool mark_for_cache) {
+    std::string& body = request_.body;
     const std::vector<Part> parts = repair_history(messages);
     std::size_t newest_from_user = parts.size() - 1;
     while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -52,21 +53,21 @@ std::string& BodyWriter::write(const std::vector<Message>& messages, const Json&
     std::size_t kept = 0;
     while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept])) ++kept;
     written_.resize(kept);
-    body_.resize(kept == 0 ? 0 : written_.back().end);
+    body.resize(kept == 0 ? 0 : written_.back().end);
     // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
-    std::size_t expected = body_.size();
+    std::size_t expected = body.size();
     for (std::size_t i = kept; i < parts.size(); ++i)
         expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
-    if (expected > body_.capacity()) body_.reserve(expected);
+    if (expected > body.capacity()) body.reserve(expected);
 
     for (std::size_t i = kept; i < parts.size(); ++i) {
         const Part& part = parts[i];
         if (i > 0 && parts[i - 1].role == part.role) {
-            body_ += ',';
+            body += ',';
         } else {
-            body_ += i == 0 ? R"({"messages":[)" : "]},";
-            body_ += part.role == Role::user ? R"({"role":"user","content":[)"
-                                             : R"({"role":"assistant","content":[)";
+            body += i == 0 ? R"({"messages":[)" : "]},";
+            body += part.role == Role::user ? R"({"role":"user","content":[)"
+                                            : R"({"role":"assistant","content":[)";
         }
         Json json = part_to_json(part);
         if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
@@ -75,13 +76,14 @@ std::string& BodyWriter::write(const std::vector<Message>& messages, const Json&
             auto& text = json["text"].get_ref<std::string&>();
             text.erase(text.find_last_not_of(" \t\r\n") + 1);
         }
-        append_json(body_, json);
+        append_json(body, json);
         if (i >= newest_from_user) continue;
         written_.push_back(
-            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body_.size()});
+            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
     }
-    body_ += fields.empty() ? "]}]" : "]}],";
-    return body_.append(dump_json(fields), 1);
+    body += fields.empty() ? "]}]" : "]}],";
+    body.append(dump_json(fields), 1);
+    return request_;
 }
 
 }  // namespace mini_agent::detail

@@ -15,20 +15,20 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
 // before is kept and not written again.
 class BodyWriter {
 public:
-    // The caller may swap the body out, if it swaps it back before the next call.
-    std::string& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
+    // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
+    HttpRequest& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
 
 private:
     struct Written {
         Role role;
         std::optional<Block> block;  // held, so that its address cannot be used again
         std::string id;
-        std::size_t end;  // in body_
+        std::size_t end;  // in the body
     };
 
     static bool same(const Written& written, const Part& part);
 
-    std::string body_;
+    HttpRequest request_;
     std::vector<Written> written_;  // the parts before the cache mark
 };
 

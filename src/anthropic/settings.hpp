@@ -5,30 +5,20 @@
 
 namespace mini_agent::detail {
 
-struct Url {
-    bool tls = false;
-    std::string credentials;  // "user:password", decoded
-    std::string host;         // in lower case, without brackets
-    int port = 0;
-    std::string path;  // with the query
-
-    // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
-    std::string authority(bool with_port) const;
-};
-
-struct Route {
-    Url server;
-    std::optional<Url> proxy;
-    std::string ca_file;
-    std::string ca_dir;
-};
-
 void fill_from_environment(AnthropicOptions& options);
 
-// Fails on a bad setting.
-Route make_route(const AnthropicOptions& options);
+HttpOptions http_options(const AnthropicOptions& options);
 
-// The headers of one attempt, with names in lower case. Fails on a bad one, or a missing key.
-Headers request_headers(const AnthropicOptions& options, const Route& route);
+// Where requests go.
+struct Endpoint {
+    std::string url;
+    bool is_anthropic = false;  // the host is Anthropic's own
+};
+
+// Fails on a bad setting.
+Endpoint make_endpoint(const AnthropicOptions& options);
+
+// The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
+Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
 
 }  // namespace mini_agent::detail

@@ -1,5 +1,7 @@
 #include "core/text.hpp"
 
+#include <charconv>
+
 namespace mini_agent::detail {
 
 static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
@@ -8,6 +10,11 @@ static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0x
 
 bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+}
+
+bool parse_int(std::string_view text, int& number, int base) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    return error == std::errc() && end == text.data() + text.size() && number >= 0;
 }
 
 std::string to_lower(std::string_view text) {

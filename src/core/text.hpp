@@ -24,11 +24,14 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
     return std::find(words.begin(), words.end(), word) != words.end();
 }
 inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
+// Whether all of `text` is a number that is not negative.
+bool parse_int(std::string_view text, int& number, int base = 10);
 std::string to_lower(std::string_view text);
 std::string_view trim(std::string_view text);
 // The parts between any of `separators`, empty ones too.

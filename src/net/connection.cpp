@@ -2,20 +2,20 @@
 
 namespace mini_agent::detail {
 
-void Connection::wait(Socket::Until until, const Patience& patience) {
-    const auto deadline = std::min(patience.deadline, deadline_after(patience.timeout));
-    if (socket_.wait(until, deadline, patience.cancel)) return;
-    fail_if_cancelled(patience.cancel);
-    const auto ms = patience.timeout.count();
+void Connection::wait(Socket::Until until, const WaitLimits& limits) {
+    const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
+    if (socket_.wait(until, deadline, limits.cancel)) return;
+    fail_if_cancelled(limits.cancel);
+    const auto ms = limits.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-    fail_transient(ErrorKind::network, "Timed out: the server was silent for " + time);
+    fail(ErrorKind::network, "Timed out: the server was silent for " + time);
 }
 
-void Connection::start_tls(const Route& route, const Patience& patience) {
-    tls_.emplace(socket_, route);
+void Connection::start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
+    tls_.emplace(socket_, host, options);
     while (!tls_->handshake()) {
-        send(tls_->take_output(), patience);
-        wait(Socket::Until::readable, patience);
+        send(tls_->take_output(), limits);
+        wait(Socket::Until::readable, limits);
     }
 }
 
@@ -27,38 +27,37 @@ bool Connection::try_fill() {
     return count.has_value();
 }
 
-void Connection::send(std::string_view bytes, const Patience& patience) {
+void Connection::send(std::string_view bytes, const WaitLimits& limits) {
     while (!bytes.empty() && !write_abandoned_) {
-        fail_if_cancelled(patience.cancel);
+        fail_if_cancelled(limits.cancel);
         const std::optional<std::size_t> count = socket_.send(bytes);
         if (count > 0U) {
             bytes.remove_prefix(*count);
         } else if (!count || !unread_.empty() || try_fill()) {
             write_abandoned_ = true;
         } else {
-            wait(Socket::Until::readable_or_writable, patience);
+            wait(Socket::Until::readable_or_writable, limits);
         }
     }
 }
 
-void Connection::write(std::string_view bytes, const Patience& patience) {
-    if (!tls_) return send(bytes, patience);
+void Connection::write(std::string_view bytes, const WaitLimits& limits) {
+    if (!tls_) return send(bytes, limits);
     constexpr std::size_t slice = 32768;
     for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
         tls_->write(bytes.substr(at, slice));
-        send(tls_->take_output(), patience);
+        send(tls_->take_output(), limits);
     }
 }
 
-std::size_t Connection::read(char* buffer, std::size_t size, const Patience& patience) {
+std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& limits) {
     if (unread_.empty()) {
-        if (patience.on_drained) patience.on_drained();
         // A server that never pauses would never let wait() look at these.
-        if (patience.cancel.cancelled() || Clock::now() >= patience.deadline)
-            wait(Socket::Until::readable, patience);
+        if (limits.cancel.cancelled() || Clock::now() >= limits.deadline)
+            wait(Socket::Until::readable, limits);
         while (!try_fill()) {
-            if (tls_) send(tls_->take_output(), patience);
-            wait(Socket::Until::readable, patience);
+            if (tls_) send(tls_->take_output(), limits);
+            wait(Socket::Until::readable, limits);
         }
     }
     const std::size_t count = unread_.copy(buffer, size);

@@ -5,29 +5,30 @@
 
 namespace mini_agent::detail {
 
-// How long one exchange may wait. The caller may change it while the exchange goes on.
-struct Patience {
+// What ends the waits of one exchange.
+struct WaitLimits {
     CancelToken cancel;
-    std::chrono::milliseconds timeout{};  // without a byte
+    std::chrono::milliseconds timeout{};  // without a byte; 0: none
     Clock::time_point deadline = never;
-    std::function<void()> on_drained{};  // called when all bytes that have come are used up
 };
 
 class Connection {
 public:
     explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
-    void start_tls(const Route& route, const Patience& patience);
+    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
-    void write(std::string_view bytes, const Patience& patience);
+    void write(std::string_view bytes, const WaitLimits& limits);
     // Returns 0 at the end of the stream.
-    std::size_t read(char* buffer, std::size_t size, const Patience& patience);
+    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
+    // Whether read() has bytes at hand, and so will not wait.
+    bool has_unread() const { return !unread_.empty(); }
     // Whether another request can be sent: all was written and read, and the server has not hung up.
     bool reusable();
 
 private:
-    void send(std::string_view bytes, const Patience& patience);
-    void wait(Socket::Until until, const Patience& patience);
+    void send(std::string_view bytes, const WaitLimits& limits);
+    void wait(Socket::Until until, const WaitLimits& limits);
     bool try_fill();
 
     Socket socket_;

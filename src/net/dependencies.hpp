@@ -32,34 +32,11 @@
 #undef CPPHTTPLIB_OPENSSL_SUPPORT
 #endif
 
-// httplib has its version only as a string, which the preprocessor cannot compare, and old ones not even so.
+// The oldest versions of httplib have no version string. net/httplib.cpp compares that of the others.
 #if !defined(MINI_AGENT_DETAIL_BUNDLED) && !defined(CPPHTTPLIB_VERSION)
 #error "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle."
 #else
 #define MINI_AGENT_DETAIL_CAN_IMPLEMENT
-
-namespace mini_agent::detail {
-#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
-namespace http = ::mini_agent_httplib;
-#else
-namespace http = ::httplib;
-#endif
-
-#ifndef MINI_AGENT_DETAIL_BUNDLED
-constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
-    int version = 0;
-    int part = 0;
-    for (; *text != '\0'; ++text) {
-        if (*text == '.') version = (version + part) * 1000;
-        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
-    }
-    return version + part;
-}
-static_assert(
-    httplib_version() >= 11004,
-    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
-#endif
-}  // namespace mini_agent::detail
 
 #endif
 #endif

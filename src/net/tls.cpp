@@ -67,9 +67,9 @@ int Tls::verify(X509_STORE_CTX* verification, void* self) {
     return X509_verify_cert(verification) == 1 ? 1 : 0;
 }
 
-Tls::Tls(const Socket& socket, const Route& route)
-    : host_(route.server.host),
-      ca_file_(route.ca_file.empty() ? X509_get_default_cert_file() : route.ca_file),
+Tls::Tls(const Socket& socket, std::string host, const HttpOptions& options)
+    : host_(std::move(host)),
+      ca_file_(options.ca_file.empty() ? X509_get_default_cert_file() : options.ca_file),
       context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
       ssl_(nullptr, SSL_free) {
     const auto require = [](bool done) {
@@ -77,7 +77,7 @@ Tls::Tls(const Socket& socket, const Route& route)
     };
     SSL_CTX* context = context_.get();
     require(context != nullptr);
-    const char* directory = route.ca_dir.empty() ? X509_get_default_cert_dir() : route.ca_dir.c_str();
+    const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
     require(SSL_CTX_load_verify_dir(context, directory) == 1);
     require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
@@ -116,7 +116,7 @@ bool Tls::handshake() {
         throw Failure(std::move(error));
     }
     const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
-    if (outcome != SSL_ERROR_SSL) fail_transient(ErrorKind::network, message);
+    if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
     Error error{ErrorKind::tls, message};
     error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
     throw Failure(std::move(error));
@@ -128,13 +128,13 @@ std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
     const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
     if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
     if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
 }
 
 void Tls::write(std::string_view bytes) {
     std::size_t count = 0;
     if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-    fail_transient(ErrorKind::network, "The connection broke: " + take_tls_error());
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
 }
 
 std::string Tls::take_output() {

@@ -3,8 +3,8 @@
 
 #include <openssl/ssl.h>
 
+#include "net/transport.hpp"
 #include "os/socket.hpp"
-#include "anthropic/settings.hpp"
 
 namespace mini_agent::detail {
 
@@ -12,7 +12,7 @@ namespace mini_agent::detail {
 // No member blocks.
 class Tls {
 public:
-    Tls(const Socket& socket, const Route& route);
+    Tls(const Socket& socket, std::string host, const HttpOptions& options);
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 

@@ -5,10 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "core/text.hpp"
+
 namespace mini_agent::detail {
 
 // The variable's value, or "".
 std::string environment_variable(const std::string& name);
+// Gives an empty `field` the value of the first of these variables that is set.
+inline void fill_from_variables(std::string& field, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+        if (field.empty()) field = trim(environment_variable(name));
+    }
+}
 // All variables, as NAME=value.
 std::vector<std::string> environment_variables();
 std::filesystem::path temporary_directory();

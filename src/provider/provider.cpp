@@ -1,8 +1,20 @@
 #include "provider/provider.hpp"
 
-#include "anthropic/reply.hpp"
-
 namespace mini_agent {
+
+namespace detail {
+
+// Sends the events that streaming `reply` would have sent.
+static void announce(const Message& reply, const EventSink& on_event) {
+    if (!on_event) return;
+    for (const Block& block : reply.content) {
+        const auto* text = block.get_if<TextBlock>();
+        if (text && !text->text.empty()) on_event(TextDelta{text->text});
+        if (const auto* call = block.get_if<ToolUseBlock>()) on_event(ToolCallPending{call->id, call->name});
+    }
+}
+
+}  // namespace detail
 
 Provider::~Provider() = default;
 

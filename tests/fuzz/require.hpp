@@ -13,5 +13,5 @@ inline void require(bool holds) {
 
 // The history must give a body that the strict parser takes.
 inline void require_sendable(const std::vector<ma::Message>& messages) {
-    require(ma::Json::accept(ma::detail::BodyWriter().write(messages, ma::Json::object(), true)));
+    require(ma::Json::accept(ma::detail::BodyWriter().write(messages, ma::Json::object(), true).body));
 }

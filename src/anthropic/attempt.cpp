@@ -1,0 +1,79 @@
+#include "anthropic/attempt.hpp"
+
+#include "anthropic/errors.hpp"
+#include "core/text.hpp"
+#include "net/headers.hpp"
+
+namespace mini_agent::detail {
+
+Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+    : reader_(std::move(on_event)), timeout_(timeout) {}
+
+Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+    try {
+        return exchange(transport, request, cancel);
+    } catch (Failure& failure) {
+        Error& error = failure.error;
+        if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+        tidy_error(error, request.headers);
+        throw;
+    }
+}
+
+Message Attempt::exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+    std::exception_ptr thrown;  // it must not pass through the transport
+    HttpReceiver receiver;
+    receiver.on_connect = [&] { reached_server_ = true; };
+    receiver.on_head = [&](int status, const Headers& headers) {
+        reached_server_ = true;
+        status_ = status;
+        for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
+    };
+    receiver.on_body = [&](std::string_view bytes) {
+        try {
+            if (!thrown) take_body(bytes);
+        } catch (...) {
+            thrown = std::current_exception();
+        }
+        return !thrown && Clock::now() < deadline_;
+    };
+    receiver.timeout = [&] { return time_left(); };
+    const Result<> sent = transport(request, receiver, cancel);
+
+    // An error status or a finished reply stands, whatever then happens to the connection.
+    if (is_refused()) throw api_failure(status_, headers_, complaint_);
+    try {
+        if (thrown) std::rethrow_exception(thrown);
+        if (!sent && Clock::now() < deadline_) {
+            const Error& error = sent.error();
+            throw Failure(error, error.kind == ErrorKind::network &&
+                                     (error.status == 0 || is_transient_status(error.status)));
+        }
+    } catch (const Failure& failure) {
+        if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
+    }
+    return reader_.finish();
+}
+
+void Attempt::take_body(std::string_view bytes) {
+    constexpr std::size_t max_complaint = std::size_t{64} << 10;
+    if (is_refused()) {
+        complaint_ += bytes;
+        if (complaint_.size() > max_complaint) deadline_ = Clock::now();
+        return;
+    }
+    reader_.feed(bytes);
+    reader_.flush_text();
+    if (!is_finished()) return;
+    // The end of the body is worth a short wait, as it saves the next request a handshake.
+    const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+    deadline_ = std::min(deadline_, deadline_after(wait));
+}
+
+std::chrono::milliseconds Attempt::time_left() const {
+    if (deadline_ == never) return timeout_;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+    return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+}
+
+}  // namespace mini_agent::detail

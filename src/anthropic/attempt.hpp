@@ -1,0 +1,36 @@
+// One request through a Transport, and what its response means.
+#pragma once
+
+#include "anthropic/reply.hpp"
+#include "net/transport.hpp"
+#include "os/wait.hpp"
+
+namespace mini_agent::detail {
+
+class Attempt {
+public:
+    // `timeout` is the longest that the server may be silent.
+    Attempt(EventSink on_event, std::chrono::milliseconds timeout);
+
+    // Sends the request and returns the reply. A failure says whether it is transient.
+    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+
+    bool reached_server() const { return reached_server_; }
+
+private:
+    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+    void take_body(std::string_view bytes);
+    std::chrono::milliseconds time_left() const;
+    bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
+    bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
+
+    ReplyReader reader_;
+    std::chrono::milliseconds timeout_;
+    Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
+    bool reached_server_ = false;
+    int status_ = 0;
+    Headers headers_;
+    std::string complaint_;  // the body of a refusal
+};
+
+}  // namespace mini_agent::detail

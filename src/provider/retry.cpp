@@ -1,0 +1,32 @@
+#include "provider/retry.hpp"
+
+#include <cmath>
+
+#include "os/random.hpp"
+
+namespace mini_agent::detail {
+
+// In seconds. The random part keeps many clients from coming back at the same moment.
+static double back_off(std::chrono::duration<double> first, int retries) {
+    const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
+    return std::clamp(std::ldexp(first.count(), retries), 0.0, 32.0) * jitter;
+}
+
+Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
+                     const EventSink& on_event, const CancelToken& cancel) {
+    for (int retries = 0;; ++retries) {
+        fail_if_cancelled(cancel);
+        try {
+            return attempt();
+        } catch (const Failure& failure) {
+            fail_if_cancelled(cancel);
+            if (!failure.transient || retries >= policy.max_retries(failure)) throw;
+            const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
+                                                     : back_off(policy.first_delay, retries);
+            if (on_event) on_event(Retry{retries + 1, delay, failure.error});
+            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+        }
+    }
+}
+
+}  // namespace mini_agent::detail
