@@ -1436,7 +1436,8 @@ std::size_t block_size(const Block& block);
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
 bool is_thinking(const Block& block);
-void drop_thinking(Message& message);
+// Removes the thinking and the usage, which hold only after the history that the server saw.
+void outdate(Message& message);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
@@ -1717,9 +1718,10 @@ bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }
 
-void drop_thinking(Message& message) {
+void outdate(Message& message) {
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), is_thinking), blocks.end());
+    message.usage = {};
 }
 
 bool is_paused(const Message& message) {
@@ -1822,6 +1824,13 @@ std::string errno_text(int number);
 
 // Describes the exception that is being handled.
 Error current_error();
+
+// The reverse of guarded().
+template <class T>
+T value_or_fail(Result<T> result) {
+    if (!result) throw Failure(result.error());
+    if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
 
 template <class F>
 auto guarded(F&& work) -> Result<decltype(work())> {
@@ -2526,15 +2535,21 @@ inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 // `start` is the first chunk, which the caller has read to see that the file is not binary.
 void read_text(File& file, std::string start, const std::function<bool(std::string_view)>& take);
 
-// A file that only its owner can read, with an advisory lock that keeps other writers out.
-class LockedFile : public File {
+// An advisory lock that keeps other writers out of a file. The file must outlive it.
+class FileLock {
 public:
-    // Makes the file and its folder if they are missing. Fails with "in use" if it is locked.
-    explicit LockedFile(const fs::path& path);
-    LockedFile(const LockedFile&) = delete;
-    LockedFile& operator=(const LockedFile&) = delete;
-    ~LockedFile();
+    // Fails with ErrorKind::busy if the file is locked.
+    explicit FileLock(const File& file);
+    FileLock(const FileLock&) = delete;
+    FileLock& operator=(const FileLock&) = delete;
+    ~FileLock();
+
+private:
+    const File& file_;
 };
+
+// A new file outlives a power cut only once its directory is synced.
+void sync_directory(const fs::path& path);
 
 // Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
 bool replace_file(const fs::path& path, std::string_view content);
@@ -2961,24 +2976,19 @@ void File::sync() {
     if (::fsync(handle().get()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
 }
 
-static const fs::path& with_parent_made(const fs::path& path) {
-    make_directories(path.parent_path());
-    return path;
-}
-
-LockedFile::LockedFile(const fs::path& path) : File(with_parent_made(path), Mode::update_private) {
-    if (::flock(handle().get(), LOCK_EX | LOCK_NB) != 0) {
-        if (errno == EWOULDBLOCK) fail(ErrorKind::busy, path.string() + " is in use by another writer");
-        fail_errno("Cannot lock " + path.string());
-    }
-    if (size() > 0) return;
-    // A new file outlives a power cut only once its directory is synced.
-    const Handle directory(::open((path.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
-    if (directory) ::fsync(directory.get());
+FileLock::FileLock(const File& file) : file_(file) {
+    if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
+    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string() + " is in use by another writer");
+    fail_errno("Cannot lock " + file.path().string());
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
-LockedFile::~LockedFile() { ::flock(handle().get(), LOCK_UN); }
+FileLock::~FileLock() { ::flock(file_.handle().get(), LOCK_UN); }
+
+void sync_directory(const fs::path& path) {
+    const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));
+    if (directory) ::fsync(directory.get());
+}
 
 std::optional<double> modified_time(const fs::path& path) {
     struct stat status {};
@@ -6695,6 +6705,72 @@ std::vector<std::string> validate_input(const Json& schema, Json& input) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/store.hpp ----
+
+// Where the lines of a session are kept.
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace mini_agent::detail {
+
+// Keeps lines of text in order. A session calls it on one thread at a time.
+class SessionStore {
+public:
+    virtual ~SessionStore() = default;
+
+    // Passes on every line, oldest first and without its newline. It is called once, before the others.
+    virtual Result<> load(const std::function<void(std::string_view line)>& take) = 0;
+    // Adds the lines, all or none.
+    virtual Result<> append(const std::vector<std::string>& lines) = 0;
+    // Returns when all that was appended would outlive a power cut.
+    virtual Result<> sync() = 0;
+    // What the user should hear of, since the last call.
+    virtual std::vector<std::string> take_warnings() { return {}; }
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/file_store.hpp ----
+
+// A session in an append-only JSONL file.
+
+namespace mini_agent::detail {
+
+// How a session file ends.
+struct FileEnd {
+    std::uint64_t offset = 0;    // where the next line goes
+    std::uint64_t lines = 0;     // before that
+    bool torn = false;           // part of a line follows, as a crash leaves it
+    bool needs_newline = false;  // the last line is whole, but has no newline
+};
+
+// Passes on the lines of the bytes that `read` gives until it gives none. A torn last line is left out.
+FileEnd split_lines(const std::function<std::string()>& read,
+                    const std::function<void(std::string_view)>& take);
+
+class FileStore final : public SessionStore {
+public:
+    enum class Use { read, write };
+
+    // For writing, it makes the file and its folder if they are missing, and fails if another writer has it.
+    FileStore(const fs::path& path, Use use);
+
+    Result<> load(const std::function<void(std::string_view line)>& take) override;
+    Result<> append(const std::vector<std::string>& lines) override;
+    Result<> sync() override;
+    std::vector<std::string> take_warnings() override { return std::exchange(warnings_, {}); }
+
+private:
+    File file_;
+    std::optional<FileLock> lock_;
+    FileEnd end_;
+    std::vector<std::string> warnings_;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/format.hpp ----
 
 // Entries as lines of a session file. docs/sessions.md describes the format.
@@ -6707,7 +6783,7 @@ bool holds_message(const SessionEntry& entry);
 std::vector<SessionEntry> entries_for(Message message);
 SessionEntry meta_entry(Json data);
 
-// With its newline.
+// Without a newline.
 std::string encode_entry(const SessionEntry& entry);
 
 struct DecodedEntry {
@@ -6722,6 +6798,80 @@ std::optional<DecodedEntry> decode_entry(std::string_view line);
 bool is_torn_entry(std::string_view line);
 
 std::string preview(const SessionEntry& entry);
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/file_store.cpp ----
+
+namespace mini_agent::detail {
+
+FileEnd split_lines(const std::function<std::string()>& read,
+                    const std::function<void(std::string_view)>& take) {
+    FileEnd end;
+    bool has_text = false;
+    std::string line;
+    const auto pass_on = [&](std::size_t newline_size) {
+        end.offset += line.size() + newline_size;
+        ++end.lines;
+        has_text = has_text || !trim(line).empty();
+        take(line);
+        line.clear();
+    };
+    for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
+        std::string_view rest = chunk;
+        for (std::size_t at = rest.find('\n'); at != std::string_view::npos; at = rest.find('\n')) {
+            line += rest.substr(0, at);
+            rest.remove_prefix(at + 1);
+            pass_on(1);
+        }
+        line += rest;
+    }
+    // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
+    end.torn = (has_text || contains(line, "{")) && !trim(line).empty() && is_torn_entry(line);
+    end.needs_newline = !end.torn && !line.empty();
+    if (end.needs_newline) pass_on(0);
+    return end;
+}
+
+static File open_session_file(const fs::path& path, FileStore::Use use) {
+    if (use == FileStore::Use::read) return File(path);
+    make_directories(path.parent_path());
+    return File(path, File::Mode::update_private);
+}
+
+FileStore::FileStore(const fs::path& path, Use use) : file_(open_session_file(path, use)) {
+    if (use == Use::read) return;
+    lock_.emplace(file_);
+    if (file_.size() == 0) sync_directory(path.parent_path());
+}
+
+Result<> FileStore::load(const std::function<void(std::string_view line)>& take) {
+    return guarded([&] {
+        end_ = split_lines([&] { return file_.read(chunk_size); }, take);
+        if (!end_.torn) return;
+        warnings_.push_back(file_.path().string() + ": line " + std::to_string(end_.lines + 1) +
+                            " was cut short while it was written, and is dropped");
+    });
+}
+
+Result<> FileStore::append(const std::vector<std::string>& lines) {
+    std::string bytes = end_.needs_newline ? "\n" : "";
+    for (const std::string& line : lines) bytes.append(line).push_back('\n');
+    Result<> written = guarded([&] {
+        if (end_.torn) file_.truncate(end_.offset);
+        file_.write_at(end_.offset, bytes);
+    });
+    if (written) {
+        end_ = {end_.offset + bytes.size(), end_.lines + lines.size()};
+    } else {
+        end_.torn = !guarded([&] { file_.truncate(end_.offset); });
+    }
+    return written;
+}
+
+Result<> FileStore::sync() {
+    return guarded([&] { file_.sync(); });
+}
 
 }  // namespace mini_agent::detail
 
@@ -6795,7 +6945,7 @@ std::string encode_entry(const SessionEntry& entry) {
     if (nests_deeper(json, max_entry_depth)) {
         fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
     }
-    return dump_json(json) + '\n';
+    return dump_json(json);
 }
 
 std::optional<DecodedEntry> decode_entry(std::string_view line) {
@@ -6871,6 +7021,8 @@ inline constexpr std::string_view summary_heading = "[Previous conversation summ
 Json compaction_meta(const std::string& summary, const Message* first_kept);
 Json rewind_meta(const Message* first_dropped);  // null drops all
 Json drop_thinking_meta();
+// This one holds on every branch.
+Json project_context_meta(const std::string& text);
 
 class Tree {
 public:
@@ -6889,6 +7041,7 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
+    const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
     void apply(Position position);
@@ -6900,6 +7053,7 @@ private:
     std::vector<Position> parents_;
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
+    std::optional<std::string> project_context_;
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
@@ -6908,37 +7062,88 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/history.hpp ----
+
+// What a Session is to the rest of the library: a tree, and the store that each change goes to first.
+
+#include <mutex>
+
+namespace mini_agent::detail {
+
+// One thread at a time changes it, and that thread may use every member. Other threads use only warnings()
+// and read(). A change that fails has changed nothing.
+class History {
+public:
+    // Loads the store, which messages call `name`. If it is `writable`, every later entry goes there.
+    void open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable);
+
+    // The context. It is valid until the next change.
+    const std::vector<Message>& messages() const { return tree_.context(); }
+    const std::optional<std::string>& project_context() const { return tree_.project_context(); }
+
+    // Returns the id of the message's last entry.
+    std::string append(Message message);
+    void replace_messages(std::vector<Message> messages);
+    void replace_with_summary(std::size_t count, const std::string& summary);
+    void drop_thinking();
+    void set_project_context(const std::string& text);
+    void branch(const std::string& id);
+    // Returns when all that was appended would outlive a power cut.
+    void sync();
+
+    // The warnings that no call has returned yet.
+    std::vector<std::string> take_warnings();
+    std::vector<std::string> warnings() const;
+
+    // Calls `reader` with the tree, which cannot change meanwhile.
+    template <class F>
+    auto read(F reader) const {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        return reader(tree_);
+    }
+
+private:
+    std::string append_entries(std::vector<SessionEntry> entries);
+    void collect_warnings(SessionStore& store);
+
+    mutable std::mutex mutex_;
+    Tree tree_;
+    std::unique_ptr<SessionStore> store_;
+    std::vector<std::string> warnings_;
+    std::size_t warnings_taken_ = 0;
+    bool unsynced_ = false;
+};
+
+History& history_of(Session& session);
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/load.hpp ----
 
-// Reads a session file, damaged or not: bytes in, a tree out.
+// Reads a session, damaged or not: lines in, a tree out.
 
 namespace mini_agent::detail {
 
 struct LoadedSession {
     Tree tree;
     std::vector<std::string> warnings;
-    std::uint64_t end = 0;       // where the next entry goes
-    bool torn = false;           // part of a line follows `end`
-    bool needs_newline = false;  // the last line is whole, but has no newline
 };
 
 class SessionLoader {
 public:
-    // `name` is the file's, for messages.
+    // `name` is the store's, for messages.
     explicit SessionLoader(std::string name) : name_(std::move(name)) {}
 
-    void feed(std::string_view bytes);
-    // Fails if the file is no session.
+    void take_line(std::string_view line);
+    // Fails if the lines are no session.
     LoadedSession finish();
 
 private:
-    void take_line(std::string_view line);
     void warn(const char* what);
 
     std::string name_;
     LoadedSession loaded_;
-    std::string line_;
-    std::uint64_t line_number_ = 1;
+    std::uint64_t line_number_ = 0;
     bool has_known_entry_ = false;
     bool has_other_text_ = false;
     std::optional<Tree::Position> before_damage_;                // the entry before the newest damaged line
@@ -6947,20 +7152,115 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/load.cpp ----
+// ---- src/session/history.cpp ----
 
 namespace mini_agent::detail {
 
-void SessionLoader::feed(std::string_view bytes) {
-    for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
-        line_ += bytes.substr(0, end + 1);
-        bytes.remove_prefix(end + 1);
-        take_line(line_);
-        line_.clear();
-        ++line_number_;
-    }
-    line_ += bytes;
+void History::open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable) {
+    SessionLoader loader(name);
+    value_or_fail(store->load([&](std::string_view line) { loader.take_line(line); }));
+    LoadedSession loaded = loader.finish();
+    tree_ = std::move(loaded.tree);
+    warnings_ = std::move(loaded.warnings);
+    collect_warnings(*store);
+    if (writable) store_ = std::move(store);
 }
+
+void History::collect_warnings(SessionStore& store) {
+    for (std::string& warning : store.take_warnings()) warnings_.push_back(std::move(warning));
+}
+
+std::vector<std::string> History::take_warnings() {
+    const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings_.size()));
+    return {warnings_.begin() + taken, warnings_.end()};
+}
+
+std::vector<std::string> History::warnings() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return warnings_;
+}
+
+// Puts the entries below the leaf, and moves the leaf to the last.
+std::string History::append_entries(std::vector<SessionEntry> entries) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    std::vector<std::string> lines;
+    std::optional<std::string> parent_id;
+    if (tree_.leaf() != 0) parent_id = tree_.entries()[tree_.leaf() - 1].id;
+    for (SessionEntry& entry : entries) {
+        while (entry.id.empty() || tree_.find(entry.id) != 0) entry.id = random_id();
+        entry.parent_id = std::exchange(parent_id, entry.id);
+        if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
+        if (store_) lines.push_back(encode_entry(entry));
+    }
+    if (store_) {
+        value_or_fail(store_->append(lines));
+        unsynced_ = true;
+    }
+    for (SessionEntry& entry : entries) tree_.move_leaf(tree_.add(std::move(entry), tree_.leaf()));
+    return tree_.entries().back().id;
+}
+
+std::string History::append(Message message) { return append_entries(entries_for(std::move(message))); }
+
+static bool same_content(const Message& a, const Message& b) {
+    const auto same = [](const Block& x, const Block& y) {
+        if (Access::identity(x) == Access::identity(y)) return true;
+        const auto* first = x.get_if<ToolResultBlock>();
+        const auto* second = y.get_if<ToolResultBlock>();
+        return block_to_json(x) == block_to_json(y) &&
+               (!first || !second || first->details == second->details);
+    };
+    return a.role == b.role &&
+           std::equal(a.content.begin(), a.content.end(), b.content.begin(), b.content.end(), same);
+}
+
+void History::replace_messages(std::vector<Message> messages) {
+    std::unique_lock<std::mutex> lock(mutex_);
+    const std::vector<Message>& old = tree_.context();
+    const auto [dropped, added] =
+        std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
+    std::vector<SessionEntry> entries;
+    if (dropped != old.end())
+        entries.push_back(meta_entry(rewind_meta(dropped == old.begin() ? nullptr : &*dropped)));
+    const bool only_grows = entries.empty();
+    lock.unlock();
+    for (auto message = added; message != messages.end(); ++message) {
+        if (!only_grows) outdate(*message);
+        for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
+    }
+    if (!entries.empty()) append_entries(std::move(entries));
+}
+
+void History::replace_with_summary(std::size_t count, const std::string& summary) {
+    append_entries(
+        {meta_entry(compaction_meta(summary, count < messages().size() ? &messages()[count] : nullptr))});
+}
+
+void History::drop_thinking() { append_entries({meta_entry(drop_thinking_meta())}); }
+
+void History::set_project_context(const std::string& text) {
+    append_entries({meta_entry(project_context_meta(text))});
+}
+
+void History::branch(const std::string& id) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    const Tree::Position position = id.empty() ? 0 : tree_.find(id);
+    if (position == 0 && !id.empty()) {
+        fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
+    }
+    tree_.move_leaf(position);
+}
+
+// Without the lock, as readers need not wait for the disk.
+void History::sync() {
+    if (std::exchange(unsynced_, false)) value_or_fail(store_->sync());
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/load.cpp ----
+
+namespace mini_agent::detail {
 
 void SessionLoader::warn(const char* what) {
     constexpr std::size_t limit = 100;
@@ -6970,7 +7270,7 @@ void SessionLoader::warn(const char* what) {
 }
 
 void SessionLoader::take_line(std::string_view line) {
-    loaded_.end += line.size();
+    ++line_number_;
     if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
     if (trim(line).empty()) return;
     has_other_text_ = true;
@@ -7001,15 +7301,6 @@ void SessionLoader::take_line(std::string_view line) {
 }
 
 LoadedSession SessionLoader::finish() {
-    // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
-    const bool may_be_torn = has_known_entry_ || contains(line_, "{");
-    if (may_be_torn && !trim(line_).empty() && is_torn_entry(line_)) {
-        warn("was cut short while it was written, and is dropped");
-        loaded_.torn = true;
-    } else if (!line_.empty()) {
-        take_line(line_);
-        loaded_.needs_newline = true;
-    }
     if (has_other_text_ && !has_known_entry_)
         fail(ErrorKind::file, name_ + " is not a session file: no line of it is an entry in UTF-8");
     loaded_.tree.move_leaf(loaded_.tree.entries().size());
@@ -7018,41 +7309,25 @@ LoadedSession SessionLoader::finish() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/state.hpp ----
-
-// The inside of a Session, which the loop also uses.
-
-#include <mutex>
-
-namespace mini_agent {
-
-struct Session::State : detail::LoadedSession {
-    // Writes the entries below the leaf, all or none, and moves the leaf to the last, whose id it returns.
-    std::string append(std::vector<SessionEntry> entries);
-    void append_meta(Json data);
-    void replace_messages(std::vector<Message> messages);
-    // Returns when all that was appended is on the disk.
-    void sync();
-
-    // Held to change the tree, and to read it on any thread but the one that changes it.
-    mutable std::mutex mutex;
-    std::optional<detail::LockedFile> file;
-    bool unsynced = false;
-    bool warnings_sent = false;
-};
-
-}  // namespace mini_agent
-
 // ---- src/session/session.cpp ----
 
 namespace mini_agent {
+
+struct Session::State {
+    detail::History history;
+    std::filesystem::path path;
+};
+
 namespace detail {
 
-static LoadedSession load_session(File& file) {
-    SessionLoader loader(file.path().string());
-    for (std::string chunk = file.read(chunk_size); !chunk.empty(); chunk = file.read(chunk_size))
-        loader.feed(chunk);
-    return loader.finish();
+History& history_of(Session& session) { return Access::state(session).history; }
+
+static Session load_file(const fs::path& path, FileStore::Use use) {
+    Session session;
+    const bool writable = use == FileStore::Use::write;
+    history_of(session).open(std::make_unique<FileStore>(path, use), path.string(), writable);
+    if (writable) Access::state(session).path = path;
+    return session;
 }
 
 // The *.jsonl files, newest first, without their entry counts.
@@ -7073,78 +7348,7 @@ static std::vector<SessionInfo> session_files(const fs::path& directory) {
     return files;
 }
 
-static bool same_content(const Message& a, const Message& b) {
-    const auto same = [](const Block& x, const Block& y) {
-        if (Access::identity(x) == Access::identity(y)) return true;
-        const auto* first = x.get_if<ToolResultBlock>();
-        const auto* second = y.get_if<ToolResultBlock>();
-        return block_to_json(x) == block_to_json(y) &&
-               (!first || !second || first->details == second->details);
-    };
-    return a.role == b.role &&
-           std::equal(a.content.begin(), a.content.end(), b.content.begin(), b.content.end(), same);
-}
-
 }  // namespace detail
-
-std::string Session::State::append(std::vector<SessionEntry> entries) {
-    const std::lock_guard<std::mutex> lock(mutex);
-    std::string lines = needs_newline ? "\n" : "";
-    std::optional<std::string> parent_id;
-    if (tree.leaf() != 0) parent_id = tree.entries()[tree.leaf() - 1].id;
-    for (SessionEntry& entry : entries) {
-        while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = detail::random_id();
-        entry.parent_id = std::exchange(parent_id, entry.id);
-        if (entry.timestamp == 0) entry.timestamp = detail::seconds_since_epoch();
-        if (file) lines += detail::encode_entry(entry);
-    }
-    if (file) {
-        try {
-            if (torn) file->truncate(end);
-            file->write_at(end, lines);
-        } catch (const detail::Failure&) {
-            torn = !detail::guarded([&] { file->truncate(end); });
-            throw;
-        }
-        end += lines.size();
-        torn = needs_newline = false;
-        unsynced = true;
-    }
-    for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
-    return tree.entries().back().id;
-}
-
-void Session::State::append_meta(Json data) { append({detail::meta_entry(std::move(data))}); }
-
-void Session::State::replace_messages(std::vector<Message> messages) {
-    std::unique_lock<std::mutex> lock(mutex);
-    const std::vector<Message>& old = tree.context();
-    const auto [dropped, added] =
-        std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), detail::same_content);
-    std::vector<SessionEntry> entries;
-    if (dropped != old.end()) {
-        entries.push_back(
-            detail::meta_entry(detail::rewind_meta(dropped == old.begin() ? nullptr : &*dropped)));
-    }
-    const bool only_grows = entries.empty();
-    lock.unlock();
-    for (auto message = added; message != messages.end(); ++message) {
-        if (!only_grows) {
-            detail::drop_thinking(*message);
-            message->usage = {};
-        }
-        for (SessionEntry& entry : detail::entries_for(std::move(*message)))
-            entries.push_back(std::move(entry));
-    }
-    if (!entries.empty()) append(std::move(entries));
-}
-
-void Session::State::sync() {
-    std::unique_lock<std::mutex> lock(mutex);
-    if (!std::exchange(unsynced, false)) return;
-    lock.unlock();  // readers need not wait for the disk
-    file->sync();
-}
 
 Session::Session() : state_(std::make_unique<State>()) {}
 Session::Session(Session&& other) noexcept = default;
@@ -7152,21 +7356,11 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 Result<Session> Session::open(const std::filesystem::path& path) {
-    return detail::guarded([&] {
-        Session session;
-        State& state = *session.state_;
-        static_cast<detail::LoadedSession&>(state) = detail::load_session(state.file.emplace(path));
-        return session;
-    });
+    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::write); });
 }
 
 Result<Session> Session::snapshot(const std::filesystem::path& path) {
-    return detail::guarded([&] {
-        Session session;
-        detail::File file(path);
-        static_cast<detail::LoadedSession&>(*session.state_) = detail::load_session(file);
-        return session;
-    });
+    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::read); });
 }
 
 Result<Session> Session::create(const std::filesystem::path& directory) {
@@ -7185,9 +7379,10 @@ Result<std::vector<SessionInfo>> list_sessions(const std::filesystem::path& dire
     return detail::guarded([&] {
         std::vector<SessionInfo> sessions;
         for (SessionInfo& info : detail::session_files(directory)) {
-            const Result<Session> session = Session::snapshot(info.path);
+            Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
-            info.entry_count = detail::Access::state(*session).tree.entries().size();
+            info.entry_count = detail::history_of(*session).read(
+                [](const detail::Tree& tree) { return tree.entries().size(); });
             sessions.push_back(std::move(info));
         }
         return sessions;
@@ -7195,54 +7390,49 @@ Result<std::vector<SessionInfo>> list_sessions(const std::filesystem::path& dire
 }
 
 Result<std::string> Session::append(Message message) {
-    return detail::guarded([&] { return state_->append(detail::entries_for(std::move(message))); });
+    return detail::guarded([&] { return state_->history.append(std::move(message)); });
 }
 
 Result<> Session::replace_messages(std::vector<Message> messages) {
-    return detail::guarded([&] { state_->replace_messages(std::move(messages)); });
+    return detail::guarded([&] { state_->history.replace_messages(std::move(messages)); });
 }
 
 Result<> Session::branch(const std::string& id) {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    const detail::Tree::Position position = id.empty() ? 0 : state_->tree.find(id);
-    if (position == 0 && !id.empty()) {
-        return Error{ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\""};
-    }
-    state_->tree.move_leaf(position);
-    return {};
+    return detail::guarded([&] { state_->history.branch(id); });
 }
 
 std::vector<Message> Session::messages() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    return state_->tree.context();
+    return state_->history.read([](const detail::Tree& tree) { return tree.context(); });
 }
 
 std::string Session::leaf() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    return state_->tree.leaf() == 0 ? "" : state_->tree.entries()[state_->tree.leaf() - 1].id;
+    return state_->history.read(
+        [](const detail::Tree& tree) { return tree.leaf() == 0 ? "" : tree.entries()[tree.leaf() - 1].id; });
 }
 
 std::vector<SessionEntry> Session::entries() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    return {state_->tree.entries().begin(), state_->tree.entries().end()};
+    return state_->history.read([](const detail::Tree& tree) {
+        return std::vector<SessionEntry>(tree.entries().begin(), tree.entries().end());
+    });
 }
 
 std::vector<TreeNode> Session::tree() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    std::vector<TreeNode> nodes;
-    for (const SessionEntry& entry : state_->tree.entries()) {
-        nodes.push_back({entry.id, entry.type, detail::preview(entry)});
-        const detail::Tree::Position parent = state_->tree.parent(nodes.size());
-        if (parent == 0) continue;
-        nodes.back().parent = parent - 1;
-        nodes[parent - 1].children.push_back(nodes.size() - 1);
-    }
-    return nodes;
+    return state_->history.read([](const detail::Tree& tree) {
+        std::vector<TreeNode> nodes;
+        for (const SessionEntry& entry : tree.entries()) {
+            nodes.push_back({entry.id, entry.type, detail::preview(entry)});
+            const detail::Tree::Position parent = tree.parent(nodes.size());
+            if (parent == 0) continue;
+            nodes.back().parent = parent - 1;
+            nodes[parent - 1].children.push_back(nodes.size() - 1);
+        }
+        return nodes;
+    });
 }
 
-std::filesystem::path Session::path() const { return state_->file ? state_->file->path() : ""; }
+std::filesystem::path Session::path() const { return state_->path; }
 
-std::vector<std::string> Session::warnings() const { return state_->warnings; }
+std::vector<std::string> Session::warnings() const { return state_->history.warnings(); }
 
 }  // namespace mini_agent
 
@@ -7262,11 +7452,18 @@ Json rewind_meta(const Message* first_dropped) {
 
 Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
 
+Json project_context_meta(const std::string& text) {
+    return make_object("type", "project_context", "text", text);
+}
+
 Tree::Position Tree::add(SessionEntry entry, Position parent) {
     entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
     if (holds_message(entry)) {
         entry.message.id = entry.id;
         entry.message.timestamp = entry.timestamp;
+    }
+    if (!project_context_ && entry.type == "meta" && string_at(entry.data, "type") == "project_context") {
+        project_context_ = string_at(entry.data, "text");
     }
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
@@ -7316,12 +7513,8 @@ std::optional<std::size_t> Tree::message_at(const Json& id) const {
                                     origins_.begin());
 }
 
-// Signatures and token counts hold only for the history that the server saw.
 void Tree::outdate_all() {
-    for (; outdated_ < context_.size(); ++outdated_) {
-        drop_thinking(context_[outdated_]);
-        context_[outdated_].usage = {};
-    }
+    for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
 }
 
 // Where an entry names one that damage has taken, no message is dropped.
@@ -7398,14 +7591,13 @@ private:
     bool rewrite(bool (*change)(std::vector<Message>&), const std::string& warning);
 
     const AgentOptions& options_;
-    StateOf<Session>& session_;
+    History& history_;
     WindowKnowledge& window_;
     const Observer observer_;
     const CancelToken cancel_;
     const std::shared_ptr<Provider> provider_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
-    bool has_project_context_ = false;
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.
@@ -7589,14 +7781,13 @@ std::vector<Message> Agent::messages() const { return state_->session.messages()
 
 Result<> Agent::replace_messages(std::vector<Message> messages) {
     return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        detail::Access::state(state_->session).replace_messages(std::move(messages));
+        detail::history_of(state_->session).replace_messages(std::move(messages));
     });
 }
 
 Result<> Agent::branch(const std::string& id) {
-    return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        if (const Result<> moved = state_->session.branch(id); !moved) throw detail::Failure(moved.error());
-    });
+    return state_->exclusively(
+        {}, [&](const AgentOptions&, const CancelToken&) { detail::history_of(state_->session).branch(id); });
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {
@@ -7790,31 +7981,26 @@ static constexpr const char* summary_instructions =
 Conversation::Conversation(const AgentOptions& options, Session& session, WindowKnowledge& window,
                            Observer observer, const CancelToken& cancel)
     : options_(options),
-      session_(Access::state(session)),
+      history_(history_of(session)),
       window_(window),
       observer_(std::move(observer)),
       cancel_(cancel),
       provider_(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
       system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
-    for (const SessionEntry& entry : session_.tree.entries()) {
-        has_project_context_ = entry.type == "meta" && string_at(entry.data, "type") == "project_context";
-        if (!has_project_context_) continue;
-        system_prompt_.append("\n\n").append(string_at(entry.data, "text"));
-        break;
-    }
+    if (history_.project_context()) system_prompt_ += "\n\n" + *history_.project_context();
 }
 
 void Conversation::gather_project_context() {
-    if (has_project_context_ || !options_.project_context) return;
+    if (history_.project_context() || !options_.project_context) return;
     const std::string text = mend_utf8(options_.project_context(cancel_));
     fail_if_cancelled(cancel_);  // it may be incomplete
-    session_.append_meta(make_object("type", "project_context", "text", text));
+    history_.set_project_context(text);
     system_prompt_ += "\n\n" + text;
 }
 
 Request Conversation::request() const {
-    return {options_.model, system_prompt_, session_.tree.context(), tools_};
+    return {options_.model, system_prompt_, history_.messages(), tools_};
 }
 
 Message Conversation::ask() {
@@ -7839,12 +8025,12 @@ Message Conversation::ask() {
 }
 
 bool Conversation::recover(const Error& error, int earlier_recoveries) {
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     if (error.kind == ErrorKind::stale_thinking) {
         const bool has_thinking = std::any_of(messages.begin(), messages.end(), [](const Message& message) {
             return std::any_of(message.content.begin(), message.content.end(), is_thinking);
         });
-        if (has_thinking) session_.append_meta(drop_thinking_meta());
+        if (has_thinking) history_.drop_thinking();
         return has_thinking;
     }
     if (error.kind == ErrorKind::bad_image)
@@ -7866,9 +8052,9 @@ bool Conversation::recover(const Error& error, int earlier_recoveries) {
 }
 
 bool Conversation::rewrite(bool (*change)(std::vector<Message>&), const std::string& warning) {
-    std::vector<Message> messages = session_.tree.context();
+    std::vector<Message> messages = history_.messages();
     if (!change(messages)) return false;
-    session_.replace_messages(std::move(messages));
+    history_.replace_messages(std::move(messages));
     observer_.emit(Warning{warning});
     return true;
 }
@@ -7881,7 +8067,7 @@ std::int64_t Conversation::threshold() const {
 
 void Conversation::compact_if_due() {
     if (!options_.compaction.enabled) return;
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     const auto reply = std::find_if(messages.rbegin(), messages.rend(),
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
@@ -7893,14 +8079,14 @@ void Conversation::compact_if_due() {
 
 // A summary that fails is a warning. True if the context has changed.
 bool Conversation::try_compact(std::int64_t room) {
-    const Tree::Position leaf_before = session_.tree.leaf();
+    const std::string first_before = history_.messages().front().id;
     const Result<Compaction> done = guarded([&] { return compact_into(room, true); });
     fail_if_cancelled(cancel_);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
         observer_.emit(
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
-    const bool changed = session_.tree.leaf() != leaf_before;
+    const bool changed = history_.messages().front().id != first_before;
     const std::int64_t tokens = measure_context(request());
     window_.tried_at = !done || (changed && tokens > threshold()) ? tokens : 0;
     return changed;
@@ -7909,14 +8095,14 @@ bool Conversation::try_compact(std::int64_t room) {
 Compaction Conversation::compact() { return compact_into(threshold() / 2, false); }
 
 Compaction Conversation::compact_into(std::int64_t room, bool needed) {
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(request());
     const std::size_t cut = choose_cut(messages, options_.compaction.keep_messages, room, needed);
     if (cut == 0) return done;
     const std::string summary = summarize(cut, done.usage);
-    session_.append_meta(compaction_meta(summary, cut < messages.size() ? &messages[cut] : nullptr));
-    session_.sync();
+    history_.replace_with_summary(cut, summary);
+    history_.sync();
     done.tokens_after = measure_context(request());
     observer_.emit(done);
     return done;
@@ -7936,7 +8122,7 @@ std::string Conversation::summarize(std::size_t count, Usage& usage) {
         std::min(window > 0 ? window : std::max<std::int64_t>(threshold(), 100000), window_.ceiling);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(session_.tree.context(), count, budget);
+        const std::string text = transcript(history_.messages(), count, budget);
         const std::string prompt =
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
@@ -8170,7 +8356,7 @@ public:
     Loop(const AgentOptions& options, Session& session, const LoopInput& input, WindowKnowledge& window,
          const std::function<void(const Usage&)>& on_usage)
         : options_(options),
-          session_(Access::state(session)),
+          history_(history_of(session)),
           input_(input),
           queue_(Access::state(input.queue)),
           on_usage_(on_usage),
@@ -8186,7 +8372,7 @@ public:
             begin();
             take_turns();
         });
-        if (const Result<> synced = guarded([&] { session_.sync(); }); outcome) outcome = synced;
+        if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         if (callback_error_) outcome = *callback_error_;
         if (!outcome) {
             result_.error = outcome.error();
@@ -8213,7 +8399,7 @@ private:
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
             const bool told_to_stop = has_calls && run_calls(reply);
-            session_.sync();
+            history_.sync();
             emit(TurnEnd{turn, reply.usage});
 
             fail_if_cancelled(cancel_);
@@ -8234,9 +8420,7 @@ private:
     }
 
     void begin() {
-        if (!std::exchange(session_.warnings_sent, true)) {
-            for (const std::string& warning : session_.warnings) emit(Warning{warning});
-        }
+        for (const std::string& warning : history_.take_warnings()) emit(Warning{warning});
         check_tool_definitions(options_.tools);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {
@@ -8246,7 +8430,7 @@ private:
         if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text)) {
             fail(ErrorKind::invalid_argument, "The prompt is empty");
         }
-        if (prompt.empty() && history().empty() && !queue_.has_waiting()) {
+        if (prompt.empty() && messages().empty() && !queue_.has_waiting()) {
             fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
         }
         answer_interrupted_calls();
@@ -8256,7 +8440,7 @@ private:
 
     // A crash or a branch can leave calls without results. They are answered, and never run again.
     void answer_interrupted_calls() {
-        const std::vector<Message>& messages = history();
+        const std::vector<Message>& messages = history_.messages();
         std::vector<const ToolResultBlock*> results;
         if (!messages.empty()) results = blocks_of<ToolResultBlock>(messages.back());
         const std::size_t back = results.empty() ? 1 : 2;
@@ -8276,9 +8460,9 @@ private:
 
     void deliver_queued() {
         fail_if_cancelled(cancel_);
-        if (!history().empty() && is_paused(history().back())) return;
+        if (!messages().empty() && is_paused(messages().back())) return;
         const auto model_is_done = [&] {
-            return history().empty() || history().back().role == Role::assistant;
+            return messages().empty() || messages().back().role == Role::assistant;
         };
         while (std::optional<std::string> text = queue_.take(model_is_done())) {
             result_.undelivered.push_back({*text});  // until it is in the session
@@ -8301,7 +8485,7 @@ private:
                  "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
         }
         record(std::move(reply));
-        return result_.message = history().back();
+        return result_.message = messages().back();
     }
 
     // True if a tool asks to end the run.
@@ -8322,11 +8506,11 @@ private:
                                   result.is_error};
             const ToolResultBlock block{call->id, std::move(result.output), result.is_error,
                                         std::move(result.images), result.details};
-            session_.append(entries_for({Role::user, {block}}));
+            history_.append({Role::user, {block}});
             emit(end);
             emit(ToolResultEvent{call->id, call->name, std::move(result.details)});
         }
-        emit(MessageEvent{history().back()});
+        emit(MessageEvent{messages().back()});
         return stop;
     }
 
@@ -8340,15 +8524,15 @@ private:
         fail(ErrorKind::limit, message);
     }
 
-    const std::vector<Message>& history() const { return session_.tree.context(); }
+    const std::vector<Message>& messages() const { return history_.messages(); }
 
     void record(Message message) {
         for (Block& block : message.content) {
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
-        session_.append(entries_for(std::move(message)));
-        emit(MessageEvent{history().back()});
+        history_.append(std::move(message));
+        emit(MessageEvent{messages().back()});
     }
 
     void count(const Usage& usage) {
@@ -8368,7 +8552,7 @@ private:
     }
 
     const AgentOptions& options_;
-    StateOf<Session>& session_;
+    History& history_;
     const LoopInput& input_;
     StateOf<MessageQueue>& queue_;
     const std::function<void(const Usage&)>& on_usage_;

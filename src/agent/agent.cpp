@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "agent/conversation.hpp"
-#include "core/failure.hpp"
 #include "anthropic/anthropic.hpp"
+#include "core/failure.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -177,14 +177,13 @@ std::vector<Message> Agent::messages() const { return state_->session.messages()
 
 Result<> Agent::replace_messages(std::vector<Message> messages) {
     return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        detail::Access::state(state_->session).replace_messages(std::move(messages));
+        detail::history_of(state_->session).replace_messages(std::move(messages));
     });
 }
 
 Result<> Agent::branch(const std::string& id) {
-    return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        if (const Result<> moved = state_->session.branch(id); !moved) throw detail::Failure(moved.error());
-    });
+    return state_->exclusively(
+        {}, [&](const AgentOptions&, const CancelToken&) { detail::history_of(state_->session).branch(id); });
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {

@@ -1,11 +1,11 @@
 #include "agent/conversation.hpp"
 
 #include "agent/cut.hpp"
+#include "anthropic/anthropic.hpp"
 #include "core/blocks.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
-#include "anthropic/anthropic.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -26,31 +26,26 @@ static constexpr const char* summary_instructions =
 Conversation::Conversation(const AgentOptions& options, Session& session, WindowKnowledge& window,
                            Observer observer, const CancelToken& cancel)
     : options_(options),
-      session_(Access::state(session)),
+      history_(history_of(session)),
       window_(window),
       observer_(std::move(observer)),
       cancel_(cancel),
       provider_(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
       system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
-    for (const SessionEntry& entry : session_.tree.entries()) {
-        has_project_context_ = entry.type == "meta" && string_at(entry.data, "type") == "project_context";
-        if (!has_project_context_) continue;
-        system_prompt_.append("\n\n").append(string_at(entry.data, "text"));
-        break;
-    }
+    if (history_.project_context()) system_prompt_ += "\n\n" + *history_.project_context();
 }
 
 void Conversation::gather_project_context() {
-    if (has_project_context_ || !options_.project_context) return;
+    if (history_.project_context() || !options_.project_context) return;
     const std::string text = mend_utf8(options_.project_context(cancel_));
     fail_if_cancelled(cancel_);  // it may be incomplete
-    session_.append_meta(make_object("type", "project_context", "text", text));
+    history_.set_project_context(text);
     system_prompt_ += "\n\n" + text;
 }
 
 Request Conversation::request() const {
-    return {options_.model, system_prompt_, session_.tree.context(), tools_};
+    return {options_.model, system_prompt_, history_.messages(), tools_};
 }
 
 Message Conversation::ask() {
@@ -75,12 +70,12 @@ Message Conversation::ask() {
 }
 
 bool Conversation::recover(const Error& error, int earlier_recoveries) {
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     if (error.kind == ErrorKind::stale_thinking) {
         const bool has_thinking = std::any_of(messages.begin(), messages.end(), [](const Message& message) {
             return std::any_of(message.content.begin(), message.content.end(), is_thinking);
         });
-        if (has_thinking) session_.append_meta(drop_thinking_meta());
+        if (has_thinking) history_.drop_thinking();
         return has_thinking;
     }
     if (error.kind == ErrorKind::bad_image)
@@ -102,9 +97,9 @@ bool Conversation::recover(const Error& error, int earlier_recoveries) {
 }
 
 bool Conversation::rewrite(bool (*change)(std::vector<Message>&), const std::string& warning) {
-    std::vector<Message> messages = session_.tree.context();
+    std::vector<Message> messages = history_.messages();
     if (!change(messages)) return false;
-    session_.replace_messages(std::move(messages));
+    history_.replace_messages(std::move(messages));
     observer_.emit(Warning{warning});
     return true;
 }
@@ -117,7 +112,7 @@ std::int64_t Conversation::threshold() const {
 
 void Conversation::compact_if_due() {
     if (!options_.compaction.enabled) return;
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     const auto reply = std::find_if(messages.rbegin(), messages.rend(),
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
@@ -129,14 +124,14 @@ void Conversation::compact_if_due() {
 
 // A summary that fails is a warning. True if the context has changed.
 bool Conversation::try_compact(std::int64_t room) {
-    const Tree::Position leaf_before = session_.tree.leaf();
+    const std::string first_before = history_.messages().front().id;
     const Result<Compaction> done = guarded([&] { return compact_into(room, true); });
     fail_if_cancelled(cancel_);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
         observer_.emit(
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
-    const bool changed = session_.tree.leaf() != leaf_before;
+    const bool changed = history_.messages().front().id != first_before;
     const std::int64_t tokens = measure_context(request());
     window_.tried_at = !done || (changed && tokens > threshold()) ? tokens : 0;
     return changed;
@@ -145,14 +140,14 @@ bool Conversation::try_compact(std::int64_t room) {
 Compaction Conversation::compact() { return compact_into(threshold() / 2, false); }
 
 Compaction Conversation::compact_into(std::int64_t room, bool needed) {
-    const std::vector<Message>& messages = session_.tree.context();
+    const std::vector<Message>& messages = history_.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(request());
     const std::size_t cut = choose_cut(messages, options_.compaction.keep_messages, room, needed);
     if (cut == 0) return done;
     const std::string summary = summarize(cut, done.usage);
-    session_.append_meta(compaction_meta(summary, cut < messages.size() ? &messages[cut] : nullptr));
-    session_.sync();
+    history_.replace_with_summary(cut, summary);
+    history_.sync();
     done.tokens_after = measure_context(request());
     observer_.emit(done);
     return done;
@@ -172,7 +167,7 @@ std::string Conversation::summarize(std::size_t count, Usage& usage) {
         std::min(window > 0 ? window : std::max<std::int64_t>(threshold(), 100000), window_.ceiling);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(session_.tree.context(), count, budget);
+        const std::string text = transcript(history_.messages(), count, budget);
         const std::string prompt =
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "agent/loop.hpp"
-#include "core/access.hpp"
-#include "session/state.hpp"
+#include "session/history.hpp"
 
 namespace mini_agent::detail {
 
@@ -42,14 +41,13 @@ private:
     bool rewrite(bool (*change)(std::vector<Message>&), const std::string& warning);
 
     const AgentOptions& options_;
-    StateOf<Session>& session_;
+    History& history_;
     WindowKnowledge& window_;
     const Observer observer_;
     const CancelToken cancel_;
     const std::shared_ptr<Provider> provider_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
-    bool has_project_context_ = false;
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.

@@ -3,10 +3,10 @@
 #include "agent/calls.hpp"
 #include "agent/conversation.hpp"
 #include "agent/queue_state.hpp"
+#include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
-#include "session/format.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -16,7 +16,7 @@ public:
     Loop(const AgentOptions& options, Session& session, const LoopInput& input, WindowKnowledge& window,
          const std::function<void(const Usage&)>& on_usage)
         : options_(options),
-          session_(Access::state(session)),
+          history_(history_of(session)),
           input_(input),
           queue_(Access::state(input.queue)),
           on_usage_(on_usage),
@@ -32,7 +32,7 @@ public:
             begin();
             take_turns();
         });
-        if (const Result<> synced = guarded([&] { session_.sync(); }); outcome) outcome = synced;
+        if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         if (callback_error_) outcome = *callback_error_;
         if (!outcome) {
             result_.error = outcome.error();
@@ -59,7 +59,7 @@ private:
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
             const bool told_to_stop = has_calls && run_calls(reply);
-            session_.sync();
+            history_.sync();
             emit(TurnEnd{turn, reply.usage});
 
             fail_if_cancelled(cancel_);
@@ -80,9 +80,7 @@ private:
     }
 
     void begin() {
-        if (!std::exchange(session_.warnings_sent, true)) {
-            for (const std::string& warning : session_.warnings) emit(Warning{warning});
-        }
+        for (const std::string& warning : history_.take_warnings()) emit(Warning{warning});
         check_tool_definitions(options_.tools);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {
@@ -92,7 +90,7 @@ private:
         if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text)) {
             fail(ErrorKind::invalid_argument, "The prompt is empty");
         }
-        if (prompt.empty() && history().empty() && !queue_.has_waiting()) {
+        if (prompt.empty() && messages().empty() && !queue_.has_waiting()) {
             fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
         }
         answer_interrupted_calls();
@@ -102,7 +100,7 @@ private:
 
     // A crash or a branch can leave calls without results. They are answered, and never run again.
     void answer_interrupted_calls() {
-        const std::vector<Message>& messages = history();
+        const std::vector<Message>& messages = history_.messages();
         std::vector<const ToolResultBlock*> results;
         if (!messages.empty()) results = blocks_of<ToolResultBlock>(messages.back());
         const std::size_t back = results.empty() ? 1 : 2;
@@ -122,9 +120,9 @@ private:
 
     void deliver_queued() {
         fail_if_cancelled(cancel_);
-        if (!history().empty() && is_paused(history().back())) return;
+        if (!messages().empty() && is_paused(messages().back())) return;
         const auto model_is_done = [&] {
-            return history().empty() || history().back().role == Role::assistant;
+            return messages().empty() || messages().back().role == Role::assistant;
         };
         while (std::optional<std::string> text = queue_.take(model_is_done())) {
             result_.undelivered.push_back({*text});  // until it is in the session
@@ -147,7 +145,7 @@ private:
                  "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
         }
         record(std::move(reply));
-        return result_.message = history().back();
+        return result_.message = messages().back();
     }
 
     // True if a tool asks to end the run.
@@ -168,11 +166,11 @@ private:
                                   result.is_error};
             const ToolResultBlock block{call->id, std::move(result.output), result.is_error,
                                         std::move(result.images), result.details};
-            session_.append(entries_for({Role::user, {block}}));
+            history_.append({Role::user, {block}});
             emit(end);
             emit(ToolResultEvent{call->id, call->name, std::move(result.details)});
         }
-        emit(MessageEvent{history().back()});
+        emit(MessageEvent{messages().back()});
         return stop;
     }
 
@@ -186,15 +184,15 @@ private:
         fail(ErrorKind::limit, message);
     }
 
-    const std::vector<Message>& history() const { return session_.tree.context(); }
+    const std::vector<Message>& messages() const { return history_.messages(); }
 
     void record(Message message) {
         for (Block& block : message.content) {
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
-        session_.append(entries_for(std::move(message)));
-        emit(MessageEvent{history().back()});
+        history_.append(std::move(message));
+        emit(MessageEvent{messages().back()});
     }
 
     void count(const Usage& usage) {
@@ -214,7 +212,7 @@ private:
     }
 
     const AgentOptions& options_;
-    StateOf<Session>& session_;
+    History& history_;
     const LoopInput& input_;
     StateOf<MessageQueue>& queue_;
     const std::function<void(const Usage&)>& on_usage_;

@@ -142,9 +142,10 @@ bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }
 
-void drop_thinking(Message& message) {
+void outdate(Message& message) {
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), is_thinking), blocks.end());
+    message.usage = {};
 }
 
 bool is_paused(const Message& message) {

@@ -30,7 +30,8 @@ std::size_t block_size(const Block& block);
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
 bool is_thinking(const Block& block);
-void drop_thinking(Message& message);
+// Removes the thinking and the usage, which hold only after the history that the server saw.
+void outdate(Message& message);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.

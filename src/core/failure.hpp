@@ -27,6 +27,13 @@ std::string errno_text(int number);
 // Describes the exception that is being handled.
 Error current_error();
 
+// The reverse of guarded().
+template <class T>
+T value_or_fail(Result<T> result) {
+    if (!result) throw Failure(result.error());
+    if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
 template <class F>
 auto guarded(F&& work) -> Result<decltype(work())> {
     try {

@@ -49,15 +49,21 @@ inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 // `start` is the first chunk, which the caller has read to see that the file is not binary.
 void read_text(File& file, std::string start, const std::function<bool(std::string_view)>& take);
 
-// A file that only its owner can read, with an advisory lock that keeps other writers out.
-class LockedFile : public File {
+// An advisory lock that keeps other writers out of a file. The file must outlive it.
+class FileLock {
 public:
-    // Makes the file and its folder if they are missing. Fails with "in use" if it is locked.
-    explicit LockedFile(const fs::path& path);
-    LockedFile(const LockedFile&) = delete;
-    LockedFile& operator=(const LockedFile&) = delete;
-    ~LockedFile();
+    // Fails with ErrorKind::busy if the file is locked.
+    explicit FileLock(const File& file);
+    FileLock(const FileLock&) = delete;
+    FileLock& operator=(const FileLock&) = delete;
+    ~FileLock();
+
+private:
+    const File& file_;
 };
+
+// A new file outlives a power cut only once its directory is synced.
+void sync_directory(const fs::path& path);
 
 // Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
 bool replace_file(const fs::path& path, std::string_view content);

@@ -73,7 +73,7 @@ std::string encode_entry(const SessionEntry& entry) {
     if (nests_deeper(json, max_entry_depth)) {
         fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
     }
-    return dump_json(json) + '\n';
+    return dump_json(json);
 }
 
 std::optional<DecodedEntry> decode_entry(std::string_view line) {

@@ -11,7 +11,7 @@ bool holds_message(const SessionEntry& entry);
 std::vector<SessionEntry> entries_for(Message message);
 SessionEntry meta_entry(Json data);
 
-// With its newline.
+// Without a newline.
 std::string encode_entry(const SessionEntry& entry);
 
 struct DecodedEntry {

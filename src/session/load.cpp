@@ -7,17 +7,6 @@
 
 namespace mini_agent::detail {
 
-void SessionLoader::feed(std::string_view bytes) {
-    for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
-        line_ += bytes.substr(0, end + 1);
-        bytes.remove_prefix(end + 1);
-        take_line(line_);
-        line_.clear();
-        ++line_number_;
-    }
-    line_ += bytes;
-}
-
 void SessionLoader::warn(const char* what) {
     constexpr std::size_t limit = 100;
     if (loaded_.warnings.size() > limit) return;
@@ -26,7 +15,7 @@ void SessionLoader::warn(const char* what) {
 }
 
 void SessionLoader::take_line(std::string_view line) {
-    loaded_.end += line.size();
+    ++line_number_;
     if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
     if (trim(line).empty()) return;
     has_other_text_ = true;
@@ -57,15 +46,6 @@ void SessionLoader::take_line(std::string_view line) {
 }
 
 LoadedSession SessionLoader::finish() {
-    // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
-    const bool may_be_torn = has_known_entry_ || contains(line_, "{");
-    if (may_be_torn && !trim(line_).empty() && is_torn_entry(line_)) {
-        warn("was cut short while it was written, and is dropped");
-        loaded_.torn = true;
-    } else if (!line_.empty()) {
-        take_line(line_);
-        loaded_.needs_newline = true;
-    }
     if (has_other_text_ && !has_known_entry_)
         fail(ErrorKind::file, name_ + " is not a session file: no line of it is an entry in UTF-8");
     loaded_.tree.move_leaf(loaded_.tree.entries().size());

@@ -1,4 +1,4 @@
-// Reads a session file, damaged or not: bytes in, a tree out.
+// Reads a session, damaged or not: lines in, a tree out.
 #pragma once
 
 #include "session/tree.hpp"
@@ -8,28 +8,23 @@ namespace mini_agent::detail {
 struct LoadedSession {
     Tree tree;
     std::vector<std::string> warnings;
-    std::uint64_t end = 0;       // where the next entry goes
-    bool torn = false;           // part of a line follows `end`
-    bool needs_newline = false;  // the last line is whole, but has no newline
 };
 
 class SessionLoader {
 public:
-    // `name` is the file's, for messages.
+    // `name` is the store's, for messages.
     explicit SessionLoader(std::string name) : name_(std::move(name)) {}
 
-    void feed(std::string_view bytes);
-    // Fails if the file is no session.
+    void take_line(std::string_view line);
+    // Fails if the lines are no session.
     LoadedSession finish();
 
 private:
-    void take_line(std::string_view line);
     void warn(const char* what);
 
     std::string name_;
     LoadedSession loaded_;
-    std::string line_;
-    std::uint64_t line_number_ = 1;
+    std::uint64_t line_number_ = 0;
     bool has_known_entry_ = false;
     bool has_other_text_ = false;
     std::optional<Tree::Position> before_damage_;                // the entry before the newest damaged line

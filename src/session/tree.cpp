@@ -18,11 +18,18 @@ Json rewind_meta(const Message* first_dropped) {
 
 Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
 
+Json project_context_meta(const std::string& text) {
+    return make_object("type", "project_context", "text", text);
+}
+
 Tree::Position Tree::add(SessionEntry entry, Position parent) {
     entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
     if (holds_message(entry)) {
         entry.message.id = entry.id;
         entry.message.timestamp = entry.timestamp;
+    }
+    if (!project_context_ && entry.type == "meta" && string_at(entry.data, "type") == "project_context") {
+        project_context_ = string_at(entry.data, "text");
     }
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
@@ -72,12 +79,8 @@ std::optional<std::size_t> Tree::message_at(const Json& id) const {
                                     origins_.begin());
 }
 
-// Signatures and token counts hold only for the history that the server saw.
 void Tree::outdate_all() {
-    for (; outdated_ < context_.size(); ++outdated_) {
-        drop_thinking(context_[outdated_]);
-        context_[outdated_].usage = {};
-    }
+    for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
 }
 
 // Where an entry names one that damage has taken, no message is dropped.

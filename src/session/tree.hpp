@@ -14,6 +14,8 @@ inline constexpr std::string_view summary_heading = "[Previous conversation summ
 Json compaction_meta(const std::string& summary, const Message* first_kept);
 Json rewind_meta(const Message* first_dropped);  // null drops all
 Json drop_thinking_meta();
+// This one holds on every branch.
+Json project_context_meta(const std::string& text);
 
 class Tree {
 public:
@@ -32,6 +34,7 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
+    const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
     void apply(Position position);
@@ -43,6 +46,7 @@ private:
     std::vector<Position> parents_;
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
+    std::optional<std::string> project_context_;
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary

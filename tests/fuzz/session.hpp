@@ -3,16 +3,18 @@
 
 #include "require.hpp"
 
-inline ma::Result<ma::detail::LoadedSession> load(std::string_view bytes) {
+inline ma::Result<ma::detail::LoadedSession> load(std::string_view bytes, ma::detail::FileEnd& end) {
     return ma::detail::guarded([&] {
         ma::detail::SessionLoader loader("file");
-        loader.feed(bytes);
+        end = ma::detail::split_lines([&] { return std::string(std::exchange(bytes, {})); },
+                                      [&](std::string_view line) { loader.take_line(line); });
         return loader.finish();
     });
 }
 
 inline void fuzz_session(std::string_view input) {
-    const auto loaded = load(input);
+    ma::detail::FileEnd end;
+    const auto loaded = load(input, end);
     if (!loaded) return require(loaded.error().kind == ma::ErrorKind::file);
     const std::vector<ma::Message>& context = loaded->tree.context();
     require_sendable(context);
@@ -21,6 +23,6 @@ inline void fuzz_session(std::string_view input) {
 
     const std::string next = R"({"id":"next","type":"user","data":{"content":"x"}})";
     const auto grown =
-        load(std::string(input.substr(0, loaded->end)) + (loaded->needs_newline ? "\n" : "") + next);
+        load(std::string(input.substr(0, end.offset)) + (end.needs_newline ? "\n" : "") + next, end);
     require(grown && grown->tree.context().size() == context.size() + 1);
 }

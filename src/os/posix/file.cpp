@@ -77,24 +77,19 @@ void File::sync() {
     if (::fsync(handle().get()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
 }
 
-static const fs::path& with_parent_made(const fs::path& path) {
-    make_directories(path.parent_path());
-    return path;
-}
-
-LockedFile::LockedFile(const fs::path& path) : File(with_parent_made(path), Mode::update_private) {
-    if (::flock(handle().get(), LOCK_EX | LOCK_NB) != 0) {
-        if (errno == EWOULDBLOCK) fail(ErrorKind::busy, path.string() + " is in use by another writer");
-        fail_errno("Cannot lock " + path.string());
-    }
-    if (size() > 0) return;
-    // A new file outlives a power cut only once its directory is synced.
-    const Handle directory(::open((path.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
-    if (directory) ::fsync(directory.get());
+FileLock::FileLock(const File& file) : file_(file) {
+    if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
+    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string() + " is in use by another writer");
+    fail_errno("Cannot lock " + file.path().string());
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
-LockedFile::~LockedFile() { ::flock(handle().get(), LOCK_UN); }
+FileLock::~FileLock() { ::flock(file_.handle().get(), LOCK_UN); }
+
+void sync_directory(const fs::path& path) {
+    const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));
+    if (directory) ::fsync(directory.get());
+}
 
 std::optional<double> modified_time(const fs::path& path) {
     struct stat status {};
