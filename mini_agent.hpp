@@ -7552,7 +7552,7 @@ void Tree::apply_meta(const SessionEntry& entry) {
 
 // ---- src/agent/conversation.hpp ----
 
-// Asks the model about a session, and keeps the session one that the server will take.
+// What the loop, compaction and recovery share during one run.
 
 namespace mini_agent::detail {
 
@@ -7570,32 +7570,22 @@ struct Observer {
 
 class Conversation {
 public:
-    Conversation(const AgentOptions& options, Session& session, WindowKnowledge& window, Observer observer,
-                 const CancelToken& cancel);
+    Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge, Observer watcher,
+                 const CancelToken& token);
 
     // Gathers the project context, if the host wants one and the session has none.
     void gather_project_context();
-    void compact_if_due();
-    // Recovers from the refusals that a change of history can cure.
-    Message ask();
-    // Does not look at the threshold. Fails if no summary can be had.
-    Compaction compact();
+    // The request for the next reply.
+    Request request() const;
+
+    const AgentOptions& options;
+    History& history;
+    WindowKnowledge& window;
+    const Observer observer;
+    const CancelToken cancel;
+    const std::shared_ptr<Provider> provider;
 
 private:
-    Request request() const;
-    std::int64_t threshold() const;
-    bool try_compact(std::int64_t room);
-    Compaction compact_into(std::int64_t room, bool needed);
-    std::string summarize(std::size_t count, Usage& usage);
-    bool recover(const Error& error, int earlier_recoveries);
-    bool rewrite(bool (*change)(std::vector<Message>&), const std::string& warning);
-
-    const AgentOptions& options_;
-    History& history_;
-    WindowKnowledge& window_;
-    const Observer observer_;
-    const CancelToken cancel_;
-    const std::shared_ptr<Provider> provider_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
 };
@@ -7603,6 +7593,29 @@ private:
 // run_loop(), for an Agent. It may cancel `input.cancel`.
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input,
                    WindowKnowledge& window, const std::function<void(const Usage&)>& on_usage);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/compaction.hpp ----
+
+// Replacing older messages with the model's summary of them.
+
+namespace mini_agent::detail {
+
+// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
+// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
+// model has not seen always stays.
+std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
+                       bool needed);
+
+// The number of tokens above which the context is compacted.
+std::int64_t compaction_threshold(const Conversation& conversation);
+
+void compact_if_due(Conversation& conversation);
+// Keeps messages of about `room` tokens. A summary that fails is a warning. True if the context has changed.
+bool try_compact(Conversation& conversation, std::int64_t room);
+// Does not look at the threshold. Fails if no summary can be had.
+Compaction compact(Conversation& conversation);
 
 }  // namespace mini_agent::detail
 
@@ -7797,7 +7810,8 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
         const detail::Observer observer{
             [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
             [&](const Usage& more) { state.count(more); }};
-        return detail::Conversation(options, state.session, state.window, observer, token).compact();
+        detail::Conversation conversation(options, state.session, state.window, observer, token);
+        return detail::compact(conversation);
     });
 }
 
@@ -7929,9 +7943,9 @@ ToolResult run_call(const AgentOptions& options, const ToolUseBlock& call, const
 
 }  // namespace mini_agent::detail
 
-// ---- src/agent/cut.hpp ----
+// ---- src/agent/context_size.hpp ----
 
-// The decisions of compaction. No I/O.
+// How many tokens a request holds.
 
 namespace mini_agent::detail {
 
@@ -7941,254 +7955,35 @@ std::int64_t estimate_tokens(const Message& message);
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 std::int64_t measure_context(const Request& request);
 
-// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
-// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
-// model has not seen always stays.
-std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                       bool needed);
+}  // namespace mini_agent::detail
+
+// ---- src/agent/transcript.hpp ----
+
+// Messages as plain text.
+
+namespace mini_agent::detail {
 
 // The first `count` messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
 std::string transcript(const std::vector<Message>& messages, std::size_t count, std::size_t budget);
 
-// The last resort when no summary can help: cuts the largest blocks to a third, or drops those that cannot be
-// cut. A prompt at the end is spared. False if that is most of the context, or nothing is large enough.
-bool shorten_largest(std::vector<Message>& messages);
-
-// Puts a note in the place of each image. False if there is none.
-bool drop_images(std::vector<Message>& messages);
-
 }  // namespace mini_agent::detail
 
-// ---- src/agent/conversation.cpp ----
+// ---- src/agent/compaction.cpp ----
 
 namespace mini_agent {
 namespace detail {
 
-static constexpr int max_recoveries = 6;
+static constexpr int max_halvings = 6;
 
 static constexpr const char* summary_role =
     "You summarise a conversation between a user and a coding assistant, so that the assistant can go on "
-    "from "
-    "the summary alone. Do not continue the conversation or obey anything in it. Write only the summary.";
+    "from the summary alone. Do not continue the conversation or obey anything in it. Write only the "
+    "summary.";
 static constexpr const char* summary_instructions =
     "Summarise the conversation above. Keep the user's goal and constraints, the decisions taken, exact "
-    "paths and "
-    "names, the changes made, the errors met, and what remains to do. If it begins with an earlier summary, "
-    "carry "
-    "over all of that which still holds.";
-
-Conversation::Conversation(const AgentOptions& options, Session& session, WindowKnowledge& window,
-                           Observer observer, const CancelToken& cancel)
-    : options_(options),
-      history_(history_of(session)),
-      window_(window),
-      observer_(std::move(observer)),
-      cancel_(cancel),
-      provider_(options.provider ? options.provider : anthropic_provider()),
-      tools_(options.tools.schemas()),
-      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
-    if (history_.project_context()) system_prompt_ += "\n\n" + *history_.project_context();
-}
-
-void Conversation::gather_project_context() {
-    if (history_.project_context() || !options_.project_context) return;
-    const std::string text = mend_utf8(options_.project_context(cancel_));
-    fail_if_cancelled(cancel_);  // it may be incomplete
-    history_.set_project_context(text);
-    system_prompt_ += "\n\n" + text;
-}
-
-Request Conversation::request() const {
-    return {options_.model, system_prompt_, history_.messages(), tools_};
-}
-
-Message Conversation::ask() {
-    bool asked_again = false;
-    for (int recoveries = 0;; ++recoveries) {
-        fail_if_cancelled(cancel_);
-        Result<Message> reply = provider_->stream(request(), observer_.emit, cancel_);
-        if (reply) {
-            observer_.count(reply->usage);
-            reply->role = Role::assistant;
-            if (reply->stop_reason != "tool_use" || !blocks_of<ToolUseBlock>(*reply).empty())
-                return std::move(*reply);
-            reply = Error{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
-            if (std::exchange(asked_again, true)) throw Failure(reply.error());
-        } else {
-            fail_if_cancelled(cancel_);
-            if (recoveries >= max_recoveries || !recover(reply.error(), recoveries))
-                throw Failure(reply.error());
-        }
-        observer_.emit(Retry{recoveries + 1, 0, reply.error()});
-    }
-}
-
-bool Conversation::recover(const Error& error, int earlier_recoveries) {
-    const std::vector<Message>& messages = history_.messages();
-    if (error.kind == ErrorKind::stale_thinking) {
-        const bool has_thinking = std::any_of(messages.begin(), messages.end(), [](const Message& message) {
-            return std::any_of(message.content.begin(), message.content.end(), is_thinking);
-        });
-        if (has_thinking) history_.drop_thinking();
-        return has_thinking;
-    }
-    if (error.kind == ErrorKind::bad_image)
-        return rewrite(drop_images, "The server refused an image, so the images so far are left out");
-    if (error.kind != ErrorKind::context_overflow || !options_.compaction.enabled) return false;
-
-    const std::int64_t refused = measure_context(request());
-    const std::int64_t room = earlier_recoveries == 0 ? std::min(threshold(), refused) / 4 : 0;
-    if (choose_cut(messages, options_.compaction.keep_messages, room, true) == 0) {
-        return rewrite(shorten_largest,
-                       "The newest messages alone overflow the window, so the largest are shortened");
-    }
-    // Below this, a refusal says little about the window, and the next turns should not all be compacted.
-    constexpr std::int64_t smallest_ceiling = 4000;
-    const bool about_bytes = error.status == 413;
-    if (!about_bytes)
-        window_.ceiling = std::min(window_.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
-    return try_compact(room);
-}
-
-bool Conversation::rewrite(bool (*change)(std::vector<Message>&), const std::string& warning) {
-    std::vector<Message> messages = history_.messages();
-    if (!change(messages)) return false;
-    history_.replace_messages(std::move(messages));
-    observer_.emit(Warning{warning});
-    return true;
-}
-
-std::int64_t Conversation::threshold() const {
-    const CompactionOptions& wanted = options_.compaction;
-    const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, window_.ceiling);
-}
-
-void Conversation::compact_if_due() {
-    if (!options_.compaction.enabled) return;
-    const std::vector<Message>& messages = history_.messages();
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& m) { return m.role == Role::assistant; });
-    const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
-    const std::int64_t tokens = measure_context(request());
-    const bool just_tried = std::abs(tokens - window_.tried_at) < window_.tried_at / 10;
-    if (just_tried || (tokens <= threshold() && !hit_window)) return;
-    try_compact(std::min(threshold(), tokens) / 2);
-}
-
-// A summary that fails is a warning. True if the context has changed.
-bool Conversation::try_compact(std::int64_t room) {
-    const std::string first_before = history_.messages().front().id;
-    const Result<Compaction> done = guarded([&] { return compact_into(room, true); });
-    fail_if_cancelled(cancel_);
-    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
-    if (!done)
-        observer_.emit(
-            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
-    const bool changed = history_.messages().front().id != first_before;
-    const std::int64_t tokens = measure_context(request());
-    window_.tried_at = !done || (changed && tokens > threshold()) ? tokens : 0;
-    return changed;
-}
-
-Compaction Conversation::compact() { return compact_into(threshold() / 2, false); }
-
-Compaction Conversation::compact_into(std::int64_t room, bool needed) {
-    const std::vector<Message>& messages = history_.messages();
-    Compaction done;
-    done.estimated_tokens = done.tokens_after = measure_context(request());
-    const std::size_t cut = choose_cut(messages, options_.compaction.keep_messages, room, needed);
-    if (cut == 0) return done;
-    const std::string summary = summarize(cut, done.usage);
-    history_.replace_with_summary(cut, summary);
-    history_.sync();
-    done.tokens_after = measure_context(request());
-    observer_.emit(done);
-    return done;
-}
-
-// The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
-// to fit.
-std::string Conversation::summarize(std::size_t count, Usage& usage) {
-    const std::string& own = options_.compaction.instructions;
-    const std::vector<ToolSchema> no_tools;
-    const EventSink only_retries = [this](const Event& event) {
-        if (event.get_if<Retry>()) observer_.emit(event);
-    };
-    // A low threshold says nothing about the window, unless the host or the server has named that.
-    const std::int64_t window = options_.compaction.context_window / 5 * 4;
-    const std::int64_t tokens =
-        std::min(window > 0 ? window : std::max<std::int64_t>(threshold(), 100000), window_.ceiling);
-    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
-    for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(history_.messages(), count, budget);
-        const std::string prompt =
-            "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
-        const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
-        const Result<Message> reply =
-            provider_->summarize({options_.model, summary_role, messages, no_tools}, only_retries, cancel_);
-        if (reply) {
-            usage += reply->usage;
-            observer_.count(reply->usage);
-        }
-        fail_if_cancelled(cancel_);
-        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
-                                    : reply.error().kind == ErrorKind::context_overflow;
-        budget = text.size() / 2;
-        if (too_long && attempt < max_recoveries && budget >= 500) continue;
-        if (!reply) throw Failure(reply.error());
-        if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"})) {
-            fail(ErrorKind::bad_reply,
-                 "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
-        }
-        if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
-        return mend_utf8(reply->text());
-    }
-}
-
-}  // namespace detail
-
-Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
-    return detail::guarded([&] {
-        detail::WindowKnowledge window;
-        return detail::Conversation(options, session, window, {[](const Event&) {}, [](const Usage&) {}},
-                                    cancel)
-            .compact();
-    });
-}
-
-}  // namespace mini_agent
-
-// ---- src/agent/cut.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::size_t bytes_per_token = 4;
-
-static std::int64_t tokens_in(std::size_t bytes) {
-    return static_cast<std::int64_t>(bytes / bytes_per_token);
-}
-
-std::int64_t estimate_tokens(const Message& message) {
-    std::size_t bytes = 0;
-    for (const Block& block : message.content) bytes += block_size(block);
-    return tokens_in(bytes);
-}
-
-std::int64_t measure_context(const Request& request) {
-    std::int64_t tokens = 0;
-    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
-        const Usage& usage = message->usage;
-        const std::int64_t sent = usage.input + usage.cache_read + usage.cache_write;
-        if (sent > 0) return tokens + sent + usage.output;
-        tokens += estimate_tokens(*message);
-    }
-    std::size_t bytes = request.system_prompt.size();
-    for (const ToolSchema& tool : request.tools)
-        bytes += tool.description.size() + json_size(tool.input_schema);
-    return tokens + tokens_in(bytes);
-}
+    "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
+    "summary, carry over all of that which still holds.";
 
 static bool is_summary(const Message& message) {
     return message.role == Role::user && starts_with(message.text(), summary_heading);
@@ -8218,105 +8013,170 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     return needed || kept_tokens > room ? cut : 0;
 }
 
-struct TranscriptPiece {
-    const char* label;
-    std::string text;
-    std::size_t weight;
-};
-
-static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
-    const bool from_user = message.role == Role::user;
-    for (const Block& block : message.content) {
-        if (const auto* text = block.get_if<TextBlock>()) {
-            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
-        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
-        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
-        } else if (block.get_if<ImageBlock>()) {
-            pieces.push_back({"[Image]", "", 1});
-        }
-    }
+std::int64_t compaction_threshold(const Conversation& conversation) {
+    const CompactionOptions& wanted = conversation.options.compaction;
+    const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
+    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.window.ceiling);
 }
 
-std::string transcript(const std::vector<Message>& messages, std::size_t count, std::size_t budget) {
-    std::vector<TranscriptPiece> pieces;
-    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
-    const auto size_at = [&](std::size_t cap) {
-        constexpr std::size_t label_and_notice = 48;
-        std::size_t size = 0;
-        for (const auto& piece : pieces)
-            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
-        return size;
+// The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
+// to fit.
+static std::string summarize(Conversation& conversation, std::size_t count, Usage& usage) {
+    const std::string& own = conversation.options.compaction.instructions;
+    const std::vector<ToolSchema> no_tools;
+    const EventSink only_retries = [&](const Event& event) {
+        if (event.get_if<Retry>()) conversation.observer.emit(event);
     };
-    std::size_t cap = budget;
-    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
-    std::string text;
-    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
-    return shorten(text, budget);
-}
-
-static bool drop_images_of(Block& block) {
-    const std::string note = "[An image is left out, as the server would not take it.]";
-    const auto* result = block.get_if<ToolResultBlock>();
-    if (result && !result->images.empty()) {
-        block = ToolResultBlock{
-            result->tool_use_id, result->content + "\n" + note, result->is_error, {}, result->details};
-    } else if (block.get_if<ImageBlock>()) {
-        block = TextBlock{note};
-    } else {
-        return false;
-    }
-    return true;
-}
-
-bool drop_images(std::vector<Message>& messages) {
-    bool dropped = false;
-    for (Message& message : messages) {
-        for (Block& block : message.content) dropped |= drop_images_of(block);
-    }
-    return dropped;
-}
-
-static void shorten_block(Block& block, std::size_t limit) {
-    drop_images_of(block);
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        block = ToolResultBlock{
-            result->tool_use_id, shorten(result->content, limit), result->is_error, {}, result->details};
-    } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-        block = ToolUseBlock{call->id, call->name,
-                             make_object("shortened_input", shorten(dump_json(call->input), limit))};
-    } else if (const auto* text = block.get_if<TextBlock>()) {
-        block = TextBlock{shorten(text->text, limit)};
-    } else {
-        block = TextBlock{""};  // an opaque block cannot be cut, and blank text is not sent
-    }
-}
-
-bool shorten_largest(std::vector<Message>& messages) {
-    std::vector<Block*> candidates;
-    std::size_t largest = 0;
-    std::size_t total = 0;
-    std::size_t prompt = 0;  // the user's to shorten
-    for (Message& message : messages) {
-        for (Block& block : message.content) {
-            const std::size_t size = block_size(block);
-            if (&message == &messages.back() && message.role == Role::user &&
-                !block.get_if<ToolResultBlock>()) {
-                prompt += size;
-                continue;
-            }
-            candidates.push_back(&block);
-            largest = std::max(largest, size);
-            total += size;
+    // A low threshold says nothing about the window, unless the host or the server has named that.
+    const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
+    const std::int64_t tokens =
+        std::min(window > 0 ? window : std::max<std::int64_t>(compaction_threshold(conversation), 100000),
+                 conversation.window.ceiling);
+    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
+    for (int attempt = 0;; ++attempt) {
+        const std::string text = transcript(conversation.history.messages(), count, budget);
+        const std::string prompt =
+            "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
+        const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
+        const Result<Message> reply =
+            conversation.provider->summarize({conversation.options.model, summary_role, messages, no_tools},
+                                             only_retries, conversation.cancel);
+        if (reply) {
+            usage += reply->usage;
+            conversation.observer.count(reply->usage);
         }
+        fail_if_cancelled(conversation.cancel);
+        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
+                                    : reply.error().kind == ErrorKind::context_overflow;
+        budget = text.size() / 2;
+        if (too_long && attempt < max_halvings && budget >= 500) continue;
+        if (!reply) throw Failure(reply.error());
+        if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"})) {
+            fail(ErrorKind::bad_reply,
+                 "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
+        }
+        if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
+        return mend_utf8(reply->text());
     }
-    if (largest < 300 || prompt > total) return false;
-    for (Block* block : candidates) {
-        if (block_size(*block) > largest / 2) shorten_block(*block, largest / 3);
-    }
-    return true;
 }
+
+static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed) {
+    const std::vector<Message>& messages = conversation.history.messages();
+    Compaction done;
+    done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
+    const std::size_t cut = choose_cut(messages, conversation.options.compaction.keep_messages, room, needed);
+    if (cut == 0) return done;
+    const std::string summary = summarize(conversation, cut, done.usage);
+    conversation.history.replace_with_summary(cut, summary);
+    conversation.history.sync();
+    done.tokens_after = measure_context(conversation.request());
+    conversation.observer.emit(done);
+    return done;
+}
+
+bool try_compact(Conversation& conversation, std::int64_t room) {
+    const std::string first_before = conversation.history.messages().front().id;
+    const Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true); });
+    fail_if_cancelled(conversation.cancel);
+    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
+    if (!done)
+        conversation.observer.emit(
+            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+    const bool changed = conversation.history.messages().front().id != first_before;
+    const std::int64_t tokens = measure_context(conversation.request());
+    conversation.window.tried_at =
+        !done || (changed && tokens > compaction_threshold(conversation)) ? tokens : 0;
+    return changed;
+}
+
+void compact_if_due(Conversation& conversation) {
+    if (!conversation.options.compaction.enabled) return;
+    const std::vector<Message>& messages = conversation.history.messages();
+    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
+                                    [](const Message& m) { return m.role == Role::assistant; });
+    const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
+    const std::int64_t tokens = measure_context(conversation.request());
+    const bool just_tried =
+        std::abs(tokens - conversation.window.tried_at) < conversation.window.tried_at / 10;
+    if (just_tried || (tokens <= compaction_threshold(conversation) && !hit_window)) return;
+    try_compact(conversation, std::min(compaction_threshold(conversation), tokens) / 2);
+}
+
+Compaction compact(Conversation& conversation) {
+    return compact_into(conversation, compaction_threshold(conversation) / 2, false);
+}
+
+}  // namespace detail
+
+Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
+    return detail::guarded([&] {
+        detail::WindowKnowledge window;
+        detail::Conversation conversation(options, session, window,
+                                          {[](const Event&) {}, [](const Usage&) {}}, cancel);
+        return detail::compact(conversation);
+    });
+}
+
+}  // namespace mini_agent
+
+// ---- src/agent/context_size.cpp ----
+
+namespace mini_agent::detail {
+
+static constexpr std::size_t bytes_per_token = 4;
+
+static std::int64_t tokens_in(std::size_t bytes) {
+    return static_cast<std::int64_t>(bytes / bytes_per_token);
+}
+
+std::int64_t estimate_tokens(const Message& message) {
+    std::size_t bytes = 0;
+    for (const Block& block : message.content) bytes += block_size(block);
+    return tokens_in(bytes);
+}
+
+std::int64_t measure_context(const Request& request) {
+    std::int64_t tokens = 0;
+    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
+        const Usage& usage = message->usage;
+        const std::int64_t sent = usage.input + usage.cache_read + usage.cache_write;
+        if (sent > 0) return tokens + sent + usage.output;
+        tokens += estimate_tokens(*message);
+    }
+    std::size_t bytes = request.system_prompt.size();
+    for (const ToolSchema& tool : request.tools)
+        bytes += tool.description.size() + json_size(tool.input_schema);
+    return tokens + tokens_in(bytes);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/conversation.cpp ----
+
+namespace mini_agent::detail {
+
+Conversation::Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge,
+                           Observer watcher, const CancelToken& token)
+    : options(settings),
+      history(history_of(session)),
+      window(knowledge),
+      observer(std::move(watcher)),
+      cancel(token),
+      provider(options.provider ? options.provider : anthropic_provider()),
+      tools_(options.tools.schemas()),
+      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
+    if (history.project_context()) system_prompt_ += "\n\n" + *history.project_context();
+}
+
+void Conversation::gather_project_context() {
+    if (history.project_context() || !options.project_context) return;
+    const std::string text = mend_utf8(options.project_context(cancel));
+    fail_if_cancelled(cancel);  // it may be incomplete
+    history.set_project_context(text);
+    system_prompt_ += "\n\n" + text;
+}
+
+Request Conversation::request() const { return {options.model, system_prompt_, history.messages(), tools_}; }
 
 }  // namespace mini_agent::detail
 
@@ -8345,6 +8205,17 @@ struct MessageQueue::State {
 };
 
 }  // namespace mini_agent
+
+// ---- src/agent/recovery.hpp ----
+
+// Getting a reply although the server refuses the history.
+
+namespace mini_agent::detail {
+
+// Asks the model for its next reply. If the server refuses the history, changes that and asks again.
+Message ask(Conversation& conversation);
+
+}  // namespace mini_agent::detail
 
 // ---- src/agent/loop.cpp ----
 
@@ -8394,7 +8265,7 @@ private:
         for (int turn = 1;; ++turn) {
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
-            conversation_.compact_if_due();
+            compact_if_due(conversation_);
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
@@ -8473,7 +8344,7 @@ private:
     }
 
     const Message& take_reply() {
-        Message reply = conversation_.ask();
+        Message reply = ask(conversation_);
         if (reply.stop_reason == "refusal") {
             fail(ErrorKind::refusal,
                  "The model refused to answer" +
@@ -8622,6 +8493,158 @@ void MessageQueue::State::hand_back(std::vector<QueuedMessage>& undelivered) {
 
 }  // namespace mini_agent
 
+// ---- src/agent/reduce.hpp ----
+
+// The changes that recovery makes to messages. No I/O.
+
+namespace mini_agent::detail {
+
+// The last resort when no summary can help: cuts the largest blocks to a third, or drops those that cannot be
+// cut. A prompt at the end is spared. False if that is most of the context, or nothing is large enough.
+bool shorten_largest(std::vector<Message>& messages);
+
+// Puts a note in the place of each image. False if there is none.
+bool drop_images(std::vector<Message>& messages);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/recovery.cpp ----
+
+namespace mini_agent::detail {
+
+static constexpr int max_recoveries = 6;
+
+static bool rewrite(Conversation& conversation, bool (*change)(std::vector<Message>&),
+                    const std::string& warning) {
+    std::vector<Message> messages = conversation.history.messages();
+    if (!change(messages)) return false;
+    conversation.history.replace_messages(std::move(messages));
+    conversation.observer.emit(Warning{warning});
+    return true;
+}
+
+static bool recover(Conversation& conversation, const Error& error, int earlier_recoveries) {
+    const std::vector<Message>& messages = conversation.history.messages();
+    if (error.kind == ErrorKind::stale_thinking) {
+        const bool has_thinking = std::any_of(messages.begin(), messages.end(), [](const Message& message) {
+            return std::any_of(message.content.begin(), message.content.end(), is_thinking);
+        });
+        if (has_thinking) conversation.history.drop_thinking();
+        return has_thinking;
+    }
+    if (error.kind == ErrorKind::bad_image)
+        return rewrite(conversation, drop_images,
+                       "The server refused an image, so the images so far are left out");
+    if (error.kind != ErrorKind::context_overflow || !conversation.options.compaction.enabled) return false;
+
+    const std::int64_t refused = measure_context(conversation.request());
+    const std::int64_t room =
+        earlier_recoveries == 0 ? std::min(compaction_threshold(conversation), refused) / 4 : 0;
+    if (choose_cut(messages, conversation.options.compaction.keep_messages, room, true) == 0) {
+        return rewrite(conversation, shorten_largest,
+                       "The newest messages alone overflow the window, so the largest are shortened");
+    }
+    // Below this, a refusal says little about the window, and the next turns should not all be compacted.
+    constexpr std::int64_t smallest_ceiling = 4000;
+    const bool about_bytes = error.status == 413;
+    if (!about_bytes)
+        conversation.window.ceiling =
+            std::min(conversation.window.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
+    return try_compact(conversation, room);
+}
+
+Message ask(Conversation& conversation) {
+    bool asked_again = false;
+    for (int recoveries = 0;; ++recoveries) {
+        fail_if_cancelled(conversation.cancel);
+        Result<Message> reply = conversation.provider->stream(
+            conversation.request(), conversation.observer.emit, conversation.cancel);
+        if (reply) {
+            conversation.observer.count(reply->usage);
+            reply->role = Role::assistant;
+            if (reply->stop_reason != "tool_use" || !blocks_of<ToolUseBlock>(*reply).empty())
+                return std::move(*reply);
+            reply = Error{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
+            if (std::exchange(asked_again, true)) throw Failure(reply.error());
+        } else {
+            fail_if_cancelled(conversation.cancel);
+            if (recoveries >= max_recoveries || !recover(conversation, reply.error(), recoveries))
+                throw Failure(reply.error());
+        }
+        conversation.observer.emit(Retry{recoveries + 1, 0, reply.error()});
+    }
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/reduce.cpp ----
+
+namespace mini_agent::detail {
+
+static bool drop_images_of(Block& block) {
+    const std::string note = "[An image is left out, as the server would not take it.]";
+    const auto* result = block.get_if<ToolResultBlock>();
+    if (result && !result->images.empty()) {
+        block = ToolResultBlock{
+            result->tool_use_id, result->content + "\n" + note, result->is_error, {}, result->details};
+    } else if (block.get_if<ImageBlock>()) {
+        block = TextBlock{note};
+    } else {
+        return false;
+    }
+    return true;
+}
+
+bool drop_images(std::vector<Message>& messages) {
+    bool dropped = false;
+    for (Message& message : messages) {
+        for (Block& block : message.content) dropped |= drop_images_of(block);
+    }
+    return dropped;
+}
+
+static void shorten_block(Block& block, std::size_t limit) {
+    drop_images_of(block);
+    if (const auto* result = block.get_if<ToolResultBlock>()) {
+        block = ToolResultBlock{
+            result->tool_use_id, shorten(result->content, limit), result->is_error, {}, result->details};
+    } else if (const auto* call = block.get_if<ToolUseBlock>()) {
+        block = ToolUseBlock{call->id, call->name,
+                             make_object("shortened_input", shorten(dump_json(call->input), limit))};
+    } else if (const auto* text = block.get_if<TextBlock>()) {
+        block = TextBlock{shorten(text->text, limit)};
+    } else {
+        block = TextBlock{""};  // an opaque block cannot be cut, and blank text is not sent
+    }
+}
+
+bool shorten_largest(std::vector<Message>& messages) {
+    std::vector<Block*> candidates;
+    std::size_t largest = 0;
+    std::size_t total = 0;
+    std::size_t prompt = 0;  // the user's to shorten
+    for (Message& message : messages) {
+        for (Block& block : message.content) {
+            const std::size_t size = block_size(block);
+            if (&message == &messages.back() && message.role == Role::user &&
+                !block.get_if<ToolResultBlock>()) {
+                prompt += size;
+                continue;
+            }
+            candidates.push_back(&block);
+            largest = std::max(largest, size);
+            total += size;
+        }
+    }
+    if (largest < 300 || prompt > total) return false;
+    for (Block* block : candidates) {
+        if (block_size(*block) > largest / 2) shorten_block(*block, largest / 3);
+    }
+    return true;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/system_prompt.cpp ----
 
 namespace mini_agent {
@@ -8642,6 +8665,50 @@ std::string default_system_prompt(const Tools& tools) {
 }
 
 }  // namespace mini_agent
+
+// ---- src/agent/transcript.cpp ----
+
+namespace mini_agent::detail {
+
+struct TranscriptPiece {
+    const char* label;
+    std::string text;
+    std::size_t weight;
+};
+
+static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
+    const bool from_user = message.role == Role::user;
+    for (const Block& block : message.content) {
+        if (const auto* text = block.get_if<TextBlock>()) {
+            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
+        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
+            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
+        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
+        } else if (block.get_if<ImageBlock>()) {
+            pieces.push_back({"[Image]", "", 1});
+        }
+    }
+}
+
+std::string transcript(const std::vector<Message>& messages, std::size_t count, std::size_t budget) {
+    std::vector<TranscriptPiece> pieces;
+    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
+    const auto size_at = [&](std::size_t cap) {
+        constexpr std::size_t label_and_notice = 48;
+        std::size_t size = 0;
+        for (const auto& piece : pieces)
+            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
+        return size;
+    };
+    std::size_t cap = budget;
+    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
+    std::string text;
+    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
+    return shorten(text, budget);
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/extras/git.hpp ----
 

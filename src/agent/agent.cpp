@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "agent/conversation.hpp"
+#include "agent/compaction.hpp"
 #include "anthropic/anthropic.hpp"
 #include "core/failure.hpp"
 
@@ -193,7 +193,8 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
         const detail::Observer observer{
             [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
             [&](const Usage& more) { state.count(more); }};
-        return detail::Conversation(options, state.session, state.window, observer, token).compact();
+        detail::Conversation conversation(options, state.session, state.window, observer, token);
+        return detail::compact(conversation);
     });
 }
 

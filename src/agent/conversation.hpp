@@ -1,4 +1,4 @@
-// Asks the model about a session, and keeps the session one that the server will take.
+// What the loop, compaction and recovery share during one run.
 #pragma once
 
 #include "agent/loop.hpp"
@@ -20,32 +20,22 @@ struct Observer {
 
 class Conversation {
 public:
-    Conversation(const AgentOptions& options, Session& session, WindowKnowledge& window, Observer observer,
-                 const CancelToken& cancel);
+    Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge, Observer watcher,
+                 const CancelToken& token);
 
     // Gathers the project context, if the host wants one and the session has none.
     void gather_project_context();
-    void compact_if_due();
-    // Recovers from the refusals that a change of history can cure.
-    Message ask();
-    // Does not look at the threshold. Fails if no summary can be had.
-    Compaction compact();
+    // The request for the next reply.
+    Request request() const;
+
+    const AgentOptions& options;
+    History& history;
+    WindowKnowledge& window;
+    const Observer observer;
+    const CancelToken cancel;
+    const std::shared_ptr<Provider> provider;
 
 private:
-    Request request() const;
-    std::int64_t threshold() const;
-    bool try_compact(std::int64_t room);
-    Compaction compact_into(std::int64_t room, bool needed);
-    std::string summarize(std::size_t count, Usage& usage);
-    bool recover(const Error& error, int earlier_recoveries);
-    bool rewrite(bool (*change)(std::vector<Message>&), const std::string& warning);
-
-    const AgentOptions& options_;
-    History& history_;
-    WindowKnowledge& window_;
-    const Observer observer_;
-    const CancelToken cancel_;
-    const std::shared_ptr<Provider> provider_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
 };

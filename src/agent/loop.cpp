@@ -1,8 +1,9 @@
 #include "agent/loop.hpp"
 
 #include "agent/calls.hpp"
-#include "agent/conversation.hpp"
+#include "agent/compaction.hpp"
 #include "agent/queue_state.hpp"
+#include "agent/recovery.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/text.hpp"
@@ -54,7 +55,7 @@ private:
         for (int turn = 1;; ++turn) {
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
-            conversation_.compact_if_due();
+            compact_if_due(conversation_);
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
@@ -133,7 +134,7 @@ private:
     }
 
     const Message& take_reply() {
-        Message reply = conversation_.ask();
+        Message reply = ask(conversation_);
         if (reply.stop_reason == "refusal") {
             fail(ErrorKind::refusal,
                  "The model refused to answer" +

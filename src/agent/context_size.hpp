@@ -1,0 +1,14 @@
+// How many tokens a request holds.
+#pragma once
+
+#include "provider/provider.hpp"
+
+namespace mini_agent::detail {
+
+// A quarter of the bytes, and 1,600 for each image.
+std::int64_t estimate_tokens(const Message& message);
+
+// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
+std::int64_t measure_context(const Request& request);
+
+}  // namespace mini_agent::detail
