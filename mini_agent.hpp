@@ -1442,6 +1442,7 @@ void outdate(Message& message);
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
 bool is_cut_off(const Message& message);
+std::string what_cut_off(const Message& message);
 
 template <class T>
 std::vector<const T*> blocks_of(const Message& message) {
@@ -1730,6 +1731,10 @@ bool is_paused(const Message& message) {
 
 bool is_cut_off(const Message& message) {
     return is_one_of(message.stop_reason, {"max_tokens", "model_context_window_exceeded"});
+}
+
+std::string what_cut_off(const Message& message) {
+    return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
 }
 
 }  // namespace detail
@@ -7826,14 +7831,15 @@ Usage Agent::usage() const {
 
 // ---- src/agent/calls.hpp ----
 
-// Running one call: whatever goes wrong becomes an error result.
+// Running a reply's calls. Each is prepared, executed and finalized; what goes wrong becomes an error result.
 
 namespace mini_agent::detail {
 
 // Fails on a tool that the API would refuse.
 void check_tool_definitions(const Tools& tools);
 
-ToolResult run_call(const AgentOptions& options, const ToolUseBlock& call, const ToolContext& context);
+// Runs the calls in order, and saves each result. True if a tool asks to end the run.
+bool run_calls(Conversation& conversation, const Message& reply);
 
 // Asks the hook and waits for its answer. Returns the reason if the call is denied.
 std::optional<std::string> ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
@@ -7905,40 +7911,69 @@ void check_tool_definitions(const Tools& tools) {
     }
 }
 
-static ToolResult check_and_run(const AgentOptions& options, const ToolUseBlock& call,
-                                const ToolContext& context) {
-    fail_if_cancelled(context.cancel);
+// Returns the tool if the call may run. If not, fails with the reason for the model.
+static const Tool& prepare_call(const Conversation& conversation, const Message& reply,
+                                const ToolUseBlock& call) {
+    const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
+    if (is_cut_off(reply)) {
+        refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+               ". Do less in one reply.");
+    }
+    fail_if_cancelled(conversation.cancel);
+    const AgentOptions& options = conversation.options;
     const Tool* tool = options.tools.find(call.name);
-    if (!tool) return ToolResult::error("Unknown tool: " + call.name);
+    if (!tool) fail(ErrorKind::invalid_argument, "Unknown tool: " + call.name);
     if (call.input.is_string()) {
-        return ToolResult::error(
-            "The arguments are not valid JSON, or not an object, so the call did not run: " +
-            shorten(call.input.get_ref<const std::string&>(), 500));
+        refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
+               shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (options.approve) {
-        Result<Json> input = tool->validate(call.input);
-        if (!input) return ToolResult::error(input.error().message);
-        const auto denial = guarded([&] {
-            return ask_approval(options.approve, {call.id, call.name, std::move(*input)}, context.cancel);
-        });
-        fail_if_cancelled(context.cancel);
-        if (!denial)
-            return ToolResult::error("The call was denied: the approval failed: " + denial.error().message);
-        if (*denial)
-            return ToolResult::error("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
-    }
-    return (*tool)(call.input, context);
+    if (!options.approve) return *tool;
+
+    ToolUseBlock validated = call;
+    validated.input = value_or_fail(tool->validate(call.input));
+    const auto denial =
+        guarded([&] { return ask_approval(options.approve, std::move(validated), conversation.cancel); });
+    fail_if_cancelled(conversation.cancel);
+    if (!denial) refuse("The call was denied: the approval failed: " + denial.error().message);
+    if (*denial) refuse("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
+    return *tool;
 }
 
-ToolResult run_call(const AgentOptions& options, const ToolUseBlock& call, const ToolContext& context) {
-    Result<ToolResult> outcome = guarded([&] { return check_and_run(options, call, context); });
-    ToolResult result = outcome ? std::move(*outcome) : ToolResult::error(outcome.error().message);
+static ToolResult execute_call(const Conversation& conversation, const Tool& tool, const ToolUseBlock& call) {
+    const auto report = [&](std::string_view text) {
+        conversation.observer.emit(ToolOutput{call.id, mend_utf8(std::string(text))});
+    };
+    return tool(call.input, {call.id, conversation.cancel, report});
+}
+
+// Makes the result fit to be saved and sent, saves it, and then tells the host.
+static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
+    const std::size_t limit = conversation.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
-    if (options.max_tool_output > 0 && result.output.size() > options.max_tool_output) {
-        result.output = shorten(result.output, options.max_tool_output);
-    }
+    if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
-    return result;
+
+    conversation.observer.count(result.usage);
+    const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
+    conversation.history.append({Role::user,
+                                 {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                  std::move(result.images), result.details}}});
+    conversation.observer.emit(end);
+    conversation.observer.emit(ToolResultEvent{call.id, call.name, std::move(result.details)});
+}
+
+bool run_calls(Conversation& conversation, const Message& reply) {
+    bool stop = false;
+    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
+        conversation.observer.emit(ToolCallStart{call->id, call->name, call->input});
+        Result<ToolResult> result = guarded(
+            [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
+        if (!result) result = ToolResult::error(result.error().message);
+        stop |= result->stop;
+        finalize_call(conversation, *call, std::move(*result));
+    }
+    conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
+    return stop;
 }
 
 }  // namespace mini_agent::detail
@@ -8269,7 +8304,7 @@ private:
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
-            const bool told_to_stop = has_calls && run_calls(reply);
+            const bool told_to_stop = has_calls && run_calls(conversation_, reply);
             history_.sync();
             emit(TurnEnd{turn, reply.usage});
 
@@ -8357,36 +8392,6 @@ private:
         }
         record(std::move(reply));
         return result_.message = messages().back();
-    }
-
-    // True if a tool asks to end the run.
-    bool run_calls(const Message& reply) {
-        bool stop = false;
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
-            emit(ToolCallStart{call->id, call->name, call->input});
-            const ToolContext context{call->id, cancel_, [&](std::string_view text) {
-                                          emit(ToolOutput{call->id, mend_utf8(std::string(text))});
-                                      }};
-            ToolResult result =
-                !is_cut_off(reply) ? run_call(options_, *call, context)
-                                   : ToolResult::error("This call did not run, as the reply was cut off by " +
-                                                       what_cut_off(reply) + ". Do less in one reply.");
-            stop |= result.stop;
-            count(result.usage);
-            const ToolCallEnd end{call->id, call->name, std::string(first_chars(result.output, 500)),
-                                  result.is_error};
-            const ToolResultBlock block{call->id, std::move(result.output), result.is_error,
-                                        std::move(result.images), result.details};
-            history_.append({Role::user, {block}});
-            emit(end);
-            emit(ToolResultEvent{call->id, call->name, std::move(result.details)});
-        }
-        emit(MessageEvent{messages().back()});
-        return stop;
-    }
-
-    static std::string what_cut_off(const Message& reply) {
-        return reply.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {

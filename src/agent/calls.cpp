@@ -1,5 +1,6 @@
 #include "agent/calls.hpp"
 
+#include "core/blocks.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
@@ -23,40 +24,69 @@ void check_tool_definitions(const Tools& tools) {
     }
 }
 
-static ToolResult check_and_run(const AgentOptions& options, const ToolUseBlock& call,
-                                const ToolContext& context) {
-    fail_if_cancelled(context.cancel);
+// Returns the tool if the call may run. If not, fails with the reason for the model.
+static const Tool& prepare_call(const Conversation& conversation, const Message& reply,
+                                const ToolUseBlock& call) {
+    const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
+    if (is_cut_off(reply)) {
+        refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+               ". Do less in one reply.");
+    }
+    fail_if_cancelled(conversation.cancel);
+    const AgentOptions& options = conversation.options;
     const Tool* tool = options.tools.find(call.name);
-    if (!tool) return ToolResult::error("Unknown tool: " + call.name);
+    if (!tool) fail(ErrorKind::invalid_argument, "Unknown tool: " + call.name);
     if (call.input.is_string()) {
-        return ToolResult::error(
-            "The arguments are not valid JSON, or not an object, so the call did not run: " +
-            shorten(call.input.get_ref<const std::string&>(), 500));
+        refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
+               shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (options.approve) {
-        Result<Json> input = tool->validate(call.input);
-        if (!input) return ToolResult::error(input.error().message);
-        const auto denial = guarded([&] {
-            return ask_approval(options.approve, {call.id, call.name, std::move(*input)}, context.cancel);
-        });
-        fail_if_cancelled(context.cancel);
-        if (!denial)
-            return ToolResult::error("The call was denied: the approval failed: " + denial.error().message);
-        if (*denial)
-            return ToolResult::error("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
-    }
-    return (*tool)(call.input, context);
+    if (!options.approve) return *tool;
+
+    ToolUseBlock validated = call;
+    validated.input = value_or_fail(tool->validate(call.input));
+    const auto denial =
+        guarded([&] { return ask_approval(options.approve, std::move(validated), conversation.cancel); });
+    fail_if_cancelled(conversation.cancel);
+    if (!denial) refuse("The call was denied: the approval failed: " + denial.error().message);
+    if (*denial) refuse("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
+    return *tool;
 }
 
-ToolResult run_call(const AgentOptions& options, const ToolUseBlock& call, const ToolContext& context) {
-    Result<ToolResult> outcome = guarded([&] { return check_and_run(options, call, context); });
-    ToolResult result = outcome ? std::move(*outcome) : ToolResult::error(outcome.error().message);
+static ToolResult execute_call(const Conversation& conversation, const Tool& tool, const ToolUseBlock& call) {
+    const auto report = [&](std::string_view text) {
+        conversation.observer.emit(ToolOutput{call.id, mend_utf8(std::string(text))});
+    };
+    return tool(call.input, {call.id, conversation.cancel, report});
+}
+
+// Makes the result fit to be saved and sent, saves it, and then tells the host.
+static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
+    const std::size_t limit = conversation.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
-    if (options.max_tool_output > 0 && result.output.size() > options.max_tool_output) {
-        result.output = shorten(result.output, options.max_tool_output);
-    }
+    if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
-    return result;
+
+    conversation.observer.count(result.usage);
+    const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
+    conversation.history.append({Role::user,
+                                 {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                  std::move(result.images), result.details}}});
+    conversation.observer.emit(end);
+    conversation.observer.emit(ToolResultEvent{call.id, call.name, std::move(result.details)});
+}
+
+bool run_calls(Conversation& conversation, const Message& reply) {
+    bool stop = false;
+    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
+        conversation.observer.emit(ToolCallStart{call->id, call->name, call->input});
+        Result<ToolResult> result = guarded(
+            [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
+        if (!result) result = ToolResult::error(result.error().message);
+        stop |= result->stop;
+        finalize_call(conversation, *call, std::move(*result));
+    }
+    conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
+    return stop;
 }
 
 }  // namespace mini_agent::detail

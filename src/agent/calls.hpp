@@ -1,14 +1,15 @@
-// Running one call: whatever goes wrong becomes an error result.
+// Running a reply's calls. Each is prepared, executed and finalized; what goes wrong becomes an error result.
 #pragma once
 
-#include "agent/options.hpp"
+#include "agent/conversation.hpp"
 
 namespace mini_agent::detail {
 
 // Fails on a tool that the API would refuse.
 void check_tool_definitions(const Tools& tools);
 
-ToolResult run_call(const AgentOptions& options, const ToolUseBlock& call, const ToolContext& context);
+// Runs the calls in order, and saves each result. True if a tool asks to end the run.
+bool run_calls(Conversation& conversation, const Message& reply);
 
 // Asks the hook and waits for its answer. Returns the reason if the call is denied.
 std::optional<std::string> ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,

@@ -59,7 +59,7 @@ private:
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
-            const bool told_to_stop = has_calls && run_calls(reply);
+            const bool told_to_stop = has_calls && run_calls(conversation_, reply);
             history_.sync();
             emit(TurnEnd{turn, reply.usage});
 
@@ -147,36 +147,6 @@ private:
         }
         record(std::move(reply));
         return result_.message = messages().back();
-    }
-
-    // True if a tool asks to end the run.
-    bool run_calls(const Message& reply) {
-        bool stop = false;
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
-            emit(ToolCallStart{call->id, call->name, call->input});
-            const ToolContext context{call->id, cancel_, [&](std::string_view text) {
-                                          emit(ToolOutput{call->id, mend_utf8(std::string(text))});
-                                      }};
-            ToolResult result =
-                !is_cut_off(reply) ? run_call(options_, *call, context)
-                                   : ToolResult::error("This call did not run, as the reply was cut off by " +
-                                                       what_cut_off(reply) + ". Do less in one reply.");
-            stop |= result.stop;
-            count(result.usage);
-            const ToolCallEnd end{call->id, call->name, std::string(first_chars(result.output, 500)),
-                                  result.is_error};
-            const ToolResultBlock block{call->id, std::move(result.output), result.is_error,
-                                        std::move(result.images), result.details};
-            history_.append({Role::user, {block}});
-            emit(end);
-            emit(ToolResultEvent{call->id, call->name, std::move(result.details)});
-        }
-        emit(MessageEvent{messages().back()});
-        return stop;
-    }
-
-    static std::string what_cut_off(const Message& reply) {
-        return reply.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {

@@ -156,5 +156,9 @@ bool is_cut_off(const Message& message) {
     return is_one_of(message.stop_reason, {"max_tokens", "model_context_window_exceeded"});
 }
 
+std::string what_cut_off(const Message& message) {
+    return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
+}
+
 }  // namespace detail
 }  // namespace mini_agent

@@ -36,6 +36,7 @@ void outdate(Message& message);
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
 bool is_cut_off(const Message& message);
+std::string what_cut_off(const Message& message);
 
 template <class T>
 std::vector<const T*> blocks_of(const Message& message) {
