@@ -1411,16 +1411,12 @@ std::string decode_base64_start(std::string_view base64) {
 
 namespace mini_agent::detail {
 
-// What the model is told of a call that has no result.
-inline constexpr const char* unknown_outcome =
-    "This call was interrupted and its outcome is unknown. Check whether it took effect before repeating it.";
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
-// A string, or blocks if the result has images.
-Json result_content_to_json(const ToolResultBlock& result);
+Json text_to_json(std::string text);
 Json usage_to_json(const Usage& usage);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
@@ -1549,6 +1545,8 @@ inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0x
 
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
+// The name as the API allows it: 1 to 128 of those characters.
+std::string legal_name(std::string_view name);
 // Whether all of `text` is a number that is not negative.
 bool parse_int(std::string_view text, int& number, int base = 10);
 std::string to_lower(std::string_view text);
@@ -1600,32 +1598,31 @@ std::string Message::text() const {
 
 namespace detail {
 
+Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
+
 static Json image_to_json(const ImageBlock& image) {
     return make_object("type", "image", "source",
                        make_object("type", "base64", "media_type", image.media_type, "data", image.data));
 }
 
-Json result_content_to_json(const ToolResultBlock& result) {
-    if (result.images.empty()) return result.content;
-    Json blocks = Json::array();
-    if (!is_blank(result.content)) blocks.push_back(make_object("type", "text", "text", result.content));
-    for (const ImageBlock& image : result.images) blocks.push_back(image_to_json(image));
-    return blocks;
+static Json result_to_json(const ToolResultBlock& result) {
+    Json content = result.images.empty() ? Json(result.content) : Json::array();
+    if (content.is_array() && !is_blank(result.content)) content.push_back(text_to_json(result.content));
+    for (const ImageBlock& image : result.images) content.push_back(image_to_json(image));
+    return make_object("type", "tool_result", "tool_use_id", result.tool_use_id, "content",
+                       std::move(content), "is_error", result.is_error);
 }
 
 Json block_to_json(const Block& block) {
     if (const auto* text = block.get_if<TextBlock>()) {
-        if (text->citations.empty()) return make_object("type", "text", "text", text->text);
+        if (text->citations.empty()) return text_to_json(text->text);
         return make_object("type", "text", "text", text->text, "citations", text->citations);
     }
     if (const auto* image = block.get_if<ImageBlock>()) return image_to_json(*image);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         return make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
     }
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        return make_object("type", "tool_result", "tool_use_id", result->tool_use_id, "content",
-                           result_content_to_json(*result), "is_error", result->is_error);
-    }
+    if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? opaque->json : Json();
 }
@@ -2322,6 +2319,12 @@ static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0x
 
 bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+}
+
+std::string legal_name(std::string_view name) {
+    std::string legal(name.empty() ? "unnamed" : name.substr(0, 128));
+    for (char& c : legal) c = is_name_char(c) ? c : '_';
+    return legal;
 }
 
 bool parse_int(std::string_view text, int& number, int base) {
@@ -5165,19 +5168,57 @@ void tidy_error(Error& error, const Headers& sent) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/core/open_calls.hpp ----
+
+// Pairing calls with their results, to find the calls that have none.
+
+namespace mini_agent::detail {
+
+// What the model is told of a call that has no result.
+inline ToolResultBlock unknown_outcome(std::string id) {
+    return {std::move(id),
+            "This call was interrupted and its outcome is unknown. Check whether it took effect before "
+            "repeating it.",
+            true};
+}
+
+// The calls of one reply, each with its result once that has come. The blocks must outlive it.
+class OpenCalls {
+public:
+    struct Pair {
+        const ToolUseBlock* call;
+        const Block* result = nullptr;
+    };
+
+    void add(const ToolUseBlock& call) { pairs_.push_back({&call}); }
+
+    // Gives a result to the first call with its id that has none. False if there is no such call.
+    bool answer(const Block& result) {
+        const std::string& id = result.get_if<ToolResultBlock>()->tool_use_id;
+        while (answered_ < pairs_.size() && pairs_[answered_].result) ++answered_;
+        for (std::size_t i = answered_; i < pairs_.size(); ++i) {
+            if (pairs_[i].result || pairs_[i].call->id != id) continue;
+            pairs_[i].result = &result;
+            return true;
+        }
+        return false;
+    }
+
+    const std::vector<Pair>& pairs() const { return pairs_; }
+
+private:
+    std::vector<Pair> pairs_;
+    std::size_t answered_ = 0;  // this many at the start have their results
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/repair.cpp ----
 
 #include <unordered_map>
 #include <unordered_set>
 
 namespace mini_agent::detail {
-
-static std::string legal_name(std::string_view name) {
-    std::string legal(name.empty() ? "unnamed" : name.substr(0, 128));
-    std::replace_if(
-        legal.begin(), legal.end(), [](char c) { return !is_name_char(c); }, '_');
-    return legal;
-}
 
 static bool may_send(const Block& block, Role role) {
     if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
@@ -5228,26 +5269,16 @@ public:
             }
         }
         const bool paused = !messages.empty() && is_paused(messages.back());
-        if (!paused || parts_.empty() || user_has_spoken_ || !calls_.empty()) close_user_turn();
+        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
         return std::move(parts_);
     }
 
 private:
-    struct Call {
-        std::string_view original_id;
-        Part result;
-    };
-
     void add_from_user(const Block& block) {
-        const auto* result = block.get_if<ToolResultBlock>();
-        if (!result) {
+        if (!block.get_if<ToolResultBlock>()) {
             rest_.push_back({Role::user, &block, ""});
-        } else {
-            const auto call = std::find_if(calls_.begin(), calls_.end(), [&](const Call& candidate) {
-                return !candidate.result.block && candidate.original_id == result->tool_use_id;
-            });
-            if (call == calls_.end()) return;
-            call->result.block = &block;
+        } else if (!calls_.answer(block)) {
+            return;
         }
         user_has_spoken_ = true;
     }
@@ -5257,15 +5288,19 @@ private:
         parts_.push_back({Role::assistant, &block, ""});
         if (const auto* call = block.get_if<ToolUseBlock>()) {
             parts_.back().id = unique_id(call->id);
-            calls_.push_back({call->id, {Role::user, nullptr, parts_.back().id}});
+            calls_.add(*call);
+            call_ids_.push_back(parts_.back().id);
         }
     }
 
     void close_user_turn() {
-        if (calls_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
-        for (Call& call : calls_) parts_.push_back(std::move(call.result));
+        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
+        for (std::size_t i = 0; i < call_ids_.size(); ++i) {
+            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
+        }
         parts_.insert(parts_.end(), rest_.begin(), rest_.end());
-        calls_.clear();
+        calls_ = {};
+        call_ids_.clear();
         rest_.clear();
         user_has_spoken_ = false;
     }
@@ -5282,49 +5317,48 @@ private:
     }
 
     std::vector<Part> parts_;
-    std::vector<Call> calls_;  // of the open assistant turn
-    std::vector<Part> rest_;   // of the open user turn, other than results
+    OpenCalls calls_;                    // of the open assistant turn
+    std::vector<std::string> call_ids_;  // theirs, as they are sent
+    std::vector<Part> rest_;             // of the open user turn, other than results
     bool user_has_spoken_ = false;
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
 
 std::vector<Part> repair_history(const std::vector<Message>& messages) { return Repair().run(messages); }
 
-static Json text_json(std::string_view text) {
-    return make_object("type", "text", "text", std::string(text));
-}
-
 static Json image_json(const ImageBlock& image) {
     const std::string_view type = image_media_type(decode_base64_start(image.data));
-    if (type.empty()) return text_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
-    if (image.data.size() > max_image_base64) return text_json("[An image is left out: it is over 5 MB.]");
+    if (type.empty())
+        return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
+    if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
     return block_to_json(ImageBlock{image.data, std::string(type)});
 }
 
-static Json result_json(const std::string& id, const ToolResultBlock& result) {
-    Json json = make_object("type", "tool_result", "tool_use_id", id);
+// The API takes no blank text, and in an error it wants text and nothing else.
+static Json mended_result(const std::string& id, const Block& block) {
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    Json json = block_to_json(block);
+    json["tool_use_id"] = id;
+    Json& content = json["content"];
+    for (std::size_t i = 0; i < result.images.size(); ++i) {
+        content[content.size() - result.images.size() + i] = image_json(result.images[i]);
+    }
     const bool blank = is_blank(result.content);
     if (result.is_error) {
-        json["is_error"] = true;
-        json["content"] = blank ? "The tool failed and gave no reason." : result.content;
-    } else if (!result.images.empty()) {
-        Json& content = json["content"];
-        if (!blank) content.push_back(text_json(result.content));
-        for (const ImageBlock& image : result.images) content.push_back(image_json(image));
-    } else if (!blank) {
-        json["content"] = result.content;
+        content = blank ? "The tool failed and gave no reason." : result.content;
+    } else {
+        if (blank && result.images.empty()) json.erase("content");
+        json.erase("is_error");
     }
     return json;
 }
 
 Json part_to_json(const Part& part) {
-    if (!part.block) {
-        return part.id.empty() ? text_json(continue_prompt)
-                               : result_json(part.id, {"", unknown_outcome, true});
-    }
+    if (!part.block)
+        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
-    if (const auto* result = block.get_if<ToolResultBlock>()) return result_json(part.id, *result);
+    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         return make_object("type", "tool_use", "id", part.id, "name", legal_name(call->name), "input",
                            call->input.is_object() ? call->input : Json::object());
@@ -5494,7 +5528,7 @@ static void add_cache_mark(Json& block) { block["cache_control"] = make_object("
 Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
-        system.push_back(make_object("type", "text", "text", std::string(request.system_prompt)));
+        system.push_back(text_to_json(std::string(request.system_prompt)));
         if (options.prompt_caching && !summary) add_cache_mark(system.back());
     }
     Json tools = Json::array();
@@ -6935,8 +6969,10 @@ static Json entry_data(const SessionEntry& entry) {
         const auto* text = message.content[0].get_if<TextBlock>();
         if (text && text->citations.empty()) return make_object("content", text->text);
         if (const auto* result = message.content[0].get_if<ToolResultBlock>()) {
-            return make_object("tool_use_id", result->tool_use_id, "content", result_content_to_json(*result),
-                               "is_error", result->is_error, "details", result->details);
+            Json data = block_to_json(message.content[0]);
+            data.erase("type");
+            data["details"] = result->details;
+            return data;
         }
     }
     return make_object("content", blocks_to_json(message.content));
@@ -7897,7 +7933,7 @@ namespace mini_agent::detail {
 void check_tool_definitions(const Tools& tools) {
     for (const Tool& tool : tools) {
         const std::string& name = tool.name();
-        if (name.empty() || name.size() > 128 || !std::all_of(name.begin(), name.end(), is_name_char)) {
+        if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }
@@ -8346,20 +8382,19 @@ private:
 
     // A crash or a branch can leave calls without results. They are answered, and never run again.
     void answer_interrupted_calls() {
-        const std::vector<Message>& messages = history_.messages();
-        std::vector<const ToolResultBlock*> results;
-        if (!messages.empty()) results = blocks_of<ToolResultBlock>(messages.back());
-        const std::size_t back = results.empty() ? 1 : 2;
-        if (messages.size() < back) return;
+        const bool has_results =
+            !messages().empty() && !blocks_of<ToolResultBlock>(messages().back()).empty();
+        const std::size_t back = has_results ? 2 : 1;
+        if (messages().size() < back) return;
+        OpenCalls calls;
+        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(messages()[messages().size() - back]))
+            calls.add(*call);
+        for (const Block& block : messages().back().content) {
+            if (block.get_if<ToolResultBlock>()) calls.answer(block);
+        }
         Message answers;
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(messages[messages.size() - back])) {
-            const auto result = std::find_if(results.begin(), results.end(),
-                                             [&](const auto* r) { return r->tool_use_id == call->id; });
-            if (result == results.end()) {
-                answers.content.emplace_back(ToolResultBlock{call->id, unknown_outcome, true});
-            } else {
-                results.erase(result);
-            }
+        for (const auto& [call, result] : calls.pairs()) {
+            if (!result) answers.content.emplace_back(unknown_outcome(call->id));
         }
         if (!answers.content.empty()) record(std::move(answers));
     }
@@ -8880,10 +8915,7 @@ static std::string environment_facts(const fs::path& directory) {
 }
 
 static std::string tag_for(const ContextSection& section) {
-    std::string tag = section.name.empty() ? "section" : section.name;
-    std::replace_if(
-        tag.begin(), tag.end(), [](char c) { return !is_name_char(c); }, '_');
-    return tag;
+    return legal_name(section.name.empty() ? "section" : section.name);
 }
 
 // Turns the "<" of each of our tags, opening or closing and however it is spelled, into "&lt;".

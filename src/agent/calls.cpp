@@ -10,7 +10,7 @@ namespace mini_agent::detail {
 void check_tool_definitions(const Tools& tools) {
     for (const Tool& tool : tools) {
         const std::string& name = tool.name();
-        if (name.empty() || name.size() > 128 || !std::all_of(name.begin(), name.end(), is_name_char)) {
+        if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }

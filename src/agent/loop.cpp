@@ -6,6 +6,7 @@
 #include "agent/recovery.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
+#include "core/open_calls.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
 
@@ -101,20 +102,19 @@ private:
 
     // A crash or a branch can leave calls without results. They are answered, and never run again.
     void answer_interrupted_calls() {
-        const std::vector<Message>& messages = history_.messages();
-        std::vector<const ToolResultBlock*> results;
-        if (!messages.empty()) results = blocks_of<ToolResultBlock>(messages.back());
-        const std::size_t back = results.empty() ? 1 : 2;
-        if (messages.size() < back) return;
+        const bool has_results =
+            !messages().empty() && !blocks_of<ToolResultBlock>(messages().back()).empty();
+        const std::size_t back = has_results ? 2 : 1;
+        if (messages().size() < back) return;
+        OpenCalls calls;
+        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(messages()[messages().size() - back]))
+            calls.add(*call);
+        for (const Block& block : messages().back().content) {
+            if (block.get_if<ToolResultBlock>()) calls.answer(block);
+        }
         Message answers;
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(messages[messages.size() - back])) {
-            const auto result = std::find_if(results.begin(), results.end(),
-                                             [&](const auto* r) { return r->tool_use_id == call->id; });
-            if (result == results.end()) {
-                answers.content.emplace_back(ToolResultBlock{call->id, unknown_outcome, true});
-            } else {
-                results.erase(result);
-            }
+        for (const auto& [call, result] : calls.pairs()) {
+            if (!result) answers.content.emplace_back(unknown_outcome(call->id));
         }
         if (!answers.content.empty()) record(std::move(answers));
     }

@@ -7,16 +7,10 @@
 #include "core/blocks.hpp"
 #include "core/image.hpp"
 #include "core/json.hpp"
+#include "core/open_calls.hpp"
 #include "core/text.hpp"
 
 namespace mini_agent::detail {
-
-static std::string legal_name(std::string_view name) {
-    std::string legal(name.empty() ? "unnamed" : name.substr(0, 128));
-    std::replace_if(
-        legal.begin(), legal.end(), [](char c) { return !is_name_char(c); }, '_');
-    return legal;
-}
 
 static bool may_send(const Block& block, Role role) {
     if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
@@ -67,26 +61,16 @@ public:
             }
         }
         const bool paused = !messages.empty() && is_paused(messages.back());
-        if (!paused || parts_.empty() || user_has_spoken_ || !calls_.empty()) close_user_turn();
+        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
         return std::move(parts_);
     }
 
 private:
-    struct Call {
-        std::string_view original_id;
-        Part result;
-    };
-
     void add_from_user(const Block& block) {
-        const auto* result = block.get_if<ToolResultBlock>();
-        if (!result) {
+        if (!block.get_if<ToolResultBlock>()) {
             rest_.push_back({Role::user, &block, ""});
-        } else {
-            const auto call = std::find_if(calls_.begin(), calls_.end(), [&](const Call& candidate) {
-                return !candidate.result.block && candidate.original_id == result->tool_use_id;
-            });
-            if (call == calls_.end()) return;
-            call->result.block = &block;
+        } else if (!calls_.answer(block)) {
+            return;
         }
         user_has_spoken_ = true;
     }
@@ -96,15 +80,19 @@ private:
         parts_.push_back({Role::assistant, &block, ""});
         if (const auto* call = block.get_if<ToolUseBlock>()) {
             parts_.back().id = unique_id(call->id);
-            calls_.push_back({call->id, {Role::user, nullptr, parts_.back().id}});
+            calls_.add(*call);
+            call_ids_.push_back(parts_.back().id);
         }
     }
 
     void close_user_turn() {
-        if (calls_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
-        for (Call& call : calls_) parts_.push_back(std::move(call.result));
+        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
+        for (std::size_t i = 0; i < call_ids_.size(); ++i) {
+            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
+        }
         parts_.insert(parts_.end(), rest_.begin(), rest_.end());
-        calls_.clear();
+        calls_ = {};
+        call_ids_.clear();
         rest_.clear();
         user_has_spoken_ = false;
     }
@@ -121,49 +109,48 @@ private:
     }
 
     std::vector<Part> parts_;
-    std::vector<Call> calls_;  // of the open assistant turn
-    std::vector<Part> rest_;   // of the open user turn, other than results
+    OpenCalls calls_;                    // of the open assistant turn
+    std::vector<std::string> call_ids_;  // theirs, as they are sent
+    std::vector<Part> rest_;             // of the open user turn, other than results
     bool user_has_spoken_ = false;
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
 
 std::vector<Part> repair_history(const std::vector<Message>& messages) { return Repair().run(messages); }
 
-static Json text_json(std::string_view text) {
-    return make_object("type", "text", "text", std::string(text));
-}
-
 static Json image_json(const ImageBlock& image) {
     const std::string_view type = image_media_type(decode_base64_start(image.data));
-    if (type.empty()) return text_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
-    if (image.data.size() > max_image_base64) return text_json("[An image is left out: it is over 5 MB.]");
+    if (type.empty())
+        return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
+    if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
     return block_to_json(ImageBlock{image.data, std::string(type)});
 }
 
-static Json result_json(const std::string& id, const ToolResultBlock& result) {
-    Json json = make_object("type", "tool_result", "tool_use_id", id);
+// The API takes no blank text, and in an error it wants text and nothing else.
+static Json mended_result(const std::string& id, const Block& block) {
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    Json json = block_to_json(block);
+    json["tool_use_id"] = id;
+    Json& content = json["content"];
+    for (std::size_t i = 0; i < result.images.size(); ++i) {
+        content[content.size() - result.images.size() + i] = image_json(result.images[i]);
+    }
     const bool blank = is_blank(result.content);
     if (result.is_error) {
-        json["is_error"] = true;
-        json["content"] = blank ? "The tool failed and gave no reason." : result.content;
-    } else if (!result.images.empty()) {
-        Json& content = json["content"];
-        if (!blank) content.push_back(text_json(result.content));
-        for (const ImageBlock& image : result.images) content.push_back(image_json(image));
-    } else if (!blank) {
-        json["content"] = result.content;
+        content = blank ? "The tool failed and gave no reason." : result.content;
+    } else {
+        if (blank && result.images.empty()) json.erase("content");
+        json.erase("is_error");
     }
     return json;
 }
 
 Json part_to_json(const Part& part) {
-    if (!part.block) {
-        return part.id.empty() ? text_json(continue_prompt)
-                               : result_json(part.id, {"", unknown_outcome, true});
-    }
+    if (!part.block)
+        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
-    if (const auto* result = block.get_if<ToolResultBlock>()) return result_json(part.id, *result);
+    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         return make_object("type", "tool_use", "id", part.id, "name", legal_name(call->name), "input",
                            call->input.is_object() ? call->input : Json::object());

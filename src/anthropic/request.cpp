@@ -12,7 +12,7 @@ static void add_cache_mark(Json& block) { block["cache_control"] = make_object("
 Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
-        system.push_back(make_object("type", "text", "text", std::string(request.system_prompt)));
+        system.push_back(text_to_json(std::string(request.system_prompt)));
         if (options.prompt_caching && !summary) add_cache_mark(system.back());
     }
     Json tools = Json::array();

@@ -23,32 +23,31 @@ std::string Message::text() const {
 
 namespace detail {
 
+Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
+
 static Json image_to_json(const ImageBlock& image) {
     return make_object("type", "image", "source",
                        make_object("type", "base64", "media_type", image.media_type, "data", image.data));
 }
 
-Json result_content_to_json(const ToolResultBlock& result) {
-    if (result.images.empty()) return result.content;
-    Json blocks = Json::array();
-    if (!is_blank(result.content)) blocks.push_back(make_object("type", "text", "text", result.content));
-    for (const ImageBlock& image : result.images) blocks.push_back(image_to_json(image));
-    return blocks;
+static Json result_to_json(const ToolResultBlock& result) {
+    Json content = result.images.empty() ? Json(result.content) : Json::array();
+    if (content.is_array() && !is_blank(result.content)) content.push_back(text_to_json(result.content));
+    for (const ImageBlock& image : result.images) content.push_back(image_to_json(image));
+    return make_object("type", "tool_result", "tool_use_id", result.tool_use_id, "content",
+                       std::move(content), "is_error", result.is_error);
 }
 
 Json block_to_json(const Block& block) {
     if (const auto* text = block.get_if<TextBlock>()) {
-        if (text->citations.empty()) return make_object("type", "text", "text", text->text);
+        if (text->citations.empty()) return text_to_json(text->text);
         return make_object("type", "text", "text", text->text, "citations", text->citations);
     }
     if (const auto* image = block.get_if<ImageBlock>()) return image_to_json(*image);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         return make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
     }
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        return make_object("type", "tool_result", "tool_use_id", result->tool_use_id, "content",
-                           result_content_to_json(*result), "is_error", result->is_error);
-    }
+    if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? opaque->json : Json();
 }

@@ -5,16 +5,12 @@
 
 namespace mini_agent::detail {
 
-// What the model is told of a call that has no result.
-inline constexpr const char* unknown_outcome =
-    "This call was interrupted and its outcome is unknown. Check whether it took effect before repeating it.";
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
-// A string, or blocks if the result has images.
-Json result_content_to_json(const ToolResultBlock& result);
+Json text_to_json(std::string text);
 Json usage_to_json(const Usage& usage);
 
 // These take whatever they are given: a field of the wrong type counts as missing.

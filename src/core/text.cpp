@@ -12,6 +12,12 @@ bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
 }
 
+std::string legal_name(std::string_view name) {
+    std::string legal(name.empty() ? "unnamed" : name.substr(0, 128));
+    for (char& c : legal) c = is_name_char(c) ? c : '_';
+    return legal;
+}
+
 bool parse_int(std::string_view text, int& number, int base) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
     return error == std::errc() && end == text.data() + text.size() && number >= 0;

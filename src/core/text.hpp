@@ -30,6 +30,8 @@ inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0x
 
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
+// The name as the API allows it: 1 to 128 of those characters.
+std::string legal_name(std::string_view name);
 // Whether all of `text` is a number that is not negative.
 bool parse_int(std::string_view text, int& number, int base = 10);
 std::string to_lower(std::string_view text);

@@ -101,10 +101,7 @@ static std::string environment_facts(const fs::path& directory) {
 }
 
 static std::string tag_for(const ContextSection& section) {
-    std::string tag = section.name.empty() ? "section" : section.name;
-    std::replace_if(
-        tag.begin(), tag.end(), [](char c) { return !is_name_char(c); }, '_');
-    return tag;
+    return legal_name(section.name.empty() ? "section" : section.name);
 }
 
 // Turns the "<" of each of our tags, opening or closing and however it is spelled, into "&lt;".

@@ -58,8 +58,10 @@ static Json entry_data(const SessionEntry& entry) {
         const auto* text = message.content[0].get_if<TextBlock>();
         if (text && text->citations.empty()) return make_object("content", text->text);
         if (const auto* result = message.content[0].get_if<ToolResultBlock>()) {
-            return make_object("tool_use_id", result->tool_use_id, "content", result_content_to_json(*result),
-                               "is_error", result->is_error, "details", result->details);
+            Json data = block_to_json(message.content[0]);
+            data.erase("type");
+            data["details"] = result->details;
+            return data;
         }
     }
     return make_object("content", blocks_to_json(message.content));
