@@ -850,7 +850,8 @@ public:
     const std::string& name() const { return schema().name; }
     const ToolSchema& schema() const;
 
-    // The input with its slips corrected, or an error whose message lists every fault.
+    // The input with values such as "2" converted to their types, or an error whose message lists every
+    // fault.
     Result<Json> validate(Json input) const;
 
     // Validates the input and runs the function. Bad input and exceptions become error results.
@@ -1080,7 +1081,7 @@ struct CompactionOptions {
     bool enabled = true;              // if false, only compact() compacts
     std::int64_t context_window = 0;  // the model's, in tokens, if you know it
     std::int64_t threshold = 0;       // in tokens; 0: 80% of the window, or without one 100,000
-    std::size_t keep_messages = 4;    // the newest stay; fewer if they are too large
+    std::size_t keep_messages = 4;    // how many of the newest are not summarised, if they fit
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
@@ -5055,7 +5056,8 @@ const Delta& DeltaReader::read(std::uint64_t index, const Json& event, std::stri
     if (type == "signature_delta") field = "signature";
     delta_ = {index, field, std::string(string_at(delta, field))};
 
-    // The shortcut holds if the piece is the last member of the last member.
+    // read_alike() takes all between this start and the two closing braces for the piece. That is right only
+    // if the event ends with its delta, and the delta with its piece.
     const std::string key = '"' + std::string(field) + "\":";
     const std::size_t at = data.rfind(key);
     const bool piece_is_last =
@@ -6557,8 +6559,9 @@ Json Params::array_of(Json items) { return detail::make_object("type", "array", 
 
 namespace mini_agent::detail {
 
-// Returns one line for each fault, and corrects the slips that can mean only one thing. It knows type, enum,
-// minimum, maximum, items, properties, required and additionalProperties: false, and passes over the rest.
+// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties: false, and passes
+// over the rest.
 std::vector<std::string> validate_input(const Json& schema, Json& input);
 
 }  // namespace mini_agent::detail
@@ -6644,7 +6647,7 @@ static bool has_type(const Json& value, const Json& type) {
 }
 
 // Turns "2" or 2.0 into 2, "true" into true and "[1]" into [1], if that gives the type that is wanted.
-static bool correct_slip(Json& value, const Json& type) {
+static bool coerce(Json& value, const Json& type) {
     Json meant = value;
     if (value.is_string()) {
         const auto parsed = guarded([&] { return parse_json(value.get_ref<const std::string&>()); });
@@ -6690,8 +6693,7 @@ public:
         if (!types.is_null() &&
             std::none_of(types.begin(), types.end(),
                          [&](const Json& type) { return has_type(value, type); }) &&
-            std::none_of(types.begin(), types.end(),
-                         [&](const Json& type) { return correct_slip(value, type); })) {
+            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
         }
         const Json& choices = member(schema, "enum");

@@ -12,7 +12,7 @@ struct CompactionOptions {
     bool enabled = true;              // if false, only compact() compacts
     std::int64_t context_window = 0;  // the model's, in tokens, if you know it
     std::int64_t threshold = 0;       // in tokens; 0: 80% of the window, or without one 100,000
-    std::size_t keep_messages = 4;    // the newest stay; fewer if they are too large
+    std::size_t keep_messages = 4;    // how many of the newest are not summarised, if they fit
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 

@@ -15,7 +15,8 @@ const Delta& DeltaReader::read(std::uint64_t index, const Json& event, std::stri
     if (type == "signature_delta") field = "signature";
     delta_ = {index, field, std::string(string_at(delta, field))};
 
-    // The shortcut holds if the piece is the last member of the last member.
+    // read_alike() takes all between this start and the two closing braces for the piece. That is right only
+    // if the event ends with its delta, and the delta with its piece.
     const std::string key = '"' + std::string(field) + "\":";
     const std::size_t at = data.rfind(key);
     const bool piece_is_last =

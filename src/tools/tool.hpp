@@ -50,7 +50,8 @@ public:
     const std::string& name() const { return schema().name; }
     const ToolSchema& schema() const;
 
-    // The input with its slips corrected, or an error whose message lists every fault.
+    // The input with values such as "2" converted to their types, or an error whose message lists every
+    // fault.
     Result<Json> validate(Json input) const;
 
     // Validates the input and runs the function. Bad input and exceptions become error results.

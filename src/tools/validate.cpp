@@ -13,7 +13,7 @@ static bool has_type(const Json& value, const Json& type) {
 }
 
 // Turns "2" or 2.0 into 2, "true" into true and "[1]" into [1], if that gives the type that is wanted.
-static bool correct_slip(Json& value, const Json& type) {
+static bool coerce(Json& value, const Json& type) {
     Json meant = value;
     if (value.is_string()) {
         const auto parsed = guarded([&] { return parse_json(value.get_ref<const std::string&>()); });
@@ -59,8 +59,7 @@ public:
         if (!types.is_null() &&
             std::none_of(types.begin(), types.end(),
                          [&](const Json& type) { return has_type(value, type); }) &&
-            std::none_of(types.begin(), types.end(),
-                         [&](const Json& type) { return correct_slip(value, type); })) {
+            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
         }
         const Json& choices = member(schema, "enum");

@@ -8,8 +8,9 @@
 
 namespace mini_agent::detail {
 
-// Returns one line for each fault, and corrects the slips that can mean only one thing. It knows type, enum,
-// minimum, maximum, items, properties, required and additionalProperties: false, and passes over the rest.
+// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties: false, and passes
+// over the rest.
 std::vector<std::string> validate_input(const Json& schema, Json& input);
 
 }  // namespace mini_agent::detail

@@ -55,7 +55,8 @@ TEST_CASE_FIXTURE(TicketTool, "one declaration gives the schema, in its order") 
         "extra": {}}, "required": ["title"]})"));
 }
 
-TEST_CASE_FIXTURE(TicketTool, "input is parsed into the struct, and slips that can mean one thing pass") {
+TEST_CASE_FIXTURE(TicketTool,
+                  "input is parsed into the struct, and a wrong type that can mean one thing passes") {
     CHECK(
         tool(Json::parse(
                  R"({"title": "T", "priority": "2", "weight": 2, "urgent": "true", "parent": null, "other": 1,
