@@ -9,7 +9,7 @@ include(cmake/mini_agentTarget.cmake)
 mini_agent_add_target("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cmake/mini_agent.cpp")
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-  add_executable(mini-agent example.cpp)
+  add_executable(mini-agent cli/main.cpp)
   target_link_libraries(mini-agent PRIVATE mini_agent::mini_agent)
 
   install(TARGETS mini-agent DESTINATION bin OPTIONAL)

@@ -32,7 +32,7 @@ $(BUILD)/%.o: %.cpp mini_agent.hpp $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(BUILD)/mini-agent: $(BUILD)/example.o $(LIBRARY)
+$(BUILD)/mini-agent: $(BUILD)/cli/main.o $(LIBRARY)
 	$(LINK)
 
 $(RECIPES): $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
@@ -72,7 +72,7 @@ install: $(BUILD)/mini-agent
 	    'Version: $(VERSION)' "Cflags: -I\$${prefix}/include $$(cat $(BUILD)/compile.flags)" \
 	    "Libs: $$(cat $(BUILD)/link.flags)" >"$(DESTDIR)$(PREFIX)/lib/pkgconfig/mini_agent.pc"
 
-DISTRIBUTED = mini_agent.hpp example.cpp Makefile CMakeLists.txt LICENSE README.md AGENTS.md single_include_gen.py \
+DISTRIBUTED = mini_agent.hpp cli Makefile CMakeLists.txt LICENSE README.md AGENTS.md single_include_gen.py \
     pyproject.toml compile_flags.txt .clang-format .clang-tidy .ci cmake docs recipes scripts src tests
 dist:
 	rm -rf $(BUILD)/dist

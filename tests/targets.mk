@@ -71,7 +71,7 @@ fuzz-%: $(BUILD)/fuzzer FORCE
 	    2>$(BUILD)/$@.log || { tail -n 40 $(BUILD)/$@.log; false; }
 	@tail -n 1 $(BUILD)/$@.log
 
-CXX_FILES = example.cpp $(shell find src recipes tests cmake -name '*.[ch]pp')
+CXX_FILES = $(shell find src cli recipes tests cmake -name '*.[ch]pp')
 
 RUFF = $(CONDA)/ruff/bin/ruff
 
@@ -81,7 +81,7 @@ format: | $(CONDA)/ruff
 	./single_include_gen.py
 
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
-TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp \
+TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp cli/main.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
