@@ -12,9 +12,7 @@ static Handler random_model(unsigned seed, std::atomic<int>& refused) {
         std::mt19937 random(seed + static_cast<unsigned>(std::hash<std::string>()(seen.raw)));
         Json content = Json::array();
         if (random() % 2 == 0)
-            content.push_back({{"type", "thinking"},
-                               {"thinking", ""},
-                               {"signature", signature_after(body, body["messages"].size())}});
+            content.push_back({{"type", "thinking"}, {"thinking", ""}, {"signature", signature_after(body)}});
         if (random() % 3 != 0)
             content.push_back(text_block(random_text(random, {" ", "é words"}, random() % 3)));
         for (auto calls = random() % 5 / 2; calls > 0; --calls) {

@@ -7,7 +7,7 @@ static Json sent_for(const std::vector<ma::Message>& history) {
     ma::AnthropicOptions options = server.options();
     options.prompt_caching = false;
     must(ask(options, history).reply);
-    return server.requests().at(0).body()["messages"];
+    return turns_of(server.requests().at(0).body());
 }
 
 static ma::Message results(std::vector<ma::Block> blocks) { return {ma::Role::user, std::move(blocks)}; }
@@ -101,7 +101,7 @@ TEST_CASE("a broken history is repaired on the way out") {
                   results({ma::ToolResultBlock{"stray", "x"}, ma::ToolResultBlock{"a.b", "", true},
                            ma::ToolResultBlock{"a.b", " "}}),
                   assistant({ma::TextBlock{"End"}})});
-    CHECK(broken_rule({{"messages", sent}}) == "");
+    CHECK(broken_rule({{"model", "m"}, {"max_tokens", 1}, {"messages", sent}}) == "");
     REQUIRE(sent.size() == 5);
     CHECK(sent[1]["content"] ==
           Json::array({call_block("a_b", "echo", Json::object()), call_block("a_b_2", "unnamed", {{"k", 1}}),
@@ -110,7 +110,7 @@ TEST_CASE("a broken history is repaired on the way out") {
     CHECK(sent[2]["content"][1].dump() == R"({"type":"tool_result","tool_use_id":"a_b_2"})");
     CHECK(has(sent[2]["content"][2].dump(), "outcome is unknown"));
     CHECK(sent[2]["content"][3] == text_block("caf\uFFFD"));
-    CHECK(broken_rule({{"messages", sent_for({})}}) == "");
+    CHECK(sent_for({}).at(0)["content"] == Json::array({text_block("Continue.")}));
 }
 
 TEST_CASE("an image gets its true type, and one that the API would refuse becomes a note") {

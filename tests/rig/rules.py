@@ -1,4 +1,7 @@
-"""What the Messages API refuses with a 400, as one function."""
+"""What the Messages API refuses with a 400, as one function.
+
+tests/support/rules.cpp has the same rules for the unit tests, and requests.jsonl holds both to them.
+"""
 
 from __future__ import annotations
 
@@ -13,22 +16,8 @@ Json = dict[str, Any]
 TOOL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 IMAGE_MAGIC = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "image/gif": b"GIF8", "image/webp": b"RIFF"}
-BODY_FIELDS = set(
-    [
-        "model",
-        "max_tokens",
-        "messages",
-        "system",
-        "stream",
-        "tools",
-        "tool_choice",
-        "stop_sequences",
-        "thinking",
-        "output_config",
-        "cache_control",
-        "metadata",
-    ]
-)
+BODY_FIELDS = {"model", "max_tokens", "messages", "system", "stream", "tools", "tool_choice", "stop_sequences"}
+BODY_FIELDS |= {"thinking", "output_config", "cache_control", "metadata", "container"}
 BLOCK_FIELDS = {
     "text": {"text", "citations"},
     "image": {"source"},
@@ -72,7 +61,6 @@ def check(body: Json) -> None:
     _need(isinstance(body.get("model"), str) and body["model"], "model: field required")
     _need(isinstance(body.get("max_tokens"), int) and body["max_tokens"] > 0, "max_tokens: must be positive")
     _need(body.get("messages"), "messages: at least one message is required")
-    _need(not {"temperature", "top_p", "top_k"} & set(body), "sampling parameters are not permitted")
     _need(set(body) <= BODY_FIELDS and None not in body.values(), "unknown keys and nulls are not permitted")
     _check_tools(body.get("tools") or [])
     for block in blocks({"content": body.get("system")}):
@@ -113,8 +101,10 @@ def _check_tools(tools: list[Json]) -> None:
     _need(len(set(names)) == len(names), "tools: tool names must be unique")
     for tool in tools:
         _need(TOOL_NAME.fullmatch(tool.get("name", "")), "tools: name does not match the pattern")
-        is_server_tool = "type" in tool
-        _need(is_server_tool or tool["input_schema"].get("type") == "object", "tools: input_schema.type must be object")
+        if "type" not in tool:  # a server tool has no schema
+            schema = tool["input_schema"]
+            is_plain = schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf"} & set(schema)
+            _need(is_plain, "tools: input_schema must be a plain object")
 
 
 def _check_block(block: Json, where: str) -> None:
@@ -126,6 +116,7 @@ def _check_block(block: Json, where: str) -> None:
         _need(block.get("text", "").strip(), f"{where}: text blocks must contain non-whitespace text")
     elif kind == "tool_use":
         _need(TOOL_ID.fullmatch(block.get("id", "")), f"{where}: tool_use.id does not match the pattern")
+        _need(TOOL_NAME.fullmatch(block.get("name", "")), f"{where}: tool_use.name does not match the pattern")
         _need(isinstance(block.get("input"), dict), f"{where}: tool_use.input must be an object")
     elif kind == "tool_result":
         _need(blocks(block) or not block.get("is_error"), f"{where}: content cannot be empty if is_error is true")
@@ -150,8 +141,10 @@ def _check_order(joined: list[Json]) -> None:
     owed: list[str] = []
     for i, turn in enumerate(joined):
         kinds = [block["type"] for block in turn["content"]]
+        misplaced = "tool_result" if turn["role"] == "assistant" else "tool_use"
+        _need(misplaced not in kinds, f"turn {i}: {misplaced} has the wrong role")
+        _need(kinds[-1] != "thinking", f"turn {i}: the final block cannot be thinking")
         if turn["role"] == "assistant":
-            _need("tool_result" not in kinds, f"turn {i}: tool_result in an assistant message")
             owed = [block["id"] for block in turn["content"] if block["type"] == "tool_use"]
             _need(len(set(owed) - seen) == len(owed), f"turn {i}: tool_use ids must be unique")
             seen.update(owed)

@@ -108,6 +108,8 @@ fs::path make_certificate(const TempDir& dir, const std::string& name, const std
 
 // The first of the API's rules that a request breaks, or "".
 std::string broken_rule(const Json& body);
-// The signature of a thinking block that follows the first `turns` messages of this request.
-std::string signature_after(const Json& body, std::size_t turns);
+// Its messages, with neighbours of one role joined as the API joins them.
+Json turns_of(const Json& body);
+// The signature of a thinking block in the reply to this request.
+std::string signature_after(const Json& body);
 bool has_stale_thinking(const Json& body);
