@@ -17,7 +17,7 @@ RECIPES = $(addprefix $(BUILD)/,demo reviewer assistant hub)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/mini-agent
+all: $(BUILD)/example $(BUILD)/mini-agent
 recipes: $(RECIPES)
 
 $(BUILD)/settings: FORCE
@@ -31,6 +31,10 @@ $(LIBRARY): mini_agent.hpp $(BUILD)/settings
 $(BUILD)/%.o: %.cpp mini_agent.hpp $(BUILD)/settings
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/example.o: private COMPILE += -DEXAMPLE_LINKS_IMPLEMENTATION
+$(BUILD)/example: $(BUILD)/example.o $(LIBRARY)
+	$(LINK)
 
 $(BUILD)/mini-agent: $(BUILD)/cli/main.o $(LIBRARY)
 	$(LINK)
@@ -72,7 +76,7 @@ install: $(BUILD)/mini-agent
 	    'Version: $(VERSION)' "Cflags: -I\$${prefix}/include $$(cat $(BUILD)/compile.flags)" \
 	    "Libs: $$(cat $(BUILD)/link.flags)" >"$(DESTDIR)$(PREFIX)/lib/pkgconfig/mini_agent.pc"
 
-DISTRIBUTED = mini_agent.hpp cli Makefile CMakeLists.txt LICENSE README.md AGENTS.md single_include_gen.py \
+DISTRIBUTED = mini_agent.hpp example.cpp cli Makefile CMakeLists.txt LICENSE README.md AGENTS.md single_include_gen.py \
     pyproject.toml compile_flags.txt .clang-format .clang-tidy .ci cmake docs recipes scripts src tests
 dist:
 	rm -rf $(BUILD)/dist

@@ -26,7 +26,7 @@ test-unit: $(BUILD)/unit-tests
 	./single_include_gen.py --check
 	$(BUILD)/unit-tests $(ARGS)
 
-PROGRAMS = mini-agent demo reviewer assistant hub live
+PROGRAMS = example mini-agent demo reviewer assistant hub live
 test-e2e: $(PROGRAMS:%=$(BUILD)/%) | test-tools
 	cd tests && $(UNITTEST) $(or $(E2E),discover -s e2e -t .)
 
@@ -71,7 +71,7 @@ fuzz-%: $(BUILD)/fuzzer FORCE
 	    2>$(BUILD)/$@.log || { tail -n 40 $(BUILD)/$@.log; false; }
 	@tail -n 1 $(BUILD)/$@.log
 
-CXX_FILES = $(shell find src cli recipes tests cmake -name '*.[ch]pp')
+CXX_FILES = example.cpp $(shell find src cli recipes tests cmake -name '*.[ch]pp')
 
 RUFF = $(CONDA)/ruff/bin/ruff
 
@@ -81,7 +81,7 @@ format: | $(CONDA)/ruff
 	./single_include_gen.py
 
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
-TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp cli/main.cpp \
+TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp cli/main.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
@@ -99,7 +99,8 @@ $(BUILD)/tests/all.cpp: $(SUITES:%=$(BUILD)/tests/%.suite.cpp)
 	cat $^ >$@
 
 tidy/%: % | lint-tools
-	clang-tidy --quiet --config-file=.clang-tidy $< -- -std=c++17 -I. $$(cat $(BUILD)/compile.flags)
+	clang-tidy --quiet --config-file=.clang-tidy $< -- -std=c++17 -I. -DEXAMPLE_LINKS_IMPLEMENTATION \
+	    $$(cat $(BUILD)/compile.flags)
 
 # Each file of src/ compiles by itself. json is precompiled, as it would take most of the time.
 $(BUILD)/json.pch: $(BUILD)/settings | lint-tools
