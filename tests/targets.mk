@@ -2,6 +2,7 @@
 
 SUITES = support provider tools session agent extras
 FUZZ_SECONDS ?= 600
+FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 UNITTEST = BUILD="$(abspath $(BUILD))" python3 -B -m unittest
 
 .PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-tools format fuzz bench live
@@ -60,16 +61,17 @@ bench: all $(BUILD)/many-agents
 
 $(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp) mini_agent.hpp $(BUILD)/settings
 	@$(REQUIRE) clang++:clang
-	clang++ -std=c++17 -I. @$(BUILD)/compile.flags -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
-	    -fno-sanitize-recover=all tests/fuzz/main.cpp -o $@ @$(BUILD)/link.flags
+	clang++ -std=c++17 -I. @$(BUILD)/compile.flags $(or $(FUZZ_OPTIMIZE),-O1) \
+	    -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	    tests/fuzz/main.cpp -o $@ @$(BUILD)/link.flags
 
 fuzz: fuzz-reply fuzz-session fuzz-params
 fuzz-%: $(BUILD)/fuzzer FORCE
 	@mkdir -p $(BUILD)/$@
-	FUZZ_TARGET=$* $< -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=10 -dict=tests/fuzz/words.dict \
+	FUZZ_TARGET=$* $< $(FUZZ_FLAGS) -max_len=8192 -timeout=10 -dict=tests/fuzz/words.dict \
 	    -artifact_prefix=$(BUILD)/$@- $(BUILD)/$@ tests/fuzz/seeds/$* $(if $(filter session,$*),tests/session) \
 	    2>$(BUILD)/$@.log || { tail -n 40 $(BUILD)/$@.log; false; }
-	@tail -n 1 $(BUILD)/$@.log
+	@echo "$@: $$(tail -n 1 $(BUILD)/$@.log)"
 
 CXX_FILES = example.cpp $(shell find src cli recipes tests cmake -name '*.[ch]pp')
 

@@ -5,35 +5,20 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from e2e.base import BUILD, ROOT, Case
 from rig.replies import Reply, fail, say, use
 
+from .shell import OUT, STRICT, sh
+
 NEWEST = Path(os.environ["NEWEST_DEPS"]).resolve()
 OTHER = Path(os.environ["OTHER_DEPS"]).resolve()
-STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror"
 CXX = f"c++ -std=c++17 {STRICT}"
 LIBS = "-lssl -lcrypto -pthread"
+TARBALL_FLAGS = "CXXFLAGS='-O0 -fPIC -fvisibility=hidden'"
 IMPLEMENTATION = ROOT / "cmake/mini_agent.cpp"
-_scratch = tempfile.TemporaryDirectory(prefix="mini_agent-consumers-")
-OUT = Path(_scratch.name)
-shutil.copytree(Path(__file__).parent, OUT, dirs_exist_ok=True)
-
-
-def tearDownModule():
-    _scratch.cleanup()
-
-
-def sh(command, check=True):
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "BUILD"))}
-    done = subprocess.run(
-        command, shell=True, cwd=OUT, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert (done.returncode == 0) == check, f"{command}\n{done.stdout[-3000:]}"
-    return done.stdout
 
 
 @functools.cache
@@ -48,8 +33,9 @@ def installed():
 
 @functools.cache
 def implementation():
-    sh(f"{CXX} -fPIC -fvisibility=hidden {installed()[0]} -c prefix/share/mini_agent/mini_agent.cpp -o impl.o")
-    return "impl.o"
+    """The object that `make` builds in the unpacked tarball. It serves every test that can use any."""
+    sh(f"make -C {unpacked()} {TARBALL_FLAGS} build/mini_agent.o")
+    return "source/build/mini_agent.o"
 
 
 @functools.cache
@@ -88,35 +74,31 @@ class Consumer(Case):
                 "Done.", [json.loads(line) for line in path.read_text().splitlines()][-1]["data"]["content"][0]["text"]
             )
 
+    def lives_with_another_httplib(self, library, flags):
+        sh(f"c++ -std=c++17 {flags} -c use.cpp")
+        for objects in (f"{library} {own_httplib()}", f"{own_httplib()} {library}"):
+            sh(f"c++ {objects} use.o {LIBS} -o two-httplibs")
+            self.works("two-httplibs")
+
 
 class OneFile(Consumer):
-    def test_the_bundle_needs_only_openssl(self):
-        (OUT / "one").mkdir()
-        shutil.copy(bundle() / "mini_agent.hpp", OUT / "one")
-        program = "#define MINI_AGENT_IMPLEMENTATION\n" + (OUT / "use.cpp").read_text() + (OUT / "main.cpp").read_text()
-        (OUT / "one/main.cpp").write_text(program)
-        sh(f"cd one && c++ -std=c++17 main.cpp {LIBS} -MD {STRICT}")
-        self.assertNotRegex((OUT / "one/a-main.d").read_text(), "httplib|nlohmann")
+    def test_the_example_needs_only_the_bundle_and_openssl(self):
+        sh(f"mkdir one && cp {bundle()}/mini_agent.hpp {ROOT}/example.cpp one")
+        sh(f"cd one && c++ -std=c++17 example.cpp {LIBS} -MD {STRICT}")
+        self.assertNotRegex((OUT / "one/a-example.d").read_text(), "httplib|nlohmann")
         self.assertEqual((OUT / "one/mini_agent.hpp").read_text().count("Permission is hereby granted"), 3)
-        self.works("one/a.out", **self.rig.use_tls())
+        trust = self.rig.use_tls()
+        self.server.script += [Reply([use("bash", command="echo hi")]), say("Done.")]
+        self.assertEqual(self.finish(OUT / "one/a.out", **trust).out, "Done.\n")
+        self.assertIn("hi", self.server.requests[1].results[0]["text"])
 
     def test_without_a_header_only_httplib_make_bundle_says_what_it_needs(self):
         self.assertIn("conda-forge", sh(f"make -C {ROOT} bundle BUILD={OUT}/unmade", check=False))
 
-    def lives_with_another_httplib(self, name, flags):
-        sh(f"c++ -std=c++17 {flags} -c {IMPLEMENTATION} -o {name}.o")
-        sh(f"c++ -std=c++17 {flags} -c use.cpp -o {name}-use.o")
-        for objects in (f"{name}.o {own_httplib()}", f"{own_httplib()} {name}.o"):
-            sh(f"c++ {objects} {name}-use.o {LIBS} -o {name}")
-            self.works(name)
-
     def test_the_bundle_lives_with_another_httplib_and_json_even_in_one_file(self):
-        self.lives_with_another_httplib(
-            "bundled", f"-I{bundle()} -isystem {OTHER}/include -include httplib.h -include nlohmann/json.hpp"
-        )
-
-    def test_a_private_httplib_lives_with_another(self):
-        self.lives_with_another_httplib("private", f"-I{ROOT} -isystem {NEWEST}/include -DMINI_AGENT_PRIVATE_HTTPLIB")
+        flags = f"-I{bundle()} -isystem {OTHER}/include -include httplib.h -include nlohmann/json.hpp"
+        sh(f"c++ -std=c++17 {flags} -c {IMPLEMENTATION} -o bundled.o")
+        self.lives_with_another_httplib("bundled.o", flags)
 
 
 class Installed(Consumer):
@@ -147,11 +129,11 @@ class Installed(Consumer):
     def test_the_tarball_runs_the_demo_when_make_run_has_no_key(self):
         unset = "env -u ANTHROPIC_API_KEY -u ANTHROPIC_AUTH_TOKEN -u ANTHROPIC_BASE_URL"
         self.assertRegex(
-            sh(f"{unset} make -C {unpacked()} CXXFLAGS=-O0 run PROMPT=Hi"),
+            sh(f"{unset} make -C {unpacked()} {TARBALL_FLAGS} run PROMPT=Hi"),
             "(?s)export ANTHROPIC_API_KEY.*passes after it",
         )
         self.server.script += [say("Ok.")]
-        sh(f"""ANTHROPIC_BASE_URL={self.server.url} make -C source CXXFLAGS=-O0 run PROMPT='-a "b" $(c) `d`'""")
+        sh(f"""ANTHROPIC_BASE_URL={self.server.url} make -C source {TARBALL_FLAGS} run PROMPT='-a "b" $(c) `d`'""")
         self.assertEqual(self.server.requests[0].turns[0]["content"][0]["text"], '-a "b" $(c) `d`')
 
 
@@ -167,15 +149,19 @@ class CMake(Consumer):
             f"{OTHER}/include/httplib.h", sh("cat add_subdirectory/mini_agent/CMakeFiles/mini_agent.dir/cmake/*.d")
         )
 
-    def test_fetch_content_from_git(self):
+    def test_fetch_content_from_git_with_a_private_httplib(self):
         sh(f"mkdir repository && cd repository && cp -R {ROOT}/cmake {ROOT}/CMakeLists.txt {ROOT}/mini_agent.hpp .")
         sh("cd repository && git init -b main && git add .")
         sh("git -C repository -c user.name=t -c user.email=t@example.invalid commit -m m")
-        self.builds("FetchContent", f"-DSOURCE={OUT}/repository")
+        self.builds(
+            "FetchContent", f"-DSOURCE={OUT}/repository -DCMAKE_PREFIX_PATH={NEWEST} -DMINI_AGENT_PRIVATE_HTTPLIB=ON"
+        )
+        built = next((OUT / "FetchContent").rglob("mini_agent.cpp.o"))
+        self.lives_with_another_httplib(built, f"-I{ROOT} -isystem {NEWEST}/include")
 
     def test_find_package_after_installing(self):
         installed()
-        self.builds("find_package", f"'-DCMAKE_PREFIX_PATH={OUT}/prefix;{NEWEST}'")
+        self.builds("find_package", f"-DCMAKE_PREFIX_PATH={OUT}/prefix")
 
 
 class Header(Case):
