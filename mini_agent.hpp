@@ -612,7 +612,7 @@ struct AnthropicOptions {
     // Definitions of tools that the API runs itself, such as its web search.
     std::vector<Json> server_tools{};
 
-    std::string proxy{};     // HTTPS_PROXY or HTTP_PROXY, as [http://][user:password@]host[:port]
+    std::string proxy{};     // HTTPS_PROXY, HTTP_PROXY or ALL_PROXY: [http://][user:password@]host[:port]
     std::string no_proxy{};  // NO_PROXY; loopback is never proxied
     std::string ca_file{};   // SSL_CERT_FILE, else OpenSSL's default
     std::string ca_dir{};    // SSL_CERT_DIR, else OpenSSL's default
@@ -4238,6 +4238,12 @@ ProxySettings proxy_settings(const HttpOptions& options) {
     if (options.use_environment) {
         fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
         fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
+        std::string for_all;
+        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
+        // It often names a SOCKS proxy for other programs, which is no reason to fail.
+        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
+        if (settings.for_http.empty()) settings.for_http = for_all;
+        if (settings.for_https.empty()) settings.for_https = for_all;
         fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
     }
     return settings;
@@ -4255,7 +4261,8 @@ std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server
 
 void add_proxy_credentials(Headers& headers, const Url& proxy) {
     if (proxy.credentials.empty()) return;
-    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials);
+    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
+    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
 }
 
 }  // namespace mini_agent::detail

@@ -33,7 +33,7 @@ struct AnthropicOptions {
     // Definitions of tools that the API runs itself, such as its web search.
     std::vector<Json> server_tools{};
 
-    std::string proxy{};     // HTTPS_PROXY or HTTP_PROXY, as [http://][user:password@]host[:port]
+    std::string proxy{};     // HTTPS_PROXY, HTTP_PROXY or ALL_PROXY: [http://][user:password@]host[:port]
     std::string no_proxy{};  // NO_PROXY; loopback is never proxied
     std::string ca_file{};   // SSL_CERT_FILE, else OpenSSL's default
     std::string ca_dir{};    // SSL_CERT_DIR, else OpenSSL's default

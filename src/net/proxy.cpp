@@ -38,6 +38,12 @@ ProxySettings proxy_settings(const HttpOptions& options) {
     if (options.use_environment) {
         fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
         fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
+        std::string for_all;
+        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
+        // It often names a SOCKS proxy for other programs, which is no reason to fail.
+        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
+        if (settings.for_http.empty()) settings.for_http = for_all;
+        if (settings.for_https.empty()) settings.for_https = for_all;
         fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
     }
     return settings;
@@ -55,7 +61,8 @@ std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server
 
 void add_proxy_credentials(Headers& headers, const Url& proxy) {
     if (proxy.credentials.empty()) return;
-    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials);
+    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
+    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
 }
 
 }  // namespace mini_agent::detail

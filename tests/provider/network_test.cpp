@@ -243,3 +243,21 @@ TEST_CASE("agents on many threads can share one provider") {
     }
     for (auto& agent : agents) CHECK(agent.get());
 }
+
+TEST_CASE("an http proxy in ALL_PROXY is used, and a user without a password gets the colon") {
+    Server proxy;
+    proxy.fallback = say("Proxied");
+    ma::AnthropicOptions options = proxy.options();
+    options.use_environment = true;
+    options.base_url = "http://api.test";
+    const ScopedVariable none("http_proxy", ""), none_either("HTTP_PROXY", ""), exceptions("no_proxy", "x");
+    const ScopedVariable all("all_proxy", "http://me@127.0.0.1:" + std::to_string(proxy.port()));
+    CHECK(ask(options).text == "Proxied");
+    CHECK(proxy.requests().at(0).line == "POST http://api.test/v1/messages HTTP/1.1");
+    CHECK(proxy.requests().at(0).header("proxy-authorization") == "Basic bWU6");
+
+    // A header that is refused just before connecting shows that the proxy was not.
+    const ScopedVariable socks("all_proxy", "socks5://127.0.0.1:1");
+    options.headers = {{"bad name", "x"}};
+    CHECK(has(error_of(ask(options)).message, "bad name"));
+}
