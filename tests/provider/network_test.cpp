@@ -1,3 +1,5 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <future>
@@ -260,4 +262,21 @@ TEST_CASE("an http proxy in ALL_PROXY is used, and a user without a password get
     const ScopedVariable socks("all_proxy", "socks5://127.0.0.1:1");
     options.headers = {{"bad name", "x"}};
     CHECK(has(error_of(ask(options)).message, "bad name"));
+}
+
+TEST_CASE("a silent connection is probed after half a minute") {
+    Server server;
+    server.fallback = respond(200, R"({"content":[],"stop_reason":"end_turn"})");
+    const auto provider = ma::anthropic_provider(server.options());
+    must(ask(*provider).reply);
+    std::vector<int> idle_times;
+    for (const fs::path& entry : fs::directory_iterator("/proc/self/fd")) {
+        const auto option = [fd = std::stoi(entry.filename())](int level, int name) {
+            int value = 0;
+            socklen_t size = sizeof value;
+            return ::getsockopt(fd, level, name, &value, &size) == 0 ? value : 0;
+        };
+        if (option(SOL_SOCKET, SO_KEEPALIVE) != 0) idle_times.push_back(option(IPPROTO_TCP, TCP_KEEPIDLE));
+    }
+    CHECK(idle_times == std::vector<int>{30});
 }

@@ -28,6 +28,17 @@ static Handle make_socket(const addrinfo& address) {
     // Without TCP_NODELAY, each request on a kept connection waits 40 ms between its head and its body.
     ::setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     ::setsockopt(made.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    // By default the first probe comes after two hours, when a router has long forgotten a silent connection.
+    const auto set_tcp = [&](int option, int value) {
+        ::setsockopt(made.get(), IPPROTO_TCP, option, &value, sizeof value);
+    };
+#ifdef __APPLE__
+    set_tcp(TCP_KEEPALIVE, 30);
+#else
+    set_tcp(TCP_KEEPIDLE, 30);
+#endif
+    set_tcp(TCP_KEEPINTVL, 15);
+    set_tcp(TCP_KEEPCNT, 6);
     return made;
 }
 
