@@ -3683,6 +3683,8 @@ public:
     std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
     // Whether read() has bytes at hand, and so will not wait.
     bool has_unread() const { return !unread_.empty(); }
+    // Whether the server has hung up without a byte, since the last call of reusable().
+    bool ended_unanswered() const { return !answered_ && !timed_out_; }
     // Whether another request can be sent: all was written and read, and the server has not hung up.
     bool reusable();
 
@@ -3696,6 +3698,8 @@ private:
     std::vector<char> buffer_ = std::vector<char>(16384);
     std::string_view unread_;
     bool write_abandoned_ = false;
+    bool answered_ = false;
+    bool timed_out_ = false;
 };
 
 }  // namespace mini_agent::detail
@@ -3708,6 +3712,7 @@ void Connection::wait(Socket::Until until, const WaitLimits& limits) {
     const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
     if (socket_.wait(until, deadline, limits.cancel)) return;
     fail_if_cancelled(limits.cancel);
+    timed_out_ = true;
     const auto ms = limits.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
     fail(ErrorKind::network, "Timed out: the server was silent for " + time);
@@ -3726,6 +3731,7 @@ bool Connection::try_fill() {
     const std::optional<std::size_t> count =
         tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
     unread_ = std::string_view(buffer_.data(), count.value_or(0));
+    answered_ = answered_ || !unread_.empty();
     return count.has_value();
 }
 
@@ -3768,6 +3774,7 @@ std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& l
 }
 
 bool Connection::reusable() {
+    answered_ = false;
     if (write_abandoned_ || !unread_.empty()) return false;
     const Result<bool> readable = guarded([&] { return try_fill(); });
     return readable && !*readable;
@@ -3974,14 +3981,25 @@ public:
         const std::optional<Url> proxy = choose_proxy(proxies_, server);
         const std::string head = post_head(request, server, proxy);
 
-        std::unique_ptr<Connection> connection = pool_.take(server.origin());
-        if (!connection) connection = connect(server, proxy, cancel);
-        if (receiver.on_connect) receiver.on_connect();
-        const WaitLimits limits{cancel, receiver.timeout()};
-        connection->write(head, limits);
-        connection->write(request.body, limits);
-        if (read_response(*connection, "POST", receiver, limits))
-            pool_.keep(server.origin(), std::move(connection));
+        const auto exchange = [&](std::unique_ptr<Connection>& connection) {
+            if (receiver.on_connect) receiver.on_connect();
+            const WaitLimits limits{cancel, receiver.timeout()};
+            connection->write(head, limits);
+            connection->write(request.body, limits);
+            if (read_response(*connection, "POST", receiver, limits))
+                pool_.keep(server.origin(), std::move(connection));
+        };
+        if (std::unique_ptr<Connection> kept = pool_.take(server.origin())) {
+            try {
+                return exchange(kept);
+            } catch (const Failure& failure) {
+                // A server may close a kept connection just as it is used again; llama.cpp does after each
+                // stream.
+                if (failure.error.kind != ErrorKind::network || !kept->ended_unanswered()) throw;
+            }
+        }
+        std::unique_ptr<Connection> fresh = connect(server, proxy, cancel);
+        exchange(fresh);
     }
 
 private:

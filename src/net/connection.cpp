@@ -6,6 +6,7 @@ void Connection::wait(Socket::Until until, const WaitLimits& limits) {
     const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
     if (socket_.wait(until, deadline, limits.cancel)) return;
     fail_if_cancelled(limits.cancel);
+    timed_out_ = true;
     const auto ms = limits.timeout.count();
     const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
     fail(ErrorKind::network, "Timed out: the server was silent for " + time);
@@ -24,6 +25,7 @@ bool Connection::try_fill() {
     const std::optional<std::size_t> count =
         tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
     unread_ = std::string_view(buffer_.data(), count.value_or(0));
+    answered_ = answered_ || !unread_.empty();
     return count.has_value();
 }
 
@@ -66,6 +68,7 @@ std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& l
 }
 
 bool Connection::reusable() {
+    answered_ = false;
     if (write_abandoned_ || !unread_.empty()) return false;
     const Result<bool> readable = guarded([&] { return try_fill(); });
     return readable && !*readable;

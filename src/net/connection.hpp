@@ -23,6 +23,8 @@ public:
     std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
     // Whether read() has bytes at hand, and so will not wait.
     bool has_unread() const { return !unread_.empty(); }
+    // Whether the server has hung up without a byte, since the last call of reusable().
+    bool ended_unanswered() const { return !answered_ && !timed_out_; }
     // Whether another request can be sent: all was written and read, and the server has not hung up.
     bool reusable();
 
@@ -36,6 +38,8 @@ private:
     std::vector<char> buffer_ = std::vector<char>(16384);
     std::string_view unread_;
     bool write_abandoned_ = false;
+    bool answered_ = false;
+    bool timed_out_ = false;
 };
 
 }  // namespace mini_agent::detail

@@ -43,14 +43,25 @@ public:
         const std::optional<Url> proxy = choose_proxy(proxies_, server);
         const std::string head = post_head(request, server, proxy);
 
-        std::unique_ptr<Connection> connection = pool_.take(server.origin());
-        if (!connection) connection = connect(server, proxy, cancel);
-        if (receiver.on_connect) receiver.on_connect();
-        const WaitLimits limits{cancel, receiver.timeout()};
-        connection->write(head, limits);
-        connection->write(request.body, limits);
-        if (read_response(*connection, "POST", receiver, limits))
-            pool_.keep(server.origin(), std::move(connection));
+        const auto exchange = [&](std::unique_ptr<Connection>& connection) {
+            if (receiver.on_connect) receiver.on_connect();
+            const WaitLimits limits{cancel, receiver.timeout()};
+            connection->write(head, limits);
+            connection->write(request.body, limits);
+            if (read_response(*connection, "POST", receiver, limits))
+                pool_.keep(server.origin(), std::move(connection));
+        };
+        if (std::unique_ptr<Connection> kept = pool_.take(server.origin())) {
+            try {
+                return exchange(kept);
+            } catch (const Failure& failure) {
+                // A server may close a kept connection just as it is used again; llama.cpp does after each
+                // stream.
+                if (failure.error.kind != ErrorKind::network || !kept->ended_unanswered()) throw;
+            }
+        }
+        std::unique_ptr<Connection> fresh = connect(server, proxy, cancel);
+        exchange(fresh);
     }
 
 private:

@@ -280,3 +280,14 @@ TEST_CASE("a silent connection is probed after half a minute") {
     }
     CHECK(idle_times == std::vector<int>{30});
 }
+
+TEST_CASE("a kept connection that the server closes just as it is used again costs no retry") {
+    Server server;
+    server.fallback = respond(200, R"({"content":"Ok","stop_reason":"end_turn"})");
+    const auto provider = ma::anthropic_provider(server.options());
+    must(ask(*provider).reply);
+    server.then([](Peer& peer, const Seen&) { peer.hang_up(); });
+    const Exchange done = ask(*provider);
+    CHECK((done.text == "Ok" && done.retries.empty()));
+    CHECK(server.connections() == 2);
+}
