@@ -70,9 +70,8 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     error.hint = hint_for(meant, error.message);
 
     Failure failure(std::move(error), is_transient_status(meant));
-    if (string_at(member(inner, "details"), "error_code") == "enforced_spend_limit_reached") {
+    if (ends_with(string_at(member(inner, "details"), "error_code"), "_spend_limit_reached"))
         failure.transient = false;
-    }
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);

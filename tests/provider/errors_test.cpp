@@ -16,10 +16,11 @@ TEST_CASE("the status decides what is retried, and the server may overrule it") 
     }
     CHECK(answered_by({refuse(400, "any", "no", "x-should-retry: true\r\n"), say("Ok")}).reply);
     CHECK(!answered_by({refuse(500, "any", "no", "x-should-retry: false\r\n"), say("Ok")}).reply);
-    CHECK(
-        !answered_by({respond(429, R"({"error":{"details":{"error_code":"enforced_spend_limit_reached"}}})"),
-                      say("Ok")})
-             .reply);
+    for (const std::string code :
+         {"enforced_spend_limit_reached", "contract_spend_limit_reached", "ramp_limit_exceeded"}) {
+        const Handler limited = respond(429, R"({"error":{"details":{"error_code":")" + code + "\"}}}");
+        CHECK(bool(answered_by({limited, say("Ok")}).reply) == (code == "ramp_limit_exceeded"));
+    }
     CHECK(!answered_by({stream({event(error_body("invalid_request_error", "no"))}), say("Ok")}).reply);
 }
 
