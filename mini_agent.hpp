@@ -4827,6 +4827,11 @@ struct Part {
     std::string id;      // the call's id as it is sent, for a call or a result
 };
 
+// What follows results gets a message of its own, as llama.cpp would move it in front of them.
+inline bool share_a_message(const Part& first, const Part& next) {
+    return first.role == next.role && (first.role == Role::assistant || first.id.empty() == next.id.empty());
+}
+
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
@@ -5615,7 +5620,7 @@ HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json&
 
     for (std::size_t i = kept; i < parts.size(); ++i) {
         const Part& part = parts[i];
-        if (i > 0 && parts[i - 1].role == part.role) {
+        if (i > 0 && share_a_message(parts[i - 1], part)) {
             body += ',';
         } else {
             body += i == 0 ? R"({"messages":[)" : "]},";

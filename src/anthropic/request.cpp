@@ -62,7 +62,7 @@ HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json&
 
     for (std::size_t i = kept; i < parts.size(); ++i) {
         const Part& part = parts[i];
-        if (i > 0 && parts[i - 1].role == part.role) {
+        if (i > 0 && share_a_message(parts[i - 1], part)) {
             body += ',';
         } else {
             body += i == 0 ? R"({"messages":[)" : "]},";

@@ -170,3 +170,15 @@ TEST_CASE("any history gives a valid request, and the same bytes whatever was se
         REQUIRE(server.requests().back().raw == seen.raw);
     }
 }
+
+TEST_CASE("text after results is a message of its own") {
+    Server server;
+    server.then(say("Ok"));
+    must(ask(server.options(), {user("Go"), assistant({use("echo", {}, "a"), use("echo", {}, "b")}),
+                                results({ma::ToolResultBlock{"a"}, ma::TextBlock{"Left"}}), user("Right")})
+             .reply);
+    const Json messages = server.requests().at(0).body()["messages"];
+    REQUIRE(messages.size() == 4);
+    CHECK((messages[2]["content"].size() == 2 && !has(messages[2].dump(), "Left")));
+    CHECK((messages[3]["role"] == "user" && messages[3]["content"].size() == 2));
+}
