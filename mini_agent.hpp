@@ -5567,6 +5567,13 @@ namespace mini_agent::detail {
 
 static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
 
+// A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
+static bool shapes_the_answer(std::string_view field) {
+    return is_one_of(field,
+                     {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
+                      "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
+}
+
 Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
@@ -5584,13 +5591,17 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
                               streaming, "system", std::move(system), "tools", std::move(tools));
     if (fields["system"].empty()) fields.erase("system");
     if (fields["tools"].empty()) fields.erase("tools");
+    if (summary) fields.erase("tools");
     for (const auto& extra : options.extra_body.items()) {
-        fields[extra.key()] = extra.value();
-        if (extra.value().is_null()) fields.erase(extra.key());
+        if (extra.value().is_null()) {
+            fields.erase(extra.key());
+        } else if (!summary || !shapes_the_answer(extra.key())) {
+            fields[extra.key()] = extra.value();
+        }
     }
-    if (summary) {
-        fields.erase("tools");
-        fields.erase("tool_choice");
+    if (summary && member(fields, "output_config").is_object()) {
+        fields["output_config"].erase("format");
+        if (fields["output_config"].empty()) fields.erase("output_config");
     }
     return fields;
 }

@@ -182,3 +182,18 @@ TEST_CASE("text after results is a message of its own") {
     CHECK((messages[2]["content"].size() == 2 && !has(messages[2].dump(), "Left")));
     CHECK((messages[3]["role"] == "user" && messages[3]["content"].size() == 2));
 }
+
+TEST_CASE("a summary gets the host's fields, except those that shape the answer") {
+    Server server;
+    server.then(say("Ok"));
+    ma::AnthropicOptions options = server.options();
+    options.extra_body =
+        Json::parse(R"({"output_config": {"effort": "low", "format": {"type": "json_schema"}},
+        "stop_sequences": ["."], "system": "Answer yes or no.", "mcp_servers": [], "provider": {"order": ["a"]}})");
+    options.server_tools = {Json{{"type", "web_search_20250305"}, {"name", "web_search"}}};
+    must(ma::anthropic_provider(options)->summarize({"m", "Sum up", {user("All")}, {}}, nullptr, {}));
+    Json body = server.requests().at(0).body();
+    body.erase("messages");
+    CHECK(body == Json::parse(R"({"model": "m", "max_tokens": 32000, "stream": true,
+        "system": [{"type": "text", "text": "Sum up"}], "output_config": {"effort": "low"}, "provider": {"order": ["a"]}})"));
+}
