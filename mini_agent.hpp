@@ -265,6 +265,7 @@ struct ToolUseBlock {
     std::string id{};
     std::string name{};
     Json input = Json::object();  // a string if what the model wrote is not valid JSON
+    Json caller{};  // which of the server's own tools makes this call, or null; it is sent back as it came
 };
 
 // The answer to a call.
@@ -325,6 +326,7 @@ struct Message {
     std::string stop_details{};  // the server's explanation of a refusal; not saved
     std::string model{};
     Usage usage{};
+    std::string container{};  // the id of the server's sandbox that this reply used
 
     // The text blocks, joined.
     std::string text() const;
@@ -1621,7 +1623,9 @@ Json block_to_json(const Block& block) {
     }
     if (const auto* image = block.get_if<ImageBlock>()) return image_to_json(*image);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
-        return make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
+        Json json = make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
+        if (!call->caller.is_null()) json["caller"] = call->caller;
+        return json;
     }
     if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
     const auto* opaque = block.get_if<OpaqueBlock>();
@@ -1669,7 +1673,7 @@ Block block_from_json(Json json) {
     if (type == "tool_use") {
         Json input = take(json, "input");
         return ToolUseBlock{take_string(json, "id"), take_string(json, "name"),
-                            input.is_null() ? Json::object() : std::move(input)};
+                            input.is_null() ? Json::object() : std::move(input), take(json, "caller")};
     }
     if (type == "tool_result") return result_from_json(std::move(json));
     return OpaqueBlock{std::move(json)};
@@ -4647,7 +4651,7 @@ Result<Message> ScriptedProvider::complete(const Request& request, const CancelT
         const auto* use = block.get_if<ToolUseBlock>();
         if (!use) continue;
         const std::string id = "call_" + number + "_" + std::to_string(++calls);
-        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input};
+        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input, use->caller};
     }
     result->role = Role::assistant;
     if (result->stop_reason.empty()) result->stop_reason = calls > 0 ? "tool_use" : "end_turn";
@@ -4761,8 +4765,10 @@ private:
     void take_event(std::string_view name, std::string_view data);
     void take_message(Json message);
     void take_stop(const Json& holder);
+    void take_container(const Json& holder);
     void start_block(std::uint64_t index, Json block);
     void add_delta(const Delta& delta);
+    void add_rare_delta(Json& block, Json delta);
     void count(std::size_t bytes);
 
     EventSink on_event_;
@@ -5401,11 +5407,12 @@ Json part_to_json(const Part& part) {
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
     if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
-    if (const auto* call = block.get_if<ToolUseBlock>()) {
-        return make_object("type", "tool_use", "id", part.id, "name", legal_name(call->name), "input",
-                           call->input.is_object() ? call->input : Json::object());
-    }
     Json json = block_to_json(block);
+    if (const auto* call = block.get_if<ToolUseBlock>()) {
+        json["id"] = part.id;
+        json["name"] = legal_name(call->name);
+        if (!call->input.is_object()) json["input"] = Json::object();
+    }
     json.erase("cache_control");
     if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
     return json;
@@ -5462,6 +5469,21 @@ void ReplyReader::add_delta(const Delta& delta) {
     if (is_text && on_event_) unsent_text_ += delta.piece;
 }
 
+// The deltas that append no piece to a string.
+void ReplyReader::add_rare_delta(Json& block, Json delta) {
+    const std::string_view type = string_at(delta, "type");
+    if (type == "citations_delta") {
+        count(json_size(delta));
+        if (!block["citations"].is_array()) block["citations"] = Json::array();
+        block["citations"].push_back(take(delta, "citation"));
+    } else if (type == "compaction_delta") {
+        count(json_size(delta));
+        for (const char* field : {"content", "encrypted_content"}) {
+            if (delta.contains(field)) block[field] = take(delta, field);
+        }
+    }
+}
+
 void ReplyReader::start_block(std::uint64_t index, Json block) {
     if (!block.is_object()) fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
     count(json_size(block) + sizeof(OpenBlock));
@@ -5473,6 +5495,11 @@ void ReplyReader::start_block(std::uint64_t index, Json block) {
     }
     block_at_[index] = blocks_.size();
     blocks_.push_back({std::move(block), ""});
+}
+
+void ReplyReader::take_container(const Json& holder) {
+    const std::string_view id = string_at(member(holder, "container"), "id");
+    if (!id.empty()) message_.container = id;
 }
 
 void ReplyReader::take_stop(const Json& holder) {
@@ -5487,6 +5514,7 @@ void ReplyReader::take_message(Json message) {
     if (!blocks_.empty())
         fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
     message_.model = string_at(message, "model");
+    take_container(message);
     merge_usage(message_.usage, member(message, "usage"));
     Json content = take(message, "content");
     if (content.is_string()) content = Json::array({make_object("type", "text", "text", std::move(content))});
@@ -5518,16 +5546,12 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
     if (type == "content_block_start") start_block(index, take(*event, "content_block"));
     if (type == "content_block_delta") {
         add_delta(delta_reader_.read(index, *event, data));
-        Json delta = take(*event, "delta");
-        if (string_at(delta, "type") == "citations_delta" && block_at_.count(index) != 0) {
-            count(data.size());
-            Json& citations = blocks_[block_at_[index]].json["citations"];
-            if (!citations.is_array()) citations = Json::array();
-            citations.push_back(take(delta, "citation"));
-        }
+        if (block_at_.count(index) != 0)
+            add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
     }
     if (type == "message_delta") {
         take_stop(member(*event, "delta"));
+        take_container(member(*event, "delta"));
         merge_usage(message_.usage, member(*event, "usage"));
     }
     ended_ = type == "message_stop";
@@ -5574,6 +5598,15 @@ static bool shapes_the_answer(std::string_view field) {
                       "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
 }
 
+// The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
+static std::string open_container(const std::vector<Message>& messages) {
+    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
+                                    [](const Message& message) { return message.role == Role::assistant; });
+    const bool is_open =
+        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
+    return is_open ? reply->container : "";
+}
+
 Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
@@ -5598,6 +5631,9 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
         } else if (!summary || !shapes_the_answer(extra.key())) {
             fields[extra.key()] = extra.value();
         }
+    }
+    if (const std::string id = open_container(request.messages); !id.empty()) {
+        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
     }
     if (summary && member(fields, "output_config").is_object()) {
         fields["output_config"].erase("format");
@@ -7015,8 +7051,10 @@ static Json entry_data(const SessionEntry& entry) {
     const Message& message = entry.message;
     if (!holds_message(entry)) return entry.data;
     if (message.role == Role::assistant) {
-        return make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
-                           "usage", usage_to_json(message.usage));
+        Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
+                                message.stop_reason, "usage", usage_to_json(message.usage));
+        if (!message.container.empty()) data["container"] = message.container;
+        return data;
     }
     if (message.content.size() == 1) {
         const auto* text = message.content[0].get_if<TextBlock>();
@@ -7071,6 +7109,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.role = Role::assistant;
         message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
+        message.container = take_string(data, "container");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;

@@ -151,11 +151,12 @@ Json part_to_json(const Part& part) {
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
     if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
-    if (const auto* call = block.get_if<ToolUseBlock>()) {
-        return make_object("type", "tool_use", "id", part.id, "name", legal_name(call->name), "input",
-                           call->input.is_object() ? call->input : Json::object());
-    }
     Json json = block_to_json(block);
+    if (const auto* call = block.get_if<ToolUseBlock>()) {
+        json["id"] = part.id;
+        json["name"] = legal_name(call->name);
+        if (!call->input.is_object()) json["input"] = Json::object();
+    }
     json.erase("cache_control");
     if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
     return json;

@@ -52,6 +52,21 @@ void ReplyReader::add_delta(const Delta& delta) {
     if (is_text && on_event_) unsent_text_ += delta.piece;
 }
 
+// The deltas that append no piece to a string.
+void ReplyReader::add_rare_delta(Json& block, Json delta) {
+    const std::string_view type = string_at(delta, "type");
+    if (type == "citations_delta") {
+        count(json_size(delta));
+        if (!block["citations"].is_array()) block["citations"] = Json::array();
+        block["citations"].push_back(take(delta, "citation"));
+    } else if (type == "compaction_delta") {
+        count(json_size(delta));
+        for (const char* field : {"content", "encrypted_content"}) {
+            if (delta.contains(field)) block[field] = take(delta, field);
+        }
+    }
+}
+
 void ReplyReader::start_block(std::uint64_t index, Json block) {
     if (!block.is_object()) fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
     count(json_size(block) + sizeof(OpenBlock));
@@ -63,6 +78,11 @@ void ReplyReader::start_block(std::uint64_t index, Json block) {
     }
     block_at_[index] = blocks_.size();
     blocks_.push_back({std::move(block), ""});
+}
+
+void ReplyReader::take_container(const Json& holder) {
+    const std::string_view id = string_at(member(holder, "container"), "id");
+    if (!id.empty()) message_.container = id;
 }
 
 void ReplyReader::take_stop(const Json& holder) {
@@ -77,6 +97,7 @@ void ReplyReader::take_message(Json message) {
     if (!blocks_.empty())
         fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
     message_.model = string_at(message, "model");
+    take_container(message);
     merge_usage(message_.usage, member(message, "usage"));
     Json content = take(message, "content");
     if (content.is_string()) content = Json::array({make_object("type", "text", "text", std::move(content))});
@@ -108,16 +129,12 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
     if (type == "content_block_start") start_block(index, take(*event, "content_block"));
     if (type == "content_block_delta") {
         add_delta(delta_reader_.read(index, *event, data));
-        Json delta = take(*event, "delta");
-        if (string_at(delta, "type") == "citations_delta" && block_at_.count(index) != 0) {
-            count(data.size());
-            Json& citations = blocks_[block_at_[index]].json["citations"];
-            if (!citations.is_array()) citations = Json::array();
-            citations.push_back(take(delta, "citation"));
-        }
+        if (block_at_.count(index) != 0)
+            add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
     }
     if (type == "message_delta") {
         take_stop(member(*event, "delta"));
+        take_container(member(*event, "delta"));
         merge_usage(message_.usage, member(*event, "usage"));
     }
     ended_ = type == "message_stop";

@@ -37,8 +37,10 @@ private:
     void take_event(std::string_view name, std::string_view data);
     void take_message(Json message);
     void take_stop(const Json& holder);
+    void take_container(const Json& holder);
     void start_block(std::uint64_t index, Json block);
     void add_delta(const Delta& delta);
+    void add_rare_delta(Json& block, Json delta);
     void count(std::size_t bytes);
 
     EventSink on_event_;

@@ -16,6 +16,15 @@ static bool shapes_the_answer(std::string_view field) {
                       "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
 }
 
+// The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
+static std::string open_container(const std::vector<Message>& messages) {
+    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
+                                    [](const Message& message) { return message.role == Role::assistant; });
+    const bool is_open =
+        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
+    return is_open ? reply->container : "";
+}
+
 Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
@@ -40,6 +49,9 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
         } else if (!summary || !shapes_the_answer(extra.key())) {
             fields[extra.key()] = extra.value();
         }
+    }
+    if (const std::string id = open_container(request.messages); !id.empty()) {
+        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
     }
     if (summary && member(fields, "output_config").is_object()) {
         fields["output_config"].erase("format");

@@ -45,7 +45,9 @@ Json block_to_json(const Block& block) {
     }
     if (const auto* image = block.get_if<ImageBlock>()) return image_to_json(*image);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
-        return make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
+        Json json = make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
+        if (!call->caller.is_null()) json["caller"] = call->caller;
+        return json;
     }
     if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
     const auto* opaque = block.get_if<OpaqueBlock>();
@@ -93,7 +95,7 @@ Block block_from_json(Json json) {
     if (type == "tool_use") {
         Json input = take(json, "input");
         return ToolUseBlock{take_string(json, "id"), take_string(json, "name"),
-                            input.is_null() ? Json::object() : std::move(input)};
+                            input.is_null() ? Json::object() : std::move(input), take(json, "caller")};
     }
     if (type == "tool_result") return result_from_json(std::move(json));
     return OpaqueBlock{std::move(json)};

@@ -29,6 +29,7 @@ struct ToolUseBlock {
     std::string id{};
     std::string name{};
     Json input = Json::object();  // a string if what the model wrote is not valid JSON
+    Json caller{};  // which of the server's own tools makes this call, or null; it is sent back as it came
 };
 
 // The answer to a call.
@@ -89,6 +90,7 @@ struct Message {
     std::string stop_details{};  // the server's explanation of a refusal; not saved
     std::string model{};
     Usage usage{};
+    std::string container{};  // the id of the server's sandbox that this reply used
 
     // The text blocks, joined.
     std::string text() const;

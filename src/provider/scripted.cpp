@@ -66,7 +66,7 @@ Result<Message> ScriptedProvider::complete(const Request& request, const CancelT
         const auto* use = block.get_if<ToolUseBlock>();
         if (!use) continue;
         const std::string id = "call_" + number + "_" + std::to_string(++calls);
-        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input};
+        if (use->id.empty()) block = ToolUseBlock{id, use->name, use->input, use->caller};
     }
     result->role = Role::assistant;
     if (result->stop_reason.empty()) result->stop_reason = calls > 0 ? "tool_use" : "end_turn";

@@ -51,8 +51,10 @@ static Json entry_data(const SessionEntry& entry) {
     const Message& message = entry.message;
     if (!holds_message(entry)) return entry.data;
     if (message.role == Role::assistant) {
-        return make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
-                           "usage", usage_to_json(message.usage));
+        Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
+                                message.stop_reason, "usage", usage_to_json(message.usage));
+        if (!message.container.empty()) data["container"] = message.container;
+        return data;
     }
     if (message.content.size() == 1) {
         const auto* text = message.content[0].get_if<TextBlock>();
@@ -107,6 +109,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.role = Role::assistant;
         message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
+        message.container = take_string(data, "container");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;

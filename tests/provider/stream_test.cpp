@@ -204,3 +204,33 @@ TEST_CASE("what is too large or too deep is refused without a retry") {
         CHECK(done.retries.empty());
     }
 }
+
+TEST_CASE("a server's compaction, a call's caller and its container are saved and sent back") {
+    const Json compaction = {{"type", "compaction"}, {"content", "Sum"}, {"encrypted_content", "c2Vj"}};
+    Json call = call_block("a", "echo", {{"text", "x"}});
+    call["caller"] = {{"type", "code_execution_20260120"}, {"tool_id", "s1"}};
+    Strings events = events_for(Json::array({{{"type", "compaction"}, {"content", nullptr}}, call}));
+    Json delta = compaction;
+    delta["type"] = "compaction_delta";
+    events.insert(events.begin() + 2,
+                  event({{"type", "content_block_delta"}, {"index", 0}, {"delta", delta}}));
+    events.insert(events.end() - 1,
+                  event({{"type", "message_delta"}, {"delta", {{"container", {{"id", "box"}}}}}}));
+    Server server;
+    server.then(stream(events));
+    server.fallback = say("Done");
+    const TempDir dir;
+    for (int life = 0; life < 3; ++life) {
+        Rig rig(
+            [&](ma::AgentOptions& options) {
+                options.provider = ma::anthropic_provider(server.options());
+                options.max_turns = 1;
+            },
+            must(ma::Session::open(dir / "s.jsonl")));
+        life == 1 ? rig.agent.resume() : rig.agent.prompt("Go");
+    }
+    const Json second = server.requests().at(1).body();
+    CHECK(second["messages"][1]["content"] == Json::array({compaction, call}));
+    CHECK(second["container"] == "box");
+    CHECK(!server.requests().at(2).body().contains("container"));
+}
