@@ -326,7 +326,8 @@ struct Message {
     std::string stop_details{};  // the server's explanation of a refusal; not saved
     std::string model{};
     Usage usage{};
-    std::string container{};  // the id of the server's sandbox that this reply used
+    std::string container{};        // the id of the server's sandbox that this reply used
+    std::string requested_model{};  // the id in the request, where the server has put another into `model`
 
     // The text blocks, joined.
     std::string text() const;
@@ -1013,14 +1014,14 @@ public:
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
-    // Makes `messages` the context. The old entries stay in the tree. Thinking after the first change is
-    // dropped.
+    // Makes `messages` the context. The old entries stay in the tree. Signed thinking after the first
+    // change is dropped.
     Result<> replace_messages(std::vector<Message> messages);
     // Moves the leaf to that entry, or for "" to before the first. Nothing is written until the next append.
     // The context becomes what it was just after that entry, so a later compaction is undone.
     Result<> branch(const std::string& id);
 
-    // The context, with compactions applied. Messages from before a compaction have no thinking and no usage.
+    // The context, with compactions applied. Messages from before one have no signed thinking and no usage.
     std::vector<Message> messages() const;
     // The leaf's id, or "".
     std::string leaf() const;
@@ -1435,8 +1436,9 @@ std::size_t block_size(const Block& block);
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
 bool is_thinking(const Block& block);
-// Removes the thinking and the usage, which hold only after the history that the server saw.
-void outdate(Message& message);
+bool is_signed_thinking(const Block& block);
+// Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
+void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
@@ -1721,9 +1723,14 @@ bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }
 
-void outdate(Message& message) {
+bool is_signed_thinking(const Block& block) {
+    const char* proof = opaque_type(block) == "thinking" ? "signature" : "data";
+    return is_thinking(block) && !string_at(block.get_if<OpaqueBlock>()->json, proof).empty();
+}
+
+void outdate(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
-    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), is_thinking), blocks.end());
+    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
 
@@ -4841,7 +4848,8 @@ inline bool share_a_message(const Part& first, const Part& next) {
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
-std::vector<Part> repair_history(const std::vector<Message>& messages);
+// Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
+std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model);
 
 // The part as it is sent, with what the API refuses inside a block mended.
 Json part_to_json(const Part& part);
@@ -4864,7 +4872,7 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache);
 
 private:
     struct Written {
@@ -4949,9 +4957,12 @@ private:
         Result<Message> reply = guarded([&] {
             const Json fields = request_fields(request, options_, call.streaming, call.summary);
             const bool mark = options_.prompt_caching && !call.summary;
-            return post(writer.write(request.messages, fields, mark), call);
+            const std::vector<Part> parts =
+                repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
+            return post(writer.write(parts, fields, mark), call);
         });
         if (reply && reply->model.empty()) reply->model = request.model;
+        if (reply && reply->model != request.model) reply->requested_model = request.model;
         const std::lock_guard<std::mutex> lock(mutex_);
         idle_writers_.push_back(std::move(writer));
         return reply;
@@ -5268,14 +5279,13 @@ private:
 
 namespace mini_agent::detail {
 
-static bool may_send(const Block& block, Role role) {
+static bool may_send(const Block& block, Role role, bool takes_unsigned) {
     if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
     if (block.get_if<ToolUseBlock>()) return role == Role::assistant;
     const auto* opaque = block.get_if<OpaqueBlock>();
     if (!opaque) return role == Role::user && (block.get_if<ImageBlock>() || block.get_if<ToolResultBlock>());
     if (!is_thinking(block)) return !opaque_type(block).empty();
-    const char* proof = opaque_type(block) == "thinking" ? "signature" : "data";
-    return role == Role::assistant && !string_at(opaque->json, proof).empty();
+    return role == Role::assistant && (takes_unsigned || is_signed_thinking(block));
 }
 
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
@@ -5304,12 +5314,16 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
 
 class Repair {
 public:
-    std::vector<Part> run(const std::vector<Message>& messages) {
+    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
         for (const Message& message : messages) {
+            const std::string& writer =
+                message.requested_model.empty() ? message.model : message.requested_model;
+            const bool takes_unsigned = !model.empty() && writer == model;
             std::vector<const Block*> blocks;
             for (const Block& block : message.content) {
-                if (may_send(block, message.role) && unpaired.count(&block) == 0) blocks.push_back(&block);
+                if (may_send(block, message.role, takes_unsigned) && unpaired.count(&block) == 0)
+                    blocks.push_back(&block);
             }
             while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
             for (const Block* block : blocks) {
@@ -5372,7 +5386,9 @@ private:
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
 
-std::vector<Part> repair_history(const std::vector<Message>& messages) { return Repair().run(messages); }
+std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+    return Repair().run(messages, model);
+}
 
 static Json image_json(const ImageBlock& image) {
     const std::string_view type = image_media_type(decode_base64_start(image.data));
@@ -5648,10 +5664,8 @@ bool BodyWriter::same(const Written& written, const Part& part) {
     return before == now && written.role == part.role && written.id == part.id;
 }
 
-HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
-                               bool mark_for_cache) {
+HttpRequest& BodyWriter::write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
     std::string& body = request_.body;
-    const std::vector<Part> parts = repair_history(messages);
     std::size_t newest_from_user = parts.size() - 1;
     while (parts[newest_from_user].role != Role::user) --newest_from_user;
 
@@ -7054,6 +7068,7 @@ static Json entry_data(const SessionEntry& entry) {
         Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
                                 message.stop_reason, "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
+        if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
         return data;
     }
     if (message.content.size() == 1) {
@@ -7110,6 +7125,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
+        message.requested_model = take_string(data, "requested_model");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;
@@ -7190,7 +7206,7 @@ private:
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
-    std::size_t outdated_ = 0;       // this many messages have already lost their thinking
+    std::size_t outdated_ = 0;       // this many messages are outdated already
 };
 
 }  // namespace mini_agent::detail
@@ -7653,7 +7669,9 @@ void Tree::outdate_all() {
 // Where an entry names one that damage has taken, no message is dropped.
 void Tree::apply_meta(const SessionEntry& entry) {
     const std::string_view type = string_at(entry.data, "type");
-    if (type == "drop_thinking") outdate_all();
+    if (type == "drop_thinking") {
+        for (Message& message : context_) outdate(message, is_thinking);
+    }
     if (type == "rewind") {
         const Json& id = member(entry.data, "first_dropped_id");
         const std::size_t kept = id.is_null() ? 0 : message_at(id).value_or(context_.size());

@@ -46,9 +46,12 @@ private:
         Result<Message> reply = guarded([&] {
             const Json fields = request_fields(request, options_, call.streaming, call.summary);
             const bool mark = options_.prompt_caching && !call.summary;
-            return post(writer.write(request.messages, fields, mark), call);
+            const std::vector<Part> parts =
+                repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
+            return post(writer.write(parts, fields, mark), call);
         });
         if (reply && reply->model.empty()) reply->model = request.model;
+        if (reply && reply->model != request.model) reply->requested_model = request.model;
         const std::lock_guard<std::mutex> lock(mutex_);
         idle_writers_.push_back(std::move(writer));
         return reply;

@@ -12,14 +12,13 @@
 
 namespace mini_agent::detail {
 
-static bool may_send(const Block& block, Role role) {
+static bool may_send(const Block& block, Role role, bool takes_unsigned) {
     if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
     if (block.get_if<ToolUseBlock>()) return role == Role::assistant;
     const auto* opaque = block.get_if<OpaqueBlock>();
     if (!opaque) return role == Role::user && (block.get_if<ImageBlock>() || block.get_if<ToolResultBlock>());
     if (!is_thinking(block)) return !opaque_type(block).empty();
-    const char* proof = opaque_type(block) == "thinking" ? "signature" : "data";
-    return role == Role::assistant && !string_at(opaque->json, proof).empty();
+    return role == Role::assistant && (takes_unsigned || is_signed_thinking(block));
 }
 
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
@@ -48,12 +47,16 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
 
 class Repair {
 public:
-    std::vector<Part> run(const std::vector<Message>& messages) {
+    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
         for (const Message& message : messages) {
+            const std::string& writer =
+                message.requested_model.empty() ? message.model : message.requested_model;
+            const bool takes_unsigned = !model.empty() && writer == model;
             std::vector<const Block*> blocks;
             for (const Block& block : message.content) {
-                if (may_send(block, message.role) && unpaired.count(&block) == 0) blocks.push_back(&block);
+                if (may_send(block, message.role, takes_unsigned) && unpaired.count(&block) == 0)
+                    blocks.push_back(&block);
             }
             while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
             for (const Block* block : blocks) {
@@ -116,7 +119,9 @@ private:
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
 
-std::vector<Part> repair_history(const std::vector<Message>& messages) { return Repair().run(messages); }
+std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+    return Repair().run(messages, model);
+}
 
 static Json image_json(const ImageBlock& image) {
     const std::string_view type = image_media_type(decode_base64_start(image.data));

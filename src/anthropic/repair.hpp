@@ -20,7 +20,8 @@ inline bool share_a_message(const Part& first, const Part& next) {
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
-std::vector<Part> repair_history(const std::vector<Message>& messages);
+// Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
+std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model);
 
 // The part as it is sent, with what the API refuses inside a block mended.
 Json part_to_json(const Part& part);

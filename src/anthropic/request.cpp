@@ -66,10 +66,8 @@ bool BodyWriter::same(const Written& written, const Part& part) {
     return before == now && written.role == part.role && written.id == part.id;
 }
 
-HttpRequest& BodyWriter::write(const std::vector<Message>& messages, const Json& fields,
-                               bool mark_for_cache) {
+HttpRequest& BodyWriter::write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
     std::string& body = request_.body;
-    const std::vector<Part> parts = repair_history(messages);
     std::size_t newest_from_user = parts.size() - 1;
     while (parts[newest_from_user].role != Role::user) --newest_from_user;
 

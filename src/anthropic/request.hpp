@@ -16,7 +16,7 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Message>& messages, const Json& fields, bool mark_for_cache);
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache);
 
 private:
     struct Written {

@@ -143,9 +143,14 @@ bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }
 
-void outdate(Message& message) {
+bool is_signed_thinking(const Block& block) {
+    const char* proof = opaque_type(block) == "thinking" ? "signature" : "data";
+    return is_thinking(block) && !string_at(block.get_if<OpaqueBlock>()->json, proof).empty();
+}
+
+void outdate(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
-    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), is_thinking), blocks.end());
+    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
 

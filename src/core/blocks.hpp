@@ -26,8 +26,9 @@ std::size_t block_size(const Block& block);
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
 bool is_thinking(const Block& block);
-// Removes the thinking and the usage, which hold only after the history that the server saw.
-void outdate(Message& message);
+bool is_signed_thinking(const Block& block);
+// Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
+void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.

@@ -90,7 +90,8 @@ struct Message {
     std::string stop_details{};  // the server's explanation of a refusal; not saved
     std::string model{};
     Usage usage{};
-    std::string container{};  // the id of the server's sandbox that this reply used
+    std::string container{};        // the id of the server's sandbox that this reply used
+    std::string requested_model{};  // the id in the request, where the server has put another into `model`
 
     // The text blocks, joined.
     std::string text() const;

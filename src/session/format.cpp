@@ -54,6 +54,7 @@ static Json entry_data(const SessionEntry& entry) {
         Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
                                 message.stop_reason, "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
+        if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
         return data;
     }
     if (message.content.size() == 1) {
@@ -110,6 +111,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
+        message.requested_model = take_string(data, "requested_model");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;

@@ -55,14 +55,14 @@ public:
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
-    // Makes `messages` the context. The old entries stay in the tree. Thinking after the first change is
-    // dropped.
+    // Makes `messages` the context. The old entries stay in the tree. Signed thinking after the first
+    // change is dropped.
     Result<> replace_messages(std::vector<Message> messages);
     // Moves the leaf to that entry, or for "" to before the first. Nothing is written until the next append.
     // The context becomes what it was just after that entry, so a later compaction is undone.
     Result<> branch(const std::string& id);
 
-    // The context, with compactions applied. Messages from before a compaction have no thinking and no usage.
+    // The context, with compactions applied. Messages from before one have no signed thinking and no usage.
     std::vector<Message> messages() const;
     // The leaf's id, or "".
     std::string leaf() const;

@@ -86,7 +86,9 @@ void Tree::outdate_all() {
 // Where an entry names one that damage has taken, no message is dropped.
 void Tree::apply_meta(const SessionEntry& entry) {
     const std::string_view type = string_at(entry.data, "type");
-    if (type == "drop_thinking") outdate_all();
+    if (type == "drop_thinking") {
+        for (Message& message : context_) outdate(message, is_thinking);
+    }
     if (type == "rewind") {
         const Json& id = member(entry.data, "first_dropped_id");
         const std::size_t kept = id.is_null() ? 0 : message_at(id).value_or(context_.size());

@@ -50,7 +50,7 @@ private:
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
-    std::size_t outdated_ = 0;       // this many messages have already lost their thinking
+    std::size_t outdated_ = 0;       // this many messages are outdated already
 };
 
 }  // namespace mini_agent::detail

@@ -13,5 +13,7 @@ inline void require(bool holds) {
 
 // The history must give a body that the strict parser takes.
 inline void require_sendable(const std::vector<ma::Message>& messages) {
-    require(ma::Json::accept(ma::detail::BodyWriter().write(messages, ma::Json::object(), true).body));
+    require(ma::Json::accept(ma::detail::BodyWriter()
+                                 .write(ma::detail::repair_history(messages, "m"), ma::Json::object(), true)
+                                 .body));
 }

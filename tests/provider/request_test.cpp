@@ -197,3 +197,30 @@ TEST_CASE("a summary gets the host's fields, except those that shape the answer"
     CHECK(body == Json::parse(R"({"model": "m", "max_tokens": 32000, "stream": true,
         "system": [{"type": "text", "text": "Sum up"}], "output_config": {"effort": "low"}, "provider": {"order": ["a"]}})"));
 }
+
+TEST_CASE(
+    "unsigned thinking goes back to the model that wrote it, also after a compaction, and never to "
+    "Anthropic") {
+    const Json thought = {{"type", "thinking"}, {"thinking", "MY-REASONING"}, {"signature", ""}};
+    Server server;
+    server.fallback = stream(events_for(Json::array({thought, text_block("Ok")})));
+    const TempDir dir;
+    const auto prompt = [&](const ma::AnthropicOptions& provider, const std::string& model, bool compact) {
+        ma::AgentOptions options{ma::anthropic_provider(provider), model};
+        options.compaction.keep_messages = 1;
+        ma::Agent agent(options, must(ma::Session::open(dir / "s.jsonl")));
+        if (compact) must(agent.compact());
+        REQUIRE(agent.prompt("Go"));
+    };
+    const auto was_sent = [](const Server& to) { return has(to.requests().back().raw, "MY-REASONING"); };
+    prompt(server.options(), "local", false);
+    prompt(server.options(), "local", true);
+    CHECK((was_sent(server) && has(server.requests().back().raw, "summary")));
+    prompt(server.options(), "other", false);
+    CHECK(!was_sent(server));
+
+    AnthropicHost anthropic;
+    anthropic.server.then(say("Ok"));
+    prompt(anthropic.options(), "local", false);
+    CHECK(!was_sent(anthropic.server));
+}

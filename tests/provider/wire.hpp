@@ -39,6 +39,23 @@ inline Exchange answered_by(const std::vector<Handler>& handlers) {
     return ask(server.options());
 }
 
+// Stands in for Anthropic's own host. It is reached as a proxy would be, so no name is looked up.
+struct AnthropicHost {
+    AnthropicHost() { server.tunnel = true; }
+
+    ma::AnthropicOptions options() {
+        ma::AnthropicOptions made = server.options();
+        made.proxy = "127.0.0.1:" + std::to_string(server.port());
+        made.base_url = "";
+        made.api_key = "key";
+        made.ca_file = dir / "host.crt";
+        return made;
+    }
+
+    TempDir dir;
+    Server server{make_certificate(dir, "host", "DNS:api.anthropic.com")};
+};
+
 inline ma::Error error_of(const Exchange& done) {
     if (done.reply) throw std::runtime_error("the request did not fail");
     return done.reply.error();
