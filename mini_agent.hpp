@@ -601,6 +601,7 @@ struct AnthropicOptions {
     bool streaming = true;       // false for a server that cannot stream
     bool prompt_caching = true;  // marks the system prompt and the newest user block
 
+    // An unstreamed reply is silent until it is done. If this is left as it is, that gets 15 minutes or more.
     std::chrono::milliseconds timeout = std::chrono::seconds(300);         // without a byte; 0: none
     std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);  // also for the handshake; 0: none
     int max_retries = 6;  // for each request; at most 2 until the server has been reached
@@ -619,6 +620,10 @@ struct AnthropicOptions {
     std::string no_proxy{};  // NO_PROXY; loopback is never proxied
     std::string ca_file{};   // SSL_CERT_FILE, else OpenSSL's default
     std::string ca_dir{};    // SSL_CERT_DIR, else OpenSSL's default
+
+    // Asks for a call's input as it is written; otherwise a long one is minutes of silence. Unset: only of
+    // Anthropic's own host, as other servers may refuse the field.
+    std::optional<bool> eager_input_streaming{};
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request
@@ -4760,6 +4765,8 @@ public:
     // Whether the server has said that nothing more will come.
     bool ended() const { return ended_; }
 
+    bool ends_in_a_call() const;
+
     // Call this at the end of the body. Fails if the reply is unfinished.
     Message finish();
 
@@ -4808,6 +4815,8 @@ public:
     Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
 
     bool reached_server() const { return reached_server_; }
+    bool timed_out() const { return timed_out_; }
+    bool was_writing_a_call() const { return reader_.ends_in_a_call(); }
 
 private:
     Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
@@ -4820,6 +4829,8 @@ private:
     std::chrono::milliseconds timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
+    bool timed_out_ = false;
+    Clock::time_point last_heard_ = never;
     int status_ = 0;
     Headers headers_;
     std::string complaint_;  // the body of a refusal
@@ -4909,6 +4920,9 @@ struct Endpoint {
 // Fails on a bad setting.
 Endpoint make_endpoint(const AnthropicOptions& options);
 
+// The longest that the server may be silent.
+std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming);
+
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
 Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
 
@@ -4927,7 +4941,10 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))) {}
+          transport_(http_transport(http_options(options_))) {
+        if (endpoint_ && !options_.eager_input_streaming)
+            options_.eager_input_streaming = endpoint_->is_anthropic;
+    }
 
     Result<Message> complete(const Request& request, const CancelToken& cancel) override {
         return send(request, {false, false, nullptr, cancel});
@@ -4981,19 +4998,23 @@ private:
         const auto send_once = [&] {
             request.url = endpoint_->url;
             request.headers = request_headers(options_, *endpoint_);
-            Message reply =
-                attempt.emplace(call.on_event, options_.timeout).run(transport_, request, call.cancel);
+            Message reply = attempt.emplace(call.on_event, silence_limit(options_, call.streaming))
+                                .run(transport_, request, call.cancel);
             reached_server_ = true;
             return reply;
         };
         const auto max_retries = [&](const Failure& /*failure*/) {
             if (attempt->reached_server()) reached_server_ = true;
+            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+            if (attempt->timed_out() && (!call.streaming || attempt->was_writing_a_call())) {
+                return std::min(options_.max_retries, 1);
+            }
             return reached_server_ ? options_.max_retries : std::min(options_.max_retries, 2);
         };
         return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
     }
 
-    const AnthropicOptions options_;
+    AnthropicOptions options_;
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};
@@ -5045,13 +5066,17 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
 Message Attempt::exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     std::exception_ptr thrown;  // it must not pass through the transport
     HttpReceiver receiver;
-    receiver.on_connect = [&] { reached_server_ = true; };
+    receiver.on_connect = [&] {
+        reached_server_ = true;
+        last_heard_ = Clock::now();
+    };
     receiver.on_head = [&](int status, const Headers& headers) {
         reached_server_ = true;
         status_ = status;
         for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
     };
     receiver.on_body = [&](std::string_view bytes) {
+        last_heard_ = Clock::now();
         try {
             if (!thrown) take_body(bytes);
         } catch (...) {
@@ -5061,6 +5086,8 @@ Message Attempt::exchange(const Transport& transport, const HttpRequest& request
     };
     receiver.timeout = [&] { return time_left(); };
     const Result<> sent = transport(request, receiver, cancel);
+    timed_out_ = !sent && timeout_.count() > 0 &&
+                 std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
 
     // An error status or a finished reply stands, whatever then happens to the connection.
     if (is_refused()) throw api_failure(status_, headers_, complaint_);
@@ -5460,6 +5487,10 @@ void ReplyReader::flush_text() {
     if (!unsent_text_.empty()) on_event_(TextDelta{std::exchange(unsent_text_, {})});
 }
 
+bool ReplyReader::ends_in_a_call() const {
+    return !blocks_.empty() && string_at(blocks_.back().json, "type") == "tool_use";
+}
+
 void ReplyReader::count(std::size_t bytes) { require_within_limit(size_ += bytes, "a reply"); }
 
 // The string under `key`, which is made if the block's start left it out.
@@ -5633,6 +5664,8 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     for (const ToolSchema& tool : request.tools) {
         tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
                                     tool.input_schema));
+        if (streaming && options.eager_input_streaming.value_or(false))
+            tools.back()["eager_input_streaming"] = true;
     }
     for (const Json& tool : options.server_tools) tools.push_back(tool);
 
@@ -5759,6 +5792,12 @@ Endpoint make_endpoint(const AnthropicOptions& options) {
     const Url server = parse_url(base, "base URL");
     require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
     return {server.origin() + messages_path(server.path), server.host == anthropic_host};
+}
+
+std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
+    // A slow reply takes an hour for 128,000 tokens.
+    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
 }
 
 Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {

@@ -16,7 +16,10 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))) {}
+          transport_(http_transport(http_options(options_))) {
+        if (endpoint_ && !options_.eager_input_streaming)
+            options_.eager_input_streaming = endpoint_->is_anthropic;
+    }
 
     Result<Message> complete(const Request& request, const CancelToken& cancel) override {
         return send(request, {false, false, nullptr, cancel});
@@ -70,19 +73,23 @@ private:
         const auto send_once = [&] {
             request.url = endpoint_->url;
             request.headers = request_headers(options_, *endpoint_);
-            Message reply =
-                attempt.emplace(call.on_event, options_.timeout).run(transport_, request, call.cancel);
+            Message reply = attempt.emplace(call.on_event, silence_limit(options_, call.streaming))
+                                .run(transport_, request, call.cancel);
             reached_server_ = true;
             return reply;
         };
         const auto max_retries = [&](const Failure& /*failure*/) {
             if (attempt->reached_server()) reached_server_ = true;
+            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+            if (attempt->timed_out() && (!call.streaming || attempt->was_writing_a_call())) {
+                return std::min(options_.max_retries, 1);
+            }
             return reached_server_ ? options_.max_retries : std::min(options_.max_retries, 2);
         };
         return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
     }
 
-    const AnthropicOptions options_;
+    AnthropicOptions options_;
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};

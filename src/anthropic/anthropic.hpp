@@ -19,6 +19,7 @@ struct AnthropicOptions {
     bool streaming = true;       // false for a server that cannot stream
     bool prompt_caching = true;  // marks the system prompt and the newest user block
 
+    // An unstreamed reply is silent until it is done. If this is left as it is, that gets 15 minutes or more.
     std::chrono::milliseconds timeout = std::chrono::seconds(300);         // without a byte; 0: none
     std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);  // also for the handshake; 0: none
     int max_retries = 6;  // for each request; at most 2 until the server has been reached
@@ -37,6 +38,10 @@ struct AnthropicOptions {
     std::string no_proxy{};  // NO_PROXY; loopback is never proxied
     std::string ca_file{};   // SSL_CERT_FILE, else OpenSSL's default
     std::string ca_dir{};    // SSL_CERT_DIR, else OpenSSL's default
+
+    // Asks for a call's input as it is written; otherwise a long one is minutes of silence. Unset: only of
+    // Anthropic's own host, as other servers may refuse the field.
+    std::optional<bool> eager_input_streaming{};
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request

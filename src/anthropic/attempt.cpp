@@ -23,13 +23,17 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
 Message Attempt::exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     std::exception_ptr thrown;  // it must not pass through the transport
     HttpReceiver receiver;
-    receiver.on_connect = [&] { reached_server_ = true; };
+    receiver.on_connect = [&] {
+        reached_server_ = true;
+        last_heard_ = Clock::now();
+    };
     receiver.on_head = [&](int status, const Headers& headers) {
         reached_server_ = true;
         status_ = status;
         for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
     };
     receiver.on_body = [&](std::string_view bytes) {
+        last_heard_ = Clock::now();
         try {
             if (!thrown) take_body(bytes);
         } catch (...) {
@@ -39,6 +43,8 @@ Message Attempt::exchange(const Transport& transport, const HttpRequest& request
     };
     receiver.timeout = [&] { return time_left(); };
     const Result<> sent = transport(request, receiver, cancel);
+    timed_out_ = !sent && timeout_.count() > 0 &&
+                 std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
 
     // An error status or a finished reply stands, whatever then happens to the connection.
     if (is_refused()) throw api_failure(status_, headers_, complaint_);

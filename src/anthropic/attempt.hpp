@@ -16,6 +16,8 @@ public:
     Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
 
     bool reached_server() const { return reached_server_; }
+    bool timed_out() const { return timed_out_; }
+    bool was_writing_a_call() const { return reader_.ends_in_a_call(); }
 
 private:
     Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
@@ -28,6 +30,8 @@ private:
     std::chrono::milliseconds timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
+    bool timed_out_ = false;
+    Clock::time_point last_heard_ = never;
     int status_ = 0;
     Headers headers_;
     std::string complaint_;  // the body of a refusal

@@ -27,6 +27,10 @@ void ReplyReader::flush_text() {
     if (!unsent_text_.empty()) on_event_(TextDelta{std::exchange(unsent_text_, {})});
 }
 
+bool ReplyReader::ends_in_a_call() const {
+    return !blocks_.empty() && string_at(blocks_.back().json, "type") == "tool_use";
+}
+
 void ReplyReader::count(std::size_t bytes) { require_within_limit(size_ += bytes, "a reply"); }
 
 // The string under `key`, which is made if the block's start left it out.

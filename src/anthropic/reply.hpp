@@ -25,6 +25,8 @@ public:
     // Whether the server has said that nothing more will come.
     bool ended() const { return ended_; }
 
+    bool ends_in_a_call() const;
+
     // Call this at the end of the body. Fails if the reply is unfinished.
     Message finish();
 

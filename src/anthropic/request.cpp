@@ -35,6 +35,8 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     for (const ToolSchema& tool : request.tools) {
         tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
                                     tool.input_schema));
+        if (streaming && options.eager_input_streaming.value_or(false))
+            tools.back()["eager_input_streaming"] = true;
     }
     for (const Json& tool : options.server_tools) tools.push_back(tool);
 

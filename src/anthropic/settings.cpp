@@ -57,6 +57,12 @@ Endpoint make_endpoint(const AnthropicOptions& options) {
     return {server.origin() + messages_path(server.path), server.host == anthropic_host};
 }
 
+std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
+    // A slow reply takes an hour for 128,000 tokens.
+    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
+}
+
 Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {
     // Other servers are only known to take the older version.
     Headers headers = {{"content-type", "application/json"},

@@ -18,6 +18,9 @@ struct Endpoint {
 // Fails on a bad setting.
 Endpoint make_endpoint(const AnthropicOptions& options);
 
+// The longest that the server may be silent.
+std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming);
+
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
 Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
 

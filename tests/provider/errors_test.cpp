@@ -147,3 +147,19 @@ TEST_CASE("bad settings are named before anything is sent") {
     CHECK(has(complaint([](auto& o) { o.max_tokens = 0; }), "max_tokens"));
     CHECK(has(complaint([](auto& o) { o.extra_body = 5; }), "extra_body"));
 }
+
+TEST_CASE("a timeout while the model is probably writing is retried only once") {
+    for (const bool streaming : {true, false}) {
+        Server server;
+        server.fallback = [&](Peer& peer, const Seen&) {
+            const Strings events = events_for(Json::array({call_block("a", "write", {{"k", 1}})}));
+            if (streaming) peer.begin_stream();
+            if (streaming) peer.chunk(events[0] + events[1]);
+            peer.stall();
+        };
+        ma::AnthropicOptions options = server.options();
+        options.streaming = streaming;
+        options.timeout = 200ms;
+        CHECK(ask(options).retries.size() < 6);
+    }
+}

@@ -224,3 +224,17 @@ TEST_CASE(
     prompt(anthropic.options(), "local", false);
     CHECK(!was_sent(anthropic.server));
 }
+
+TEST_CASE("Anthropic's own host gets the newer API version, and is asked to stream a call's input") {
+    AnthropicHost anthropic;
+    anthropic.server.fallback = say("Ok");
+    ma::AnthropicOptions options = anthropic.options();
+    const auto is_eager = [&] {
+        must(ask(options).reply);
+        return anthropic.server.requests().back().body()["tools"][0].value("eager_input_streaming", false);
+    };
+    CHECK(is_eager());
+    CHECK(anthropic.server.requests().at(0).header("anthropic-version") == "2026-10-21");
+    options.eager_input_streaming = false;
+    CHECK(!is_eager());
+}
