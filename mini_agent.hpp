@@ -124,6 +124,25 @@ struct Access;
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_DECLARE
 
+// ---- src/core/usage.hpp ----
+
+#include <cstdint>
+
+namespace mini_agent {
+
+// Token counts. `input` leaves out what was read from the cache or written to it.
+struct Usage {
+    std::int64_t input = 0;
+    std::int64_t output = 0;
+    std::int64_t cache_read = 0;
+    std::int64_t cache_write = 0;
+
+    std::int64_t total() const { return input + output; }
+    Usage& operator+=(const Usage& other);
+};
+
+}  // namespace mini_agent
+
 // ---- src/core/error.hpp ----
 
 // Failures are values. No function of the library throws, unless memory runs out.
@@ -160,6 +179,7 @@ struct Error {
     std::string type{};        // the API's name for the error, such as "overloaded_error"
     std::string request_id{};  // what the server's operator will ask for
     std::string hint{};        // what would work, where that is known
+    Usage usage{};             // what the server had reported for a reply that then failed or was aborted
 };
 
 // All fields of the error as one line for a person.
@@ -239,7 +259,6 @@ private:
 
 // What a conversation is made of.
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -300,17 +319,6 @@ private:
     friend struct detail::Access;
     std::string_view type_;
     std::shared_ptr<const void> data_;
-};
-
-// Token counts. `input` leaves out what was read from the cache or written to it.
-struct Usage {
-    std::int64_t input = 0;
-    std::int64_t output = 0;
-    std::int64_t cache_read = 0;
-    std::int64_t cache_write = 0;
-
-    std::int64_t total() const { return input + output; }
-    Usage& operator+=(const Usage& other);
 };
 
 enum class Role { user, assistant };
@@ -1159,7 +1167,7 @@ namespace mini_agent {
 struct RunResult {
     EndReason reason = EndReason::completed;
     Message message{};                         // this run's last reply; empty if there was none
-    Usage usage{};                             // of this run: replies, summaries and what tools reported
+    Usage usage{};                             // of this run: all attempts, summaries and what tools reported
     std::optional<Error> error{};              // set unless the run completed
     std::vector<QueuedMessage> undelivered{};  // queued messages that were cancelled or not reached
 
@@ -2680,8 +2688,12 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
-inline void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
+// `usage` is what the aborted work has cost.
+inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}) {
+    if (!cancel.cancelled()) return;
+    Error error{ErrorKind::aborted, "Aborted by user"};
+    error.usage = usage;
+    throw Failure(std::move(error));
 }
 
 }  // namespace mini_agent::detail
@@ -4585,7 +4597,7 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
         try {
             return attempt();
         } catch (const Failure& failure) {
-            fail_if_cancelled(cancel);
+            fail_if_cancelled(cancel, failure.error.usage);
             if (!failure.transient || retries >= policy.max_retries(failure)) throw;
             const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
                                                      : back_off(policy.first_delay, retries);
@@ -4766,6 +4778,7 @@ public:
     bool ended() const { return ended_; }
 
     bool ends_in_a_call() const;
+    const Usage& usage() const { return message_.usage; }
 
     // Call this at the end of the body. Fails if the reply is unfinished.
     Message finish();
@@ -5058,6 +5071,7 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
     } catch (Failure& failure) {
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+        error.usage = reader_.usage();
         tidy_error(error, request.headers);
         throw;
     }
@@ -7768,6 +7782,11 @@ public:
     // The request for the next reply.
     Request request() const;
 
+    enum class Purpose { reply, summary };
+    // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
+    // on.
+    Result<Message> send(const Request& request, Purpose purpose, const EventSink& on_event);
+
     const AgentOptions& options;
     History& history;
     WindowKnowledge& window;
@@ -8244,9 +8263,6 @@ std::int64_t compaction_threshold(const Conversation& conversation) {
 static std::string summarize(Conversation& conversation, std::size_t count, Usage& usage) {
     const std::string& own = conversation.options.compaction.instructions;
     const std::vector<ToolSchema> no_tools;
-    const EventSink only_retries = [&](const Event& event) {
-        if (event.get_if<Retry>()) conversation.observer.emit(event);
-    };
     // A low threshold says nothing about the window, unless the host or the server has named that.
     const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
     const std::int64_t tokens =
@@ -8259,12 +8275,9 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
         const Result<Message> reply =
-            conversation.provider->summarize({conversation.options.model, summary_role, messages, no_tools},
-                                             only_retries, conversation.cancel);
-        if (reply) {
-            usage += reply->usage;
-            conversation.observer.count(reply->usage);
-        }
+            conversation.send({conversation.options.model, summary_role, messages, no_tools},
+                              Conversation::Purpose::summary, conversation.observer.emit);
+        usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
                                     : reply.error().kind == ErrorKind::context_overflow;
@@ -8397,6 +8410,21 @@ void Conversation::gather_project_context() {
 }
 
 Request Conversation::request() const { return {options.model, system_prompt_, history.messages(), tools_}; }
+
+Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
+    fail_if_cancelled(cancel);
+    const EventSink sink = [&](const Event& event) {
+        const auto* retry = event.get_if<Retry>();
+        if (retry) observer.count(retry->error.usage);
+        if (retry || purpose == Purpose::reply) on_event(event);
+    };
+    Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
+                                                      : provider->summarize(request, sink, cancel);
+    observer.count(reply ? reply->usage : reply.error().usage);
+    if (!reply) fail_if_cancelled(cancel);
+    if (reply) reply->role = Role::assistant;
+    return reply;
+}
 
 }  // namespace mini_agent::detail
 
@@ -8745,18 +8773,14 @@ static bool recover(Conversation& conversation, const Error& error, int earlier_
 Message ask(Conversation& conversation) {
     bool asked_again = false;
     for (int recoveries = 0;; ++recoveries) {
-        fail_if_cancelled(conversation.cancel);
-        Result<Message> reply = conversation.provider->stream(
-            conversation.request(), conversation.observer.emit, conversation.cancel);
+        Result<Message> reply = conversation.send(conversation.request(), Conversation::Purpose::reply,
+                                                  conversation.observer.emit);
         if (reply) {
-            conversation.observer.count(reply->usage);
-            reply->role = Role::assistant;
             if (reply->stop_reason != "tool_use" || !blocks_of<ToolUseBlock>(*reply).empty())
                 return std::move(*reply);
             reply = Error{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
             if (std::exchange(asked_again, true)) throw Failure(reply.error());
         } else {
-            fail_if_cancelled(conversation.cancel);
             if (recoveries >= max_recoveries || !recover(conversation, reply.error(), recoveries))
                 throw Failure(reply.error());
         }

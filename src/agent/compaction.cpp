@@ -59,9 +59,6 @@ std::int64_t compaction_threshold(const Conversation& conversation) {
 static std::string summarize(Conversation& conversation, std::size_t count, Usage& usage) {
     const std::string& own = conversation.options.compaction.instructions;
     const std::vector<ToolSchema> no_tools;
-    const EventSink only_retries = [&](const Event& event) {
-        if (event.get_if<Retry>()) conversation.observer.emit(event);
-    };
     // A low threshold says nothing about the window, unless the host or the server has named that.
     const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
     const std::int64_t tokens =
@@ -74,12 +71,9 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
         const Result<Message> reply =
-            conversation.provider->summarize({conversation.options.model, summary_role, messages, no_tools},
-                                             only_retries, conversation.cancel);
-        if (reply) {
-            usage += reply->usage;
-            conversation.observer.count(reply->usage);
-        }
+            conversation.send({conversation.options.model, summary_role, messages, no_tools},
+                              Conversation::Purpose::summary, conversation.observer.emit);
+        usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
                                     : reply.error().kind == ErrorKind::context_overflow;

@@ -29,4 +29,19 @@ void Conversation::gather_project_context() {
 
 Request Conversation::request() const { return {options.model, system_prompt_, history.messages(), tools_}; }
 
+Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
+    fail_if_cancelled(cancel);
+    const EventSink sink = [&](const Event& event) {
+        const auto* retry = event.get_if<Retry>();
+        if (retry) observer.count(retry->error.usage);
+        if (retry || purpose == Purpose::reply) on_event(event);
+    };
+    Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
+                                                      : provider->summarize(request, sink, cancel);
+    observer.count(reply ? reply->usage : reply.error().usage);
+    if (!reply) fail_if_cancelled(cancel);
+    if (reply) reply->role = Role::assistant;
+    return reply;
+}
+
 }  // namespace mini_agent::detail

@@ -28,6 +28,11 @@ public:
     // The request for the next reply.
     Request request() const;
 
+    enum class Purpose { reply, summary };
+    // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
+    // on.
+    Result<Message> send(const Request& request, Purpose purpose, const EventSink& on_event);
+
     const AgentOptions& options;
     History& history;
     WindowKnowledge& window;

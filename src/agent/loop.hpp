@@ -10,7 +10,7 @@ namespace mini_agent {
 struct RunResult {
     EndReason reason = EndReason::completed;
     Message message{};                         // this run's last reply; empty if there was none
-    Usage usage{};                             // of this run: replies, summaries and what tools reported
+    Usage usage{};                             // of this run: all attempts, summaries and what tools reported
     std::optional<Error> error{};              // set unless the run completed
     std::vector<QueuedMessage> undelivered{};  // queued messages that were cancelled or not reached
 

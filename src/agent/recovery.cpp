@@ -52,18 +52,14 @@ static bool recover(Conversation& conversation, const Error& error, int earlier_
 Message ask(Conversation& conversation) {
     bool asked_again = false;
     for (int recoveries = 0;; ++recoveries) {
-        fail_if_cancelled(conversation.cancel);
-        Result<Message> reply = conversation.provider->stream(
-            conversation.request(), conversation.observer.emit, conversation.cancel);
+        Result<Message> reply = conversation.send(conversation.request(), Conversation::Purpose::reply,
+                                                  conversation.observer.emit);
         if (reply) {
-            conversation.observer.count(reply->usage);
-            reply->role = Role::assistant;
             if (reply->stop_reason != "tool_use" || !blocks_of<ToolUseBlock>(*reply).empty())
                 return std::move(*reply);
             reply = Error{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
             if (std::exchange(asked_again, true)) throw Failure(reply.error());
         } else {
-            fail_if_cancelled(conversation.cancel);
             if (recoveries >= max_recoveries || !recover(conversation, reply.error(), recoveries))
                 throw Failure(reply.error());
         }

@@ -15,6 +15,7 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
     } catch (Failure& failure) {
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+        error.usage = reader_.usage();
         tidy_error(error, request.headers);
         throw;
     }

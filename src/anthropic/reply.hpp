@@ -26,6 +26,7 @@ public:
     bool ended() const { return ended_; }
 
     bool ends_in_a_call() const;
+    const Usage& usage() const { return message_.usage; }
 
     // Call this at the end of the body. Fails if the reply is unfinished.
     Message finish();

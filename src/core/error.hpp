@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "core/usage.hpp"
+
 namespace mini_agent {
 
 // More kinds may be added at the end.
@@ -33,6 +35,7 @@ struct Error {
     std::string type{};        // the API's name for the error, such as "overloaded_error"
     std::string request_id{};  // what the server's operator will ask for
     std::string hint{};        // what would work, where that is known
+    Usage usage{};             // what the server had reported for a reply that then failed or was aborted
 };
 
 // All fields of the error as one line for a person.

@@ -1,13 +1,13 @@
 // What a conversation is made of.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/config.hpp"
+#include "core/usage.hpp"
 
 namespace mini_agent {
 
@@ -64,17 +64,6 @@ private:
     friend struct detail::Access;
     std::string_view type_;
     std::shared_ptr<const void> data_;
-};
-
-// Token counts. `input` leaves out what was read from the cache or written to it.
-struct Usage {
-    std::int64_t input = 0;
-    std::int64_t output = 0;
-    std::int64_t cache_read = 0;
-    std::int64_t cache_write = 0;
-
-    std::int64_t total() const { return input + output; }
-    Usage& operator+=(const Usage& other);
 };
 
 enum class Role { user, assistant };

@@ -17,8 +17,12 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
-inline void fail_if_cancelled(const CancelToken& cancel) {
-    if (cancel.cancelled()) fail(ErrorKind::aborted, "Aborted by user");
+// `usage` is what the aborted work has cost.
+inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}) {
+    if (!cancel.cancelled()) return;
+    Error error{ErrorKind::aborted, "Aborted by user"};
+    error.usage = usage;
+    throw Failure(std::move(error));
 }
 
 }  // namespace mini_agent::detail

@@ -19,7 +19,7 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
         try {
             return attempt();
         } catch (const Failure& failure) {
-            fail_if_cancelled(cancel);
+            fail_if_cancelled(cancel, failure.error.usage);
             if (!failure.transient || retries >= policy.max_retries(failure)) throw;
             const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
                                                      : back_off(policy.first_delay, retries);

@@ -163,3 +163,19 @@ TEST_CASE("a timeout while the model is probably writing is retried only once") 
         CHECK(ask(options).retries.size() < 6);
     }
 }
+
+TEST_CASE("what the server has reported for a retried or aborted reply counts as usage") {
+    const Strings events = events_for(Json::array({text_block("Half")}));
+    Server server;
+    server.then(stream({events[0]}));
+    server.then([&](Peer& peer, const Seen&) {
+        peer.begin_stream();
+        peer.chunk(events[0] + events[1] + events[2]);
+        peer.stall();
+    });
+    Rig rig([&](ma::AgentOptions& options) { options.provider = ma::anthropic_provider(server.options()); });
+    rig.agent.on<ma::TextDelta>([&](const auto&) { rig.agent.abort(); });
+    const ma::RunResult run = rig.agent.prompt("Go");
+    CHECK(run.reason == ma::EndReason::aborted);
+    CHECK((run.usage.input == 20 && run.usage.cache_read == 6 && rig.agent.usage().input == 20));
+}
