@@ -1443,7 +1443,7 @@ ToolResultBlock result_from_json(Json json);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
 
-// About the bytes that the model reads. An image counts as much as 1,600 tokens of text.
+// About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
 std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
@@ -1452,6 +1452,8 @@ bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
 // Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
 void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
+// Whether the block is the call of a tool that the server runs itself.
+bool is_server_call(const Block& block);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
@@ -1715,8 +1717,18 @@ void merge_usage(Usage& usage, const Json& json) {
     merge(usage.cache_write, "cache_creation_input_tokens");
 }
 
+static constexpr std::size_t image_bytes = 6400;
+
+// The tokens of a file go by its pages or pixels, so the length of its base64 says little.
+static std::size_t opaque_size(const Json& json) {
+    if (!json.is_structured()) return json_size(json);
+    if (string_at(json, "type") == "base64") return image_bytes;
+    std::size_t size = 2;
+    for (const Json& inner : json) size += 8 + opaque_size(inner);
+    return size;
+}
+
 std::size_t block_size(const Block& block) {
-    constexpr std::size_t image_bytes = 6400;
     if (const auto* text = block.get_if<TextBlock>()) return text->text.size();
     if (const auto* call = block.get_if<ToolUseBlock>())
         return call->id.size() + call->name.size() + json_size(call->input);
@@ -1724,7 +1736,7 @@ std::size_t block_size(const Block& block) {
         return result->tool_use_id.size() + result->content.size() + result->images.size() * image_bytes;
     }
     const auto* opaque = block.get_if<OpaqueBlock>();
-    return opaque ? json_size(opaque->json) : image_bytes;
+    return opaque ? opaque_size(opaque->json) : image_bytes;
 }
 
 std::string_view opaque_type(const Block& block) {
@@ -1746,6 +1758,8 @@ void outdate(Message& message, bool (*goes)(const Block&)) {
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
+
+bool is_server_call(const Block& block) { return ends_with(opaque_type(block), "_tool_use"); }
 
 bool is_paused(const Message& message) {
     return is_one_of(message.stop_reason, {"pause_turn", "compaction"});
@@ -5340,7 +5354,7 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
             if (const auto* opaque = block.get_if<OpaqueBlock>()) {
                 const std::string_view answers = string_at(opaque->json, "tool_use_id");
                 if (!answers.empty() && open.erase(answers) == 0) unpaired.insert(&block);
-                if (ends_with(opaque_type(block), "_tool_use")) open[string_at(opaque->json, "id")] = &block;
+                if (is_server_call(block)) open[string_at(opaque->json, "id")] = &block;
             } else if (message.role == Role::user && !block.get_if<ToolResultBlock>()) {
                 for (const auto& [id, call] : open) unpaired.insert(call);
                 open.clear();
@@ -8188,8 +8202,11 @@ bool run_calls(Conversation& conversation, const Message& reply) {
 
 namespace mini_agent::detail {
 
-// A quarter of the bytes, and 1,600 for each image.
+// A quarter of the bytes, and 1,600 for each image or PDF.
 std::int64_t estimate_tokens(const Message& message);
+
+// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+std::int64_t reported_input(const Message& reply);
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 std::int64_t measure_context(const Request& request);
@@ -8368,12 +8385,19 @@ std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
+std::int64_t reported_input(const Message& reply) {
+    // With its own tools, the server reports the sum over all rounds that it has made.
+    const bool made_rounds = std::any_of(reply.content.begin(), reply.content.end(), [](const Block& block) {
+        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
+    });
+    return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+}
+
 std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
     for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
-        const Usage& usage = message->usage;
-        const std::int64_t sent = usage.input + usage.cache_read + usage.cache_write;
-        if (sent > 0) return tokens + sent + usage.output;
+        if (const std::int64_t sent = reported_input(*message); sent > 0)
+            return tokens + sent + message->usage.output;
         tokens += estimate_tokens(*message);
     }
     std::size_t bytes = request.system_prompt.size();

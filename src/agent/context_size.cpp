@@ -2,6 +2,7 @@
 
 #include "core/blocks.hpp"
 #include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
@@ -17,12 +18,19 @@ std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
+std::int64_t reported_input(const Message& reply) {
+    // With its own tools, the server reports the sum over all rounds that it has made.
+    const bool made_rounds = std::any_of(reply.content.begin(), reply.content.end(), [](const Block& block) {
+        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
+    });
+    return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+}
+
 std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
     for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
-        const Usage& usage = message->usage;
-        const std::int64_t sent = usage.input + usage.cache_read + usage.cache_write;
-        if (sent > 0) return tokens + sent + usage.output;
+        if (const std::int64_t sent = reported_input(*message); sent > 0)
+            return tokens + sent + message->usage.output;
         tokens += estimate_tokens(*message);
     }
     std::size_t bytes = request.system_prompt.size();

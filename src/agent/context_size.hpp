@@ -5,8 +5,11 @@
 
 namespace mini_agent::detail {
 
-// A quarter of the bytes, and 1,600 for each image.
+// A quarter of the bytes, and 1,600 for each image or PDF.
 std::int64_t estimate_tokens(const Message& message);
+
+// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+std::int64_t reported_input(const Message& reply);
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 std::int64_t measure_context(const Request& request);

@@ -32,7 +32,7 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
             if (const auto* opaque = block.get_if<OpaqueBlock>()) {
                 const std::string_view answers = string_at(opaque->json, "tool_use_id");
                 if (!answers.empty() && open.erase(answers) == 0) unpaired.insert(&block);
-                if (ends_with(opaque_type(block), "_tool_use")) open[string_at(opaque->json, "id")] = &block;
+                if (is_server_call(block)) open[string_at(opaque->json, "id")] = &block;
             } else if (message.role == Role::user && !block.get_if<ToolResultBlock>()) {
                 for (const auto& [id, call] : open) unpaired.insert(call);
                 open.clear();

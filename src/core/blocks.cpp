@@ -122,8 +122,18 @@ void merge_usage(Usage& usage, const Json& json) {
     merge(usage.cache_write, "cache_creation_input_tokens");
 }
 
+static constexpr std::size_t image_bytes = 6400;
+
+// The tokens of a file go by its pages or pixels, so the length of its base64 says little.
+static std::size_t opaque_size(const Json& json) {
+    if (!json.is_structured()) return json_size(json);
+    if (string_at(json, "type") == "base64") return image_bytes;
+    std::size_t size = 2;
+    for (const Json& inner : json) size += 8 + opaque_size(inner);
+    return size;
+}
+
 std::size_t block_size(const Block& block) {
-    constexpr std::size_t image_bytes = 6400;
     if (const auto* text = block.get_if<TextBlock>()) return text->text.size();
     if (const auto* call = block.get_if<ToolUseBlock>())
         return call->id.size() + call->name.size() + json_size(call->input);
@@ -131,7 +141,7 @@ std::size_t block_size(const Block& block) {
         return result->tool_use_id.size() + result->content.size() + result->images.size() * image_bytes;
     }
     const auto* opaque = block.get_if<OpaqueBlock>();
-    return opaque ? json_size(opaque->json) : image_bytes;
+    return opaque ? opaque_size(opaque->json) : image_bytes;
 }
 
 std::string_view opaque_type(const Block& block) {
@@ -153,6 +163,8 @@ void outdate(Message& message, bool (*goes)(const Block&)) {
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
+
+bool is_server_call(const Block& block) { return ends_with(opaque_type(block), "_tool_use"); }
 
 bool is_paused(const Message& message) {
     return is_one_of(message.stop_reason, {"pause_turn", "compaction"});

@@ -20,7 +20,7 @@ ToolResultBlock result_from_json(Json json);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
 
-// About the bytes that the model reads. An image counts as much as 1,600 tokens of text.
+// About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
 std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
@@ -29,6 +29,8 @@ bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
 // Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
 void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
+// Whether the block is the call of a tool that the server runs itself.
+bool is_server_call(const Block& block);
 // Whether the server wants this reply sent back, to go on with it.
 bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.

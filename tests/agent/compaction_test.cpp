@@ -259,3 +259,15 @@ TEST_CASE_FIXTURE(Rig, "an image that the server refuses is left out, with a war
     CHECK(has(outline(model->last_messages()).at(0), "See [An image is left out"));
     CHECK(all<ma::Warning>().size() == 1);
 }
+
+TEST_CASE("neither a PDF's base64 nor the usage of a server's own rounds passes for the context's size") {
+    Compacting c;
+    ma::Message searched =
+        assistant({ma::OpaqueBlock{{{"type", "server_tool_use"}, {"id", "s"}}}, echo("b")});
+    searched.usage = {90000, 10};
+    const Json source = {
+        {"type", "base64"}, {"media_type", "application/pdf"}, {"data", repeat("A", 400000)}};
+    c.model->reply({echo("a")}).then([&](const auto&, const auto&) { return searched; }).say("Done");
+    CHECK(c.rig.agent.prompt({ma::OpaqueBlock{{{"type", "document"}, {"source", source}}}}));
+    CHECK(c.model->summary_requests.empty());
+}
