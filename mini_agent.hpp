@@ -563,6 +563,8 @@ struct Request {
     std::string_view system_prompt;
     const std::vector<Message>& messages;
     const std::vector<ToolSchema>& tools;
+    int max_tokens =
+        0;  // the most that the reply has room for, if that is known; a lower limit of yours holds
 };
 
 // Derive from this to reach a model in another way; complete() is enough. Each function blocks until it has
@@ -5712,6 +5714,14 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     if (const std::string id = open_container(request.messages); !id.empty()) {
         (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
     }
+    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
+        // The API wants more than the budget for thinking, where a host has set one.
+        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
+        const Json limit = budget.is_number()
+                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
+                               : request.max_tokens;
+        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
+    }
     if (summary && member(fields, "output_config").is_object()) {
         fields["output_config"].erase("format");
         if (fields["output_config"].empty()) fields.erase("output_config");
@@ -7795,6 +7805,8 @@ public:
     void gather_project_context();
     // The request for the next reply.
     Request request() const;
+    // Limits the reply to what the window has left.
+    Request with_room_for_reply(Request request) const;
 
     enum class Purpose { reply, summary };
     // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
@@ -8291,9 +8303,9 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
         const std::string prompt =
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
-        const Result<Message> reply =
-            conversation.send({conversation.options.model, summary_role, messages, no_tools},
-                              Conversation::Purpose::summary, conversation.observer.emit);
+        const Result<Message> reply = conversation.send(
+            conversation.with_room_for_reply({conversation.options.model, summary_role, messages, no_tools}),
+            Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
@@ -8433,7 +8445,19 @@ void Conversation::gather_project_context() {
     system_prompt_ += "\n\n" + text;
 }
 
-Request Conversation::request() const { return {options.model, system_prompt_, history.messages(), tools_}; }
+Request Conversation::request() const {
+    return with_room_for_reply({options.model, system_prompt_, history.messages(), tools_});
+}
+
+// Some servers refuse a request whose input and max_tokens together exceed the window.
+Request Conversation::with_room_for_reply(Request request) const {
+    const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
+    if (size <= 0) return request;
+    // A quarter of the free room is left for the error of our estimate.
+    const std::int64_t room = (size - measure_context(request)) / 4 * 3;
+    request.max_tokens = static_cast<int>(std::max(room, size / 16 + 1));
+    return request;
+}
 
 Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
     fail_if_cancelled(cancel);

@@ -70,9 +70,9 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
         const std::string prompt =
             "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
         const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
-        const Result<Message> reply =
-            conversation.send({conversation.options.model, summary_role, messages, no_tools},
-                              Conversation::Purpose::summary, conversation.observer.emit);
+        const Result<Message> reply = conversation.send(
+            conversation.with_room_for_reply({conversation.options.model, summary_role, messages, no_tools}),
+            Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"

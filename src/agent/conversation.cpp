@@ -1,5 +1,6 @@
 #include "agent/conversation.hpp"
 
+#include "agent/context_size.hpp"
 #include "anthropic/anthropic.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
@@ -27,7 +28,19 @@ void Conversation::gather_project_context() {
     system_prompt_ += "\n\n" + text;
 }
 
-Request Conversation::request() const { return {options.model, system_prompt_, history.messages(), tools_}; }
+Request Conversation::request() const {
+    return with_room_for_reply({options.model, system_prompt_, history.messages(), tools_});
+}
+
+// Some servers refuse a request whose input and max_tokens together exceed the window.
+Request Conversation::with_room_for_reply(Request request) const {
+    const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
+    if (size <= 0) return request;
+    // A quarter of the free room is left for the error of our estimate.
+    const std::int64_t room = (size - measure_context(request)) / 4 * 3;
+    request.max_tokens = static_cast<int>(std::max(room, size / 16 + 1));
+    return request;
+}
 
 Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
     fail_if_cancelled(cancel);

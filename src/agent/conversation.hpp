@@ -27,6 +27,8 @@ public:
     void gather_project_context();
     // The request for the next reply.
     Request request() const;
+    // Limits the reply to what the window has left.
+    Request with_room_for_reply(Request request) const;
 
     enum class Purpose { reply, summary };
     // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed

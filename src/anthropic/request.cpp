@@ -55,6 +55,14 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     if (const std::string id = open_container(request.messages); !id.empty()) {
         (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
     }
+    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
+        // The API wants more than the budget for thinking, where a host has set one.
+        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
+        const Json limit = budget.is_number()
+                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
+                               : request.max_tokens;
+        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
+    }
     if (summary && member(fields, "output_config").is_object()) {
         fields["output_config"].erase("format");
         if (fields["output_config"].empty()) fields.erase("output_config");

@@ -12,6 +12,8 @@ struct Request {
     std::string_view system_prompt;
     const std::vector<Message>& messages;
     const std::vector<ToolSchema>& tools;
+    int max_tokens =
+        0;  // the most that the reply has room for, if that is known; a lower limit of yours holds
 };
 
 // Derive from this to reach a model in another way; complete() is enough. Each function blocks until it has

@@ -238,3 +238,21 @@ TEST_CASE("Anthropic's own host gets the newer API version, and is asked to stre
     options.eager_input_streaming = false;
     CHECK(!is_eager());
 }
+
+TEST_CASE("max_tokens fits into what a named window has left") {
+    const auto asked_for = [](std::int64_t window, const Json& extra = {}) {
+        Server server;
+        server.then(say("Ok"));
+        ma::AnthropicOptions provider = server.options();
+        provider.extra_body = extra;
+        ma::AgentOptions options{ma::anthropic_provider(provider)};
+        options.compaction.context_window = window;
+        REQUIRE(ma::Agent(options).prompt(repeat("word ", 8000)));
+        return server.requests().at(0).body()["max_tokens"].get<int>();
+    };
+    CHECK(asked_for(0) == 32000);
+    CHECK(asked_for(200000) == 32000);
+    CHECK((asked_for(32768) > 16000 && asked_for(32768) < 32768 - 10000));
+    CHECK(asked_for(32768, {{"max_tokens", 50}}) == 50);
+    CHECK(asked_for(32768, {{"thinking", {{"budget_tokens", 20000}}}}) == 20001);
+}
