@@ -7784,10 +7784,11 @@ void Tree::apply_meta(const SessionEntry& entry) {
 
 namespace mini_agent::detail {
 
-// What earlier requests have taught us, in tokens. An Agent keeps it from run to run.
-struct WindowKnowledge {
+// What earlier requests have shown about the context, in tokens. An Agent keeps it from run to run.
+struct ContextState {
     std::int64_t ceiling = INT64_MAX;  // compact above this, as the server has refused not much more
     std::int64_t tried_at = 0;         // a compaction of this size failed or did not help
+    bool warned_of_cut = false;
 };
 
 // Where a run's events and costs go. Neither function throws.
@@ -7798,7 +7799,7 @@ struct Observer {
 
 class Conversation {
 public:
-    Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge, Observer watcher,
+    Conversation(const AgentOptions& settings, Session& session, ContextState& earlier, Observer watcher,
                  const CancelToken& token);
 
     // Gathers the project context, if the host wants one and the session has none.
@@ -7815,7 +7816,7 @@ public:
 
     const AgentOptions& options;
     History& history;
-    WindowKnowledge& window;
+    ContextState& state;
     const Observer observer;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
@@ -7826,8 +7827,8 @@ private:
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input,
-                   WindowKnowledge& window, const std::function<void(const Usage&)>& on_usage);
+RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
+                   const std::function<void(const Usage&)>& on_usage);
 
 }  // namespace mini_agent::detail
 
@@ -7886,7 +7887,7 @@ struct Agent::State {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
-            if (std::exchange(window_model, current.model) != current.model) window = {};
+            if (std::exchange(context_model, current.model) != current.model) context = {};
             const CancelToken token = running.emplace(cancel.child());
             lock.unlock();
             struct Release {
@@ -7905,7 +7906,7 @@ struct Agent::State {
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
                 const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
                                       token};
-                return detail::run_loop(current, session, input, window,
+                return detail::run_loop(current, session, input, context,
                                         [this](const Usage& more) { count(more); });
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
@@ -7960,8 +7961,8 @@ struct Agent::State {
 
     Session session;
     MessageQueue queue;
-    detail::WindowKnowledge window;
-    std::string window_model;  // the one that `window` is about
+    detail::ContextState context;
+    std::string context_model;  // the one that `context` is about
 };
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
@@ -8045,7 +8046,7 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
         const detail::Observer observer{
             [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
             [&](const Usage& more) { state.count(more); }};
-        detail::Conversation conversation(options, state.session, state.window, observer, token);
+        detail::Conversation conversation(options, state.session, state.context, observer, token);
         return detail::compact(conversation);
     });
 }
@@ -8223,6 +8224,9 @@ std::int64_t reported_input(const Message& reply);
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 std::int64_t measure_context(const Request& request);
 
+// Whether the usage of `reply` shows that the server has read only a part of `messages`.
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
+
 }  // namespace mini_agent::detail
 
 // ---- src/agent/transcript.hpp ----
@@ -8284,7 +8288,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 std::int64_t compaction_threshold(const Conversation& conversation) {
     const CompactionOptions& wanted = conversation.options.compaction;
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.window.ceiling);
+    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.state.ceiling);
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
@@ -8296,7 +8300,7 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
     const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
     const std::int64_t tokens =
         std::min(window > 0 ? window : std::max<std::int64_t>(compaction_threshold(conversation), 100000),
-                 conversation.window.ceiling);
+                 conversation.state.ceiling);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
     for (int attempt = 0;; ++attempt) {
         const std::string text = transcript(conversation.history.messages(), count, budget);
@@ -8346,7 +8350,7 @@ bool try_compact(Conversation& conversation, std::int64_t room) {
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
     const bool changed = conversation.history.messages().front().id != first_before;
     const std::int64_t tokens = measure_context(conversation.request());
-    conversation.window.tried_at =
+    conversation.state.tried_at =
         !done || (changed && tokens > compaction_threshold(conversation)) ? tokens : 0;
     return changed;
 }
@@ -8358,8 +8362,7 @@ void compact_if_due(Conversation& conversation) {
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
     const std::int64_t tokens = measure_context(conversation.request());
-    const bool just_tried =
-        std::abs(tokens - conversation.window.tried_at) < conversation.window.tried_at / 10;
+    const bool just_tried = std::abs(tokens - conversation.state.tried_at) < conversation.state.tried_at / 10;
     if (just_tried || (tokens <= compaction_threshold(conversation) && !hit_window)) return;
     try_compact(conversation, std::min(compaction_threshold(conversation), tokens) / 2);
 }
@@ -8372,9 +8375,9 @@ Compaction compact(Conversation& conversation) {
 
 Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
     return detail::guarded([&] {
-        detail::WindowKnowledge window;
-        detail::Conversation conversation(options, session, window,
-                                          {[](const Event&) {}, [](const Usage&) {}}, cancel);
+        detail::ContextState state;
+        detail::Conversation conversation(options, session, state, {[](const Event&) {}, [](const Usage&) {}},
+                                          cancel);
         return detail::compact(conversation);
     });
 }
@@ -8418,17 +8421,36 @@ std::int64_t measure_context(const Request& request) {
     return tokens + tokens_in(bytes);
 }
 
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+    const std::int64_t reported = reported_input(reply);
+    // No window is this small, and some servers report no real count.
+    if (reported < 1000) return false;
+    std::int64_t before = 0;
+    std::size_t bytes = 0;
+    for (const Message& message : messages) {
+        before = std::max(before, reported_input(message));
+        for (const Block& block : message.content) {
+            if (!block.get_if<OpaqueBlock>() && !block.get_if<ImageBlock>()) bytes += block_size(block);
+        }
+    }
+    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
+    // size, or that has not grown with the history.
+    const std::int64_t estimate = tokens_in(bytes);
+    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
+    return reported < (looks_capped ? estimate : estimate / 2);
+}
+
 }  // namespace mini_agent::detail
 
 // ---- src/agent/conversation.cpp ----
 
 namespace mini_agent::detail {
 
-Conversation::Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge,
+Conversation::Conversation(const AgentOptions& settings, Session& session, ContextState& earlier,
                            Observer watcher, const CancelToken& token)
     : options(settings),
       history(history_of(session)),
-      window(knowledge),
+      state(earlier),
       observer(std::move(watcher)),
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),
@@ -8520,7 +8542,7 @@ namespace detail {
 
 class Loop {
 public:
-    Loop(const AgentOptions& options, Session& session, const LoopInput& input, WindowKnowledge& window,
+    Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
          const std::function<void(const Usage&)>& on_usage)
         : options_(options),
           history_(history_of(session)),
@@ -8529,7 +8551,7 @@ public:
           on_usage_(on_usage),
           cancel_(input.cancel),
           conversation_(
-              options, session, window,
+              options, session, state,
               {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); }},
               cancel_) {}
 
@@ -8650,8 +8672,18 @@ private:
             fail(ErrorKind::bad_reply,
                  "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
         }
+        warn_if_cut(reply);
         record(std::move(reply));
         return result_.message = messages().back();
+    }
+
+    void warn_if_cut(const Message& reply) {
+        if (conversation_.state.warned_of_cut || !was_cut_by_server(messages(), reply)) return;
+        conversation_.state.warned_of_cut = true;
+        emit(Warning{
+            "The server read only " + std::to_string(reported_input(reply)) +
+            " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger window "
+            "(for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
@@ -8699,18 +8731,18 @@ private:
     std::optional<Error> callback_error_;
 };
 
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input,
-                   WindowKnowledge& window, const std::function<void(const Usage&)>& on_usage) {
-    return Loop(options, session, input, window, on_usage).run();
+RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
+                   const std::function<void(const Usage&)>& on_usage) {
+    return Loop(options, session, input, state, on_usage).run();
 }
 
 }  // namespace detail
 
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input) {
-    detail::WindowKnowledge window;
+    detail::ContextState state;
     LoopInput own = input;
     own.cancel = input.cancel.child();
-    return detail::run_loop(options, session, own, window, nullptr);
+    return detail::run_loop(options, session, own, state, nullptr);
 }
 
 }  // namespace mini_agent
@@ -8813,8 +8845,8 @@ static bool recover(Conversation& conversation, const Error& error, int earlier_
     constexpr std::int64_t smallest_ceiling = 4000;
     const bool about_bytes = error.status == 413;
     if (!about_bytes)
-        conversation.window.ceiling =
-            std::min(conversation.window.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
+        conversation.state.ceiling =
+            std::min(conversation.state.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
     return try_compact(conversation, room);
 }
 

@@ -34,7 +34,7 @@ struct Agent::State {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
-            if (std::exchange(window_model, current.model) != current.model) window = {};
+            if (std::exchange(context_model, current.model) != current.model) context = {};
             const CancelToken token = running.emplace(cancel.child());
             lock.unlock();
             struct Release {
@@ -53,7 +53,7 @@ struct Agent::State {
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
                 const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
                                       token};
-                return detail::run_loop(current, session, input, window,
+                return detail::run_loop(current, session, input, context,
                                         [this](const Usage& more) { count(more); });
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
@@ -108,8 +108,8 @@ struct Agent::State {
 
     Session session;
     MessageQueue queue;
-    detail::WindowKnowledge window;
-    std::string window_model;  // the one that `window` is about
+    detail::ContextState context;
+    std::string context_model;  // the one that `context` is about
 };
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
@@ -193,7 +193,7 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
         const detail::Observer observer{
             [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
             [&](const Usage& more) { state.count(more); }};
-        detail::Conversation conversation(options, state.session, state.window, observer, token);
+        detail::Conversation conversation(options, state.session, state.context, observer, token);
         return detail::compact(conversation);
     });
 }

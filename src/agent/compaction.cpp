@@ -51,7 +51,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 std::int64_t compaction_threshold(const Conversation& conversation) {
     const CompactionOptions& wanted = conversation.options.compaction;
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.window.ceiling);
+    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.state.ceiling);
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
@@ -63,7 +63,7 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
     const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
     const std::int64_t tokens =
         std::min(window > 0 ? window : std::max<std::int64_t>(compaction_threshold(conversation), 100000),
-                 conversation.window.ceiling);
+                 conversation.state.ceiling);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
     for (int attempt = 0;; ++attempt) {
         const std::string text = transcript(conversation.history.messages(), count, budget);
@@ -113,7 +113,7 @@ bool try_compact(Conversation& conversation, std::int64_t room) {
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
     const bool changed = conversation.history.messages().front().id != first_before;
     const std::int64_t tokens = measure_context(conversation.request());
-    conversation.window.tried_at =
+    conversation.state.tried_at =
         !done || (changed && tokens > compaction_threshold(conversation)) ? tokens : 0;
     return changed;
 }
@@ -125,8 +125,7 @@ void compact_if_due(Conversation& conversation) {
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
     const std::int64_t tokens = measure_context(conversation.request());
-    const bool just_tried =
-        std::abs(tokens - conversation.window.tried_at) < conversation.window.tried_at / 10;
+    const bool just_tried = std::abs(tokens - conversation.state.tried_at) < conversation.state.tried_at / 10;
     if (just_tried || (tokens <= compaction_threshold(conversation) && !hit_window)) return;
     try_compact(conversation, std::min(compaction_threshold(conversation), tokens) / 2);
 }
@@ -139,9 +138,9 @@ Compaction compact(Conversation& conversation) {
 
 Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
     return detail::guarded([&] {
-        detail::WindowKnowledge window;
-        detail::Conversation conversation(options, session, window,
-                                          {[](const Event&) {}, [](const Usage&) {}}, cancel);
+        detail::ContextState state;
+        detail::Conversation conversation(options, session, state, {[](const Event&) {}, [](const Usage&) {}},
+                                          cancel);
         return detail::compact(conversation);
     });
 }

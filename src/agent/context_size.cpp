@@ -39,4 +39,23 @@ std::int64_t measure_context(const Request& request) {
     return tokens + tokens_in(bytes);
 }
 
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+    const std::int64_t reported = reported_input(reply);
+    // No window is this small, and some servers report no real count.
+    if (reported < 1000) return false;
+    std::int64_t before = 0;
+    std::size_t bytes = 0;
+    for (const Message& message : messages) {
+        before = std::max(before, reported_input(message));
+        for (const Block& block : message.content) {
+            if (!block.get_if<OpaqueBlock>() && !block.get_if<ImageBlock>()) bytes += block_size(block);
+        }
+    }
+    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
+    // size, or that has not grown with the history.
+    const std::int64_t estimate = tokens_in(bytes);
+    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
+    return reported < (looks_capped ? estimate : estimate / 2);
+}
+
 }  // namespace mini_agent::detail

@@ -14,4 +14,7 @@ std::int64_t reported_input(const Message& reply);
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 std::int64_t measure_context(const Request& request);
 
+// Whether the usage of `reply` shows that the server has read only a part of `messages`.
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
+
 }  // namespace mini_agent::detail

@@ -7,11 +7,11 @@
 
 namespace mini_agent::detail {
 
-Conversation::Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge,
+Conversation::Conversation(const AgentOptions& settings, Session& session, ContextState& earlier,
                            Observer watcher, const CancelToken& token)
     : options(settings),
       history(history_of(session)),
-      window(knowledge),
+      state(earlier),
       observer(std::move(watcher)),
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),

@@ -6,10 +6,11 @@
 
 namespace mini_agent::detail {
 
-// What earlier requests have taught us, in tokens. An Agent keeps it from run to run.
-struct WindowKnowledge {
+// What earlier requests have shown about the context, in tokens. An Agent keeps it from run to run.
+struct ContextState {
     std::int64_t ceiling = INT64_MAX;  // compact above this, as the server has refused not much more
     std::int64_t tried_at = 0;         // a compaction of this size failed or did not help
+    bool warned_of_cut = false;
 };
 
 // Where a run's events and costs go. Neither function throws.
@@ -20,7 +21,7 @@ struct Observer {
 
 class Conversation {
 public:
-    Conversation(const AgentOptions& settings, Session& session, WindowKnowledge& knowledge, Observer watcher,
+    Conversation(const AgentOptions& settings, Session& session, ContextState& earlier, Observer watcher,
                  const CancelToken& token);
 
     // Gathers the project context, if the host wants one and the session has none.
@@ -37,7 +38,7 @@ public:
 
     const AgentOptions& options;
     History& history;
-    WindowKnowledge& window;
+    ContextState& state;
     const Observer observer;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
@@ -48,7 +49,7 @@ private:
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input,
-                   WindowKnowledge& window, const std::function<void(const Usage&)>& on_usage);
+RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
+                   const std::function<void(const Usage&)>& on_usage);
 
 }  // namespace mini_agent::detail

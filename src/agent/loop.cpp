@@ -2,6 +2,7 @@
 
 #include "agent/calls.hpp"
 #include "agent/compaction.hpp"
+#include "agent/context_size.hpp"
 #include "agent/queue_state.hpp"
 #include "agent/recovery.hpp"
 #include "core/access.hpp"
@@ -15,7 +16,7 @@ namespace detail {
 
 class Loop {
 public:
-    Loop(const AgentOptions& options, Session& session, const LoopInput& input, WindowKnowledge& window,
+    Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
          const std::function<void(const Usage&)>& on_usage)
         : options_(options),
           history_(history_of(session)),
@@ -24,7 +25,7 @@ public:
           on_usage_(on_usage),
           cancel_(input.cancel),
           conversation_(
-              options, session, window,
+              options, session, state,
               {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); }},
               cancel_) {}
 
@@ -145,8 +146,18 @@ private:
             fail(ErrorKind::bad_reply,
                  "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
         }
+        warn_if_cut(reply);
         record(std::move(reply));
         return result_.message = messages().back();
+    }
+
+    void warn_if_cut(const Message& reply) {
+        if (conversation_.state.warned_of_cut || !was_cut_by_server(messages(), reply)) return;
+        conversation_.state.warned_of_cut = true;
+        emit(Warning{
+            "The server read only " + std::to_string(reported_input(reply)) +
+            " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger window "
+            "(for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
@@ -194,18 +205,18 @@ private:
     std::optional<Error> callback_error_;
 };
 
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input,
-                   WindowKnowledge& window, const std::function<void(const Usage&)>& on_usage) {
-    return Loop(options, session, input, window, on_usage).run();
+RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
+                   const std::function<void(const Usage&)>& on_usage) {
+    return Loop(options, session, input, state, on_usage).run();
 }
 
 }  // namespace detail
 
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input) {
-    detail::WindowKnowledge window;
+    detail::ContextState state;
     LoopInput own = input;
     own.cancel = input.cancel.child();
-    return detail::run_loop(options, session, own, window, nullptr);
+    return detail::run_loop(options, session, own, state, nullptr);
 }
 
 }  // namespace mini_agent

@@ -44,8 +44,8 @@ static bool recover(Conversation& conversation, const Error& error, int earlier_
     constexpr std::int64_t smallest_ceiling = 4000;
     const bool about_bytes = error.status == 413;
     if (!about_bytes)
-        conversation.window.ceiling =
-            std::min(conversation.window.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
+        conversation.state.ceiling =
+            std::min(conversation.state.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
     return try_compact(conversation, room);
 }
 

@@ -271,3 +271,24 @@ TEST_CASE("neither a PDF's base64 nor the usage of a server's own rounds passes 
     CHECK(c.rig.agent.prompt({ma::OpaqueBlock{{{"type", "document"}, {"source", source}}}}));
     CHECK(c.model->summary_requests.empty());
 }
+
+TEST_CASE("usage that shows a cut prompt gets one warning with the remedy") {
+    const auto warnings_for = [](std::size_t words, const std::vector<std::int64_t>& reports) {
+        Rig rig;
+        for (const std::int64_t reported : reports) {
+            ma::Message reply = assistant({ma::TextBlock{"Hm"}});
+            reply.usage.input = reported;
+            rig.model->then([reply](const auto&, const auto&) { return reply; });
+            CHECK(rig.agent.prompt(repeat("one ", words)));
+        }
+        for (const ma::Warning& warning : rig.all<ma::Warning>())
+            CHECK(has(warning.message, "OLLAMA_CONTEXT_LENGTH"));
+        return rig.all<ma::Warning>().size();
+    };
+    CHECK(warnings_for(40000, {4096, 4096}) == 1);
+    CHECK(warnings_for(5000, {4096}) == 1);
+    CHECK(warnings_for(3000, {3200, 3150}) == 1);  // whole messages were dropped
+    CHECK(warnings_for(5000, {4000, 8100}) == 0);  // a tokenizer that needs fewer than we think
+    CHECK(warnings_for(3000, {4096}) == 0);
+    CHECK(warnings_for(5000, {0, 1}) == 0);
+}
