@@ -150,6 +150,7 @@ struct Usage {
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace mini_agent {
 
@@ -165,11 +166,12 @@ enum class ErrorKind {
     refusal,           // the model declined to answer
     context_overflow,  // the request does not fit the model's window
     stale_thinking,    // the server refuses a thinking signature
-    bad_image,         // the server refuses an image
+    bad_image,         // the server refuses an image or a document
     file,              // a file cannot be read or written, or is no session
     busy,              // the session is in use, or the agent is running
     aborted,           // the cancel token was cancelled
     limit,             // the run reached max_turns or max_tokens
+    history_refused,   // from a provider: the server refuses this history, but would take a fresh one
 };
 
 struct Error {
@@ -180,6 +182,9 @@ struct Error {
     std::string request_id{};  // what the server's operator will ask for
     std::string hint{};        // what would work, where that is known
     Usage usage{};             // what the server had reported for a reply that then failed or was aborted
+    // The blocks that the server objects to, if it names any: positions in Request::messages and their
+    // content.
+    std::vector<std::pair<std::size_t, std::size_t>> blocks{};
 };
 
 // All fields of the error as one line for a person.
@@ -565,14 +570,16 @@ struct Request {
     const std::vector<ToolSchema>& tools;
     int max_tokens =
         0;  // the most that the reply has room for, if that is known; a lower limit of yours holds
+    // Set if the server has refused another form of this request so. The same answer again needs no retry.
+    const Error* refusal = nullptr;
 };
 
 // Derive from this to reach a model in another way; complete() is enough. Each function blocks until it has
 // a whole assistant message with a stop reason, or an error, and returns soon after `cancel` is cancelled.
 //
-// It gets the history as it is stored, which may break the API's rules, and it does its own retrying. The
-// loop asks again only after context_overflow, stale_thinking and bad_image, for which it first changes the
-// history.
+// It gets the history as it is stored, which may break the API's rules, and it does its own retrying. Of
+// its errors, the loop asks again only after context_overflow, stale_thinking, bad_image and history_refused,
+// and then with a changed history.
 class Provider {
 public:
     virtual ~Provider();
@@ -588,6 +595,9 @@ public:
     // is stream().
     virtual Result<Message> summarize(const Request& request, const EventSink& on_event,
                                       const CancelToken& cancel);
+
+    // The most tokens that it asks for in one reply, if it also obeys Request::max_tokens. By default 0.
+    virtual int reply_limit() const;
 };
 
 }  // namespace mini_agent
@@ -1428,10 +1438,15 @@ std::string decode_base64_start(std::string_view base64) {
 
 // Blocks and usage in the API's JSON form, which session files share, and questions about them.
 
+#include <algorithm>
+
 namespace mini_agent::detail {
 
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
+// The smallest request, to find out what a server takes. Some gateways want at least 16 tokens of output.
+inline constexpr const char* probe_prompt = "Say OK.";
+inline constexpr int probe_max_tokens = 16;
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
@@ -1450,6 +1465,9 @@ std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
+// Whether the block is an image, a result with one, or an opaque block other than thinking.
+bool is_attachment(const Block& block);
+bool has_image(const Block& block);
 bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
 // Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
@@ -1461,6 +1479,15 @@ bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
 bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
+
+inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
+    return std::any_of(message.content.begin(), message.content.end(), matches);
+}
+
+inline bool any_block(const std::vector<Message>& messages, bool (*matches)(const Block&)) {
+    return std::any_of(messages.begin(), messages.end(),
+                       [&](const Message& message) { return any_block(message, matches); });
+}
 
 template <class T>
 std::vector<const T*> blocks_of(const Message& message) {
@@ -1746,6 +1773,15 @@ std::string_view opaque_type(const Block& block) {
     return opaque ? string_at(opaque->json, "type") : "";
 }
 
+bool has_image(const Block& block) {
+    const auto* result = block.get_if<ToolResultBlock>();
+    return result ? !result->images.empty() : block.get_if<ImageBlock>() != nullptr;
+}
+
+bool is_attachment(const Block& block) {
+    return has_image(block) || (block.get_if<OpaqueBlock>() && !is_thinking(block));
+}
+
 bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }
@@ -1865,6 +1901,9 @@ struct Failure : std::exception {
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
 
+// Whether two errors say the same, apart from words with digits in them, such as counts and ids.
+bool same_wording(const Error& a, const Error& b);
+
 // Describes the exception that is being handled.
 Error current_error();
 
@@ -1919,6 +1958,17 @@ std::string errno_text(int number) { return std::generic_category().message(numb
 
 void fail_errno(const std::string& action, int number) {
     fail(ErrorKind::file, action + ": " + errno_text(number));
+}
+
+bool same_wording(const Error& a, const Error& b) {
+    const auto words_of = [](const Error& error) {
+        std::vector<std::string_view> words;
+        for (const std::string_view word : split(error.message, " ")) {
+            if (word.find_first_of("0123456789") == std::string_view::npos) words.push_back(word);
+        }
+        return words;
+    };
+    return a.status == b.status && words_of(a) == words_of(b);
 }
 
 Error current_error() {
@@ -1976,6 +2026,7 @@ static const char* name_of(ErrorKind kind) {
         case ErrorKind::busy: return "busy";
         case ErrorKind::aborted: return "aborted";
         case ErrorKind::limit: return "limit";
+        case ErrorKind::history_refused: return "history_refused";
         case ErrorKind::other: break;
     }
     return "other";
@@ -2541,6 +2592,7 @@ private:
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -4567,6 +4619,8 @@ Result<Message> Provider::stream(const Request& request, const EventSink& on_eve
     return reply;
 }
 
+int Provider::reply_limit() const { return 0; }
+
 Result<Message> Provider::summarize(const Request& request, const EventSink& on_event,
                                     const CancelToken& cancel) {
     return stream(request, on_event, cancel);
@@ -4867,6 +4921,26 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/anthropic/errors.hpp ----
+
+// What a server's complaint means: its kind, whether to try again, and when.
+
+namespace mini_agent::detail {
+
+struct ApiFailure : Failure {
+    using Failure::Failure;
+    bool may_lie_in_history = false;  // it is not about credentials, money, rate or load
+    std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
+};
+
+// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
+ApiFailure api_failure(int status, const Headers& headers, std::string_view body);
+
+// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
+void tidy_error(Error& error, const Headers& sent);
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/repair.hpp ----
 
 // Makes any history one that the API takes.
@@ -4893,6 +4967,24 @@ std::vector<Part> repair_history(const std::vector<Message>& messages, std::stri
 
 // The part as it is sent, with what the API refuses inside a block mended.
 Json part_to_json(const Part& part);
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/diagnose.hpp ----
+
+// Finding out whether a refusal lies in the history. Servers word that in too many ways to tell by reading.
+
+namespace mini_agent::detail {
+
+// Whether recovery has met this refusal before, so that neither retries nor a diagnosis are needed.
+bool is_known_refusal(const Failure& failure, const Request& request);
+
+// Fails with `refusal`, and gives that the kind history_refused if the server takes a fresh conversation but
+// still not this one. Returns the reply if the server has changed its mind. `parts` are those that
+// were sent. `probe` sends another request, and `resend` the same one, each without retries.
+Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
+                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
+                 const EventSink& on_event);
 
 }  // namespace mini_agent::detail
 
@@ -4989,6 +5081,11 @@ public:
         return send(request, {options_.streaming, true, on_event, cancel});
     }
 
+    int reply_limit() const override {
+        const Json& own = member(options_.extra_body, "max_tokens");
+        return own.is_number() ? own.get<int>() : options_.max_tokens;
+    }
+
 private:
     struct Call {
         bool streaming;
@@ -5000,13 +5097,7 @@ private:
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
         BodyWriter writer = take_writer();
-        Result<Message> reply = guarded([&] {
-            const Json fields = request_fields(request, options_, call.streaming, call.summary);
-            const bool mark = options_.prompt_caching && !call.summary;
-            const std::vector<Part> parts =
-                repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
-            return post(writer.write(parts, fields, mark), call);
-        });
+        Result<Message> reply = guarded([&] { return converse(request, call, writer); });
         if (reply && reply->model.empty()) reply->model = request.model;
         if (reply && reply->model != request.model) reply->requested_model = request.model;
         const std::lock_guard<std::mutex> lock(mutex_);
@@ -5022,25 +5113,50 @@ private:
         return writer;
     }
 
-    Message post(HttpRequest& request, const Call& call) {
+    Message converse(const Request& request, const Call& call, BodyWriter& writer) {
+        const std::vector<Part> parts = parts_for(request);
+        HttpRequest& http = write(request, parts, call, writer);
         std::optional<Attempt> attempt;
-        const auto send_once = [&] {
-            request.url = endpoint_->url;
-            request.headers = request_headers(options_, *endpoint_);
-            Message reply = attempt.emplace(call.on_event, silence_limit(options_, call.streaming))
-                                .run(transport_, request, call.cancel);
-            reached_server_ = true;
-            return reply;
+        const auto send_once = [&] { return post(http, call, attempt); };
+        const auto max_retries = [&](const Failure& failure) {
+            return is_known_refusal(failure, request) ? 0 : retries_after(*attempt, call);
         };
-        const auto max_retries = [&](const Failure& /*failure*/) {
-            if (attempt->reached_server()) reached_server_ = true;
-            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
-            if (attempt->timed_out() && (!call.streaming || attempt->was_writing_a_call())) {
-                return std::min(options_.max_retries, 1);
-            }
-            return reached_server_ ? options_.max_retries : std::min(options_.max_retries, 2);
-        };
-        return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
+        try {
+            return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
+        } catch (const ApiFailure& refusal) {
+            const auto probe = [&](const Request& small) {
+                const Call quiet{call.streaming, call.summary, nullptr, call.cancel};
+                BodyWriter own;
+                return post(write(small, parts_for(small), quiet, own), quiet, attempt);
+            };
+            return diagnose(refusal, request, parts, probe, send_once, call.on_event);
+        }
+    }
+
+    std::vector<Part> parts_for(const Request& request) const {
+        return repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
+    }
+
+    HttpRequest& write(const Request& request, const std::vector<Part>& parts, const Call& call,
+                       BodyWriter& writer) const {
+        const Json fields = request_fields(request, options_, call.streaming, call.summary);
+        return writer.write(parts, fields, options_.prompt_caching && !call.summary);
+    }
+
+    Message post(HttpRequest& http, const Call& call, std::optional<Attempt>& attempt) {
+        http.url = endpoint_->url;
+        http.headers = request_headers(options_, *endpoint_);
+        attempt.emplace(call.on_event, silence_limit(options_, call.streaming));
+        Message reply = attempt->run(transport_, http, call.cancel);
+        reached_server_ = true;
+        return reply;
+    }
+
+    int retries_after(const Attempt& attempt, const Call& call) {
+        if (attempt.reached_server()) reached_server_ = true;
+        // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+        const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
+        return std::min(options_.max_retries, too_slow ? 1 : reached_server_ ? options_.max_retries : 2);
     }
 
     AnthropicOptions options_;
@@ -5059,20 +5175,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 }
 
 }  // namespace mini_agent
-
-// ---- src/anthropic/errors.hpp ----
-
-// What a server's complaint means: its kind, whether to try again, and when.
-
-namespace mini_agent::detail {
-
-// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-Failure api_failure(int status, const Headers& headers, std::string_view body);
-
-// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
-void tidy_error(Error& error, const Headers& sent);
-
-}  // namespace mini_agent::detail
 
 // ---- src/anthropic/attempt.cpp ----
 
@@ -5194,6 +5296,90 @@ const Delta* DeltaReader::read_alike(std::string_view data) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/anthropic/diagnose.cpp ----
+
+#include <set>
+
+namespace mini_agent::detail {
+
+// The block of the history that a path such as "messages.2.content.0" names in the request, or null.
+static const Block* block_at(std::string_view path, const std::vector<Part>& parts) {
+    const std::vector<std::string_view> steps = split(path, ".: ");
+    int message = 0;
+    int block = 0;
+    if (steps.size() < 4 || !parse_int(steps[1], message) || !parse_int(steps[3], block)) return nullptr;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        if (i > 0 && !share_a_message(parts[i - 1], parts[i])) --message;
+        if (message == 0 && block-- == 0) return parts[i].block;
+    }
+    return nullptr;
+}
+
+static void locate_blocks(ApiFailure& refusal, const std::vector<Message>& messages,
+                          const std::vector<Part>& parts) {
+    std::set<const Block*> named;
+    for (const std::string& path : refusal.paths) named.insert(block_at(path, parts));
+    for (std::size_t m = 0; m < messages.size(); ++m) {
+        for (std::size_t b = 0; b < messages[m].content.size(); ++b) {
+            if (named.count(&messages[m].content[b]) != 0) refusal.error.blocks.emplace_back(m, b);
+        }
+    }
+}
+
+static bool is_fresh(const std::vector<Message>& messages) {
+    return messages.empty() ||
+           (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
+}
+
+// A word such as "image" explains nothing about a request that has none.
+static bool is_explained(const Error& error, const std::vector<Message>& messages) {
+    if (error.kind == ErrorKind::bad_image) return any_block(messages, is_attachment);
+    if (error.kind == ErrorKind::stale_thinking) return any_block(messages, is_thinking);
+    return error.kind != ErrorKind::api;
+}
+
+bool is_known_refusal(const Failure& failure, const Request& request) {
+    return request.refusal && request.refusal->kind == ErrorKind::history_refused &&
+           same_wording(failure.error, *request.refusal);
+}
+
+Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
+                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
+                 const EventSink& on_event) {
+    locate_blocks(refusal, request.messages, parts);
+    Error& error = refusal.error;
+    const bool fresh = is_fresh(request.messages);
+    if (!refusal.may_lie_in_history || is_explained(error, request.messages) || (fresh && !request.refusal))
+        throw Failure(error);
+    if (fresh || is_known_refusal(refusal, request)) {
+        error.kind = ErrorKind::history_refused;
+        throw Failure(error);
+    }
+
+    error.kind = ErrorKind::api;
+    if (on_event) on_event(Retry{1, 0, error});
+    const std::vector<Message> one_line = {{Role::user, {TextBlock{probe_prompt}}}};
+    const Result<Message> taken = guarded([&] {
+        return probe({request.model, request.system_prompt, one_line, request.tools, probe_max_tokens});
+    });
+    if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
+    error.usage = taken ? taken->usage : taken.error().usage;
+    if (!taken) throw Failure(error);
+
+    // An outage may just have ended.
+    if (on_event) on_event(Retry{2, 0, error});
+    try {
+        return resend();
+    } catch (ApiFailure& again) {
+        if (again.may_lie_in_history && !is_explained(again.error, request.messages))
+            again.error.kind = ErrorKind::history_refused;
+        locate_blocks(again, request.messages, parts);
+        throw;
+    }
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/errors.cpp ----
 
 namespace mini_agent::detail {
@@ -5214,7 +5400,12 @@ static int status_meant(std::string_view type, const Json& code) {
     return 500;
 }
 
-static ErrorKind kind_of(int status, const std::string& message) {
+static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
+    if (is_one_of(code, {"image_dimensions_too_large", "media_processing_failed",
+                         "document_text_limit_exceeded"})) {
+        return ErrorKind::bad_image;
+    }
+    if (code == "request_json_values_limit_exceeded") return ErrorKind::context_overflow;
     if (status == 401) return ErrorKind::auth;
     if (status == 413) return ErrorKind::context_overflow;
     if (status != 400) return ErrorKind::api;
@@ -5241,7 +5432,14 @@ static std::string hint_for(int status, const std::string& message) {
     return "";
 }
 
-Failure api_failure(int status, const Headers& headers, std::string_view body) {
+static bool may_lie_in_history(int status, const std::string& type) {
+    return status >= 400 && status != 401 && status != 402 && status != 407 && status != 408 &&
+           status != 429 && status != 529 &&
+           !is_one_of(type, {"authentication_error", "permission_error", "billing_error", "rate_limit_error",
+                             "overloaded_error"});
+}
+
+ApiFailure api_failure(int status, const Headers& headers, std::string_view body) {
     const Json json = parse_json_or_null(body);
     const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
 
@@ -5258,12 +5456,18 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     if (!upstream.empty()) error.message.append(": ").append(upstream);
 
     const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
-    error.kind = kind_of(meant, error.message);
+    const Json& details = member(inner, "details");
+    const std::string_view code = string_at(details, "error_code");
+    error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
-    Failure failure(std::move(error), is_transient_status(meant));
-    if (ends_with(string_at(member(inner, "details"), "error_code"), "_spend_limit_reached"))
-        failure.transient = false;
+    ApiFailure failure(std::move(error), is_transient_status(meant));
+    failure.may_lie_in_history = may_lie_in_history(meant, failure.error.type);
+    for (const Json& path : member(details, "paths")) {
+        if (path.is_string()) failure.paths.push_back(path.get<std::string>());
+    }
+    if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
+    if (ends_with(code, "_spend_limit_reached")) failure.transient = false;
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
@@ -7241,7 +7445,9 @@ std::string preview(const SessionEntry& entry) {
 
 namespace mini_agent::detail {
 
-inline constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
+// The message that stands for summarised ones, and the way back.
+Message summary_message(std::string_view summary);
+std::optional<std::string> summary_in(const Message& message);
 
 // The meta entries that change the context. Each is undone by a branch to an entry before it.
 Json compaction_meta(const std::string& summary, const Message* first_kept);
@@ -7268,6 +7474,8 @@ public:
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
+    // The newest entry of the meta type "limits" for this model, on any branch, or null.
+    const SessionEntry* limits_of(const std::string& model) const;
 
 private:
     void apply(Position position);
@@ -7280,6 +7488,7 @@ private:
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
+    std::unordered_map<std::string, Position> limits_;  // by model
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
@@ -7296,6 +7505,13 @@ private:
 
 namespace mini_agent::detail {
 
+// What a server's refusals have shown about one model.
+struct ServerLimits {
+    std::int64_t compact_above = 0;  // tokens; 0: unknown
+    int max_tokens = 0;              // for a reply; 0: unknown
+    bool no_images = false;
+};
+
 // One thread at a time changes it, and that thread may use every member. Other threads use only warnings()
 // and read(). A change that fails has changed nothing.
 class History {
@@ -7307,12 +7523,16 @@ public:
     const std::vector<Message>& messages() const { return tree_.context(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }
 
+    // Limits lapse after a day, or when the host names another window, as servers get upgraded.
+    ServerLimits limits(const std::string& model, std::int64_t named_window) const;
+
     // Returns the id of the message's last entry.
     std::string append(Message message);
     void replace_messages(std::vector<Message> messages);
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
     void set_project_context(const std::string& text);
+    void set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits);
     void branch(const std::string& id);
     // Returns when all that was appended would outlive a power cut.
     void sync();
@@ -7466,6 +7686,24 @@ void History::drop_thinking() { append_entries({meta_entry(drop_thinking_meta())
 
 void History::set_project_context(const std::string& text) {
     append_entries({meta_entry(project_context_meta(text))});
+}
+
+ServerLimits History::limits(const std::string& model, std::int64_t named_window) const {
+    const SessionEntry* entry = tree_.limits_of(model);
+    const auto number = [&](const char* key) {
+        const Json& value = member(entry->data, key);
+        return value.is_number() ? static_cast<int>(std::clamp(value.get<double>(), 0.0, 2e9)) : 0;
+    };
+    if (!entry || number("context_window") != named_window ||
+        seconds_since_epoch() - entry->timestamp > 24 * 3600)
+        return {};
+    return {number("compact_above"), number("max_tokens"), member(entry->data, "no_images") == true};
+}
+
+void History::set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits) {
+    append_entries({meta_entry(make_object("type", "limits", "model", model, "context_window", named_window,
+                                           "compact_above", limits.compact_above, "max_tokens",
+                                           limits.max_tokens, "no_images", limits.no_images))});
 }
 
 void History::branch(const std::string& id) {
@@ -7666,6 +7904,18 @@ std::vector<std::string> Session::warnings() const { return state_->history.warn
 
 namespace mini_agent::detail {
 
+static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
+
+Message summary_message(std::string_view summary) {
+    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
+}
+
+std::optional<std::string> summary_in(const Message& message) {
+    const std::string text = message.role == Role::user ? message.text() : "";
+    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
+                                              : std::nullopt;
+}
+
 static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
 
 Json compaction_meta(const std::string& summary, const Message* first_kept) {
@@ -7688,9 +7938,9 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
         entry.message.id = entry.id;
         entry.message.timestamp = entry.timestamp;
     }
-    if (!project_context_ && entry.type == "meta" && string_at(entry.data, "type") == "project_context") {
-        project_context_ = string_at(entry.data, "text");
-    }
+    const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
+    if (meta_type == "project_context" && !project_context_) project_context_ = string_at(entry.data, "text");
+    if (meta_type == "limits") limits_[std::string(string_at(entry.data, "model"))] = entries_.size() + 1;
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
     parents_.push_back(parent);
@@ -7700,6 +7950,11 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
 Tree::Position Tree::find(const std::string& id) const {
     const auto found = positions_.find(id);
     return found == positions_.end() ? 0 : found->second;
+}
+
+const SessionEntry* Tree::limits_of(const std::string& model) const {
+    const auto found = limits_.find(model);
+    return found == limits_.end() ? nullptr : &entries_[found->second - 1];
 }
 
 void Tree::move_leaf(Position position) {
@@ -7769,8 +8024,8 @@ void Tree::apply_meta(const SessionEntry& entry) {
             context_.erase(context_.begin() + 1, context_.begin() + cut);
             origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
         }
-        const std::string text = std::string(summary_heading).append(string_at(entry.data, "summary"));
-        context_.front() = {Role::user, {TextBlock{text}}, entry.id, entry.timestamp};
+        context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content, entry.id,
+                            entry.timestamp};
         origins_.front() = 0;
         outdated_ = context_.size();
     }
@@ -7784,10 +8039,15 @@ void Tree::apply_meta(const SessionEntry& entry) {
 
 namespace mini_agent::detail {
 
+// The tighter of two limits, for each of which 0 means none.
+template <class T>
+T lower_limit(T a, T b) {
+    return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b);
+}
+
 // What earlier requests have shown about the context, in tokens. An Agent keeps it from run to run.
 struct ContextState {
-    std::int64_t ceiling = INT64_MAX;  // compact above this, as the server has refused not much more
-    std::int64_t tried_at = 0;         // a compaction of this size failed or did not help
+    std::int64_t tried_at = 0;  // a compaction of this size failed or did not help
     bool warned_of_cut = false;
 };
 
@@ -7804,10 +8064,16 @@ public:
 
     // Gathers the project context, if the host wants one and the session has none.
     void gather_project_context();
-    // The request for the next reply.
-    Request request() const;
-    // Limits the reply to what the window has left.
+    // The request for the reply to these messages, within the limits that are known.
+    Request request(const std::vector<Message>& messages) const;
+    Request request() const { return request(history.messages()); }
+    // Limits the reply to what the window has left, and to what the server is known to take.
     Request with_room_for_reply(Request request) const;
+    // The most tokens that the provider will ask for; 0 if that is not known.
+    int reply_limit(const Request& request) const;
+
+    const ServerLimits& limits() const { return limits_; }
+    void learn(const ServerLimits& limits);
 
     enum class Purpose { reply, summary };
     // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
@@ -7824,6 +8090,7 @@ public:
 private:
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
+    ServerLimits limits_;
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.
@@ -7847,9 +8114,15 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 // The number of tokens above which the context is compacted.
 std::int64_t compaction_threshold(const Conversation& conversation);
 
+// Whether the reply was cut off because the history had left it too little of the window.
+bool fills_window(const Message& reply, const Conversation& conversation, const Request& request);
+
+// The model's summary of the first `count` messages. It adds its cost to `usage`, also when it fails.
+std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
+                      const Error* refusal, Usage& usage);
+
+// A summary that fails is a warning.
 void compact_if_due(Conversation& conversation);
-// Keeps messages of about `room` tokens. A summary that fails is a warning. True if the context has changed.
-bool try_compact(Conversation& conversation, std::int64_t room);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact(Conversation& conversation);
 
@@ -8121,6 +8394,195 @@ std::optional<std::string> detail::ask_approval(const std::function<void(Approva
 
 }  // namespace mini_agent
 
+// ---- src/agent/ask.hpp ----
+
+// Getting the model's next reply.
+
+namespace mini_agent::detail {
+
+// Fails unless it gets a reply that can join the history. It may change the history to get one.
+Message ask(Conversation& conversation);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/context_size.hpp ----
+
+// How many tokens a request holds.
+
+namespace mini_agent::detail {
+
+// A quarter of the bytes, and 1,600 for each image or PDF.
+std::int64_t estimate_tokens(const Message& message);
+std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
+
+// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+std::int64_t reported_input(const Message& reply);
+
+// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
+std::int64_t measure_context(const Request& request);
+
+// Whether the usage of `reply` shows that the server has read only a part of `messages`.
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/recovery.hpp ----
+
+// If the server would take a fresh conversation, an old one goes on too. A change that does not help is not
+// kept. docs/recovery.md lists the changes and the bounds.
+
+namespace mini_agent::detail {
+
+// The refusal that `reply` amounts to, if a change of the history or of max_tokens might end it.
+std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation& conversation,
+                                const Request& request);
+
+struct Recovered {
+    Result<Message> reply;
+    bool saved;  // if not, the history is as it was
+};
+
+// Tries changes on a copy of the history, from the least loss to the most, and saves the first that the
+// server takes.
+Recovered recover(Conversation& conversation, Error refusal);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/reduce.hpp ----
+
+// The changes that recovery tries on a copy of the messages. Each leaves the blocks that it does not change
+// shared with the original. No I/O.
+
+#include <functional>
+
+namespace mini_agent::detail {
+
+using Messages = std::vector<Message>;
+
+// Where the prompts at the end begin, which the model has not answered; the size if there are none.
+std::size_t first_unanswered(const Messages& messages);
+
+// Puts an excerpt of `budget` bytes, or for 0 a note, in the place of the unanswered prompts before the
+// newest.
+void shorten_unanswered(Messages& messages, std::size_t budget);
+
+// Puts a note in the place of each attachment that `goes` picks by its message's position and its own.
+void drop_attachments(Messages& messages,
+                      const std::function<bool(std::size_t message, std::size_t block)>& goes);
+void drop_images(Messages& messages);
+
+// How many replies have calls and no thinking. Some servers refuse those.
+std::size_t count_bare_calls(const Messages& messages);
+// Turns the calls of those replies, and their results, into text.
+void calls_to_text(Messages& messages);
+
+// Replaces the first `count` messages, and outdates the rest.
+void put_summary(Messages& messages, std::size_t count, const std::string& summary);
+
+// Cuts the largest blocks, so that all come to about `budget` bytes if they can. It spares a prompt at the
+// end.
+void shorten_largest(Messages& messages, std::size_t budget);
+
+// Puts a note in the place of the results that the model has not seen.
+void drop_newest_results(Messages& messages);
+
+// Leaves `summary`, unless that is empty, and the newest prompt.
+void start_afresh(Messages& messages, std::string summary);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/ask.cpp ----
+
+namespace mini_agent::detail {
+
+static void leave_out_images(Conversation& conversation) {
+    if (!conversation.limits().no_images || !any_block(conversation.history.messages(), has_image)) return;
+    Messages messages = conversation.history.messages();
+    drop_images(messages);
+    conversation.history.replace_messages(std::move(messages));
+    conversation.observer.emit(Warning{"An image is left out, as the server takes none for this model"});
+}
+
+static Result<Message> send_and_recover(Conversation& conversation) {
+    Result<Message> reply =
+        conversation.send(conversation.request(), Conversation::Purpose::reply, conversation.observer.emit);
+    // A server that takes a changed request may still refuse it in the middle of its reply.
+    for (int round = 0; round < 2; ++round) {
+        std::optional<Error> refusal = refusal_in(reply, conversation, conversation.request());
+        if (!refusal) break;
+        Recovered recovered = recover(conversation, std::move(*refusal));
+        // If nothing helps, a reply that the window has cut off is better than none.
+        if (recovered.saved || !reply || !refusal_in(recovered.reply, conversation, conversation.request()))
+            reply = std::move(recovered.reply);
+        if (!recovered.saved) break;
+    }
+    if (reply || reply.error().kind != ErrorKind::history_refused) return reply;
+    Error error = reply.error();
+    error.kind = ErrorKind::api;
+    return error;
+}
+
+static void check_stop_reason(const Message& reply) {
+    if (reply.stop_reason == "refusal") {
+        fail(ErrorKind::refusal, "The model refused to answer" +
+                                     (reply.stop_details.empty() ? "" : ": " + one_line(reply.stop_details)));
+    }
+    if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
+        !is_paused(reply)) {
+        fail(ErrorKind::bad_reply,
+             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
+    }
+}
+
+static bool lacks_its_call(const Message& reply) {
+    return reply.stop_reason == "tool_use" && blocks_of<ToolUseBlock>(reply).empty();
+}
+
+// Whether the model answers a tool's result with neither words nor calls.
+static bool is_silent(const Message& reply, const Messages& history) {
+    const auto says_something = [](const Block& block) {
+        const auto* text = block.get_if<TextBlock>();
+        return text ? !is_blank(text->text) : !is_thinking(block);
+    };
+    return reply.stop_reason == "end_turn" && !any_block(reply, says_something) &&
+           !blocks_of<ToolResultBlock>(history.back()).empty();
+}
+
+static void warn_if_cut(Conversation& conversation, const Message& reply) {
+    if (conversation.state.warned_of_cut || !was_cut_by_server(conversation.history.messages(), reply))
+        return;
+    conversation.state.warned_of_cut = true;
+    conversation.observer.emit(
+        Warning{"The server read only " + std::to_string(reported_input(reply)) +
+                " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
+                "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
+}
+
+Message ask(Conversation& conversation) {
+    const Messages& history = conversation.history.messages();
+    const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
+    const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
+
+    leave_out_images(conversation);
+    Message reply = value_or_fail(send_and_recover(conversation));
+    if (lacks_its_call(reply)) {
+        conversation.observer.emit(Retry{1, 0, no_call});
+        reply = value_or_fail(send_and_recover(conversation));
+    } else if (is_silent(reply, history) && !reply.content.empty()) {
+        // It began to answer and lost its way. One that writes nothing at all is done, and would say so
+        // again.
+        conversation.observer.emit(Retry{1, 0, no_words});
+        if (Result<Message> again = send_and_recover(conversation)) reply = std::move(*again);
+    }
+    if (lacks_its_call(reply)) throw Failure(no_call);
+    check_stop_reason(reply);
+    if (is_silent(reply, history)) conversation.observer.emit(Warning{no_words.message});
+    warn_if_cut(conversation, reply);
+    return reply;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/calls.cpp ----
 
 namespace mini_agent::detail {
@@ -8209,26 +8671,6 @@ bool run_calls(Conversation& conversation, const Message& reply) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/agent/context_size.hpp ----
-
-// How many tokens a request holds.
-
-namespace mini_agent::detail {
-
-// A quarter of the bytes, and 1,600 for each image or PDF.
-std::int64_t estimate_tokens(const Message& message);
-
-// The size of the request that got this reply, as the server has reported it; 0 if it has not.
-std::int64_t reported_input(const Message& reply);
-
-// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
-std::int64_t measure_context(const Request& request);
-
-// Whether the usage of `reply` shows that the server has read only a part of `messages`.
-bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
-
-}  // namespace mini_agent::detail
-
 // ---- src/agent/transcript.hpp ----
 
 // Messages as plain text.
@@ -8257,10 +8699,6 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-static bool is_summary(const Message& message) {
-    return message.role == Role::user && starts_with(message.text(), summary_heading);
-}
-
 std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
                        bool needed) {
     std::size_t seen = messages.size();
@@ -8274,7 +8712,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     // From the end backwards: the first cut is taken, and each further one that keeps more within the room.
     std::size_t cut = 0;
     std::int64_t kept_tokens = 0;
-    const std::size_t old_summaries = !messages.empty() && is_summary(messages.front()) ? 1 : 0;
+    const std::size_t old_summaries = !messages.empty() && summary_in(messages.front()) ? 1 : 0;
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
@@ -8288,32 +8726,38 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 std::int64_t compaction_threshold(const Conversation& conversation) {
     const CompactionOptions& wanted = conversation.options.compaction;
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.state.ceiling);
+    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window,
+                       conversation.limits().compact_above);
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit.
-static std::string summarize(Conversation& conversation, std::size_t count, Usage& usage) {
-    const std::string& own = conversation.options.compaction.instructions;
+std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
+                      const Error* refusal, Usage& usage) {
+    const CompactionOptions& options = conversation.options.compaction;
+    const std::string instructions =
+        options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host or the server has named that.
-    const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
-    const std::int64_t tokens =
-        std::min(window > 0 ? window : std::max<std::int64_t>(compaction_threshold(conversation), 100000),
-                 conversation.state.ceiling);
-    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
+    const std::int64_t window = options.context_window > 0
+                                    ? options.context_window / 5 * 4
+                                    : std::max<std::int64_t>(options.threshold, 100000);
+    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(
+                                 lower_limit(window, conversation.limits().compact_above), 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(conversation.history.messages(), count, budget);
-        const std::string prompt =
-            "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
-        const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
-        const Result<Message> reply = conversation.send(
-            conversation.with_room_for_reply({conversation.options.model, summary_role, messages, no_tools}),
-            Conversation::Purpose::summary, conversation.observer.emit);
+        const std::string text = transcript(messages, count, budget);
+        const std::vector<Message> prompt = {
+            {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
+        const Request request = conversation.with_room_for_reply(
+            {conversation.options.model, summary_role, prompt, no_tools, 0, refusal});
+        const Result<Message> reply =
+            conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
-        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
-                                    : reply.error().kind == ErrorKind::context_overflow;
+        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
+                                          fills_window(*reply, conversation, request)
+                                    : reply.error().kind == ErrorKind::context_overflow ||
+                                          reply.error().kind == ErrorKind::history_refused;
         budget = text.size() / 2;
         if (too_long && attempt < max_halvings && budget >= 500) continue;
         if (!reply) throw Failure(reply.error());
@@ -8326,33 +8770,33 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
     }
 }
 
+bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
+    const std::int64_t input = reported_input(reply);
+    const std::int64_t output = reply.usage.output;
+    // No window is smaller than this. A reply that is longer than its history is to blame itself.
+    if (!is_cut_off(reply) || input + output < 2000 || output > input) return false;
+    if (reply.stop_reason != "max_tokens") return true;
+    const int asked = conversation.reply_limit(request);
+    if (output >= asked)
+        return asked < lower_limit(conversation.provider->reply_limit(), conversation.limits().max_tokens);
+    // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
+    // replies.
+    const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
+    return output < asked - asked / 10 && !is_round;
+}
+
 static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed) {
     const std::vector<Message>& messages = conversation.history.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
     const std::size_t cut = choose_cut(messages, conversation.options.compaction.keep_messages, room, needed);
     if (cut == 0) return done;
-    const std::string summary = summarize(conversation, cut, done.usage);
-    conversation.history.replace_with_summary(cut, summary);
+    conversation.history.replace_with_summary(cut,
+                                              summarize(conversation, messages, cut, nullptr, done.usage));
     conversation.history.sync();
     done.tokens_after = measure_context(conversation.request());
     conversation.observer.emit(done);
     return done;
-}
-
-bool try_compact(Conversation& conversation, std::int64_t room) {
-    const std::string first_before = conversation.history.messages().front().id;
-    const Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true); });
-    fail_if_cancelled(conversation.cancel);
-    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
-    if (!done)
-        conversation.observer.emit(
-            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
-    const bool changed = conversation.history.messages().front().id != first_before;
-    const std::int64_t tokens = measure_context(conversation.request());
-    conversation.state.tried_at =
-        !done || (changed && tokens > compaction_threshold(conversation)) ? tokens : 0;
-    return changed;
 }
 
 void compact_if_due(Conversation& conversation) {
@@ -8362,9 +8806,22 @@ void compact_if_due(Conversation& conversation) {
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
     const std::int64_t tokens = measure_context(conversation.request());
-    const bool just_tried = std::abs(tokens - conversation.state.tried_at) < conversation.state.tried_at / 10;
-    if (just_tried || (tokens <= compaction_threshold(conversation) && !hit_window)) return;
-    try_compact(conversation, std::min(compaction_threshold(conversation), tokens) / 2);
+    const std::int64_t threshold = compaction_threshold(conversation);
+    std::int64_t& tried_at = conversation.state.tried_at;
+    if ((tokens <= threshold && !hit_window) || std::abs(tokens - tried_at) < tried_at / 10) return;
+    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
+    // compacts.
+    if (estimate_tokens(messages, first_unanswered(messages), messages.size()) > threshold) return;
+
+    const Result<Compaction> done =
+        guarded([&] { return compact_into(conversation, std::min(threshold, tokens) / 2, true); });
+    fail_if_cancelled(conversation.cancel);
+    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
+    if (!done)
+        conversation.observer.emit(
+            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+    const std::int64_t after = done ? done->tokens_after : tokens;
+    tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
 Compaction compact(Conversation& conversation) {
@@ -8400,9 +8857,15 @@ std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
+std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end) {
+    std::int64_t tokens = 0;
+    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
+    return tokens;
+}
+
 std::int64_t reported_input(const Message& reply) {
     // With its own tools, the server reports the sum over all rounds that it has made.
-    const bool made_rounds = std::any_of(reply.content.begin(), reply.content.end(), [](const Block& block) {
+    const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
     return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
@@ -8428,7 +8891,7 @@ bool was_cut_by_server(const std::vector<Message>& messages, const Message& repl
     std::int64_t before = 0;
     std::size_t bytes = 0;
     for (const Message& message : messages) {
-        before = std::max(before, reported_input(message));
+        if (message.model == reply.model) before = std::max(before, reported_input(message));
         for (const Block& block : message.content) {
             if (!block.get_if<OpaqueBlock>() && !block.get_if<ImageBlock>()) bytes += block_size(block);
         }
@@ -8455,7 +8918,8 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
-      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
+      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)),
+      limits_(history.limits(options.model, options.compaction.context_window)) {
     if (history.project_context()) system_prompt_ += "\n\n" + *history.project_context();
 }
 
@@ -8467,18 +8931,28 @@ void Conversation::gather_project_context() {
     system_prompt_ += "\n\n" + text;
 }
 
-Request Conversation::request() const {
-    return with_room_for_reply({options.model, system_prompt_, history.messages(), tools_});
+Request Conversation::request(const std::vector<Message>& messages) const {
+    return with_room_for_reply({options.model, system_prompt_, messages, tools_});
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
 Request Conversation::with_room_for_reply(Request request) const {
     const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
-    if (size <= 0) return request;
     // A quarter of the free room is left for the error of our estimate.
-    const std::int64_t room = (size - measure_context(request)) / 4 * 3;
-    request.max_tokens = static_cast<int>(std::max(room, size / 16 + 1));
+    const std::int64_t room =
+        size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
+    request.max_tokens = lower_limit(static_cast<int>(room), limits_.max_tokens);
     return request;
+}
+
+int Conversation::reply_limit(const Request& request) const {
+    const int own = provider->reply_limit();
+    return own > 0 ? lower_limit(own, request.max_tokens) : 0;
+}
+
+void Conversation::learn(const ServerLimits& limits) {
+    history.set_limits(options.model, options.compaction.context_window, limits);
+    limits_ = limits;
 }
 
 Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
@@ -8523,17 +8997,6 @@ struct MessageQueue::State {
 };
 
 }  // namespace mini_agent
-
-// ---- src/agent/recovery.hpp ----
-
-// Getting a reply although the server refuses the history.
-
-namespace mini_agent::detail {
-
-// Asks the model for its next reply. If the server refuses the history, changes that and asks again.
-Message ask(Conversation& conversation);
-
-}  // namespace mini_agent::detail
 
 // ---- src/agent/loop.cpp ----
 
@@ -8661,29 +9124,8 @@ private:
     }
 
     const Message& take_reply() {
-        Message reply = ask(conversation_);
-        if (reply.stop_reason == "refusal") {
-            fail(ErrorKind::refusal,
-                 "The model refused to answer" +
-                     (reply.stop_details.empty() ? "" : ": " + one_line(reply.stop_details)));
-        }
-        if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
-            !is_paused(reply)) {
-            fail(ErrorKind::bad_reply,
-                 "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
-        }
-        warn_if_cut(reply);
-        record(std::move(reply));
+        record(ask(conversation_));
         return result_.message = messages().back();
-    }
-
-    void warn_if_cut(const Message& reply) {
-        if (conversation_.state.warned_of_cut || !was_cut_by_server(messages(), reply)) return;
-        conversation_.state.warned_of_cut = true;
-        emit(Warning{
-            "The server read only " + std::to_string(reported_input(reply)) +
-            " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger window "
-            "(for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
@@ -8790,82 +9232,358 @@ void MessageQueue::State::hand_back(std::vector<QueuedMessage>& undelivered) {
 
 }  // namespace mini_agent
 
-// ---- src/agent/reduce.hpp ----
+// ---- src/agent/revision.hpp ----
 
-// The changes that recovery makes to messages. No I/O.
+// A changed copy of the context. Recovery sends it, and saves it only if the server takes it.
 
 namespace mini_agent::detail {
 
-// The last resort when no summary can help: cuts the largest blocks to a third, or drops those that cannot be
-// cut. A prompt at the end is spared. False if that is most of the context, or nothing is large enough.
-bool shorten_largest(std::vector<Message>& messages);
+struct Revision {
+    explicit Revision(const Conversation& conversation)
+        : messages(conversation.history.messages()), limits(conversation.limits()) {}
 
-// Puts a note in the place of each image. False if there is none.
-bool drop_images(std::vector<Message>& messages);
+    // A copy with `edit` applied. `loss` says what the model then no longer sees.
+    Revision changed(const std::string& loss, const std::function<void(Messages&)>& edit) const;
+
+    Request request(const Conversation& conversation) const;
+
+    // Tells apart revisions that would make different requests.
+    std::vector<std::size_t> fingerprint() const;
+
+    // Makes this the history, and saves its limits. Returns the event for a summary, if it has a new one.
+    std::optional<Compaction> save(Conversation& conversation) const;
+
+    Messages messages;
+    ServerLimits limits;
+    std::vector<std::string> losses;
+};
 
 }  // namespace mini_agent::detail
 
 // ---- src/agent/recovery.cpp ----
 
+#include <set>
+
 namespace mini_agent::detail {
 
-static constexpr int max_recoveries = 6;
+static constexpr int max_trials = 32;
+static constexpr int max_summaries = 3;
 
-static bool rewrite(Conversation& conversation, bool (*change)(std::vector<Message>&),
-                    const std::string& warning) {
-    std::vector<Message> messages = conversation.history.messages();
-    if (!change(messages)) return false;
-    conversation.history.replace_messages(std::move(messages));
-    conversation.observer.emit(Warning{warning});
-    return true;
+std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation& conversation,
+                                const Request& request) {
+    const bool may_shrink = conversation.options.compaction.enabled;
+    if (reply) {
+        if (!may_shrink || !fills_window(*reply, conversation, request)) return std::nullopt;
+        Error error{ErrorKind::context_overflow, "The reply ran into the end of the context window"};
+        error.type = "model_context_window_exceeded";
+        return error;
+    }
+    const ErrorKind kind = reply.error().kind;
+    const bool is_refusal = kind == ErrorKind::history_refused || kind == ErrorKind::stale_thinking ||
+                            kind == ErrorKind::bad_image ||
+                            (kind == ErrorKind::context_overflow && may_shrink);
+    return is_refusal ? std::optional(reply.error()) : std::nullopt;
 }
 
-static bool recover(Conversation& conversation, const Error& error, int earlier_recoveries) {
-    const std::vector<Message>& messages = conversation.history.messages();
-    if (error.kind == ErrorKind::stale_thinking) {
-        const bool has_thinking = std::any_of(messages.begin(), messages.end(), [](const Message& message) {
-            return std::any_of(message.content.begin(), message.content.end(), is_thinking);
-        });
-        if (has_thinking) conversation.history.drop_thinking();
-        return has_thinking;
-    }
-    if (error.kind == ErrorKind::bad_image)
-        return rewrite(conversation, drop_images,
-                       "The server refused an image, so the images so far are left out");
-    if (error.kind != ErrorKind::context_overflow || !conversation.options.compaction.enabled) return false;
+// Each try_ function returns true if the search is over, or has to begin again because the refusal has
+// changed.
+class Recovery {
+public:
+    Recovery(Conversation& conversation, Error refusal)
+        : conversation_(conversation),
+          refusal_(std::move(refusal)),
+          base_(conversation),
+          first_refusal_(refusal_.message) {}
 
-    const std::int64_t refused = measure_context(conversation.request());
-    const std::int64_t room =
-        earlier_recoveries == 0 ? std::min(compaction_threshold(conversation), refused) / 4 : 0;
-    if (choose_cut(messages, conversation.options.compaction.keep_messages, room, true) == 0) {
-        return rewrite(conversation, shorten_largest,
-                       "The newest messages alone overflow the window, so the largest are shortened");
-    }
-    // Below this, a refusal says little about the window, and the next turns should not all be compacted.
-    constexpr std::int64_t smallest_ceiling = 4000;
-    const bool about_bytes = error.status == 413;
-    if (!about_bytes)
-        conversation.state.ceiling =
-            std::min(conversation.state.ceiling, std::max(refused / 5 * 4, smallest_ceiling));
-    return try_compact(conversation, room);
-}
-
-Message ask(Conversation& conversation) {
-    bool asked_again = false;
-    for (int recoveries = 0;; ++recoveries) {
-        Result<Message> reply = conversation.send(conversation.request(), Conversation::Purpose::reply,
-                                                  conversation.observer.emit);
-        if (reply) {
-            if (reply->stop_reason != "tool_use" || !blocks_of<ToolUseBlock>(*reply).empty())
-                return std::move(*reply);
-            reply = Error{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
-            if (std::exchange(asked_again, true)) throw Failure(reply.error());
-        } else {
-            if (recoveries >= max_recoveries || !recover(conversation, reply.error(), recoveries))
-                throw Failure(reply.error());
+    Recovered run() {
+        tried_.insert(base_.fingerprint());
+        while (!outcome_ && try_all()) {
         }
-        conversation.observer.emit(Retry{recoveries + 1, 0, reply.error()});
+        return outcome_ ? std::move(*outcome_) : Recovered{refusal_, false};
     }
+
+private:
+    bool try_all() {
+        const bool size = suspects(ErrorKind::context_overflow) && conversation_.options.compaction.enabled;
+        const bool unknown = refusal_.kind == ErrorKind::history_refused;
+        // An overflow that does not mention the reply is nearly always about the history.
+        const bool reply_first =
+            unknown || mentions("max_tokens") || mentions("completion") || mentions("output");
+        // Calls as text teach a model to write such text, so many of them are a late resort.
+        const bool text_first =
+            count_bare_calls(base_.messages) <= 4 || mentions("thinking") || mentions("reasoning");
+        return (size && try_shorter_old_prompts()) ||
+               (suspects(ErrorKind::context_overflow) && reply_first && try_lower_max_tokens()) ||
+               (suspects(ErrorKind::bad_image) && try_fewer_attachments()) ||
+               (suspects(ErrorKind::stale_thinking) && try_no_thinking()) ||
+               (unknown && text_first && try_revision(as_text(base_))) || (size && try_summaries()) ||
+               (suspects(ErrorKind::context_overflow) && try_lower_max_tokens()) ||
+               (unknown && try_revision(as_text(without_attachments(smallest())))) ||
+               (size && (try_shorter_blocks() || try_notes() || try_fresh_start()));
+    }
+
+    bool suspects(ErrorKind cause) const {
+        return refusal_.kind == cause || refusal_.kind == ErrorKind::history_refused;
+    }
+    bool mentions(const char* word) const { return contains(to_lower(refusal_.message), word); }
+    std::int64_t tokens_in(const Revision& revision) const {
+        return measure_context(revision.request(conversation_));
+    }
+    const Revision& smallest() const { return summarized_ ? *summarized_ : base_; }
+
+    static std::size_t bytes_in(const Revision& revision) {
+        return 4 * static_cast<std::size_t>(estimate_tokens(revision.messages, 0, revision.messages.size()));
+    }
+
+    // ---- The changes
+
+    // A prompt that could not fit is the first thing to give way, once another follows.
+    bool try_shorter_old_prompts() {
+        const Messages& messages = base_.messages;
+        const std::size_t bytes = 4 * static_cast<std::size_t>(estimate_tokens(
+                                          messages, first_unanswered(messages), messages.size() - 1));
+        return bytes > bytes_in(base_) / 2 &&
+               (try_revision(with_old_prompts(base_, std::clamp<std::size_t>(bytes / 4, 1000, 16000))) ||
+                try_revision(with_old_prompts(base_, 1000)));
+    }
+
+    // A reply keeps room for a quarter of the context's size. Below that, a summary is the smaller loss.
+    bool try_lower_max_tokens() {
+        if (is_cut_reply()) return false;
+        const std::int64_t least = std::max<std::int64_t>(tokens_in(base_) / 4, 500);
+        for (int limit = conversation_.reply_limit(base_.request(conversation_)) / 4; limit >= least;
+             limit /= 4) {
+            Revision lower = base_;
+            lower.limits.max_tokens = limit;
+            lower.losses.push_back("replies are limited to " + std::to_string(limit) + " tokens");
+            if (try_revision(lower)) return true;
+        }
+        return false;
+    }
+
+    bool try_fewer_attachments() {
+        const Messages& messages = base_.messages;
+        std::size_t seen = messages.size();
+        while (seen > 0 && messages[seen - 1].role == Role::user) --seen;
+        const auto try_without = [&](const char* loss,
+                                     const std::function<bool(std::size_t, std::size_t)>& goes) {
+            return try_revision(base_.changed(loss, [&](Messages& copy) { drop_attachments(copy, goes); }));
+        };
+        const auto is_named = [&](std::size_t message, std::size_t block) {
+            return std::count(refusal_.blocks.begin(), refusal_.blocks.end(), std::pair(message, block)) > 0;
+        };
+        return try_without("the images or documents that it names are left out", is_named) ||
+               try_without("the older images and documents are left out",
+                           [&](std::size_t at, std::size_t) { return at < seen; }) ||
+               try_without("the newest images and documents are left out",
+                           [&](std::size_t at, std::size_t) { return at >= seen; }) ||
+               try_revision(base_.changed("the images so far are left out", drop_images)) ||
+               try_revision(without_attachments(base_));
+    }
+
+    bool try_no_thinking() {
+        return try_revision(base_.changed("the model's earlier thinking is left out", [](Messages& messages) {
+            for (Message& message : messages) outdate(message, is_thinking);
+        }));
+    }
+
+    // First with a few recent messages kept, then with only those that the model has not seen.
+    bool try_summaries() {
+        const std::int64_t refused = tokens_in(base_);
+        for (const std::int64_t room :
+             {std::min(compaction_threshold(conversation_), refused) / 4, std::int64_t{0}}) {
+            const std::size_t cut =
+                choose_cut(smallest().messages, conversation_.options.compaction.keep_messages, room, true);
+            if (cut == 0 || summaries_++ >= max_summaries) return false;
+            summarized_ = summarize_start(smallest(), cut);
+            if (try_revision(with_window(*summarized_))) return true;
+        }
+        return false;
+    }
+
+    // Where no summary can be had, an excerpt stands in. It favours the user's words.
+    Revision summarize_start(const Revision& from, std::size_t count) {
+        Result<std::string> summary = guarded(
+            [&] { return summarize(conversation_, from.messages, count, &refusal_, summary_usage_); });
+        fail_if_cancelled(conversation_.cancel);
+        std::string loss = summary_loss;
+        if (!summary) {
+            loss = "older messages are cut down to an excerpt, as their summary failed (" +
+                   summary.error().message + ")";
+            const std::size_t budget = std::clamp<std::size_t>(bytes_in(base_) / 8, 1000, 16000);
+            summary =
+                "There is no summary, only this excerpt.\n\n" + transcript(from.messages, count, budget);
+        }
+        return from.changed(loss, [&](Messages& messages) { put_summary(messages, count, *summary); });
+    }
+
+    bool try_shorter_blocks() {
+        const auto threshold_bytes = 4 * static_cast<std::size_t>(compaction_threshold(conversation_));
+        std::size_t budget = std::min(bytes_in(smallest()) / 2, threshold_bytes / 4 * 3);
+        for (int step = 0; step < 5; ++step, budget /= 3) {
+            const Revision shorter =
+                smallest().changed("the largest messages and results are shortened",
+                                   [&](Messages& messages) { shorten_largest(messages, budget); });
+            // Shortening also removes a phrase that a server objects to, so only a plain overflow shows a
+            // window.
+            if (try_revision(refusal_.kind == ErrorKind::context_overflow ? with_window(shorter) : shorter))
+                return true;
+        }
+        return false;
+    }
+
+    bool try_notes() {
+        const auto try_on = [&](const Revision& from) {
+            return try_revision(from.changed("the newest results are left out", drop_newest_results)) ||
+                   try_revision(with_old_prompts(from, 1000)) || try_revision(with_old_prompts(from, 0));
+        };
+        return try_on(base_) || try_on(smallest());
+    }
+
+    bool try_fresh_start() {
+        const std::string task = summary_in(base_.messages.front()).value_or(base_.messages.front().text());
+        const std::string note = "Earlier messages are left out, as the server would not take them.";
+        const auto try_with = [&](const char* loss, const std::string& summary) {
+            return try_revision(
+                base_.changed(loss, [&](Messages& messages) { start_afresh(messages, summary); }));
+        };
+        const char* const only_prompt = "the model sees only the newest prompt";
+        if (base_.messages.size() < 2) return false;
+        return (summarized_ && try_with("the model sees only a summary and the newest prompt",
+                                        *summary_in(summarized_->messages.front()))) ||
+               try_with("the model sees only how the conversation began and the newest prompt",
+                        note + " It began:\n" + shorten(task, 2000)) ||
+               try_with(only_prompt, note) || try_with(only_prompt, "");
+    }
+
+    static Revision with_old_prompts(const Revision& from, std::size_t budget) {
+        return from.changed(budget > 0 ? "earlier prompts that got no answer are shortened"
+                                       : "earlier prompts that got no answer are left out",
+                            [&](Messages& messages) { shorten_unanswered(messages, budget); });
+    }
+
+    static Revision without_attachments(const Revision& from) {
+        return from.changed("the images and documents so far are left out", [](Messages& messages) {
+            drop_attachments(messages, [](std::size_t, std::size_t) { return true; });
+        });
+    }
+
+    static Revision as_text(const Revision& from) {
+        return from.changed("earlier calls without thinking are sent as text", calls_to_text);
+    }
+
+    // If a smaller context is taken, the refused one was too large. A 413 is about bytes, not tokens.
+    Revision with_window(Revision revision) const {
+        // Below this, a refusal says little about the window, and the next turns should not all be compacted.
+        constexpr std::int64_t smallest_threshold = 4000;
+        if (refusal_.status == 413) return revision;
+        const std::int64_t threshold = std::max(tokens_in(base_) / 5 * 4, smallest_threshold);
+        revision.limits.compact_above = lower_limit(revision.limits.compact_above, threshold);
+        return revision;
+    }
+
+    // ---- Trying one
+
+    bool is_cut_reply() const { return refusal_.type == "model_context_window_exceeded"; }
+
+    bool try_revision(const Revision& revision) {
+        if (trials_ == max_trials || !tried_.insert(revision.fingerprint()).second) return false;
+        conversation_.observer.emit(Retry{++trials_, 0, refusal_});
+        Request request = revision.request(conversation_);
+        request.refusal = &refusal_;
+
+        // The first piece of a reply shows that the server has taken the request, unless its window ends
+        // replies.
+        std::optional<Result<>> saved;
+        Result<Message> reply =
+            conversation_.send(request, Conversation::Purpose::reply, [&](const Event& event) {
+                const bool is_piece = !event.get_if<Retry>() && !event.get_if<Warning>();
+                if (is_piece && !saved && !is_cut_reply()) saved = guarded([&] { keep(revision); });
+                conversation_.observer.emit(event);
+            });
+        std::optional<Error> refusal = refusal_in(reply, conversation_, request);
+        if (refusal && !saved) return take_refusal(std::move(*refusal), revision);
+        if (saved) value_or_fail(*saved);
+        if (reply && !saved) keep(revision);
+        if (reply && dropped_all_images_) look_for_vision();
+        const bool kept = saved || reply;
+        outcome_ = {std::move(reply), kept};
+        return true;
+    }
+
+    // Other words mean that the change has helped, and has uncovered a second fault. The search goes on from
+    // it.
+    bool take_refusal(Error refusal, const Revision& revision) {
+        const bool helped = refusal.kind == refusal_.kind ? refusal.kind == ErrorKind::history_refused &&
+                                                                !same_wording(refusal, refusal_)
+                                                          : !same_wording(refusal, refusal_);
+        const bool misread = refusal.kind == ErrorKind::history_refused && refusal_.kind != refusal.kind;
+        if (!helped && !misread) return false;
+        refusal_ = std::move(refusal);
+        if (!helped) return true;
+        base_ = Revision(revision);
+        summarized_.reset();
+        return true;
+    }
+
+    void keep(const Revision& revision) {
+        dropped_all_images_ = any_block(conversation_.history.messages(), has_image) &&
+                              !any_block(revision.messages, has_image) && !summarized_;
+        if (std::optional<Compaction> compaction = revision.save(conversation_)) {
+            compaction->usage = summary_usage_;
+            conversation_.observer.emit(*compaction);
+        }
+        std::string losses;
+        for (const std::string& loss : revision.losses) {
+            // These two are routine where the server has asked for them, and a summary has its own event.
+            const bool routine = refusal_.kind == ErrorKind::stale_thinking ||
+                                 (refusal_.kind == ErrorKind::context_overflow && loss == summary_loss);
+            if (!routine || revision.losses.size() > 1) losses += (losses.empty() ? "" : ", and ") + loss;
+        }
+        if (losses.empty()) return;
+        conversation_.observer.emit(
+            Warning{"The server refused the conversation (" + first_refusal_ + "), so " + losses});
+    }
+
+    // One bad image is no reason to keep later ones from the model, so ask about a good one.
+    void look_for_vision() {
+        if (conversation_.provider->reply_limit() == 0 || !refusal_.blocks.empty()) return;
+        const char* const black_square =
+            "iVBORw0KGgoAAAANSUhEUgAAAEAAAABACAAAAACPAi4CAAAAG0lEQVR4"
+            "2u3BgQAAAADDoPlT3+AEVQEAAAB8AxBAAAG9PLePAAAAAElFTkSuQmCC";
+        const Messages messages = {
+            {Role::user, {ImageBlock{black_square, "image/png"}, TextBlock{probe_prompt}}}};
+        Request request = conversation_.request(messages);
+        request.max_tokens = probe_max_tokens;
+        request.refusal = &refusal_;
+        // The reply that we hold must not be lost, whatever happens here.
+        (void)guarded([&] {
+            const Result<Message> reply =
+                conversation_.send(request, Conversation::Purpose::reply, [](const Event&) {});
+            if (reply || !same_wording(reply.error(), refusal_)) return;
+            ServerLimits limits = conversation_.limits();
+            limits.no_images = true;
+            conversation_.learn(limits);
+        });
+    }
+
+    static constexpr const char* summary_loss = "older messages are summarised";
+
+    Conversation& conversation_;
+    Error refusal_;
+    Revision base_;                       // what `refusal_` is about
+    std::optional<Revision> summarized_;  // the base with its start summarised
+    const std::string first_refusal_;
+    std::set<std::vector<std::size_t>> tried_;
+    int trials_ = 0;
+    int summaries_ = 0;
+    Usage summary_usage_;
+    bool dropped_all_images_ = false;
+    std::optional<Recovered> outcome_;
+};
+
+Recovered recover(Conversation& conversation, Error refusal) {
+    return Recovery(conversation, std::move(refusal)).run();
 }
 
 }  // namespace mini_agent::detail
@@ -8874,66 +9592,222 @@ Message ask(Conversation& conversation) {
 
 namespace mini_agent::detail {
 
-static bool drop_images_of(Block& block) {
-    const std::string note = "[An image is left out, as the server would not take it.]";
-    const auto* result = block.get_if<ToolResultBlock>();
-    if (result && !result->images.empty()) {
-        block = ToolResultBlock{
-            result->tool_use_id, result->content + "\n" + note, result->is_error, {}, result->details};
-    } else if (block.get_if<ImageBlock>()) {
-        block = TextBlock{note};
-    } else {
-        return false;
-    }
-    return true;
+static bool is_prompt(const Message& message) {
+    return message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
 }
 
-bool drop_images(std::vector<Message>& messages) {
-    bool dropped = false;
-    for (Message& message : messages) {
-        for (Block& block : message.content) dropped |= drop_images_of(block);
-    }
-    return dropped;
+std::size_t first_unanswered(const Messages& messages) {
+    std::size_t first = messages.size();
+    while (first > 0 && is_prompt(messages[first - 1])) --first;
+    return first == 0 && !messages.empty() && summary_in(messages[0]) ? 1 : first;
 }
 
-static void shorten_block(Block& block, std::size_t limit) {
-    drop_images_of(block);
+void shorten_unanswered(Messages& messages, std::size_t budget) {
+    const std::size_t first = first_unanswered(messages);
+    if (first + 1 >= messages.size()) return;
+    const auto begin = messages.begin() + static_cast<std::ptrdiff_t>(first);
+    const Messages earlier(begin, messages.end() - 1);
+    if (budget > 0 && 4 * static_cast<std::size_t>(estimate_tokens(earlier, 0, earlier.size())) <= budget)
+        return;
+    const std::string text = budget == 0
+                                 ? "[Earlier prompts are left out, as the server would not take them.]"
+                                 : "[Earlier prompts, shortened as the server would not take them whole]\n" +
+                                       transcript(earlier, earlier.size(), budget);
+    *begin = {Role::user, {TextBlock{text}}};
+    messages.erase(begin + 1, messages.end() - 1);
+}
+
+static ToolResultBlock with_content(const ToolResultBlock& result, std::string content) {
+    return {result.tool_use_id, std::move(content), result.is_error, {}, result.details};
+}
+
+static void drop_attachment(Block& block, Role role) {
+    const std::string what = has_image(block) ? "An image" : "An attachment";
+    const std::string note = "[" + what + " is left out, as the server would not take it.]";
     if (const auto* result = block.get_if<ToolResultBlock>()) {
-        block = ToolResultBlock{
-            result->tool_use_id, shorten(result->content, limit), result->is_error, {}, result->details};
+        block = with_content(*result, result->content + "\n" + note);
+    } else {
+        block = TextBlock{role == Role::user ? note : ""};  // blank text is not sent
+    }
+}
+
+void drop_attachments(Messages& messages,
+                      const std::function<bool(std::size_t message, std::size_t block)>& goes) {
+    bool sources_gone = false;
+    for (std::size_t m = 0; m < messages.size(); ++m) {
+        for (std::size_t b = 0; b < messages[m].content.size(); ++b) {
+            Block& block = messages[m].content[b];
+            const auto* text = block.get_if<TextBlock>();
+            if (text && sources_gone && !text->citations.empty()) block = TextBlock{text->text};
+            if (!is_attachment(block) || !goes(m, b)) continue;
+            sources_gone = sources_gone || !has_image(block);
+            drop_attachment(block, messages[m].role);
+        }
+    }
+}
+
+void drop_images(Messages& messages) {
+    drop_attachments(messages,
+                     [&](std::size_t m, std::size_t b) { return has_image(messages[m].content[b]); });
+}
+
+static bool has_bare_calls(const Message& message) {
+    return !blocks_of<ToolUseBlock>(message).empty() && !any_block(message, is_thinking);
+}
+
+std::size_t count_bare_calls(const Messages& messages) {
+    return static_cast<std::size_t>(std::count_if(messages.begin(), messages.end(), has_bare_calls));
+}
+
+void calls_to_text(Messages& messages) {
+    bool converting = false;
+    for (Message& message : messages) {
+        if (message.role == Role::assistant) converting = has_bare_calls(message);
+        if (!converting) continue;
+        std::vector<Block> blocks;
+        for (const Block& block : message.content) {
+            if (const auto* call = block.get_if<ToolUseBlock>()) {
+                blocks.emplace_back(
+                    TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
+            } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+                blocks.emplace_back(TextBlock{
+                    (result->is_error ? "[The call failed]\n" : "[The call's result]\n") + result->content});
+                blocks.insert(blocks.end(), result->images.begin(), result->images.end());
+            } else {
+                blocks.push_back(block);
+            }
+        }
+        message.content = std::move(blocks);
+    }
+}
+
+void put_summary(Messages& messages, std::size_t count, const std::string& summary) {
+    messages.erase(messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count));
+    for (Message& message : messages) outdate(message);
+    messages.insert(messages.begin(), summary_message(summary));
+}
+
+static void shorten_block(Block& block, Role role, std::size_t limit) {
+    if (is_attachment(block)) drop_attachment(block, role);
+    if (const auto* result = block.get_if<ToolResultBlock>()) {
+        block = with_content(*result, shorten(result->content, limit));
     } else if (const auto* call = block.get_if<ToolUseBlock>()) {
         block = ToolUseBlock{call->id, call->name,
                              make_object("shortened_input", shorten(dump_json(call->input), limit))};
     } else if (const auto* text = block.get_if<TextBlock>()) {
         block = TextBlock{shorten(text->text, limit)};
     } else {
-        block = TextBlock{""};  // an opaque block cannot be cut, and blank text is not sent
+        block = TextBlock{""};  // thinking cannot be cut
     }
 }
 
-bool shorten_largest(std::vector<Message>& messages) {
-    std::vector<Block*> candidates;
-    std::size_t largest = 0;
-    std::size_t total = 0;
-    std::size_t prompt = 0;  // the user's to shorten
-    for (Message& message : messages) {
-        for (Block& block : message.content) {
-            const std::size_t size = block_size(block);
-            if (&message == &messages.back() && message.role == Role::user &&
-                !block.get_if<ToolResultBlock>()) {
-                prompt += size;
-                continue;
-            }
-            candidates.push_back(&block);
-            largest = std::max(largest, size);
-            total += size;
+void shorten_largest(Messages& messages, std::size_t budget) {
+    constexpr std::size_t shortest = 100;
+    constexpr std::size_t notice = 100;  // what cutting a block adds, and a little more
+    const std::size_t count = messages.size() - (first_unanswered(messages) < messages.size() ? 1 : 0);
+    std::vector<std::size_t> sizes;
+    for (std::size_t m = 0; m < count; ++m) {
+        for (const Block& block : messages[m].content) sizes.push_back(block_size(block));
+    }
+    const auto size_at = [&](std::size_t limit) {
+        std::size_t total = 0;
+        for (const std::size_t size : sizes) total += std::min(size, limit + notice);
+        return total;
+    };
+    std::size_t limit = std::max(budget, shortest);
+    while (limit > shortest && size_at(limit) > budget) limit -= limit / 8;
+    for (std::size_t m = 0; m < count; ++m) {
+        for (Block& block : messages[m].content) {
+            if (block_size(block) > limit + notice) shorten_block(block, messages[m].role, limit);
         }
     }
-    if (largest < 300 || prompt > total) return false;
-    for (Block* block : candidates) {
-        if (block_size(*block) > largest / 2) shorten_block(*block, largest / 3);
+}
+
+void drop_newest_results(Messages& messages) {
+    for (auto message = messages.rbegin(); message != messages.rend() && message->role == Role::user;
+         ++message) {
+        for (Block& block : message->content) {
+            const auto* result = block.get_if<ToolResultBlock>();
+            if (result)
+                block = with_content(*result, "[The call ran, but the server would not take its result.]");
+        }
     }
-    return true;
+}
+
+void start_afresh(Messages& messages, std::string summary) {
+    const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
+    if (prompt == messages.rbegin() && prompt != messages.rend()) {
+        messages.erase(messages.begin(), messages.end() - 1);
+        if (!summary.empty()) put_summary(messages, 0, summary);
+        return;
+    }
+    // The model is in the middle of its work.
+    summary +=
+        "\n\nYour latest calls are left out, as the server would not take them. Check what is done already "
+        "before you go on.";
+    if (prompt != messages.rend())
+        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), 4000);
+    put_summary(messages, messages.size(), std::string(trim(summary)));
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/revision.cpp ----
+
+namespace mini_agent::detail {
+
+static bool same_blocks(const Message& a, const Message& b) {
+    return std::equal(
+        a.content.begin(), a.content.end(), b.content.begin(), b.content.end(),
+        [](const Block& x, const Block& y) { return Access::identity(x) == Access::identity(y); });
+}
+
+Revision Revision::changed(const std::string& loss, const std::function<void(Messages&)>& edit) const {
+    Revision next = *this;
+    edit(next.messages);
+    // What is sent must be what is saved, or the signatures of the reply would not hold.
+    const auto first = std::mismatch(next.messages.begin(), next.messages.end(), messages.begin(),
+                                     messages.end(), same_blocks)
+                           .first;
+    if (first == next.messages.end()) return next;
+    std::for_each(first, next.messages.end(), [](Message& message) { outdate(message); });
+    if (std::find(losses.begin(), losses.end(), loss) == losses.end()) next.losses.push_back(loss);
+    return next;
+}
+
+Request Revision::request(const Conversation& conversation) const {
+    Request made = conversation.request(messages);
+    made.max_tokens = lower_limit(made.max_tokens, limits.max_tokens);
+    return made;
+}
+
+std::vector<std::size_t> Revision::fingerprint() const {
+    std::vector<std::size_t> sizes = {static_cast<std::size_t>(limits.max_tokens)};
+    for (const Message& message : messages) {
+        sizes.push_back(std::hash<std::string>()(message.text()));
+        for (const Block& block : message.content) sizes.push_back(block_size(block));
+    }
+    return sizes;
+}
+
+std::optional<Compaction> Revision::save(Conversation& conversation) const {
+    History& history = conversation.history;
+    const Messages& old = history.messages();
+    const std::int64_t before = measure_context(conversation.request());
+    // These two have entries of their own, which spare writing the messages again.
+    if (any_block(old, is_thinking) && !any_block(messages, is_thinking)) history.drop_thinking();
+    const std::optional<std::string> summary = summary_in(messages.front());
+    const bool summarized = summary && summary != summary_in(old.front());
+    if (summarized)
+        history.replace_with_summary(old.size() - std::min(old.size(), messages.size() - 1), *summary);
+    history.replace_messages(messages);
+
+    const ServerLimits& known = conversation.limits();
+    if (limits.compact_above != known.compact_above || limits.max_tokens != known.max_tokens)
+        conversation.learn(limits);
+    history.sync();
+    if (!summarized) return std::nullopt;
+    return Compaction{before, measure_context(conversation.request())};
 }
 
 }  // namespace mini_agent::detail

@@ -1,6 +1,7 @@
 #include "agent/compaction.hpp"
 
 #include "agent/context_size.hpp"
+#include "agent/reduce.hpp"
 #include "agent/transcript.hpp"
 #include "core/blocks.hpp"
 #include "core/text.hpp"
@@ -20,10 +21,6 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-static bool is_summary(const Message& message) {
-    return message.role == Role::user && starts_with(message.text(), summary_heading);
-}
-
 std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
                        bool needed) {
     std::size_t seen = messages.size();
@@ -37,7 +34,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     // From the end backwards: the first cut is taken, and each further one that keeps more within the room.
     std::size_t cut = 0;
     std::int64_t kept_tokens = 0;
-    const std::size_t old_summaries = !messages.empty() && is_summary(messages.front()) ? 1 : 0;
+    const std::size_t old_summaries = !messages.empty() && summary_in(messages.front()) ? 1 : 0;
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
@@ -51,32 +48,38 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 std::int64_t compaction_threshold(const Conversation& conversation) {
     const CompactionOptions& wanted = conversation.options.compaction;
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return std::min(wanted.threshold > 0 ? wanted.threshold : by_window, conversation.state.ceiling);
+    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window,
+                       conversation.limits().compact_above);
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit.
-static std::string summarize(Conversation& conversation, std::size_t count, Usage& usage) {
-    const std::string& own = conversation.options.compaction.instructions;
+std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
+                      const Error* refusal, Usage& usage) {
+    const CompactionOptions& options = conversation.options.compaction;
+    const std::string instructions =
+        options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host or the server has named that.
-    const std::int64_t window = conversation.options.compaction.context_window / 5 * 4;
-    const std::int64_t tokens =
-        std::min(window > 0 ? window : std::max<std::int64_t>(compaction_threshold(conversation), 100000),
-                 conversation.state.ceiling);
-    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(tokens, 10000000));
+    const std::int64_t window = options.context_window > 0
+                                    ? options.context_window / 5 * 4
+                                    : std::max<std::int64_t>(options.threshold, 100000);
+    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(
+                                 lower_limit(window, conversation.limits().compact_above), 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(conversation.history.messages(), count, budget);
-        const std::string prompt =
-            "<conversation>\n" + text + "</conversation>\n\n" + (own.empty() ? summary_instructions : own);
-        const std::vector<Message> messages = {{Role::user, {TextBlock{prompt}}}};
-        const Result<Message> reply = conversation.send(
-            conversation.with_room_for_reply({conversation.options.model, summary_role, messages, no_tools}),
-            Conversation::Purpose::summary, conversation.observer.emit);
+        const std::string text = transcript(messages, count, budget);
+        const std::vector<Message> prompt = {
+            {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
+        const Request request = conversation.with_room_for_reply(
+            {conversation.options.model, summary_role, prompt, no_tools, 0, refusal});
+        const Result<Message> reply =
+            conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
-        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded"
-                                    : reply.error().kind == ErrorKind::context_overflow;
+        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
+                                          fills_window(*reply, conversation, request)
+                                    : reply.error().kind == ErrorKind::context_overflow ||
+                                          reply.error().kind == ErrorKind::history_refused;
         budget = text.size() / 2;
         if (too_long && attempt < max_halvings && budget >= 500) continue;
         if (!reply) throw Failure(reply.error());
@@ -89,33 +92,33 @@ static std::string summarize(Conversation& conversation, std::size_t count, Usag
     }
 }
 
+bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
+    const std::int64_t input = reported_input(reply);
+    const std::int64_t output = reply.usage.output;
+    // No window is smaller than this. A reply that is longer than its history is to blame itself.
+    if (!is_cut_off(reply) || input + output < 2000 || output > input) return false;
+    if (reply.stop_reason != "max_tokens") return true;
+    const int asked = conversation.reply_limit(request);
+    if (output >= asked)
+        return asked < lower_limit(conversation.provider->reply_limit(), conversation.limits().max_tokens);
+    // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
+    // replies.
+    const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
+    return output < asked - asked / 10 && !is_round;
+}
+
 static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed) {
     const std::vector<Message>& messages = conversation.history.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
     const std::size_t cut = choose_cut(messages, conversation.options.compaction.keep_messages, room, needed);
     if (cut == 0) return done;
-    const std::string summary = summarize(conversation, cut, done.usage);
-    conversation.history.replace_with_summary(cut, summary);
+    conversation.history.replace_with_summary(cut,
+                                              summarize(conversation, messages, cut, nullptr, done.usage));
     conversation.history.sync();
     done.tokens_after = measure_context(conversation.request());
     conversation.observer.emit(done);
     return done;
-}
-
-bool try_compact(Conversation& conversation, std::int64_t room) {
-    const std::string first_before = conversation.history.messages().front().id;
-    const Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true); });
-    fail_if_cancelled(conversation.cancel);
-    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
-    if (!done)
-        conversation.observer.emit(
-            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
-    const bool changed = conversation.history.messages().front().id != first_before;
-    const std::int64_t tokens = measure_context(conversation.request());
-    conversation.state.tried_at =
-        !done || (changed && tokens > compaction_threshold(conversation)) ? tokens : 0;
-    return changed;
 }
 
 void compact_if_due(Conversation& conversation) {
@@ -125,9 +128,22 @@ void compact_if_due(Conversation& conversation) {
                                     [](const Message& m) { return m.role == Role::assistant; });
     const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
     const std::int64_t tokens = measure_context(conversation.request());
-    const bool just_tried = std::abs(tokens - conversation.state.tried_at) < conversation.state.tried_at / 10;
-    if (just_tried || (tokens <= compaction_threshold(conversation) && !hit_window)) return;
-    try_compact(conversation, std::min(compaction_threshold(conversation), tokens) / 2);
+    const std::int64_t threshold = compaction_threshold(conversation);
+    std::int64_t& tried_at = conversation.state.tried_at;
+    if ((tokens <= threshold && !hit_window) || std::abs(tokens - tried_at) < tried_at / 10) return;
+    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
+    // compacts.
+    if (estimate_tokens(messages, first_unanswered(messages), messages.size()) > threshold) return;
+
+    const Result<Compaction> done =
+        guarded([&] { return compact_into(conversation, std::min(threshold, tokens) / 2, true); });
+    fail_if_cancelled(conversation.cancel);
+    if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
+    if (!done)
+        conversation.observer.emit(
+            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+    const std::int64_t after = done ? done->tokens_after : tokens;
+    tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
 Compaction compact(Conversation& conversation) {

@@ -14,9 +14,15 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
 // The number of tokens above which the context is compacted.
 std::int64_t compaction_threshold(const Conversation& conversation);
 
+// Whether the reply was cut off because the history had left it too little of the window.
+bool fills_window(const Message& reply, const Conversation& conversation, const Request& request);
+
+// The model's summary of the first `count` messages. It adds its cost to `usage`, also when it fails.
+std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
+                      const Error* refusal, Usage& usage);
+
+// A summary that fails is a warning.
 void compact_if_due(Conversation& conversation);
-// Keeps messages of about `room` tokens. A summary that fails is a warning. True if the context has changed.
-bool try_compact(Conversation& conversation, std::int64_t room);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact(Conversation& conversation);
 

@@ -18,9 +18,15 @@ std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
+std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end) {
+    std::int64_t tokens = 0;
+    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
+    return tokens;
+}
+
 std::int64_t reported_input(const Message& reply) {
     // With its own tools, the server reports the sum over all rounds that it has made.
-    const bool made_rounds = std::any_of(reply.content.begin(), reply.content.end(), [](const Block& block) {
+    const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
     return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
@@ -46,7 +52,7 @@ bool was_cut_by_server(const std::vector<Message>& messages, const Message& repl
     std::int64_t before = 0;
     std::size_t bytes = 0;
     for (const Message& message : messages) {
-        before = std::max(before, reported_input(message));
+        if (message.model == reply.model) before = std::max(before, reported_input(message));
         for (const Block& block : message.content) {
             if (!block.get_if<OpaqueBlock>() && !block.get_if<ImageBlock>()) bytes += block_size(block);
         }

@@ -7,6 +7,7 @@ namespace mini_agent::detail {
 
 // A quarter of the bytes, and 1,600 for each image or PDF.
 std::int64_t estimate_tokens(const Message& message);
+std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
 
 // The size of the request that got this reply, as the server has reported it; 0 if it has not.
 std::int64_t reported_input(const Message& reply);

@@ -16,7 +16,8 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
-      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)) {
+      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)),
+      limits_(history.limits(options.model, options.compaction.context_window)) {
     if (history.project_context()) system_prompt_ += "\n\n" + *history.project_context();
 }
 
@@ -28,18 +29,28 @@ void Conversation::gather_project_context() {
     system_prompt_ += "\n\n" + text;
 }
 
-Request Conversation::request() const {
-    return with_room_for_reply({options.model, system_prompt_, history.messages(), tools_});
+Request Conversation::request(const std::vector<Message>& messages) const {
+    return with_room_for_reply({options.model, system_prompt_, messages, tools_});
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
 Request Conversation::with_room_for_reply(Request request) const {
     const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
-    if (size <= 0) return request;
     // A quarter of the free room is left for the error of our estimate.
-    const std::int64_t room = (size - measure_context(request)) / 4 * 3;
-    request.max_tokens = static_cast<int>(std::max(room, size / 16 + 1));
+    const std::int64_t room =
+        size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
+    request.max_tokens = lower_limit(static_cast<int>(room), limits_.max_tokens);
     return request;
+}
+
+int Conversation::reply_limit(const Request& request) const {
+    const int own = provider->reply_limit();
+    return own > 0 ? lower_limit(own, request.max_tokens) : 0;
+}
+
+void Conversation::learn(const ServerLimits& limits) {
+    history.set_limits(options.model, options.compaction.context_window, limits);
+    limits_ = limits;
 }
 
 Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {

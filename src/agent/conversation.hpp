@@ -6,10 +6,15 @@
 
 namespace mini_agent::detail {
 
+// The tighter of two limits, for each of which 0 means none.
+template <class T>
+T lower_limit(T a, T b) {
+    return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b);
+}
+
 // What earlier requests have shown about the context, in tokens. An Agent keeps it from run to run.
 struct ContextState {
-    std::int64_t ceiling = INT64_MAX;  // compact above this, as the server has refused not much more
-    std::int64_t tried_at = 0;         // a compaction of this size failed or did not help
+    std::int64_t tried_at = 0;  // a compaction of this size failed or did not help
     bool warned_of_cut = false;
 };
 
@@ -26,10 +31,16 @@ public:
 
     // Gathers the project context, if the host wants one and the session has none.
     void gather_project_context();
-    // The request for the next reply.
-    Request request() const;
-    // Limits the reply to what the window has left.
+    // The request for the reply to these messages, within the limits that are known.
+    Request request(const std::vector<Message>& messages) const;
+    Request request() const { return request(history.messages()); }
+    // Limits the reply to what the window has left, and to what the server is known to take.
     Request with_room_for_reply(Request request) const;
+    // The most tokens that the provider will ask for; 0 if that is not known.
+    int reply_limit(const Request& request) const;
+
+    const ServerLimits& limits() const { return limits_; }
+    void learn(const ServerLimits& limits);
 
     enum class Purpose { reply, summary };
     // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
@@ -46,6 +57,7 @@ public:
 private:
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
+    ServerLimits limits_;
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`.

@@ -1,10 +1,9 @@
 #include "agent/loop.hpp"
 
+#include "agent/ask.hpp"
 #include "agent/calls.hpp"
 #include "agent/compaction.hpp"
-#include "agent/context_size.hpp"
 #include "agent/queue_state.hpp"
-#include "agent/recovery.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/open_calls.hpp"
@@ -135,29 +134,8 @@ private:
     }
 
     const Message& take_reply() {
-        Message reply = ask(conversation_);
-        if (reply.stop_reason == "refusal") {
-            fail(ErrorKind::refusal,
-                 "The model refused to answer" +
-                     (reply.stop_details.empty() ? "" : ": " + one_line(reply.stop_details)));
-        }
-        if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
-            !is_paused(reply)) {
-            fail(ErrorKind::bad_reply,
-                 "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
-        }
-        warn_if_cut(reply);
-        record(std::move(reply));
+        record(ask(conversation_));
         return result_.message = messages().back();
-    }
-
-    void warn_if_cut(const Message& reply) {
-        if (conversation_.state.warned_of_cut || !was_cut_by_server(messages(), reply)) return;
-        conversation_.state.warned_of_cut = true;
-        emit(Warning{
-            "The server read only " + std::to_string(reported_input(reply)) +
-            " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger window "
-            "(for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {

@@ -4,8 +4,10 @@
 #include <mutex>
 
 #include "anthropic/attempt.hpp"
+#include "anthropic/diagnose.hpp"
 #include "anthropic/request.hpp"
 #include "anthropic/settings.hpp"
+#include "core/json.hpp"
 #include "provider/retry.hpp"
 
 namespace mini_agent {
@@ -35,6 +37,11 @@ public:
         return send(request, {options_.streaming, true, on_event, cancel});
     }
 
+    int reply_limit() const override {
+        const Json& own = member(options_.extra_body, "max_tokens");
+        return own.is_number() ? own.get<int>() : options_.max_tokens;
+    }
+
 private:
     struct Call {
         bool streaming;
@@ -46,13 +53,7 @@ private:
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
         BodyWriter writer = take_writer();
-        Result<Message> reply = guarded([&] {
-            const Json fields = request_fields(request, options_, call.streaming, call.summary);
-            const bool mark = options_.prompt_caching && !call.summary;
-            const std::vector<Part> parts =
-                repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
-            return post(writer.write(parts, fields, mark), call);
-        });
+        Result<Message> reply = guarded([&] { return converse(request, call, writer); });
         if (reply && reply->model.empty()) reply->model = request.model;
         if (reply && reply->model != request.model) reply->requested_model = request.model;
         const std::lock_guard<std::mutex> lock(mutex_);
@@ -68,25 +69,50 @@ private:
         return writer;
     }
 
-    Message post(HttpRequest& request, const Call& call) {
+    Message converse(const Request& request, const Call& call, BodyWriter& writer) {
+        const std::vector<Part> parts = parts_for(request);
+        HttpRequest& http = write(request, parts, call, writer);
         std::optional<Attempt> attempt;
-        const auto send_once = [&] {
-            request.url = endpoint_->url;
-            request.headers = request_headers(options_, *endpoint_);
-            Message reply = attempt.emplace(call.on_event, silence_limit(options_, call.streaming))
-                                .run(transport_, request, call.cancel);
-            reached_server_ = true;
-            return reply;
+        const auto send_once = [&] { return post(http, call, attempt); };
+        const auto max_retries = [&](const Failure& failure) {
+            return is_known_refusal(failure, request) ? 0 : retries_after(*attempt, call);
         };
-        const auto max_retries = [&](const Failure& /*failure*/) {
-            if (attempt->reached_server()) reached_server_ = true;
-            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
-            if (attempt->timed_out() && (!call.streaming || attempt->was_writing_a_call())) {
-                return std::min(options_.max_retries, 1);
-            }
-            return reached_server_ ? options_.max_retries : std::min(options_.max_retries, 2);
-        };
-        return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
+        try {
+            return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
+        } catch (const ApiFailure& refusal) {
+            const auto probe = [&](const Request& small) {
+                const Call quiet{call.streaming, call.summary, nullptr, call.cancel};
+                BodyWriter own;
+                return post(write(small, parts_for(small), quiet, own), quiet, attempt);
+            };
+            return diagnose(refusal, request, parts, probe, send_once, call.on_event);
+        }
+    }
+
+    std::vector<Part> parts_for(const Request& request) const {
+        return repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
+    }
+
+    HttpRequest& write(const Request& request, const std::vector<Part>& parts, const Call& call,
+                       BodyWriter& writer) const {
+        const Json fields = request_fields(request, options_, call.streaming, call.summary);
+        return writer.write(parts, fields, options_.prompt_caching && !call.summary);
+    }
+
+    Message post(HttpRequest& http, const Call& call, std::optional<Attempt>& attempt) {
+        http.url = endpoint_->url;
+        http.headers = request_headers(options_, *endpoint_);
+        attempt.emplace(call.on_event, silence_limit(options_, call.streaming));
+        Message reply = attempt->run(transport_, http, call.cancel);
+        reached_server_ = true;
+        return reply;
+    }
+
+    int retries_after(const Attempt& attempt, const Call& call) {
+        if (attempt.reached_server()) reached_server_ = true;
+        // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+        const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
+        return std::min(options_.max_retries, too_slow ? 1 : reached_server_ ? options_.max_retries : 2);
     }
 
     AnthropicOptions options_;

@@ -22,7 +22,12 @@ static int status_meant(std::string_view type, const Json& code) {
     return 500;
 }
 
-static ErrorKind kind_of(int status, const std::string& message) {
+static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
+    if (is_one_of(code, {"image_dimensions_too_large", "media_processing_failed",
+                         "document_text_limit_exceeded"})) {
+        return ErrorKind::bad_image;
+    }
+    if (code == "request_json_values_limit_exceeded") return ErrorKind::context_overflow;
     if (status == 401) return ErrorKind::auth;
     if (status == 413) return ErrorKind::context_overflow;
     if (status != 400) return ErrorKind::api;
@@ -49,7 +54,14 @@ static std::string hint_for(int status, const std::string& message) {
     return "";
 }
 
-Failure api_failure(int status, const Headers& headers, std::string_view body) {
+static bool may_lie_in_history(int status, const std::string& type) {
+    return status >= 400 && status != 401 && status != 402 && status != 407 && status != 408 &&
+           status != 429 && status != 529 &&
+           !is_one_of(type, {"authentication_error", "permission_error", "billing_error", "rate_limit_error",
+                             "overloaded_error"});
+}
+
+ApiFailure api_failure(int status, const Headers& headers, std::string_view body) {
     const Json json = parse_json_or_null(body);
     const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
 
@@ -66,12 +78,18 @@ Failure api_failure(int status, const Headers& headers, std::string_view body) {
     if (!upstream.empty()) error.message.append(": ").append(upstream);
 
     const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
-    error.kind = kind_of(meant, error.message);
+    const Json& details = member(inner, "details");
+    const std::string_view code = string_at(details, "error_code");
+    error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
-    Failure failure(std::move(error), is_transient_status(meant));
-    if (ends_with(string_at(member(inner, "details"), "error_code"), "_spend_limit_reached"))
-        failure.transient = false;
+    ApiFailure failure(std::move(error), is_transient_status(meant));
+    failure.may_lie_in_history = may_lie_in_history(meant, failure.error.type);
+    for (const Json& path : member(details, "paths")) {
+        if (path.is_string()) failure.paths.push_back(path.get<std::string>());
+    }
+    if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
+    if (ends_with(code, "_spend_limit_reached")) failure.transient = false;
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);

@@ -6,8 +6,14 @@
 
 namespace mini_agent::detail {
 
+struct ApiFailure : Failure {
+    using Failure::Failure;
+    bool may_lie_in_history = false;  // it is not about credentials, money, rate or load
+    std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
+};
+
 // `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-Failure api_failure(int status, const Headers& headers, std::string_view body);
+ApiFailure api_failure(int status, const Headers& headers, std::string_view body);
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 void tidy_error(Error& error, const Headers& sent);

@@ -149,6 +149,15 @@ std::string_view opaque_type(const Block& block) {
     return opaque ? string_at(opaque->json, "type") : "";
 }
 
+bool has_image(const Block& block) {
+    const auto* result = block.get_if<ToolResultBlock>();
+    return result ? !result->images.empty() : block.get_if<ImageBlock>() != nullptr;
+}
+
+bool is_attachment(const Block& block) {
+    return has_image(block) || (block.get_if<OpaqueBlock>() && !is_thinking(block));
+}
+
 bool is_thinking(const Block& block) {
     return is_one_of(opaque_type(block), {"thinking", "redacted_thinking"});
 }

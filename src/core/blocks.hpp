@@ -1,12 +1,17 @@
 // Blocks and usage in the API's JSON form, which session files share, and questions about them.
 #pragma once
 
+#include <algorithm>
+
 #include "core/message.hpp"
 
 namespace mini_agent::detail {
 
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
+// The smallest request, to find out what a server takes. Some gateways want at least 16 tokens of output.
+inline constexpr const char* probe_prompt = "Say OK.";
+inline constexpr int probe_max_tokens = 16;
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
@@ -25,6 +30,9 @@ std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
+// Whether the block is an image, a result with one, or an opaque block other than thinking.
+bool is_attachment(const Block& block);
+bool has_image(const Block& block);
 bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
 // Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
@@ -36,6 +44,15 @@ bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
 bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
+
+inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
+    return std::any_of(message.content.begin(), message.content.end(), matches);
+}
+
+inline bool any_block(const std::vector<Message>& messages, bool (*matches)(const Block&)) {
+    return std::any_of(messages.begin(), messages.end(),
+                       [&](const Message& message) { return any_block(message, matches); });
+}
 
 template <class T>
 std::vector<const T*> blocks_of(const Message& message) {

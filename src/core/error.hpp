@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "core/usage.hpp"
 
@@ -21,11 +22,12 @@ enum class ErrorKind {
     refusal,           // the model declined to answer
     context_overflow,  // the request does not fit the model's window
     stale_thinking,    // the server refuses a thinking signature
-    bad_image,         // the server refuses an image
+    bad_image,         // the server refuses an image or a document
     file,              // a file cannot be read or written, or is no session
     busy,              // the session is in use, or the agent is running
     aborted,           // the cancel token was cancelled
     limit,             // the run reached max_turns or max_tokens
+    history_refused,   // from a provider: the server refuses this history, but would take a fresh one
 };
 
 struct Error {
@@ -36,6 +38,9 @@ struct Error {
     std::string request_id{};  // what the server's operator will ask for
     std::string hint{};        // what would work, where that is known
     Usage usage{};             // what the server had reported for a reply that then failed or was aborted
+    // The blocks that the server objects to, if it names any: positions in Request::messages and their
+    // content.
+    std::vector<std::pair<std::size_t, std::size_t>> blocks{};
 };
 
 // All fields of the error as one line for a person.

@@ -39,6 +39,7 @@ static const char* name_of(ErrorKind kind) {
         case ErrorKind::busy: return "busy";
         case ErrorKind::aborted: return "aborted";
         case ErrorKind::limit: return "limit";
+        case ErrorKind::history_refused: return "history_refused";
         case ErrorKind::other: break;
     }
     return "other";

@@ -24,6 +24,9 @@ struct Failure : std::exception {
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
 
+// Whether two errors say the same, apart from words with digits in them, such as counts and ids.
+bool same_wording(const Error& a, const Error& b);
+
 // Describes the exception that is being handled.
 Error current_error();
 

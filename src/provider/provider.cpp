@@ -25,6 +25,8 @@ Result<Message> Provider::stream(const Request& request, const EventSink& on_eve
     return reply;
 }
 
+int Provider::reply_limit() const { return 0; }
+
 Result<Message> Provider::summarize(const Request& request, const EventSink& on_event,
                                     const CancelToken& cancel) {
     return stream(request, on_event, cancel);

@@ -14,14 +14,16 @@ struct Request {
     const std::vector<ToolSchema>& tools;
     int max_tokens =
         0;  // the most that the reply has room for, if that is known; a lower limit of yours holds
+    // Set if the server has refused another form of this request so. The same answer again needs no retry.
+    const Error* refusal = nullptr;
 };
 
 // Derive from this to reach a model in another way; complete() is enough. Each function blocks until it has
 // a whole assistant message with a stop reason, or an error, and returns soon after `cancel` is cancelled.
 //
-// It gets the history as it is stored, which may break the API's rules, and it does its own retrying. The
-// loop asks again only after context_overflow, stale_thinking and bad_image, for which it first changes the
-// history.
+// It gets the history as it is stored, which may break the API's rules, and it does its own retrying. Of
+// its errors, the loop asks again only after context_overflow, stale_thinking, bad_image and history_refused,
+// and then with a changed history.
 class Provider {
 public:
     virtual ~Provider();
@@ -37,6 +39,9 @@ public:
     // is stream().
     virtual Result<Message> summarize(const Request& request, const EventSink& on_event,
                                       const CancelToken& cancel);
+
+    // The most tokens that it asks for in one reply, if it also obeys Request::max_tokens. By default 0.
+    virtual int reply_limit() const;
 };
 
 }  // namespace mini_agent

@@ -8,6 +8,13 @@
 
 namespace mini_agent::detail {
 
+// What a server's refusals have shown about one model.
+struct ServerLimits {
+    std::int64_t compact_above = 0;  // tokens; 0: unknown
+    int max_tokens = 0;              // for a reply; 0: unknown
+    bool no_images = false;
+};
+
 // One thread at a time changes it, and that thread may use every member. Other threads use only warnings()
 // and read(). A change that fails has changed nothing.
 class History {
@@ -19,12 +26,16 @@ public:
     const std::vector<Message>& messages() const { return tree_.context(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }
 
+    // Limits lapse after a day, or when the host names another window, as servers get upgraded.
+    ServerLimits limits(const std::string& model, std::int64_t named_window) const;
+
     // Returns the id of the message's last entry.
     std::string append(Message message);
     void replace_messages(std::vector<Message> messages);
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
     void set_project_context(const std::string& text);
+    void set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits);
     void branch(const std::string& id);
     // Returns when all that was appended would outlive a power cut.
     void sync();

@@ -2,9 +2,22 @@
 
 #include "core/blocks.hpp"
 #include "core/json.hpp"
+#include "core/text.hpp"
 #include "session/format.hpp"
 
 namespace mini_agent::detail {
+
+static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
+
+Message summary_message(std::string_view summary) {
+    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
+}
+
+std::optional<std::string> summary_in(const Message& message) {
+    const std::string text = message.role == Role::user ? message.text() : "";
+    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
+                                              : std::nullopt;
+}
 
 static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
 
@@ -28,9 +41,9 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
         entry.message.id = entry.id;
         entry.message.timestamp = entry.timestamp;
     }
-    if (!project_context_ && entry.type == "meta" && string_at(entry.data, "type") == "project_context") {
-        project_context_ = string_at(entry.data, "text");
-    }
+    const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
+    if (meta_type == "project_context" && !project_context_) project_context_ = string_at(entry.data, "text");
+    if (meta_type == "limits") limits_[std::string(string_at(entry.data, "model"))] = entries_.size() + 1;
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
     parents_.push_back(parent);
@@ -40,6 +53,11 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
 Tree::Position Tree::find(const std::string& id) const {
     const auto found = positions_.find(id);
     return found == positions_.end() ? 0 : found->second;
+}
+
+const SessionEntry* Tree::limits_of(const std::string& model) const {
+    const auto found = limits_.find(model);
+    return found == limits_.end() ? nullptr : &entries_[found->second - 1];
 }
 
 void Tree::move_leaf(Position position) {
@@ -109,8 +127,8 @@ void Tree::apply_meta(const SessionEntry& entry) {
             context_.erase(context_.begin() + 1, context_.begin() + cut);
             origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
         }
-        const std::string text = std::string(summary_heading).append(string_at(entry.data, "summary"));
-        context_.front() = {Role::user, {TextBlock{text}}, entry.id, entry.timestamp};
+        context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content, entry.id,
+                            entry.timestamp};
         origins_.front() = 0;
         outdated_ = context_.size();
     }

@@ -8,7 +8,9 @@
 
 namespace mini_agent::detail {
 
-inline constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
+// The message that stands for summarised ones, and the way back.
+Message summary_message(std::string_view summary);
+std::optional<std::string> summary_in(const Message& message);
 
 // The meta entries that change the context. Each is undone by a branch to an entry before it.
 Json compaction_meta(const std::string& summary, const Message* first_kept);
@@ -35,6 +37,8 @@ public:
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
+    // The newest entry of the meta type "limits" for this model, on any branch, or null.
+    const SessionEntry* limits_of(const std::string& model) const;
 
 private:
     void apply(Position position);
@@ -47,6 +51,7 @@ private:
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
+    std::unordered_map<std::string, Position> limits_;  // by model
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary

@@ -155,14 +155,23 @@ TEST_CASE("many small results, a large call and a large opaque block are shorten
     }
 }
 
-TEST_CASE("a prompt that is too large by itself costs nothing of the summary") {
-    Compacting c(ma::CompactionOptions{});
-    const std::string summary = repeat("s", 4000);
-    c.model->summary = [&](const auto&, const auto&) { return assistant({ma::TextBlock{summary}}); };
-    CHECK(c.run_steps(2));
-    c.model->window = 20000;
-    CHECK(!c.rig.agent.prompt(repeat("p", 50000)));
-    CHECK(c.rig.agent.messages().at(0).text() == heading + summary);
+TEST_CASE("a prompt that cannot fit alone changes nothing, and is the first to be shortened later") {
+    for (const ma::CompactionOptions& compaction : {ma::CompactionOptions{}, {true, 0, 5000}}) {
+        Compacting c(compaction);
+        CHECK(c.run_steps(2));
+        Strings expected = outline(c.rig.agent.messages());
+        c.model->window = 30000;
+        CHECK(!c.rig.agent.prompt(repeat("p", 50000)));
+        expected.push_back("user:" + repeat("p", 50000));
+        CHECK(outline(c.rig.agent.messages()) == expected);
+
+        c.model->say("Ok");
+        CHECK(c.rig.agent.prompt("Ignore that"));
+        const Strings sent = outline(c.model->last_messages());
+        CHECK(std::equal(expected.begin(), expected.end() - 1, sent.begin()));
+        CHECK(
+            has(c.rig.all<ma::Warning>().at(0).message, "earlier prompts that got no answer are shortened"));
+    }
 }
 
 TEST_CASE("a 413 is about bytes, and does not lower the threshold") {

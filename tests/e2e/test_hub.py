@@ -26,7 +26,7 @@ class Hub(Case):
         def answer(request):
             said = prompts(request)
             if int(said[-1].split("/")[1]) % 7 == 3:
-                return fail(400, "invalid_request_error", said[-1])
+                return fail(402, "billing_error", said[-1])
             whole = said == [f"{said[0].split('/')[0]}/{i}" for i in range(len(said))]
             return say(said[-1] if whole else "the history is wrong")
 

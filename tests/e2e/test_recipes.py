@@ -59,7 +59,7 @@ class Assistant(Case):
     def test_approval_steering_resume_abort_and_going_back(self):
         self.server.script += [
             call("bash", command="touch allowed"),
-            fail(400, "invalid_request_error", "Down"),
+            fail(402, "billing_error", "Down"),
             say("Up."),
         ]
         self.server.script += [
