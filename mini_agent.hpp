@@ -3768,17 +3768,24 @@ struct WaitLimits {
     Clock::time_point deadline = never;
 };
 
-class Connection {
+class ByteSource {
+public:
+    virtual ~ByteSource() = default;
+    // Returns 0 at the end of the stream.
+    virtual std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) = 0;
+    // Whether read() has bytes at hand, and so will not wait.
+    virtual bool has_unread() const = 0;
+};
+
+class Connection final : public ByteSource {
 public:
     explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
     void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
     void write(std::string_view bytes, const WaitLimits& limits);
-    // Returns 0 at the end of the stream.
-    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
-    // Whether read() has bytes at hand, and so will not wait.
-    bool has_unread() const { return !unread_.empty(); }
+    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) override;
+    bool has_unread() const override { return !unread_.empty(); }
     // Whether the server has hung up without a byte, since the last call of reusable().
     bool ended_unanswered() const { return !answered_ && !timed_out_; }
     // Whether another request can be sent: all was written and read, and the server has not hung up.
@@ -3878,6 +3885,54 @@ bool Connection::reusable() {
 
 }  // namespace mini_agent::detail
 
+// ---- src/net/framing.hpp ----
+
+// The bytes of a response, as httplib gets them.
+
+namespace mini_agent::detail {
+
+// It bounds the lines, leaves out what some versions of httplib fail on (interim responses and trailers), and
+// joins the pieces of the body. It throws nothing at httplib, which the host may have built without
+// exceptions.
+class ResponseSource {
+public:
+    ResponseSource(ByteSource& bytes, const HttpReceiver& receiver, WaitLimits limits)
+        : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
+
+    // The number of bytes, 0 at the end, or -1 to stop.
+    std::ptrdiff_t read(char* buffer, std::size_t size);
+
+    // These take what httplib has made of the bytes.
+    void take_head(const Headers& headers);
+    void take_body(std::string_view piece);
+
+    // Fails if reading has failed. False if the receiver has ended the request.
+    bool finish();
+
+private:
+    enum class Stage { start, head, body, chunks, trailers };
+
+    std::size_t read_bytes(char* buffer, std::size_t size);
+    std::string read_line();
+    void skip_to_blank_line();
+    std::string read_final_status_line();
+    void take_line_byte(char byte);
+    bool pass_on_body();
+
+    ByteSource& bytes_;
+    const HttpReceiver& receiver_;
+    WaitLimits limits_;
+    std::exception_ptr failure_;
+    Stage stage_ = Stage::start;
+    std::string ahead_;        // a line that httplib is to read next
+    std::string line_;         // the one that is being read
+    std::size_t framing_ = 0;  // bytes since the last piece of the body
+    std::string body_;         // what the receiver has not got yet
+    bool wanted_ = true;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/net/headers.hpp ----
 
 // What the head of a request or a response means.
@@ -3899,6 +3954,98 @@ inline bool is_transient_status(int status) {
 }
 
 inline constexpr const char* proxy_password_hint = "give the proxy's user and password in its URL";
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/framing.cpp ----
+
+namespace mini_agent::detail {
+
+std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
+    try {
+        if (failure_ || !wanted_) return -1;
+        if (stage_ == Stage::start) {
+            ahead_ = read_final_status_line();
+            stage_ = Stage::head;
+        } else if (stage_ == Stage::trailers) {
+            skip_to_blank_line();
+            ahead_ = "\r\n";
+            stage_ = Stage::body;
+        }
+        const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
+        ahead_.erase(0, count);
+        return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
+    } catch (...) {
+        failure_ = std::current_exception();
+        return -1;
+    }
+}
+
+std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
+    if (!bytes_.has_unread() && !pass_on_body()) return 0;
+    const std::size_t count = bytes_.read(buffer, size, limits_);
+    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
+    if (size == 1 && count == 1) take_line_byte(*buffer);
+    return count;
+}
+
+std::string ResponseSource::read_line() {
+    std::string line;
+    for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
+    return line;
+}
+
+void ResponseSource::skip_to_blank_line() {
+    while (!trim(read_line()).empty()) {
+    }
+}
+
+std::string ResponseSource::read_final_status_line() {
+    while (true) {
+        std::string line = read_line();
+        if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
+        skip_to_blank_line();
+    }
+}
+
+// httplib reads lines without a bound, and matches the status line with a recursive regex.
+void ResponseSource::take_line_byte(char byte) {
+    line_ += byte;
+    const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
+    if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+        fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
+    }
+    if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+    const std::size_t digits = line_.find_first_not_of('0');
+    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
+        stage_ = Stage::trailers;
+    line_.clear();
+}
+
+void ResponseSource::take_head(const Headers& headers) {
+    stage_ = to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
+}
+
+void ResponseSource::take_body(std::string_view piece) {
+    framing_ = 0;
+    line_.clear();
+    body_ += piece;
+}
+
+bool ResponseSource::pass_on_body() {
+    if (wanted_ && !body_.empty()) {
+        wanted_ = receiver_.on_body(body_);
+        limits_.timeout = receiver_.timeout();
+    }
+    body_.clear();
+    return wanted_;
+}
+
+bool ResponseSource::finish() {
+    if (!pass_on_body()) return false;
+    if (failure_) std::rethrow_exception(failure_);
+    return true;
+}
 
 }  // namespace mini_agent::detail
 
@@ -3956,7 +4103,7 @@ namespace mini_agent::detail {
 // Reads the response to a request with this method, and passes it on. Pieces of the body that have come
 // together are joined. Fails if the response is broken. Returns whether the connection can take another
 // request.
-bool read_response(Connection& connection, const char* method, const HttpReceiver& receiver,
+bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
                    WaitLimits limits);
 
 }  // namespace mini_agent::detail
@@ -4168,76 +4315,6 @@ static_assert(
     "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
 #endif
 
-// What httplib reads from. It keeps the failures of the connection, as the host may have built httplib
-// without exceptions.
-class ResponseSource {
-public:
-    ResponseSource(Connection& connection, const HttpReceiver& receiver, WaitLimits limits)
-        : connection_(connection), receiver_(receiver), limits_(std::move(limits)) {}
-
-    // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size) {
-        try {
-            if (failure_ || (!connection_.has_unread() && !pass_on_body())) return -1;
-            const std::size_t count = connection_.read(buffer, size, limits_);
-            if (size == 1 && count == 1) limit_framing(*buffer);
-            return static_cast<std::ptrdiff_t>(count);
-        } catch (...) {
-            failure_ = std::current_exception();
-            return -1;
-        }
-    }
-
-    void take_body(std::string_view bytes) {
-        framing_ = 0;
-        line_start_.clear();
-        body_ += bytes;
-    }
-
-    // False if the receiver has ended the request.
-    bool finish() {
-        if (!pass_on_body()) return false;
-        if (failure_) std::rethrow_exception(failure_);
-        return true;
-    }
-
-private:
-    bool pass_on_body() {
-        if (wanted_ && !body_.empty()) {
-            wanted_ = receiver_.on_body(body_);
-            limits_.timeout = receiver_.timeout();
-        }
-        body_.clear();
-        return wanted_;
-    }
-
-    // httplib reads lines byte by byte and without a bound, and matches the status line with a recursive
-    // regex.
-    void limit_framing(char byte) {
-        if (line_start_.size() < 5) line_start_ += byte;
-        const bool long_line = ++line_size_ > (line_start_ == "HTTP/" ? 512U : 8192U);
-        if (long_line || ++framing_ > (std::size_t{256} << 10)) {
-            fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
-        }
-        if (byte == '\n' && previous_ == '\r') {
-            line_start_.clear();
-            line_size_ = 0;
-        }
-        previous_ = byte;
-    }
-
-    Connection& connection_;
-    const HttpReceiver& receiver_;
-    WaitLimits limits_;
-    std::exception_ptr failure_;
-    std::string body_;  // what the receiver has not got yet
-    bool wanted_ = true;
-    std::size_t framing_ = 0;  // bytes since the last piece of the body
-    std::size_t line_size_ = 0;
-    std::string line_start_;
-    char previous_ = 0;
-};
-
 // The members that httplib's Stream demands differ between its versions. These are those of all, so none can
 // say "override".
 #pragma GCC diagnostic push
@@ -4270,7 +4347,7 @@ struct HttplibClient : http::ClientImpl {
     using http::ClientImpl::process_request;
 };
 
-bool read_response(Connection& connection, const char* method, const HttpReceiver& receiver,
+bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
                    WaitLimits limits) {
     ResponseSource source(connection, receiver, std::move(limits));
     std::optional<Headers> headers;
@@ -4280,6 +4357,7 @@ bool read_response(Connection& connection, const char* method, const HttpReceive
     request.response_handler = [&](const http::Response& head) {
         headers.emplace();
         for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
+        source.take_head(*headers);
         receiver.on_head(head.status, *headers);
         return true;
     };

@@ -65,7 +65,7 @@ $(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp) mini_agent.hpp $(BUILD)/settings
 	    -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	    tests/fuzz/main.cpp -o $@ @$(BUILD)/link.flags
 
-fuzz: fuzz-reply fuzz-session fuzz-params
+fuzz: fuzz-framing fuzz-reply fuzz-session fuzz-params
 fuzz-%: $(BUILD)/fuzzer FORCE
 	@mkdir -p $(BUILD)/$@
 	FUZZ_TARGET=$* $< $(FUZZ_FLAGS) -max_len=8192 -timeout=10 -dict=tests/fuzz/words.dict \

@@ -12,17 +12,24 @@ struct WaitLimits {
     Clock::time_point deadline = never;
 };
 
-class Connection {
+class ByteSource {
+public:
+    virtual ~ByteSource() = default;
+    // Returns 0 at the end of the stream.
+    virtual std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) = 0;
+    // Whether read() has bytes at hand, and so will not wait.
+    virtual bool has_unread() const = 0;
+};
+
+class Connection final : public ByteSource {
 public:
     explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
     void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
     void write(std::string_view bytes, const WaitLimits& limits);
-    // Returns 0 at the end of the stream.
-    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits);
-    // Whether read() has bytes at hand, and so will not wait.
-    bool has_unread() const { return !unread_.empty(); }
+    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) override;
+    bool has_unread() const override { return !unread_.empty(); }
     // Whether the server has hung up without a byte, since the last call of reusable().
     bool ended_unanswered() const { return !answered_ && !timed_out_; }
     // Whether another request can be sent: all was written and read, and the server has not hung up.

@@ -1,10 +1,12 @@
 // One program for all targets, as each build takes minutes. FUZZ_TARGET chooses.
+#include "framing.hpp"
 #include "params.hpp"
 #include "reply.hpp"
 #include "session.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     static const auto target = std::map<std::string, void (*)(std::string_view)>{
+        {"framing", fuzz_framing},
         {"params", fuzz_params},
         {"reply", fuzz_reply},
         {"session", fuzz_session}}.at(ma::detail::environment_variable("FUZZ_TARGET"));

@@ -291,3 +291,34 @@ TEST_CASE("a kept connection that the server closes just as it is used again cos
     CHECK((done.text == "Ok" && done.retries.empty()));
     CHECK(server.connections() == 2);
 }
+
+TEST_CASE("interim responses and trailers are passed over, and the connection is kept") {
+    const std::string body = R"({"content":"0 Final","stop_reason":"end_turn"})";
+    const std::string interim =
+        "HTTP/1.1 100 Continue\r\nx: 1\r\n\r\nHTTP/1.1 102 Processing\r\n\r\n"
+        "HTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n";
+    Server server;
+    const auto provider = ma::anthropic_provider(server.options());
+    for (const char* end :
+         {"0\r\n\r\n", "0\r\nx-cost: 1\r\nx-more: 2\r\n\r\n", "000;last\r\nx-cost: 1\r\n\r\n"}) {
+        for (const std::string& start : {""s, interim}) {
+            server.then([&](Peer& peer, const Seen&) {
+                peer.send(start + "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+                for (const char byte : body) peer.chunk(std::string(1, byte));
+                peer.send(end);
+            });
+            const Exchange done = ask(*provider);
+            CHECK((done.text == "0 Final" && done.retries.empty()));
+        }
+    }
+    CHECK(server.connections() == 1);
+}
+
+TEST_CASE("a query in the base URL is sent as it was typed") {
+    Server server;
+    server.then(say("Ok"));
+    ma::AnthropicOptions options = server.options();
+    options.base_url += "/a%2Fb?sig=x%2B+y,z;'&b=&a#part";
+    must(ask(options).reply);
+    CHECK(server.requests().at(0).line == "POST /a%2Fb/v1/messages?sig=x%2B+y,z;'&b=&a HTTP/1.1");
+}

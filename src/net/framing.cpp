@@ -1,0 +1,94 @@
+#include "net/framing.hpp"
+
+#include "core/text.hpp"
+#include "net/headers.hpp"
+
+namespace mini_agent::detail {
+
+std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
+    try {
+        if (failure_ || !wanted_) return -1;
+        if (stage_ == Stage::start) {
+            ahead_ = read_final_status_line();
+            stage_ = Stage::head;
+        } else if (stage_ == Stage::trailers) {
+            skip_to_blank_line();
+            ahead_ = "\r\n";
+            stage_ = Stage::body;
+        }
+        const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
+        ahead_.erase(0, count);
+        return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
+    } catch (...) {
+        failure_ = std::current_exception();
+        return -1;
+    }
+}
+
+std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
+    if (!bytes_.has_unread() && !pass_on_body()) return 0;
+    const std::size_t count = bytes_.read(buffer, size, limits_);
+    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
+    if (size == 1 && count == 1) take_line_byte(*buffer);
+    return count;
+}
+
+std::string ResponseSource::read_line() {
+    std::string line;
+    for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
+    return line;
+}
+
+void ResponseSource::skip_to_blank_line() {
+    while (!trim(read_line()).empty()) {
+    }
+}
+
+std::string ResponseSource::read_final_status_line() {
+    while (true) {
+        std::string line = read_line();
+        if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
+        skip_to_blank_line();
+    }
+}
+
+// httplib reads lines without a bound, and matches the status line with a recursive regex.
+void ResponseSource::take_line_byte(char byte) {
+    line_ += byte;
+    const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
+    if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+        fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
+    }
+    if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+    const std::size_t digits = line_.find_first_not_of('0');
+    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
+        stage_ = Stage::trailers;
+    line_.clear();
+}
+
+void ResponseSource::take_head(const Headers& headers) {
+    stage_ = to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
+}
+
+void ResponseSource::take_body(std::string_view piece) {
+    framing_ = 0;
+    line_.clear();
+    body_ += piece;
+}
+
+bool ResponseSource::pass_on_body() {
+    if (wanted_ && !body_.empty()) {
+        wanted_ = receiver_.on_body(body_);
+        limits_.timeout = receiver_.timeout();
+    }
+    body_.clear();
+    return wanted_;
+}
+
+bool ResponseSource::finish() {
+    if (!pass_on_body()) return false;
+    if (failure_) std::rethrow_exception(failure_);
+    return true;
+}
+
+}  // namespace mini_agent::detail
