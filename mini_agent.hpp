@@ -591,8 +591,8 @@ public:
     virtual Result<Message> stream(const Request& request, const EventSink& on_event,
                                    const CancelToken& cancel);
 
-    // Answers compaction's request, which has no tools. Of its events, only Retry is passed on. By default it
-    // is stream().
+    // Answers compaction's request, which has no tools. Of its events, only Retry and Warning are passed on.
+    // By default it is stream().
     virtual Result<Message> summarize(const Request& request, const EventSink& on_event,
                                       const CancelToken& cancel);
 
@@ -4926,6 +4926,8 @@ public:
     bool ended() const { return ended_; }
 
     bool ends_in_a_call() const;
+    // It grows with the content, and not with pings.
+    std::size_t size() const { return size_ + plain_.size(); }
     const Usage& usage() const { return message_.usage; }
 
     // Call this at the end of the body. Fails if the reply is unfinished.
@@ -4982,16 +4984,19 @@ public:
 private:
     Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
     void take_body(std::string_view bytes);
+    void warn_if_idle(bool has_grown);
     std::chrono::milliseconds time_left() const;
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
     bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
 
+    EventSink on_event_;
     ReplyReader reader_;
     std::chrono::milliseconds timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
     bool timed_out_ = false;
     Clock::time_point last_heard_ = never;
+    Clock::time_point last_content_ = Clock::now();  // never, once the host has been warned
     int status_ = 0;
     Headers headers_;
     std::string complaint_;  // the body of a refusal
@@ -5259,7 +5264,7 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 namespace mini_agent::detail {
 
 Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
-    : reader_(std::move(on_event)), timeout_(timeout) {}
+    : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
 Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     try {
@@ -5321,12 +5326,25 @@ void Attempt::take_body(std::string_view bytes) {
         if (complaint_.size() > max_complaint) deadline_ = Clock::now();
         return;
     }
+    const std::size_t size_before = reader_.size();
     reader_.feed(bytes);
     reader_.flush_text();
-    if (!is_finished()) return;
+    if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
     // The end of the body is worth a short wait, as it saves the next request a handshake.
     const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
     deadline_ = std::min(deadline_, deadline_after(wait));
+}
+
+// Pings keep the timeout away for ever. The model may be thinking, so the request goes on.
+void Attempt::warn_if_idle(bool has_grown) {
+    if (!on_event_ || last_content_ == never) return;
+    if (has_grown) last_content_ = last_heard_;
+    const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+    if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
+    last_content_ = never;
+    const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
+    on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
+                      " s; still waiting"});
 }
 
 std::chrono::milliseconds Attempt::time_left() const {
@@ -8154,8 +8172,7 @@ public:
     void learn(const ServerLimits& limits);
 
     enum class Purpose { reply, summary };
-    // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
-    // on.
+    // Asks the provider, and counts what each attempt has cost. The text of a summary is not passed on.
     Result<Message> send(const Request& request, Purpose purpose, const EventSink& on_event);
 
     const AgentOptions& options;
@@ -9038,7 +9055,7 @@ Result<Message> Conversation::send(const Request& request, Purpose purpose, cons
     const EventSink sink = [&](const Event& event) {
         const auto* retry = event.get_if<Retry>();
         if (retry) observer.count(retry->error.usage);
-        if (retry || purpose == Purpose::reply) on_event(event);
+        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) on_event(event);
     };
     Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
                                                       : provider->summarize(request, sink, cancel);

@@ -58,7 +58,7 @@ Result<Message> Conversation::send(const Request& request, Purpose purpose, cons
     const EventSink sink = [&](const Event& event) {
         const auto* retry = event.get_if<Retry>();
         if (retry) observer.count(retry->error.usage);
-        if (retry || purpose == Purpose::reply) on_event(event);
+        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) on_event(event);
     };
     Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
                                                       : provider->summarize(request, sink, cancel);

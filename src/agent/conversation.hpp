@@ -43,8 +43,7 @@ public:
     void learn(const ServerLimits& limits);
 
     enum class Purpose { reply, summary };
-    // Asks the provider, and counts what each attempt has cost. Of a summary's events, only Retry is passed
-    // on.
+    // Asks the provider, and counts what each attempt has cost. The text of a summary is not passed on.
     Result<Message> send(const Request& request, Purpose purpose, const EventSink& on_event);
 
     const AgentOptions& options;

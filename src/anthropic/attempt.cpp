@@ -7,7 +7,7 @@
 namespace mini_agent::detail {
 
 Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
-    : reader_(std::move(on_event)), timeout_(timeout) {}
+    : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
 Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     try {
@@ -69,12 +69,25 @@ void Attempt::take_body(std::string_view bytes) {
         if (complaint_.size() > max_complaint) deadline_ = Clock::now();
         return;
     }
+    const std::size_t size_before = reader_.size();
     reader_.feed(bytes);
     reader_.flush_text();
-    if (!is_finished()) return;
+    if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
     // The end of the body is worth a short wait, as it saves the next request a handshake.
     const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
     deadline_ = std::min(deadline_, deadline_after(wait));
+}
+
+// Pings keep the timeout away for ever. The model may be thinking, so the request goes on.
+void Attempt::warn_if_idle(bool has_grown) {
+    if (!on_event_ || last_content_ == never) return;
+    if (has_grown) last_content_ = last_heard_;
+    const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+    if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
+    last_content_ = never;
+    const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
+    on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
+                      " s; still waiting"});
 }
 
 std::chrono::milliseconds Attempt::time_left() const {

@@ -22,16 +22,19 @@ public:
 private:
     Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
     void take_body(std::string_view bytes);
+    void warn_if_idle(bool has_grown);
     std::chrono::milliseconds time_left() const;
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
     bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
 
+    EventSink on_event_;
     ReplyReader reader_;
     std::chrono::milliseconds timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
     bool timed_out_ = false;
     Clock::time_point last_heard_ = never;
+    Clock::time_point last_content_ = Clock::now();  // never, once the host has been warned
     int status_ = 0;
     Headers headers_;
     std::string complaint_;  // the body of a refusal

@@ -26,6 +26,8 @@ public:
     bool ended() const { return ended_; }
 
     bool ends_in_a_call() const;
+    // It grows with the content, and not with pings.
+    std::size_t size() const { return size_ + plain_.size(); }
     const Usage& usage() const { return message_.usage; }
 
     // Call this at the end of the body. Fails if the reply is unfinished.

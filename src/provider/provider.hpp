@@ -35,8 +35,8 @@ public:
     virtual Result<Message> stream(const Request& request, const EventSink& on_event,
                                    const CancelToken& cancel);
 
-    // Answers compaction's request, which has no tools. Of its events, only Retry is passed on. By default it
-    // is stream().
+    // Answers compaction's request, which has no tools. Of its events, only Retry and Warning are passed on.
+    // By default it is stream().
     virtual Result<Message> summarize(const Request& request, const EventSink& on_event,
                                       const CancelToken& cancel);
 

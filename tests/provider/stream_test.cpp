@@ -234,3 +234,21 @@ TEST_CASE("a server's compaction, a call's caller and its container are saved an
     CHECK(second["container"] == "box");
     CHECK(!server.requests().at(2).body().contains("container"));
 }
+
+TEST_CASE("a stream that only pings for as long as the timeout gets a warning, and goes on") {
+    std::atomic<bool> warned{false};
+    Server server;
+    server.fallback = [&](Peer& peer, const Seen&) {
+        for (peer.begin_stream(); !warned && peer.chunk(event({{"type", "ping"}}));) {
+        }
+        peer.chunk(joined(events_for(Json::array({text_block("Late")}))));
+        peer.chunk("");
+    };
+    ma::AnthropicOptions provider = server.options();
+    provider.timeout = 100ms;
+    provider.max_retries = 1000;  // on a busy machine the server may really fall silent
+    Rig rig([&](ma::AgentOptions& options) { options.provider = ma::anthropic_provider(provider); });
+    rig.agent.on<ma::Warning>([&](const auto&) { warned = true; });
+    CHECK(rig.agent.prompt("Hi").message.text() == "Late");
+    CHECK(has(rig.all<ma::Warning>().at(0).message, "nothing but pings"));
+}
