@@ -548,6 +548,8 @@ struct HttpOptions {
     std::string no_proxy{};
     std::string ca_file{};
     std::string ca_dir{};
+    std::size_t max_idle_connections = 32;
+    std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
 // Our own transport. It keeps its connections, and is safe from any thread.
@@ -644,6 +646,10 @@ struct AnthropicOptions {
     // Asks for a call's input as it is written; otherwise a long one is minutes of silence. Unset: only of
     // Anthropic's own host, as other servers may refuse the field.
     std::optional<bool> eager_input_streaming{};
+
+    // How many connections are kept for later requests, and how long. Each request closes those past that.
+    std::size_t max_idle_connections = 32;
+    std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request
@@ -4108,28 +4114,58 @@ bool read_response(ByteSource& connection, const char* method, const HttpReceive
 
 }  // namespace mini_agent::detail
 
-// ---- src/net/pool.hpp ----
+// ---- src/net/idle_pool.hpp ----
 
-// Connections that are kept for the next request.
+// What requests leave for later ones, such as connections, bounded in number and age.
 
+#include <algorithm>
 #include <list>
 #include <mutex>
 
 namespace mini_agent::detail {
 
-// Safe from any thread.
-class ConnectionPool {
+// It has no thread of its own, so what has grown too old goes at the next use. Safe from any thread.
+template <class T>
+class IdlePool {
 public:
-    // A connection to `origin` that can take a request, or null.
-    std::unique_ptr<Connection> take(const std::string& origin);
-    void keep(std::string origin, std::unique_ptr<Connection> connection);
+    IdlePool(std::size_t max_count, std::chrono::milliseconds max_age)
+        : max_count_(max_count), max_age_(max_age) {}
+
+    // The newest that was kept under `key`, or null.
+    std::unique_ptr<T> take(const std::string& key) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        prune();
+        const auto found =
+            std::find_if(idle_.begin(), idle_.end(), [&](const Idle& idle) { return idle.key == key; });
+        if (found == idle_.end()) return nullptr;
+        std::unique_ptr<T> value = std::move(found->value);
+        idle_.erase(found);
+        return value;
+    }
+
+    void keep(std::string key, std::unique_ptr<T> value) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        idle_.push_front({std::move(key), std::move(value), Clock::now()});
+        prune();
+    }
 
 private:
     struct Idle {
-        std::string origin;
-        std::unique_ptr<Connection> connection;
+        std::string key;
+        std::unique_ptr<T> value;
+        Clock::time_point since;
     };
 
+    void prune() {
+        const auto age = [now = Clock::now()](const Idle& idle) {
+            return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
+        };
+        while (idle_.size() > max_count_ || (!idle_.empty() && age(idle_.back()) >= max_age_))
+            idle_.pop_back();
+    }
+
+    const std::size_t max_count_;
+    const std::chrono::milliseconds max_age_;
     std::mutex mutex_;
     std::list<Idle> idle_;  // the newest first
 };
@@ -4213,7 +4249,9 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
 class HttpClient {
 public:
     explicit HttpClient(HttpOptions options)
-        : options_(std::move(options)), proxies_(proxy_settings(options_)) {
+        : options_(std::move(options)),
+          proxies_(proxy_settings(options_)),
+          pool_(options_.max_idle_connections, options_.idle_timeout) {
         if (!options_.use_environment) return;
         fill_from_variables(options_.ca_file, {"SSL_CERT_FILE"});
         fill_from_variables(options_.ca_dir, {"SSL_CERT_DIR"});
@@ -4232,7 +4270,7 @@ public:
             if (read_response(*connection, "POST", receiver, limits))
                 pool_.keep(server.origin(), std::move(connection));
         };
-        if (std::unique_ptr<Connection> kept = pool_.take(server.origin())) {
+        if (std::unique_ptr<Connection> kept = take_kept(server)) {
             try {
                 return exchange(kept);
             } catch (const Failure& failure) {
@@ -4246,6 +4284,12 @@ public:
     }
 
 private:
+    std::unique_ptr<Connection> take_kept(const Url& server) {
+        std::unique_ptr<Connection> kept = pool_.take(server.origin());
+        while (kept && !kept->reusable()) kept = pool_.take(server.origin());
+        return kept;
+    }
+
     static std::string post_head(const HttpRequest& request, const Url& server,
                                  const std::optional<Url>& proxy) {
         Headers headers = {{"host", server.authority(false)}, {"accept", "*/*"}};
@@ -4272,7 +4316,7 @@ private:
 
     HttpOptions options_;
     const ProxySettings proxies_;
-    ConnectionPool pool_;
+    IdlePool<Connection> pool_;
 };
 
 Transport http_transport(HttpOptions options) {
@@ -4377,31 +4421,6 @@ bool read_response(ByteSource& connection, const char* method, const HttpReceive
     }
     if (!headers) request.response_handler(head);  // httplib skips that where no body follows
     return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/pool.cpp ----
-
-namespace mini_agent::detail {
-
-std::unique_ptr<Connection> ConnectionPool::take(const std::string& origin) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    for (auto idle = idle_.begin(); idle != idle_.end();) {
-        if (idle->origin != origin) {
-            ++idle;
-            continue;
-        }
-        std::unique_ptr<Connection> connection = std::move(idle->connection);
-        idle = idle_.erase(idle);
-        if (connection->reusable()) return connection;
-    }
-    return nullptr;
-}
-
-void ConnectionPool::keep(std::string origin, std::unique_ptr<Connection> connection) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    idle_.push_front({std::move(origin), std::move(connection)});
 }
 
 }  // namespace mini_agent::detail
@@ -5135,7 +5154,6 @@ Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoin
 // ---- src/anthropic/anthropic.cpp ----
 
 #include <atomic>
-#include <mutex>
 
 namespace mini_agent {
 namespace detail {
@@ -5145,7 +5163,8 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))) {
+          transport_(http_transport(http_options(options_))),
+          writers_(options_.max_idle_connections, options_.idle_timeout) {
         if (endpoint_ && !options_.eager_input_streaming)
             options_.eager_input_streaming = endpoint_->is_anthropic;
     }
@@ -5179,21 +5198,13 @@ private:
 
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
-        BodyWriter writer = take_writer();
-        Result<Message> reply = guarded([&] { return converse(request, call, writer); });
+        std::unique_ptr<BodyWriter> writer = writers_.take("");
+        if (!writer) writer = std::make_unique<BodyWriter>();
+        Result<Message> reply = guarded([&] { return converse(request, call, *writer); });
         if (reply && reply->model.empty()) reply->model = request.model;
         if (reply && reply->model != request.model) reply->requested_model = request.model;
-        const std::lock_guard<std::mutex> lock(mutex_);
-        idle_writers_.push_back(std::move(writer));
+        writers_.keep("", std::move(writer));
         return reply;
-    }
-
-    BodyWriter take_writer() {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        if (idle_writers_.empty()) return {};
-        BodyWriter writer = std::move(idle_writers_.back());
-        idle_writers_.pop_back();
-        return writer;
     }
 
     Message converse(const Request& request, const Call& call, BodyWriter& writer) {
@@ -5246,8 +5257,7 @@ private:
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};
-    std::mutex mutex_;
-    std::vector<BodyWriter> idle_writers_;
+    IdlePool<BodyWriter> writers_;  // each holds its last body
 };
 
 }  // namespace detail
@@ -6112,8 +6122,14 @@ void fill_from_environment(AnthropicOptions& options) {
 }
 
 HttpOptions http_options(const AnthropicOptions& options) {
-    return {options.use_environment, options.connect_timeout, options.proxy,
-            options.no_proxy,        options.ca_file,         options.ca_dir};
+    return {options.use_environment,
+            options.connect_timeout,
+            options.proxy,
+            options.no_proxy,
+            options.ca_file,
+            options.ca_dir,
+            options.max_idle_connections,
+            options.idle_timeout};
 }
 
 Endpoint make_endpoint(const AnthropicOptions& options) {

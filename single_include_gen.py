@@ -25,7 +25,11 @@ RULES = [
     (r"os/\w+\.hpp", SYSTEM_TYPE, "the headers of os/ show no system type"),
     (r"os/|net/", r"(?i)anthropic", "os/ and net/ know nothing of the Messages API"),
     (r"(?!net/)", r"#\s*include <(openssl/.*|httplib\.h)>", "only net/ uses OpenSSL and httplib"),
-    (r"anthropic/|agent/", r'#include "net/(?!transport|headers|url).*"', "the network is reached by a Transport"),
+    (
+        r"anthropic/|agent/",
+        r'#include "net/(?!transport|headers|idle_pool|url).*"',
+        "the network is reached by a Transport",
+    ),
 ]
 
 

@@ -1,13 +1,13 @@
 #include "anthropic/anthropic.hpp"
 
 #include <atomic>
-#include <mutex>
 
 #include "anthropic/attempt.hpp"
 #include "anthropic/diagnose.hpp"
 #include "anthropic/request.hpp"
 #include "anthropic/settings.hpp"
 #include "core/json.hpp"
+#include "net/idle_pool.hpp"
 #include "provider/retry.hpp"
 
 namespace mini_agent {
@@ -18,7 +18,8 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))) {
+          transport_(http_transport(http_options(options_))),
+          writers_(options_.max_idle_connections, options_.idle_timeout) {
         if (endpoint_ && !options_.eager_input_streaming)
             options_.eager_input_streaming = endpoint_->is_anthropic;
     }
@@ -52,21 +53,13 @@ private:
 
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
-        BodyWriter writer = take_writer();
-        Result<Message> reply = guarded([&] { return converse(request, call, writer); });
+        std::unique_ptr<BodyWriter> writer = writers_.take("");
+        if (!writer) writer = std::make_unique<BodyWriter>();
+        Result<Message> reply = guarded([&] { return converse(request, call, *writer); });
         if (reply && reply->model.empty()) reply->model = request.model;
         if (reply && reply->model != request.model) reply->requested_model = request.model;
-        const std::lock_guard<std::mutex> lock(mutex_);
-        idle_writers_.push_back(std::move(writer));
+        writers_.keep("", std::move(writer));
         return reply;
-    }
-
-    BodyWriter take_writer() {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        if (idle_writers_.empty()) return {};
-        BodyWriter writer = std::move(idle_writers_.back());
-        idle_writers_.pop_back();
-        return writer;
     }
 
     Message converse(const Request& request, const Call& call, BodyWriter& writer) {
@@ -119,8 +112,7 @@ private:
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};
-    std::mutex mutex_;
-    std::vector<BodyWriter> idle_writers_;
+    IdlePool<BodyWriter> writers_;  // each holds its last body
 };
 
 }  // namespace detail

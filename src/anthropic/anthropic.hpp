@@ -42,6 +42,10 @@ struct AnthropicOptions {
     // Asks for a call's input as it is written; otherwise a long one is minutes of silence. Unset: only of
     // Anthropic's own host, as other servers may refuse the field.
     std::optional<bool> eager_input_streaming{};
+
+    // How many connections are kept for later requests, and how long. Each request closes those past that.
+    std::size_t max_idle_connections = 32;
+    std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request

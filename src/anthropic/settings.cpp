@@ -37,8 +37,14 @@ void fill_from_environment(AnthropicOptions& options) {
 }
 
 HttpOptions http_options(const AnthropicOptions& options) {
-    return {options.use_environment, options.connect_timeout, options.proxy,
-            options.no_proxy,        options.ca_file,         options.ca_dir};
+    return {options.use_environment,
+            options.connect_timeout,
+            options.proxy,
+            options.no_proxy,
+            options.ca_file,
+            options.ca_dir,
+            options.max_idle_connections,
+            options.idle_timeout};
 }
 
 Endpoint make_endpoint(const AnthropicOptions& options) {

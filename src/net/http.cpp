@@ -1,7 +1,7 @@
 // Our own Transport.
 #include "net/headers.hpp"
 #include "net/httplib.hpp"
-#include "net/pool.hpp"
+#include "net/idle_pool.hpp"
 #include "net/proxy.hpp"
 #include "os/environment.hpp"
 
@@ -32,7 +32,9 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
 class HttpClient {
 public:
     explicit HttpClient(HttpOptions options)
-        : options_(std::move(options)), proxies_(proxy_settings(options_)) {
+        : options_(std::move(options)),
+          proxies_(proxy_settings(options_)),
+          pool_(options_.max_idle_connections, options_.idle_timeout) {
         if (!options_.use_environment) return;
         fill_from_variables(options_.ca_file, {"SSL_CERT_FILE"});
         fill_from_variables(options_.ca_dir, {"SSL_CERT_DIR"});
@@ -51,7 +53,7 @@ public:
             if (read_response(*connection, "POST", receiver, limits))
                 pool_.keep(server.origin(), std::move(connection));
         };
-        if (std::unique_ptr<Connection> kept = pool_.take(server.origin())) {
+        if (std::unique_ptr<Connection> kept = take_kept(server)) {
             try {
                 return exchange(kept);
             } catch (const Failure& failure) {
@@ -65,6 +67,12 @@ public:
     }
 
 private:
+    std::unique_ptr<Connection> take_kept(const Url& server) {
+        std::unique_ptr<Connection> kept = pool_.take(server.origin());
+        while (kept && !kept->reusable()) kept = pool_.take(server.origin());
+        return kept;
+    }
+
     static std::string post_head(const HttpRequest& request, const Url& server,
                                  const std::optional<Url>& proxy) {
         Headers headers = {{"host", server.authority(false)}, {"accept", "*/*"}};
@@ -91,7 +99,7 @@ private:
 
     HttpOptions options_;
     const ProxySettings proxies_;
-    ConnectionPool pool_;
+    IdlePool<Connection> pool_;
 };
 
 Transport http_transport(HttpOptions options) {

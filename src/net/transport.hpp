@@ -46,6 +46,8 @@ struct HttpOptions {
     std::string no_proxy{};
     std::string ca_file{};
     std::string ca_dir{};
+    std::size_t max_idle_connections = 32;
+    std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
 // Our own transport. It keeps its connections, and is safe from any thread.

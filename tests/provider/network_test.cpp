@@ -322,3 +322,29 @@ TEST_CASE("a query in the base URL is sent as it was typed") {
     must(ask(options).reply);
     CHECK(server.requests().at(0).line == "POST /a%2Fb/v1/messages?sig=x%2B+y,z;'&b=&a HTTP/1.1");
 }
+
+TEST_CASE("idle connections are bounded in number and in age") {
+    std::atomic<int> waiting{0};
+    Server server;
+    server.fallback = [&](Peer& peer, const Seen& seen) {
+        const int burst_ends_at = (waiting++ / 6 + 1) * 6;
+        wait_until([&] { return waiting >= burst_ends_at; });
+        respond(200, R"({"content":"Ok","stop_reason":"end_turn"})")(peer, seen);
+    };
+    const auto connections_for_two_bursts = [&](const ma::AnthropicOptions& options) {
+        const int before = server.connections();
+        const auto provider = ma::anthropic_provider(options);
+        for (int burst = 0; burst < 2; ++burst) {
+            std::vector<std::future<Exchange>> requests(6);
+            for (auto& request : requests)
+                request = std::async(std::launch::async, [&] { return ask(*provider); });
+        }
+        return server.connections() - before;
+    };
+    ma::AnthropicOptions options = server.options();
+    CHECK(connections_for_two_bursts(options) == 6);
+    options.max_idle_connections = 2;
+    CHECK(connections_for_two_bursts(options) == 10);
+    options.idle_timeout = 0ms;
+    CHECK(connections_for_two_bursts(options) == 12);
+}
