@@ -175,7 +175,7 @@ static void append_json_string(std::string& out, std::string_view text) {
 void append_json(std::string& out, const Json& json) {
     if (json.is_string()) return append_json_string(out, json.get_ref<const std::string&>());
     if (!json.is_structured()) {
-        out += json.dump();
+        out += json.is_discarded() ? "null" : json.dump();
         return;
     }
     out += json.is_object() ? '{' : '[';

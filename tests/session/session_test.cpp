@@ -247,3 +247,13 @@ TEST_CASE_FIXTURE(Folder,
     CHECK(describe(must(ma::Session::snapshot(dir / "s.jsonl")).messages()) ==
           describe(rig.agent.messages()));
 }
+
+TEST_CASE_FIXTURE(Folder, "a discarded Json in details is saved as null") {
+    const Json discarded = Json::parse("{", nullptr, false);
+    must(must(open()).append(
+        {ma::Role::user, {ma::ToolResultBlock{"a", "out", false, {}, {{"k", discarded}}}}}));
+    const ma::Session session = must(open());
+    CHECK(session.warnings().empty());
+    CHECK(session.messages().at(0).content.at(0).get_if<ma::ToolResultBlock>()->details.dump() ==
+          R"({"k":null})");
+}
