@@ -260,6 +260,36 @@ private:
 
 }  // namespace mini_agent
 
+// ---- src/core/kind.hpp ----
+
+// How a Block or an Event knows the type of its value, without RTTI.
+
+#include <string_view>
+#include <type_traits>
+
+namespace mini_agent::detail {
+
+struct Kind {
+    std::string_view name;
+    bool is_ours;  // the type is one of the library's, or derived from one
+};
+
+template <class... Ours>
+struct Kinds {
+    template <class T>
+    static constexpr bool has_base_of = (std::is_base_of_v<Ours, T> || ...);
+
+    // Whether a value of this kind is a T, whose own kind is `wanted`. Our types go by name, as an address
+    // differs between shared libraries. A host's go by address, as the name may be one of ours.
+    template <class T>
+    static bool holds(const Kind& kind, const Kind& wanted) {
+        constexpr bool wants_ours = (std::is_same_v<Ours, std::remove_const_t<T>> || ...);
+        return wants_ours ? kind.is_ours && kind.name == wanted.name : &kind == &wanted;
+    }
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/core/message.hpp ----
 
 // What a conversation is made of.
@@ -308,21 +338,28 @@ struct OpaqueBlock {
     Json json{};
 };
 
+namespace detail {
+using BlockKinds = Kinds<TextBlock, ImageBlock, ToolUseBlock, ToolResultBlock, OpaqueBlock>;
+template <class T>
+inline constexpr Kind block_kind{T::block_type, BlockKinds::has_base_of<T>};
+}  // namespace detail
+
 // One of the blocks above; more kinds may be added. It never changes, so copies share their data.
 class Block {
 public:
     template <class T, class = decltype(T::block_type)>
-    Block(T value) : type_(T::block_type), data_(std::make_shared<const T>(std::move(value))) {}
+    Block(T value) : kind_(&detail::block_kind<T>), data_(std::make_shared<const T>(std::move(value))) {}
 
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
     const T* get_if() const {
-        return type_ == T::block_type ? static_cast<const T*>(data_.get()) : nullptr;
+        const bool holds = detail::BlockKinds::holds<T>(*kind_, detail::block_kind<std::remove_const_t<T>>);
+        return holds ? static_cast<const T*>(data_.get()) : nullptr;
     }
 
 private:
     friend struct detail::Access;
-    std::string_view type_;
+    const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
 };
 
@@ -469,6 +506,12 @@ struct AgentEnd {
 
 namespace detail {
 double seconds_since_epoch();
+
+using EventKinds =
+    Kinds<AgentStart, TurnStart, TextDelta, ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd,
+          ToolResultEvent, MessageEvent, TurnEnd, Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+template <class T>
+inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
 }  // namespace detail
 
 // One of the events above; more kinds may be added. It can be kept, and passed to another thread.
@@ -476,24 +519,25 @@ class Event {
 public:
     template <class T, class = decltype(T::event_type)>
     Event(T value)
-        : type_(T::event_type),
+        : kind_(&detail::event_kind<T>),
           data_(std::make_shared<const T>(std::move(value))),
           timestamp_(detail::seconds_since_epoch()) {}
 
     // The event if it is a T, else null. Valid as long as any copy of this Event.
     template <class T>
     const T* get_if() const {
-        return type_ == T::event_type ? static_cast<const T*>(data_.get()) : nullptr;
+        const bool holds = detail::EventKinds::holds<T>(*kind_, detail::event_kind<std::remove_const_t<T>>);
+        return holds ? static_cast<const T*>(data_.get()) : nullptr;
     }
 
-    std::string_view type() const { return type_; }
+    std::string_view type() const { return kind_->name; }
     // Seconds since the epoch.
     double timestamp() const { return timestamp_; }
     // {"type", "data", "timestamp"}
     Json to_json() const;
 
 private:
-    std::string_view type_;
+    const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
     double timestamp_;
 };
@@ -2092,7 +2136,7 @@ static Json event_data(const Event& event) {
 }  // namespace detail
 
 Json Event::to_json() const {
-    return {{"type", std::string(type_)}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
+    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
 }
 
 }  // namespace mini_agent

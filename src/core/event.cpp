@@ -99,7 +99,7 @@ static Json event_data(const Event& event) {
 }  // namespace detail
 
 Json Event::to_json() const {
-    return {{"type", std::string(type_)}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
+    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
 }
 
 }  // namespace mini_agent

@@ -114,6 +114,12 @@ struct AgentEnd {
 
 namespace detail {
 double seconds_since_epoch();
+
+using EventKinds =
+    Kinds<AgentStart, TurnStart, TextDelta, ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd,
+          ToolResultEvent, MessageEvent, TurnEnd, Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+template <class T>
+inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
 }  // namespace detail
 
 // One of the events above; more kinds may be added. It can be kept, and passed to another thread.
@@ -121,24 +127,25 @@ class Event {
 public:
     template <class T, class = decltype(T::event_type)>
     Event(T value)
-        : type_(T::event_type),
+        : kind_(&detail::event_kind<T>),
           data_(std::make_shared<const T>(std::move(value))),
           timestamp_(detail::seconds_since_epoch()) {}
 
     // The event if it is a T, else null. Valid as long as any copy of this Event.
     template <class T>
     const T* get_if() const {
-        return type_ == T::event_type ? static_cast<const T*>(data_.get()) : nullptr;
+        const bool holds = detail::EventKinds::holds<T>(*kind_, detail::event_kind<std::remove_const_t<T>>);
+        return holds ? static_cast<const T*>(data_.get()) : nullptr;
     }
 
-    std::string_view type() const { return type_; }
+    std::string_view type() const { return kind_->name; }
     // Seconds since the epoch.
     double timestamp() const { return timestamp_; }
     // {"type", "data", "timestamp"}
     Json to_json() const;
 
 private:
-    std::string_view type_;
+    const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
     double timestamp_;
 };

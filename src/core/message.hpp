@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/config.hpp"
+#include "core/kind.hpp"
 #include "core/usage.hpp"
 
 namespace mini_agent {
@@ -48,21 +49,28 @@ struct OpaqueBlock {
     Json json{};
 };
 
+namespace detail {
+using BlockKinds = Kinds<TextBlock, ImageBlock, ToolUseBlock, ToolResultBlock, OpaqueBlock>;
+template <class T>
+inline constexpr Kind block_kind{T::block_type, BlockKinds::has_base_of<T>};
+}  // namespace detail
+
 // One of the blocks above; more kinds may be added. It never changes, so copies share their data.
 class Block {
 public:
     template <class T, class = decltype(T::block_type)>
-    Block(T value) : type_(T::block_type), data_(std::make_shared<const T>(std::move(value))) {}
+    Block(T value) : kind_(&detail::block_kind<T>), data_(std::make_shared<const T>(std::move(value))) {}
 
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
     const T* get_if() const {
-        return type_ == T::block_type ? static_cast<const T*>(data_.get()) : nullptr;
+        const bool holds = detail::BlockKinds::holds<T>(*kind_, detail::block_kind<std::remove_const_t<T>>);
+        return holds ? static_cast<const T*>(data_.get()) : nullptr;
     }
 
 private:
     friend struct detail::Access;
-    std::string_view type_;
+    const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
 };
 

@@ -298,3 +298,21 @@ TEST_CASE("the default system prompt speaks only of the tools that the agent has
     CHECK(std::count(full.begin(), full.end(), '\n') <= 13);
     CHECK(!has(ma::default_system_prompt({ma::read_tool()}), "bash"));
 }
+
+namespace {
+struct OwnStruct {
+    static constexpr std::string_view event_type = "text_delta";
+    static constexpr std::string_view block_type = "text";
+    int number = 7;
+};
+}  // namespace
+
+TEST_CASE("a host's struct that has the type name of one of ours is never taken for it") {
+    const ma::Event event = OwnStruct{};
+    const ma::Block block = OwnStruct{};
+    CHECK((!event.get_if<ma::TextDelta>() && !block.get_if<ma::TextBlock>()));
+    CHECK((event.get_if<OwnStruct>()->number == 7 && block.get_if<OwnStruct>()->number == 7));
+    CHECK(
+        (!ma::Event(ma::TextDelta{}).get_if<OwnStruct>() && !ma::Block(ma::TextBlock{}).get_if<OwnStruct>()));
+    CHECK(event.to_json()["data"].empty());
+}
