@@ -17,6 +17,7 @@ std::string encode_entry(const SessionEntry& entry);
 struct DecodedEntry {
     SessionEntry entry;
     bool names_parent = false;  // if not, its parent is the entry before
+    bool has_unreadable_part = false;
 };
 
 // Nothing if the line is no entry.

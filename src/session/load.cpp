@@ -26,6 +26,7 @@ void SessionLoader::take_line(std::string_view line) {
         before_damage_ = previous;
         return warn("is damaged and is passed over");
     }
+    if (decoded->has_unreadable_part) warn("has a block that cannot be read, which the model will not see");
     SessionEntry& entry = decoded->entry;
     has_known_entry_ |=
         holds_message(entry) || (entry.type == "meta" && !string_at(entry.data, "type").empty());

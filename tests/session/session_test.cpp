@@ -257,3 +257,17 @@ TEST_CASE_FIXTURE(Folder, "a discarded Json in details is saved as null") {
     CHECK(session.messages().at(0).content.at(0).get_if<ma::ToolResultBlock>()->details.dump() ==
           R"({"k":null})");
 }
+
+TEST_CASE_FIXTURE(Folder, "a hand-edited block that cannot be read gets a warning") {
+    const auto warnings_for = [&](const char* type, const char* content) {
+        const Json data = {{"tool_use_id", "a"}, {"content", Json::parse(content)}};
+        return holding(Json{{"id", "1"}, {"type", type}, {"data", data}}.dump()).warnings();
+    };
+    for (const char* content :
+         {R"(["bare"])", R"([{"text":"no type"}])", R"([{"type":"text","txt":"typo"}])"}) {
+        CHECK(has(warnings_for("user", content).at(0), "line 1 has a block that cannot be read"));
+    }
+    CHECK(warnings_for("tool_result", R"([{"type":"document"}])").size() == 1);
+    CHECK(warnings_for("tool_result", "42").size() == 1);
+    CHECK(warnings_for("user", R"([{"type":"document"}])").empty());
+}
