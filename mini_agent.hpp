@@ -1261,7 +1261,8 @@ namespace mini_agent {
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
-// Do not destroy or move an agent while a member of it runs.
+// A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
+// it while another thread is inside a member.
 class Agent {
 public:
     explicit Agent(AgentOptions options = {}, Session session = {})
@@ -8316,7 +8317,7 @@ static void share_between_copies(std::function<R(A...)>& hook) {
 
 }  // namespace detail
 
-struct Agent::State {
+struct Agent::State : std::enable_shared_from_this<State> {
     struct Subscriber {
         explicit Subscriber(EventSink sink) : callback(std::move(sink)) {}
         EventSink callback;
@@ -8327,6 +8328,7 @@ struct Agent::State {
     // Runs `work` with the options of this moment, unless other work is running.
     template <class F>
     auto exclusively(const CancelToken& cancel, F work) {
+        const std::shared_ptr<State> alive = shared_from_this();  // a callback may destroy the Agent
         return detail::guarded([&] {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
@@ -8417,8 +8419,20 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
-Agent& Agent::operator=(Agent&& other) noexcept = default;
-Agent::~Agent() = default;
+
+Agent& Agent::operator=(Agent&& other) noexcept {
+    Agent old(std::move(other));
+    std::swap(state_, old.state_);
+    return *this;
+}
+
+// A run is still going on only if its own callback or tool is destroying the agent.
+Agent::~Agent() {
+    if (!state_) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    if (state_->running) state_->running->cancel();
+    for (const auto& subscriber : *state_->subscribers) subscriber->active = false;
+}
 
 RunResult Agent::prompt(std::string text, const CancelToken& cancel) {
     return state_->run({TextBlock{std::move(text)}}, cancel);

@@ -19,7 +19,7 @@ static void share_between_copies(std::function<R(A...)>& hook) {
 
 }  // namespace detail
 
-struct Agent::State {
+struct Agent::State : std::enable_shared_from_this<State> {
     struct Subscriber {
         explicit Subscriber(EventSink sink) : callback(std::move(sink)) {}
         EventSink callback;
@@ -30,6 +30,7 @@ struct Agent::State {
     // Runs `work` with the options of this moment, unless other work is running.
     template <class F>
     auto exclusively(const CancelToken& cancel, F work) {
+        const std::shared_ptr<State> alive = shared_from_this();  // a callback may destroy the Agent
         return detail::guarded([&] {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
@@ -120,8 +121,20 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
-Agent& Agent::operator=(Agent&& other) noexcept = default;
-Agent::~Agent() = default;
+
+Agent& Agent::operator=(Agent&& other) noexcept {
+    Agent old(std::move(other));
+    std::swap(state_, old.state_);
+    return *this;
+}
+
+// A run is still going on only if its own callback or tool is destroying the agent.
+Agent::~Agent() {
+    if (!state_) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    if (state_->running) state_->running->cancel();
+    for (const auto& subscriber : *state_->subscribers) subscriber->active = false;
+}
 
 RunResult Agent::prompt(std::string text, const CancelToken& cancel) {
     return state_->run({TextBlock{std::move(text)}}, cancel);

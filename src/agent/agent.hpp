@@ -7,7 +7,8 @@ namespace mini_agent {
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
-// Do not destroy or move an agent while a member of it runs.
+// A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
+// it while another thread is inside a member.
 class Agent {
 public:
     explicit Agent(AgentOptions options = {}, Session session = {})

@@ -316,3 +316,17 @@ TEST_CASE("a host's struct that has the type name of one of ours is never taken 
         (!ma::Event(ma::TextDelta{}).get_if<OwnStruct>() && !ma::Block(ma::TextBlock{}).get_if<OwnStruct>()));
     CHECK(event.to_json()["data"].empty());
 }
+
+TEST_CASE("a callback may destroy its agent at any event, which aborts the run and ends the events") {
+    for (int last = 1; last < 12; ++last) {
+        const auto model = std::make_shared<ma::ScriptedProvider>();
+        model->call("none").call("none").say("Done");
+        auto agent = std::make_unique<ma::Agent>(ma::AgentOptions{model});
+        int events = 0;
+        agent->subscribe([&](const ma::Event&) {
+            if (++events == last) agent.reset();
+        });
+        CHECK(agent->prompt("Go").reason == ma::EndReason::aborted);
+        CHECK(events == last);
+    }
+}
