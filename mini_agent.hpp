@@ -9304,6 +9304,7 @@ private:
             result_.undelivered.push_back({*text});  // until it is in the session
             record({Role::user, {TextBlock{std::move(*text)}}});
             result_.undelivered.pop_back();
+            fail_if_cancelled(cancel_);
         }
         if (model_is_done()) record({Role::user, {TextBlock{continue_prompt}}});
     }

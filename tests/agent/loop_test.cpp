@@ -330,3 +330,10 @@ TEST_CASE("a callback may destroy its agent at any event, which aborts the run a
         CHECK(events == last);
     }
 }
+
+TEST_CASE_FIXTURE(Rig, "an abort does not wait until all queued messages are delivered") {
+    for (int i = 0; i < 100; ++i) agent.steer("Left");
+    agent.on<ma::MessageEvent>(
+        [&](const auto& event) { event.message.text() == "Left" ? agent.abort() : void(); });
+    CHECK(agent.prompt("Go").undelivered.size() == 99);
+}
