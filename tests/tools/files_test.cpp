@@ -222,3 +222,14 @@ TEST_CASE_FIXTURE(Files, "an edit changes only its match") {
         REQUIRE(edited(whole("<old", "text>"), "<old\ntext>", "new\nwords") == whole("new", "words"));
     }
 }
+
+TEST_CASE_FIXTURE(Files, "edit's search is linear in a file of repeats, and an abort leaves the file alone") {
+    // A quadratic search would compare 10^12 bytes.
+    const std::string content = repeat("a", 4000000) + "b";
+    CHECK(edited(content, repeat("a", 500000) + "b", "") == repeat("a", 3500000));
+    CHECK(has(edited(content, repeat("a", 500000), ""), "found 3500001 times"));
+    ma::ToolContext context;
+    context.cancel.cancel();
+    CHECK(ma::edit_tool(dir.path())({{"path", "f"}, {"old_text", "b"}, {"new_text", ""}}, context).is_error);
+    CHECK(dir.read("f") == content);
+}

@@ -20,14 +20,52 @@ struct EditArgs {
     }
 };
 
-// Whether most of what goes beyond ASCII is not UTF-8, as in Latin-1.
-static bool is_legacy_encoding(std::string_view text) {
-    std::ptrdiff_t balance = 0;
+// Passes on `text` in pieces that end between characters, and looks for an abort before each.
+template <class F>
+static void in_pieces(std::string_view text, const CancelToken& cancel, F take) {
     while (!text.empty()) {
-        const char32_t code = pop_char(text);
-        balance += code == not_a_char ? 1 : code >= 0x80 ? -1 : 0;
+        fail_if_cancelled(cancel);
+        const std::string_view piece = first_bytes(text, chunk_size);
+        take(piece);
+        text.remove_prefix(piece.size());
     }
+}
+
+// Whether most of what goes beyond ASCII is not UTF-8, as in Latin-1.
+static bool is_legacy_encoding(std::string_view text, const CancelToken& cancel) {
+    std::ptrdiff_t balance = 0;
+    in_pieces(text, cancel, [&](std::string_view piece) {
+        while (!piece.empty()) {
+            const char32_t code = pop_char(piece);
+            balance += code == not_a_char ? 1 : code >= 0x80 ? -1 : 0;
+        }
+    });
     return balance > 0;
+}
+
+static std::string to_utf16(std::string_view text, Encoding encoding, const CancelToken& cancel) {
+    std::string bytes;
+    in_pieces(text, cancel, [&](std::string_view piece) { bytes += encode_utf16(piece, encoding); });
+    return bytes;
+}
+
+static std::string from_utf16(std::string_view bytes, Encoding encoding, const CancelToken& cancel) {
+    Utf16Decoder decoder(encoding);
+    std::string text;
+    in_pieces(bytes, cancel, [&](std::string_view piece) { text += decoder.decode(piece, false); });
+    text += decoder.decode("", true);
+    return text;
+}
+
+// Stops soon after `limit` bytes.
+static std::string read_whole(File& file, std::size_t limit, const CancelToken& cancel) {
+    std::string content;
+    content.reserve(static_cast<std::size_t>(file.size()));
+    for (std::string piece; content.size() <= limit && !(piece = file.read(chunk_size)).empty();
+         content += piece) {
+        fail_if_cancelled(cancel);
+    }
+    return content;
 }
 
 static ToolResult edit_file(const fs::path& directory, const EditArgs& args, const CancelToken& cancel) {
@@ -38,14 +76,14 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
     File file(resolve_path(directory, args.path));
-    std::string content = file.size() > max_size ? "" : file.read(max_size + 1);
+    std::string content = file.size() > max_size ? "" : read_whole(file, max_size, cancel);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 
     const Encoding encoding = detect_encoding(content);
     if (encoding == Encoding::binary) refuse("it is binary");
     if (encoding != Encoding::utf8) {
-        std::string decoded = Utf16Decoder(encoding).decode(content, true);
-        if (encode_utf16(decoded, encoding) != content) refuse("it is not valid UTF-16");
+        std::string decoded = from_utf16(content, encoding, cancel);
+        if (to_utf16(decoded, encoding, cancel) != content) refuse("it is not valid UTF-16");
         content = std::move(decoded);
     }
 
@@ -55,7 +93,8 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
         fail(ErrorKind::invalid_argument,
              "old_text found " + std::to_string(match.count) + " times, must be unique");
     }
-    if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii) && is_legacy_encoding(content)) {
+    if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii) &&
+        is_legacy_encoding(content, cancel)) {
         refuse("it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings");
     }
     const std::string replacement = with_line_ending(args.new_text, content, match);
@@ -63,7 +102,8 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     result.details = make_object("path", args.path, "old_text", args.old_text, "new_text", args.new_text);
 
     content.replace(match.begin, match.end - match.begin, replacement);
-    if (encoding != Encoding::utf8) content = encode_utf16(content, encoding);
+    if (encoding != Encoding::utf8) content = to_utf16(content, encoding, cancel);
+    fail_if_cancelled(cancel);
     replace_file(file.path(), content);
     return result;
 }

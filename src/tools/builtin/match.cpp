@@ -5,26 +5,40 @@
 
 namespace mini_agent::detail {
 
-Match find_match(std::string_view content, std::string_view wanted, const CancelToken& cancel) {
-    const bool has_bare_newline = contains(replace_all(wanted, "\r\n", ""), "\n");
-    const bool fold = has_bare_newline && contains(content, "\r\n");
-    const std::string folded_wanted = replace_all(wanted, "\r\n", "\n");
-    if (fold) wanted = folded_wanted;
-    const std::string folded = fold ? replace_all(content, "\r\n", "\n") : "";
-    const std::string_view text = fold ? folded : content;
-    Match match;
-    for (std::size_t at = text.find(wanted); at != std::string_view::npos; at = text.find(wanted, at + 1)) {
-        fail_if_cancelled(cancel);
-        if (match.count++ == 0) match.begin = at;
+// For each start of `text`, the length of the longest shorter start that it also ends with.
+static std::vector<std::size_t> borders_of(std::string_view text) {
+    std::vector<std::size_t> borders(text.size() + 1);
+    for (std::size_t end = 2, length = 0; end <= text.size(); ++end) {
+        while (length > 0 && text[length] != text[end - 1]) length = borders[length];
+        if (text[length] == text[end - 1]) ++length;
+        borders[end] = length;
     }
-    if (match.count == 0) return match;
-    const auto advance = [&](std::size_t at, std::size_t steps) {
-        if (!fold) return at + steps;
-        for (; steps > 0; --steps) at += content.substr(at, 2) == "\r\n" ? 2U : 1U;
-        return at;
+    return borders;
+}
+
+// Knuth-Morris-Pratt. The standard library's searches are quadratic on repeats, and cannot be aborted.
+Match find_match(std::string_view content, std::string_view wanted, const CancelToken& cancel) {
+    const bool fold = contains(replace_all(wanted, "\r\n", ""), "\n");
+    const std::string folded = replace_all(wanted, "\r\n", "\n");
+    if (fold) wanted = folded;
+    const auto is_folded = [&](std::size_t at) {
+        return fold && content[at] == '\r' && content.substr(at + 1, 1) == "\n";
     };
-    match.begin = advance(0, match.begin);
-    match.end = advance(match.begin, wanted.size());
+    const std::vector<std::size_t> borders = borders_of(wanted);
+    Match match;
+    for (std::size_t at = 0, length = 0; at < content.size(); ++at) {
+        if (at % (std::size_t{1} << 20) == 0) fail_if_cancelled(cancel);
+        if (is_folded(at)) continue;
+        while (length > 0 && wanted[length] != content[at]) length = borders[length];
+        if (wanted[length] == content[at]) ++length;
+        if (length < wanted.size()) continue;
+        if (match.count++ == 0) match.end = at + 1;
+        length = borders[length];
+    }
+    match.begin = match.end;
+    for (std::size_t left = match.count == 0 ? 0 : wanted.size(); left > 0; --left) {
+        if (--match.begin > 0 && is_folded(match.begin - 1)) --match.begin;
+    }
     return match;
 }
 

@@ -14,7 +14,7 @@ struct Match {
     std::size_t end = 0;
 };
 
-// Line endings match each other, unless all of those in `wanted` are CRLF.
+// Line endings match each other, unless all of those in `wanted` are CRLF. `wanted` is not empty.
 Match find_match(std::string_view content, std::string_view wanted, const CancelToken& cancel);
 
 // `text` with the line ending that `content` has at the match.
