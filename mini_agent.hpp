@@ -3204,6 +3204,7 @@ Pipe::Pipe() {
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mini_agent::detail {
 
@@ -3230,15 +3231,18 @@ public:
     explicit Process(Command command);
     Process(const Process&) = delete;
     Process& operator=(const Process&) = delete;
-    // Ends the session if the command still runs or anything still holds its pipes.
+    // Ends the session if the command still runs or anything still holds its pipes. One that cannot be ended
+    // is left to a thread, which reaps it when it exits.
     ~Process();
 
     // Reads output until the command exits (true), or the deadline passes or the token is cancelled.
     bool wait(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     // Reads output until nothing holds the pipes, the deadline passes or the token is cancelled.
     void drain(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
-    // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`.
-    void terminate(std::chrono::milliseconds grace, const CancelToken& hurry, const Reader& reader);
+    // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`. Returns the processes that we
+    // may not signal, as under sudo.
+    std::vector<int> terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
+                               const Reader& reader);
 
     bool pipes_open() const { return pipes_[0] || pipes_[1]; }
     ExitStatus status() const { return status_.value_or(ExitStatus{}); }
@@ -3247,7 +3251,7 @@ private:
     bool read_when_ready(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     std::size_t read_pipe(std::size_t stream, const Reader& reader);
     void look_for_exit();
-    void signal_session(int number) const;
+    std::vector<int> signal_session(int number) const;
 
     int pid_ = 0;
     std::array<Handle, 2> pipes_;
@@ -3284,6 +3288,7 @@ private:
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 namespace mini_agent::detail {
 
@@ -3384,17 +3389,41 @@ static void reap(pid_t pid) {
     }
 }
 
+// A thread that starts while this lives takes no signal that is meant for the host.
+struct BlockedSignals {
+    BlockedSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+};
+
 Process::~Process() {
     if (!status_ || pipes_open()) signal_session(SIGKILL);
-    if (!reporter_ || !status_) reap(pid_);
+    if (!status_) wait(deadline_after(std::chrono::milliseconds(30)), {}, nullptr);
+    if (status_) {
+        if (!reporter_) reap(pid_);
+        return;
+    }
+    // We may not signal it, or it is stuck in the kernel.
+    const BlockedSignals blocked;
+    (void)guarded([&] { std::thread(reap, pid_).detach(); });
 }
 
-void Process::signal_session(int number) const {
+std::vector<int> Process::signal_session(int number) const {
     ::kill(-pid_, number);
-    // Programs such as timeout(1) move to a process group of their own, but stay in the session.
-    for (const pid_t pid : numbered_entries("/proc")) {
-        if (::getsid(pid) == pid_ && ::getpgid(pid) != pid_) ::kill(pid, number);
+    std::vector<int> members = numbered_entries("/proc");
+    if (members.empty()) members.push_back(pid_);
+    std::vector<int> out_of_reach;
+    for (const pid_t pid : members) {
+        if (::getsid(pid) != pid_) continue;
+        // Programs such as timeout(1) move to a process group of their own, but stay in the session.
+        if (::kill(pid, ::getpgid(pid) != pid_ ? number : 0) != 0 && errno == EPERM)
+            out_of_reach.push_back(pid);
     }
+    return out_of_reach;
 }
 
 void Process::look_for_exit() {
@@ -3461,29 +3490,22 @@ void Process::drain(Clock::time_point deadline, const CancelToken& cancel, const
     }
 }
 
-void Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry, const Reader& reader) {
+std::vector<int> Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
+                                    const Reader& reader) {
     constexpr std::chrono::milliseconds moment(30);
     const CancelToken patient;
     signal_session(SIGTERM);
     drain(deadline_after(grace), hurry, reader);
     drain(deadline_after(moment), patient, reader);
-    signal_session(SIGKILL);
-    drain(deadline_after(moment), patient, reader);
+    std::vector<int> out_of_reach = signal_session(SIGKILL);
+    if (out_of_reach.empty()) drain(deadline_after(moment), patient, reader);
+    return out_of_reach;
 }
 
 BackgroundJobs::~BackgroundJobs() { stop_.cancel(); }  // the futures wait for their threads
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
-    // The thread inherits this mask, and so takes no signal that is meant for the host.
-    struct BlockedSignals {
-        BlockedSignals() {
-            sigset_t all;
-            sigfillset(&all);
-            ::pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-        sigset_t before{};
-    } const blocked;
+    const BlockedSignals blocked;
     const std::lock_guard<std::mutex> lock(mutex_);
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -6421,7 +6443,13 @@ public:
             const Json seconds = ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000);
             heading = "Command timed out after " + dump_json(seconds) + " seconds\n";
         }
-        if (!exited) process->terminate(std::chrono::milliseconds(500), context.cancel, capture);
+        if (!exited) {
+            for (const int pid :
+                 process->terminate(std::chrono::milliseconds(500), context.cancel, capture)) {
+                heading += "Process " + std::to_string(pid) +
+                           " is another user's and cannot be ended, so it still runs\n";
+            }
+        }
         const ExitStatus status = process->status();
         if (exited && process->pipes_open()) jobs_.adopt(std::move(process));
 

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "os/handle.hpp"
 #include "os/wait.hpp"
@@ -39,15 +40,18 @@ public:
     explicit Process(Command command);
     Process(const Process&) = delete;
     Process& operator=(const Process&) = delete;
-    // Ends the session if the command still runs or anything still holds its pipes.
+    // Ends the session if the command still runs or anything still holds its pipes. One that cannot be ended
+    // is left to a thread, which reaps it when it exits.
     ~Process();
 
     // Reads output until the command exits (true), or the deadline passes or the token is cancelled.
     bool wait(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     // Reads output until nothing holds the pipes, the deadline passes or the token is cancelled.
     void drain(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
-    // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`.
-    void terminate(std::chrono::milliseconds grace, const CancelToken& hurry, const Reader& reader);
+    // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`. Returns the processes that we
+    // may not signal, as under sudo.
+    std::vector<int> terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
+                               const Reader& reader);
 
     bool pipes_open() const { return pipes_[0] || pipes_[1]; }
     ExitStatus status() const { return status_.value_or(ExitStatus{}); }
@@ -56,7 +60,7 @@ private:
     bool read_when_ready(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     std::size_t read_pipe(std::size_t stream, const Reader& reader);
     void look_for_exit();
-    void signal_session(int number) const;
+    std::vector<int> signal_session(int number) const;
 
     int pid_ = 0;
     std::array<Handle, 2> pipes_;

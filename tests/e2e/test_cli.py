@@ -1,8 +1,10 @@
 import json
+import os
 import re
 import signal
 import socket
 import subprocess
+import unittest
 from pathlib import Path
 
 from rig.replies import Reply, call, fail, say, text, use
@@ -179,3 +181,13 @@ class CommandLine(Case):
         self.rig.run(call("bash", command="touch ran"), say("Ok."), flags=("--ask",))
         self.assertIn("no terminal", self.server.requests[1].results[0]["text"])
         self.assertFalse((self.rig.work / "ran").exists())
+
+    @unittest.skipUnless(os.geteuid() == 0, "it takes root to start a process of another user")
+    def test_a_command_that_cannot_be_signalled_is_given_up_and_reaped_later(self):
+        self.rig.root.chmod(0o755)
+        stubborn = "echo $$ >pid; exec setpriv --reuid=65534 sh -c 'echo ready; until [ -e go ]; do sleep 0.02; done'"
+        reaped = "touch go; while [ -e /proc/$(cat pid) ]; do sleep 0.02; done"
+        powerless = ("setpriv", "--bounding-set=-kill", "--inh-caps=-kill")
+        calls = call("bash", command=stubborn, timeout=2), call("bash", command=reaped)
+        self.rig.run(*calls, say("Done."), through=powerless)
+        self.assertRegex(self.server.requests[1].results[0]["text"], r"(?s)^Command timed out.*cannot be ended.*ready")

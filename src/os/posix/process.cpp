@@ -10,6 +10,7 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 #include "core/failure.hpp"
 #include "os/file.hpp"
@@ -114,17 +115,41 @@ static void reap(pid_t pid) {
     }
 }
 
+// A thread that starts while this lives takes no signal that is meant for the host.
+struct BlockedSignals {
+    BlockedSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+};
+
 Process::~Process() {
     if (!status_ || pipes_open()) signal_session(SIGKILL);
-    if (!reporter_ || !status_) reap(pid_);
+    if (!status_) wait(deadline_after(std::chrono::milliseconds(30)), {}, nullptr);
+    if (status_) {
+        if (!reporter_) reap(pid_);
+        return;
+    }
+    // We may not signal it, or it is stuck in the kernel.
+    const BlockedSignals blocked;
+    (void)guarded([&] { std::thread(reap, pid_).detach(); });
 }
 
-void Process::signal_session(int number) const {
+std::vector<int> Process::signal_session(int number) const {
     ::kill(-pid_, number);
-    // Programs such as timeout(1) move to a process group of their own, but stay in the session.
-    for (const pid_t pid : numbered_entries("/proc")) {
-        if (::getsid(pid) == pid_ && ::getpgid(pid) != pid_) ::kill(pid, number);
+    std::vector<int> members = numbered_entries("/proc");
+    if (members.empty()) members.push_back(pid_);
+    std::vector<int> out_of_reach;
+    for (const pid_t pid : members) {
+        if (::getsid(pid) != pid_) continue;
+        // Programs such as timeout(1) move to a process group of their own, but stay in the session.
+        if (::kill(pid, ::getpgid(pid) != pid_ ? number : 0) != 0 && errno == EPERM)
+            out_of_reach.push_back(pid);
     }
+    return out_of_reach;
 }
 
 void Process::look_for_exit() {
@@ -191,29 +216,22 @@ void Process::drain(Clock::time_point deadline, const CancelToken& cancel, const
     }
 }
 
-void Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry, const Reader& reader) {
+std::vector<int> Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
+                                    const Reader& reader) {
     constexpr std::chrono::milliseconds moment(30);
     const CancelToken patient;
     signal_session(SIGTERM);
     drain(deadline_after(grace), hurry, reader);
     drain(deadline_after(moment), patient, reader);
-    signal_session(SIGKILL);
-    drain(deadline_after(moment), patient, reader);
+    std::vector<int> out_of_reach = signal_session(SIGKILL);
+    if (out_of_reach.empty()) drain(deadline_after(moment), patient, reader);
+    return out_of_reach;
 }
 
 BackgroundJobs::~BackgroundJobs() { stop_.cancel(); }  // the futures wait for their threads
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
-    // The thread inherits this mask, and so takes no signal that is meant for the host.
-    struct BlockedSignals {
-        BlockedSignals() {
-            sigset_t all;
-            sigfillset(&all);
-            ::pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-        sigset_t before{};
-    } const blocked;
+    const BlockedSignals blocked;
     const std::lock_guard<std::mutex> lock(mutex_);
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;

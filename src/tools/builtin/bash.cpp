@@ -51,7 +51,13 @@ public:
             const Json seconds = ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000);
             heading = "Command timed out after " + dump_json(seconds) + " seconds\n";
         }
-        if (!exited) process->terminate(std::chrono::milliseconds(500), context.cancel, capture);
+        if (!exited) {
+            for (const int pid :
+                 process->terminate(std::chrono::milliseconds(500), context.cancel, capture)) {
+                heading += "Process " + std::to_string(pid) +
+                           " is another user's and cannot be ended, so it still runs\n";
+            }
+        }
         const ExitStatus status = process->status();
         if (exited && process->pipes_open()) jobs_.adopt(std::move(process));
 
