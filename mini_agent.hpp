@@ -546,6 +546,18 @@ using EventSink = std::function<void(const Event&)>;
 
 }  // namespace mini_agent
 
+// ---- src/core/parse_json.hpp ----
+
+#include <string_view>
+
+namespace mini_agent {
+
+// Parses text that you do not control, as the library parses a server's. Unlike Json::parse, it mends invalid
+// UTF-8 and cut surrogate pairs, is not slow on an object with many keys, and refuses over 200 levels.
+Result<Json> parse_json(std::string_view text);
+
+}  // namespace mini_agent
+
 // ---- src/net/transport.hpp ----
 
 // The interface between the Messages API and the network: one POST request, and its response in pieces.
@@ -2449,6 +2461,16 @@ std::string take_string(Json& json, std::string_view key) {
 }
 
 }  // namespace mini_agent::detail
+
+namespace mini_agent {
+
+Result<Json> parse_json(std::string_view text) {
+    Result<std::optional<Json>> json = detail::guarded([&] { return detail::parse_json(text); });
+    if (json && *json) return std::move(**json);
+    return Error{ErrorKind::invalid_argument, json ? "The text is not JSON" : json.error().message};
+}
+
+}  // namespace mini_agent
 
 // ---- src/core/text.cpp ----
 

@@ -60,11 +60,9 @@ public:
     void take_line(const std::string& line) {
         if (line.find_first_not_of(" \t\r") == std::string::npos) return;
         if (line.size() > max_line) return send({}, "error", "The line is longer than 4 MiB");
-        // Nothing nested is of use, and deep nesting would overflow the stack.
-        const auto flat = [](int depth, ma::Json::parse_event_t, const ma::Json&) { return depth < 2; };
-        const ma::Json request = ma::Json::parse(line, flat, false);
+        const ma::Result<ma::Json> request = ma::parse_json(line);
         const auto field = [&](const char* name) {
-            return request.contains(name) ? request[name] : ma::Json();
+            return request && request->contains(name) ? request->at(name) : ma::Json();
         };
         const auto is_name = [](const ma::Json& value) {
             return value.is_string() || value.is_number_integer();

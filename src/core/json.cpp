@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/failure.hpp"
+#include "core/parse_json.hpp"
 #include "core/text.hpp"
 
 namespace mini_agent::detail {
@@ -236,3 +237,13 @@ std::string take_string(Json& json, std::string_view key) {
 }
 
 }  // namespace mini_agent::detail
+
+namespace mini_agent {
+
+Result<Json> parse_json(std::string_view text) {
+    Result<std::optional<Json>> json = detail::guarded([&] { return detail::parse_json(text); });
+    if (json && *json) return std::move(**json);
+    return Error{ErrorKind::invalid_argument, json ? "The text is not JSON" : json.error().message};
+}
+
+}  // namespace mini_agent

@@ -66,6 +66,12 @@ class Hub(Case):
             ["list_dir", "message", "spawn", "web_search", "web_fetch"],
         )
 
+    def test_a_line_with_very_many_keys_or_a_cut_emoji_is_answered(self):
+        self.server.fallback = lambda request: say(prompts(request)[-1])
+        wide = json.dumps({**{f"{i:x}": 0 for i in range(290_000)}, "channel": "c", "chat": "wide", "text": "Hi"})
+        replies = self.hub([wide, line("cut", "Hi \ud83d")])
+        self.assertEqual({reply["chat"]: reply["text"] for reply in replies}, {"wide": "Hi", "cut": "Hi \ufffd"})
+
     def test_message_speaks_early_and_a_task_reports_back(self):
         answered = threading.Event()
 
