@@ -108,13 +108,14 @@ class Rig:
         saved: bool = False,
         env: dict[str, str] | None = None,
         stdin: int = subprocess.DEVNULL,
+        through: tuple[str, ...] = (),
         **options: object,
     ) -> Run:
         self.server.script += script
         chosen = Options(url or self.server.url, self.home, self.sessions if saved else None, **options)
         argv, own_env = self.agent.command(prompt, chosen)
         base = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TMPDIR": str(self.root), "LANG": "C.UTF-8"}
-        self.runs.append(Run(argv, {**base, **own_env, **(env or {})}, self.work, self.root, stdin))
+        self.runs.append(Run([*through, *argv], {**base, **own_env, **(env or {})}, self.work, self.root, stdin))
         return self.runs[-1]
 
     def run(self, *script: Scripted, limit: float = 30, **options: object) -> Run:
