@@ -1115,9 +1115,9 @@ public:
     // Both are in the order of the file.
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
-    // Empty for a session in memory.
+    // Empty unless the session is in a file. It changes if someone else has put other content there.
     std::filesystem::path path() const;
-    // The damage that was found on opening. The first run also sends each line as a Warning.
+    // The damage that was found on opening or since. A run also sends each line once, as a Warning.
     std::vector<std::string> warnings() const;
 
 private:
@@ -2690,6 +2690,8 @@ public:
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
     std::uint64_t size() const;
+    // Whether `path` leads to this very file.
+    bool is_at(const fs::path& path) const;
 
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);
@@ -3120,6 +3122,12 @@ struct stat status_of(const File& file) {
 }
 
 std::uint64_t File::size() const { return static_cast<std::uint64_t>(status_of(*this).st_size); }
+
+bool File::is_at(const fs::path& path) const {
+    const struct stat own = status_of(*this);
+    struct stat there {};
+    return ::stat(path.c_str(), &there) == 0 && there.st_dev == own.st_dev && there.st_ino == own.st_ino;
+}
 
 std::string File::read(std::size_t limit) {
     std::string bytes;
@@ -7410,9 +7418,10 @@ public:
     virtual Result<> append(const std::vector<std::string>& lines) = 0;
     // Returns when all that was appended would outlive a power cut.
     virtual Result<> sync() = 0;
-    // What the user should hear of, since the last call.
-    virtual std::vector<std::string> take_warnings() { return {}; }
 };
+}
+}
+;
 
 }  // namespace mini_agent::detail
 
@@ -7444,13 +7453,18 @@ public:
     Result<> load(const std::function<void(std::string_view line)>& take) override;
     Result<> append(const std::vector<std::string>& lines) override;
     Result<> sync() override;
-    std::vector<std::string> take_warnings() override { return std::exchange(warnings_, {}); }
+
+    // Set by load(), if the last line was torn.
+    const std::optional<std::string>& warning() const { return warning_; }
+    // Whether the file is still at `path`, and as long as we have left it.
+    bool is_intact(const fs::path& path) const { return file_.is_at(path) && file_.size() == size_; }
 
 private:
     File file_;
     std::optional<FileLock> lock_;
     FileEnd end_;
-    std::vector<std::string> warnings_;
+    std::uint64_t size_ = 0;
+    std::optional<std::string> warning_;
 };
 
 }  // namespace mini_agent::detail
@@ -7532,10 +7546,15 @@ FileStore::FileStore(const fs::path& path, Use use) : file_(open_session_file(pa
 
 Result<> FileStore::load(const std::function<void(std::string_view line)>& take) {
     return guarded([&] {
-        end_ = split_lines([&] { return file_.read(chunk_size); }, take);
+        const auto read = [&] {
+            std::string chunk = file_.read(chunk_size);
+            size_ += chunk.size();
+            return chunk;
+        };
+        end_ = split_lines(read, take);
         if (!end_.torn) return;
-        warnings_.push_back(file_.path().string() + ": line " + std::to_string(end_.lines + 1) +
-                            " was cut short while it was written, and is dropped");
+        warning_ = file_.path().string() + ": line " + std::to_string(end_.lines + 1) +
+                   " was cut short while it was written, and is dropped";
     });
 }
 
@@ -7551,6 +7570,7 @@ Result<> FileStore::append(const std::vector<std::string>& lines) {
     } else {
         end_.torn = !guarded([&] { file_.truncate(end_.offset); });
     }
+    size_ = end_.torn ? file_.size() : end_.offset;
     return written;
 }
 
@@ -7788,12 +7808,13 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only warnings()
-// and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only path(),
+// warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
-    // Loads the store, which messages call `name`. If it is `writable`, every later entry goes there.
-    void open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable);
+    // These load the entries. Every later one goes to the same place, unless the file is only read.
+    void open(std::unique_ptr<SessionStore> store);
+    void open(const fs::path& path, FileStore::Use use);
 
     // The context. It is valid until the next change.
     const std::vector<Message>& messages() const { return tree_.context(); }
@@ -7816,6 +7837,8 @@ public:
     // The warnings that no call has returned yet.
     std::vector<std::string> take_warnings();
     std::vector<std::string> warnings() const;
+    // Empty unless there is a file.
+    fs::path path() const;
 
     // Calls `reader` with the tree, which cannot change meanwhile.
     template <class F>
@@ -7826,11 +7849,15 @@ public:
 
 private:
     std::string append_entries(std::vector<SessionEntry> entries);
-    void collect_warnings(SessionStore& store);
+    void load(SessionStore& store, std::string name);
+    void keep_file_whole();
 
     mutable std::mutex mutex_;
     Tree tree_;
     std::unique_ptr<SessionStore> store_;
+    FileStore* file_ = nullptr;  // the store, if it is a file
+    fs::path path_;
+    fs::path absolute_path_;  // the host may change its working directory
     std::vector<std::string> warnings_;
     std::size_t warnings_taken_ = 0;
     bool unsynced_ = false;
@@ -7872,24 +7899,68 @@ private:
     std::unordered_map<std::string, Tree::Position> stand_ins_;  // for the ids of lost entries
 };
 
+LoadedSession load_session(SessionStore& store, std::string name);
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/rescue.hpp ----
+
+// Saving a session again after its file was removed, replaced or shortened, as by git clean or git stash.
+
+namespace mini_agent::detail {
+
+struct Rescued {
+    std::unique_ptr<FileStore> store;
+    fs::path path;
+    std::optional<std::string> warning;
+};
+
+// Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
+// tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten.
+Rescued rescue_session(const fs::path& path, const Tree& tree);
+
 }  // namespace mini_agent::detail
 
 // ---- src/session/history.cpp ----
 
 namespace mini_agent::detail {
 
-void History::open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable) {
-    SessionLoader loader(name);
-    value_or_fail(store->load([&](std::string_view line) { loader.take_line(line); }));
-    LoadedSession loaded = loader.finish();
+void History::load(SessionStore& store, std::string name) {
+    LoadedSession loaded = load_session(store, std::move(name));
     tree_ = std::move(loaded.tree);
     warnings_ = std::move(loaded.warnings);
-    collect_warnings(*store);
-    if (writable) store_ = std::move(store);
 }
 
-void History::collect_warnings(SessionStore& store) {
-    for (std::string& warning : store.take_warnings()) warnings_.push_back(std::move(warning));
+void History::open(std::unique_ptr<SessionStore> store) {
+    load(*store, "The store");
+    store_ = std::move(store);
+}
+
+void History::open(const fs::path& path, FileStore::Use use) {
+    auto file = std::make_unique<FileStore>(path, use);
+    load(*file, path.string());
+    if (file->warning()) warnings_.push_back(*file->warning());
+    if (use == FileStore::Use::read) return;
+    path_ = path;
+    absolute_path_ = fs::absolute(path);
+    file_ = file.get();
+    store_ = std::move(file);
+}
+
+void History::keep_file_whole() {
+    if (path_.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+    file_ = nullptr;
+    store_.reset();  // its lock may be on the file that is still there
+    Rescued rescued = rescue_session(absolute_path_, tree_);
+    if (rescued.path != absolute_path_) path_ = absolute_path_ = rescued.path;
+    if (rescued.warning) warnings_.push_back(*rescued.warning);
+    file_ = rescued.store.get();
+    store_ = std::move(rescued.store);
+}
+
+fs::path History::path() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return path_;
 }
 
 std::vector<std::string> History::take_warnings() {
@@ -7905,6 +7976,7 @@ std::vector<std::string> History::warnings() const {
 // Puts the entries below the leaf, and moves the leaf to the last.
 std::string History::append_entries(std::vector<SessionEntry> entries) {
     const std::lock_guard<std::mutex> lock(mutex_);
+    keep_file_whole();
     std::vector<std::string> lines;
     std::optional<std::string> parent_id;
     if (tree_.leaf() != 0) parent_id = tree_.entries()[tree_.leaf() - 1].id;
@@ -7993,7 +8065,7 @@ void History::branch(const std::string& id) {
 
 // Without the lock, as readers need not wait for the disk.
 void History::sync() {
-    if (std::exchange(unsynced_, false)) value_or_fail(store_->sync());
+    if (std::exchange(unsynced_, false) && store_) value_or_fail(store_->sync());
 }
 
 }  // namespace mini_agent::detail
@@ -8048,6 +8120,65 @@ LoadedSession SessionLoader::finish() {
     return std::move(loaded_);
 }
 
+LoadedSession load_session(SessionStore& store, std::string name) {
+    SessionLoader loader(std::move(name));
+    value_or_fail(store.load([&](std::string_view line) { loader.take_line(line); }));
+    return loader.finish();
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/rescue.cpp ----
+
+namespace mini_agent::detail {
+
+// The number of entries in the store. Fails unless they are the first of `tree`.
+static std::size_t count_saved(SessionStore& store, const Tree& tree) {
+    const LoadedSession found = load_session(store, "");
+    const auto& saved = found.tree.entries();
+    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
+    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
+            .first != saved.end()) {
+        fail(ErrorKind::file, "It has other entries");
+    }
+    return saved.size();
+}
+
+static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::vector<std::string> lines;
+    for (std::size_t i = first; i < tree.entries().size(); ++i)
+        lines.push_back(encode_entry(tree.entries()[i]));
+    value_or_fail(store.append(lines));
+    value_or_fail(store.sync());
+}
+
+Rescued rescue_session(const fs::path& path, const Tree& tree) {
+    Rescued rescued{nullptr, path, std::nullopt};
+    const Result<std::size_t> saved = guarded([&] {
+        rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
+        return count_saved(*rescued.store, tree);
+    });
+    if (saved) {
+        if (*saved == tree.entries().size()) return rescued;
+        save_from(*saved, *rescued.store, tree);
+        rescued.warning = path.string() + " was removed or shortened while in use, and has been saved again";
+        return rescued;
+    }
+    rescued.path.replace_filename(path.stem().string() + "_" + random_id() + ".jsonl");
+    rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
+    try {
+        save_from(0, *rescued.store, tree);
+    } catch (const Failure&) {
+        std::error_code ignored;
+        fs::remove(rescued.path, ignored);  // an empty file would pass for the newest session
+        throw;
+    }
+    rescued.warning = path.string() +
+                      " was changed by someone else and is left alone; the whole session is now saved in " +
+                      rescued.path.string();
+    return rescued;
+}
+
 }  // namespace mini_agent::detail
 
 // ---- src/session/session.cpp ----
@@ -8056,7 +8187,6 @@ namespace mini_agent {
 
 struct Session::State {
     detail::History history;
-    std::filesystem::path path;
 };
 
 namespace detail {
@@ -8065,9 +8195,7 @@ History& history_of(Session& session) { return Access::state(session).history; }
 
 static Session load_file(const fs::path& path, FileStore::Use use) {
     Session session;
-    const bool writable = use == FileStore::Use::write;
-    history_of(session).open(std::make_unique<FileStore>(path, use), path.string(), writable);
-    if (writable) Access::state(session).path = path;
+    history_of(session).open(path, use);
     return session;
 }
 
@@ -8171,7 +8299,7 @@ std::vector<TreeNode> Session::tree() const {
     });
 }
 
-std::filesystem::path Session::path() const { return state_->path; }
+std::filesystem::path Session::path() const { return state_->history.path(); }
 
 std::vector<std::string> Session::warnings() const { return state_->history.warnings(); }
 
@@ -9314,6 +9442,7 @@ public:
             take_turns();
         });
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
+        pass_on_warnings();
         if (callback_error_) outcome = *callback_error_;
         if (!outcome) {
             result_.error = outcome.error();
@@ -9341,6 +9470,7 @@ private:
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
             const bool told_to_stop = has_calls && run_calls(conversation_, reply);
             history_.sync();
+            pass_on_warnings();
             emit(TurnEnd{turn, reply.usage});
 
             fail_if_cancelled(cancel_);
@@ -9360,8 +9490,12 @@ private:
         }
     }
 
-    void begin() {
+    void pass_on_warnings() {
         for (const std::string& warning : history_.take_warnings()) emit(Warning{warning});
+    }
+
+    void begin() {
+        pass_on_warnings();
         check_tool_definitions(options_.tools);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {

@@ -35,6 +35,7 @@ public:
             take_turns();
         });
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
+        pass_on_warnings();
         if (callback_error_) outcome = *callback_error_;
         if (!outcome) {
             result_.error = outcome.error();
@@ -62,6 +63,7 @@ private:
             const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
             const bool told_to_stop = has_calls && run_calls(conversation_, reply);
             history_.sync();
+            pass_on_warnings();
             emit(TurnEnd{turn, reply.usage});
 
             fail_if_cancelled(cancel_);
@@ -81,8 +83,12 @@ private:
         }
     }
 
-    void begin() {
+    void pass_on_warnings() {
         for (const std::string& warning : history_.take_warnings()) emit(Warning{warning});
+    }
+
+    void begin() {
+        pass_on_warnings();
         check_tool_definitions(options_.tools);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {

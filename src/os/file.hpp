@@ -31,6 +31,8 @@ public:
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
     std::uint64_t size() const;
+    // Whether `path` leads to this very file.
+    bool is_at(const fs::path& path) const;
 
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);

@@ -48,10 +48,15 @@ FileStore::FileStore(const fs::path& path, Use use) : file_(open_session_file(pa
 
 Result<> FileStore::load(const std::function<void(std::string_view line)>& take) {
     return guarded([&] {
-        end_ = split_lines([&] { return file_.read(chunk_size); }, take);
+        const auto read = [&] {
+            std::string chunk = file_.read(chunk_size);
+            size_ += chunk.size();
+            return chunk;
+        };
+        end_ = split_lines(read, take);
         if (!end_.torn) return;
-        warnings_.push_back(file_.path().string() + ": line " + std::to_string(end_.lines + 1) +
-                            " was cut short while it was written, and is dropped");
+        warning_ = file_.path().string() + ": line " + std::to_string(end_.lines + 1) +
+                   " was cut short while it was written, and is dropped";
     });
 }
 
@@ -67,6 +72,7 @@ Result<> FileStore::append(const std::vector<std::string>& lines) {
     } else {
         end_.torn = !guarded([&] { file_.truncate(end_.offset); });
     }
+    size_ = end_.torn ? file_.size() : end_.offset;
     return written;
 }
 

@@ -28,13 +28,18 @@ public:
     Result<> load(const std::function<void(std::string_view line)>& take) override;
     Result<> append(const std::vector<std::string>& lines) override;
     Result<> sync() override;
-    std::vector<std::string> take_warnings() override { return std::exchange(warnings_, {}); }
+
+    // Set by load(), if the last line was torn.
+    const std::optional<std::string>& warning() const { return warning_; }
+    // Whether the file is still at `path`, and as long as we have left it.
+    bool is_intact(const fs::path& path) const { return file_.is_at(path) && file_.size() == size_; }
 
 private:
     File file_;
     std::optional<FileLock> lock_;
     FileEnd end_;
-    std::vector<std::string> warnings_;
+    std::uint64_t size_ = 0;
+    std::optional<std::string> warning_;
 };
 
 }  // namespace mini_agent::detail

@@ -8,21 +8,46 @@
 #include "os/random.hpp"
 #include "session/format.hpp"
 #include "session/load.hpp"
+#include "session/rescue.hpp"
 
 namespace mini_agent::detail {
 
-void History::open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable) {
-    SessionLoader loader(name);
-    value_or_fail(store->load([&](std::string_view line) { loader.take_line(line); }));
-    LoadedSession loaded = loader.finish();
+void History::load(SessionStore& store, std::string name) {
+    LoadedSession loaded = load_session(store, std::move(name));
     tree_ = std::move(loaded.tree);
     warnings_ = std::move(loaded.warnings);
-    collect_warnings(*store);
-    if (writable) store_ = std::move(store);
 }
 
-void History::collect_warnings(SessionStore& store) {
-    for (std::string& warning : store.take_warnings()) warnings_.push_back(std::move(warning));
+void History::open(std::unique_ptr<SessionStore> store) {
+    load(*store, "The store");
+    store_ = std::move(store);
+}
+
+void History::open(const fs::path& path, FileStore::Use use) {
+    auto file = std::make_unique<FileStore>(path, use);
+    load(*file, path.string());
+    if (file->warning()) warnings_.push_back(*file->warning());
+    if (use == FileStore::Use::read) return;
+    path_ = path;
+    absolute_path_ = fs::absolute(path);
+    file_ = file.get();
+    store_ = std::move(file);
+}
+
+void History::keep_file_whole() {
+    if (path_.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+    file_ = nullptr;
+    store_.reset();  // its lock may be on the file that is still there
+    Rescued rescued = rescue_session(absolute_path_, tree_);
+    if (rescued.path != absolute_path_) path_ = absolute_path_ = rescued.path;
+    if (rescued.warning) warnings_.push_back(*rescued.warning);
+    file_ = rescued.store.get();
+    store_ = std::move(rescued.store);
+}
+
+fs::path History::path() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return path_;
 }
 
 std::vector<std::string> History::take_warnings() {
@@ -38,6 +63,7 @@ std::vector<std::string> History::warnings() const {
 // Puts the entries below the leaf, and moves the leaf to the last.
 std::string History::append_entries(std::vector<SessionEntry> entries) {
     const std::lock_guard<std::mutex> lock(mutex_);
+    keep_file_whole();
     std::vector<std::string> lines;
     std::optional<std::string> parent_id;
     if (tree_.leaf() != 0) parent_id = tree_.entries()[tree_.leaf() - 1].id;
@@ -126,7 +152,7 @@ void History::branch(const std::string& id) {
 
 // Without the lock, as readers need not wait for the disk.
 void History::sync() {
-    if (std::exchange(unsynced_, false)) value_or_fail(store_->sync());
+    if (std::exchange(unsynced_, false) && store_) value_or_fail(store_->sync());
 }
 
 }  // namespace mini_agent::detail

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "session/store.hpp"
+#include "session/file_store.hpp"
 #include "session/tree.hpp"
 
 namespace mini_agent::detail {
@@ -15,12 +15,13 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only warnings()
-// and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only path(),
+// warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
-    // Loads the store, which messages call `name`. If it is `writable`, every later entry goes there.
-    void open(std::unique_ptr<SessionStore> store, const std::string& name, bool writable);
+    // These load the entries. Every later one goes to the same place, unless the file is only read.
+    void open(std::unique_ptr<SessionStore> store);
+    void open(const fs::path& path, FileStore::Use use);
 
     // The context. It is valid until the next change.
     const std::vector<Message>& messages() const { return tree_.context(); }
@@ -43,6 +44,8 @@ public:
     // The warnings that no call has returned yet.
     std::vector<std::string> take_warnings();
     std::vector<std::string> warnings() const;
+    // Empty unless there is a file.
+    fs::path path() const;
 
     // Calls `reader` with the tree, which cannot change meanwhile.
     template <class F>
@@ -53,11 +56,15 @@ public:
 
 private:
     std::string append_entries(std::vector<SessionEntry> entries);
-    void collect_warnings(SessionStore& store);
+    void load(SessionStore& store, std::string name);
+    void keep_file_whole();
 
     mutable std::mutex mutex_;
     Tree tree_;
     std::unique_ptr<SessionStore> store_;
+    FileStore* file_ = nullptr;  // the store, if it is a file
+    fs::path path_;
+    fs::path absolute_path_;  // the host may change its working directory
     std::vector<std::string> warnings_;
     std::size_t warnings_taken_ = 0;
     bool unsynced_ = false;

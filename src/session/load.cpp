@@ -53,4 +53,10 @@ LoadedSession SessionLoader::finish() {
     return std::move(loaded_);
 }
 
+LoadedSession load_session(SessionStore& store, std::string name) {
+    SessionLoader loader(std::move(name));
+    value_or_fail(store.load([&](std::string_view line) { loader.take_line(line); }));
+    return loader.finish();
+}
+
 }  // namespace mini_agent::detail

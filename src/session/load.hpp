@@ -1,6 +1,7 @@
 // Reads a session, damaged or not: lines in, a tree out.
 #pragma once
 
+#include "session/store.hpp"
 #include "session/tree.hpp"
 
 namespace mini_agent::detail {
@@ -30,5 +31,7 @@ private:
     std::optional<Tree::Position> before_damage_;                // the entry before the newest damaged line
     std::unordered_map<std::string, Tree::Position> stand_ins_;  // for the ids of lost entries
 };
+
+LoadedSession load_session(SessionStore& store, std::string name);
 
 }  // namespace mini_agent::detail

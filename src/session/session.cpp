@@ -12,7 +12,6 @@ namespace mini_agent {
 
 struct Session::State {
     detail::History history;
-    std::filesystem::path path;
 };
 
 namespace detail {
@@ -21,9 +20,7 @@ History& history_of(Session& session) { return Access::state(session).history; }
 
 static Session load_file(const fs::path& path, FileStore::Use use) {
     Session session;
-    const bool writable = use == FileStore::Use::write;
-    history_of(session).open(std::make_unique<FileStore>(path, use), path.string(), writable);
-    if (writable) Access::state(session).path = path;
+    history_of(session).open(path, use);
     return session;
 }
 
@@ -127,7 +124,7 @@ std::vector<TreeNode> Session::tree() const {
     });
 }
 
-std::filesystem::path Session::path() const { return state_->path; }
+std::filesystem::path Session::path() const { return state_->history.path(); }
 
 std::vector<std::string> Session::warnings() const { return state_->history.warnings(); }
 

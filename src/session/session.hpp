@@ -69,9 +69,9 @@ public:
     // Both are in the order of the file.
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
-    // Empty for a session in memory.
+    // Empty unless the session is in a file. It changes if someone else has put other content there.
     std::filesystem::path path() const;
-    // The damage that was found on opening. The first run also sends each line as a Warning.
+    // The damage that was found on opening or since. A run also sends each line once, as a Warning.
     std::vector<std::string> warnings() const;
 
 private:

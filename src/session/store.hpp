@@ -20,8 +20,9 @@ public:
     virtual Result<> append(const std::vector<std::string>& lines) = 0;
     // Returns when all that was appended would outlive a power cut.
     virtual Result<> sync() = 0;
-    // What the user should hear of, since the last call.
-    virtual std::vector<std::string> take_warnings() { return {}; }
 };
+}
+}
+;
 
 }  // namespace mini_agent::detail

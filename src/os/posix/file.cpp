@@ -44,6 +44,12 @@ struct stat status_of(const File& file) {
 
 std::uint64_t File::size() const { return static_cast<std::uint64_t>(status_of(*this).st_size); }
 
+bool File::is_at(const fs::path& path) const {
+    const struct stat own = status_of(*this);
+    struct stat there {};
+    return ::stat(path.c_str(), &there) == 0 && there.st_dev == own.st_dev && there.st_ino == own.st_ino;
+}
+
 std::string File::read(std::size_t limit) {
     std::string bytes;
     std::size_t filled = 0;

@@ -1,0 +1,57 @@
+#include "session/rescue.hpp"
+
+#include "core/failure.hpp"
+#include "os/random.hpp"
+#include "session/format.hpp"
+#include "session/load.hpp"
+
+namespace mini_agent::detail {
+
+// The number of entries in the store. Fails unless they are the first of `tree`.
+static std::size_t count_saved(SessionStore& store, const Tree& tree) {
+    const LoadedSession found = load_session(store, "");
+    const auto& saved = found.tree.entries();
+    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
+    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
+            .first != saved.end()) {
+        fail(ErrorKind::file, "It has other entries");
+    }
+    return saved.size();
+}
+
+static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::vector<std::string> lines;
+    for (std::size_t i = first; i < tree.entries().size(); ++i)
+        lines.push_back(encode_entry(tree.entries()[i]));
+    value_or_fail(store.append(lines));
+    value_or_fail(store.sync());
+}
+
+Rescued rescue_session(const fs::path& path, const Tree& tree) {
+    Rescued rescued{nullptr, path, std::nullopt};
+    const Result<std::size_t> saved = guarded([&] {
+        rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
+        return count_saved(*rescued.store, tree);
+    });
+    if (saved) {
+        if (*saved == tree.entries().size()) return rescued;
+        save_from(*saved, *rescued.store, tree);
+        rescued.warning = path.string() + " was removed or shortened while in use, and has been saved again";
+        return rescued;
+    }
+    rescued.path.replace_filename(path.stem().string() + "_" + random_id() + ".jsonl");
+    rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
+    try {
+        save_from(0, *rescued.store, tree);
+    } catch (const Failure&) {
+        std::error_code ignored;
+        fs::remove(rescued.path, ignored);  // an empty file would pass for the newest session
+        throw;
+    }
+    rescued.warning = path.string() +
+                      " was changed by someone else and is left alone; the whole session is now saved in " +
+                      rescued.path.string();
+    return rescued;
+}
+
+}  // namespace mini_agent::detail
