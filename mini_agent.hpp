@@ -2733,7 +2733,8 @@ bool replace_file(const fs::path& path, std::string_view content);
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);
 
-void make_directories(const fs::path& path);
+// True if the folder is new.
+bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);
@@ -2758,10 +2759,11 @@ void read_text(File& file, std::string start, const std::function<bool(std::stri
     }
 }
 
-void make_directories(const fs::path& path) {
+bool make_directories(const fs::path& path) {
     std::error_code error;
-    if (!path.empty()) fs::create_directories(path, error);
+    const bool made = !path.empty() && fs::create_directories(path, error);
     if (error) fail_errno("Cannot make the folder " + path.string(), error.value());
+    return made;
 }
 
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit) {
@@ -7534,7 +7536,12 @@ FileEnd split_lines(const std::function<std::string()>& read,
 
 static File open_session_file(const fs::path& path, FileStore::Use use) {
     if (use == FileStore::Use::read) return File(path);
-    make_directories(path.parent_path());
+    const fs::path folder = path.parent_path();
+    if (make_directories(folder)) {
+        // Keeps conversations out of commits, and out of the reach of git clean and git stash.
+        (void)guarded(
+            [&] { File(folder / ".gitignore", File::Mode::create).write_at(0, "*.jsonl\n.gitignore\n"); });
+    }
     return File(path, File::Mode::update_private);
 }
 

@@ -18,10 +18,11 @@ void read_text(File& file, std::string start, const std::function<bool(std::stri
     }
 }
 
-void make_directories(const fs::path& path) {
+bool make_directories(const fs::path& path) {
     std::error_code error;
-    if (!path.empty()) fs::create_directories(path, error);
+    const bool made = !path.empty() && fs::create_directories(path, error);
     if (error) fail_errno("Cannot make the folder " + path.string(), error.value());
+    return made;
 }
 
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit) {

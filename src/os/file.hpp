@@ -74,7 +74,8 @@ bool replace_file(const fs::path& path, std::string_view content);
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);
 
-void make_directories(const fs::path& path);
+// True if the folder is new.
+bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
 std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);

@@ -36,7 +36,12 @@ FileEnd split_lines(const std::function<std::string()>& read,
 
 static File open_session_file(const fs::path& path, FileStore::Use use) {
     if (use == FileStore::Use::read) return File(path);
-    make_directories(path.parent_path());
+    const fs::path folder = path.parent_path();
+    if (make_directories(folder)) {
+        // Keeps conversations out of commits, and out of the reach of git clean and git stash.
+        (void)guarded(
+            [&] { File(folder / ".gitignore", File::Mode::create).write_at(0, "*.jsonl\n.gitignore\n"); });
+    }
     return File(path, File::Mode::update_private);
 }
 

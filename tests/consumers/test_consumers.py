@@ -69,7 +69,7 @@ class Consumer(Case):
         scaled, shell = (result["text"] for result in self.server.requests[-1].results)
         self.assertEqual(scaled, "4.5")
         self.assertRegex(shell, r"(?s)^Exit code: 138\n.*stdout:\nhi\n")
-        for path in self.rig.work.glob("sessions/*"):
+        for path in self.rig.work.glob("sessions/*.jsonl"):
             self.assertIn(
                 "Done.", [json.loads(line) for line in path.read_text().splitlines()][-1]["data"]["content"][0]["text"]
             )

@@ -66,3 +66,12 @@ TEST_CASE("a change of the working directory is not taken for a lost file") {
     must(session.append(user("Here")));
     CHECK((session.warnings().empty() && has(dir.read("s.jsonl"), "Here")));
 }
+
+TEST_CASE("a folder that is made for sessions ignores itself in git, and no other is touched") {
+    const TempDir dir;
+    dir.shell("git init -q . && mkdir theirs");
+    must(must(ma::Session::create(dir / "a/ours")).append(user("Hi")));
+    dir.shell("test -z \"$(git status --porcelain)\" && git clean -fd a && ls a/ours/*.jsonl");
+    must(ma::Session::create(dir / "theirs"));
+    CHECK(!fs::exists(dir / "theirs/.gitignore"));
+}
