@@ -2630,6 +2630,34 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/os/fork.hpp ----
+
+// Noticing that the host has forked. A handler for that would be global state.
+
+#include <utility>
+
+namespace mini_agent::detail {
+
+// Safe inside a signal handler.
+int process_id() noexcept;
+
+// Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
+// neither use them nor clean up after them.
+class Owner {
+public:
+    bool is_other_process() const { return id_ != process_id(); }
+    // Makes this process the owner. True if it was not.
+    bool take_over() {
+        const int id = process_id();
+        return std::exchange(id_, id) != id;
+    }
+
+private:
+    int id_ = process_id();
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/os/handle.hpp ----
 
 #include <utility>
@@ -2720,8 +2748,12 @@ public:
     FileLock& operator=(const FileLock&) = delete;
     ~FileLock();
 
+    // False in a forked child, which does not unlock the file either.
+    bool is_ours() const { return !owner_.is_other_process(); }
+
 private:
     const File& file_;
+    Owner owner_;
 };
 
 // A new file outlives a power cut only once its directory is synced.
@@ -2883,7 +2915,9 @@ struct CancelToken::State {
     // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
     int wake_fd() {
         const std::lock_guard<std::mutex> lock(mutex);
-        if (reader) return reader.get();
+        if (reader && maker == ::getpid()) return reader.get();
+        notify_fd = -1;
+        maker = ::getpid();
 #ifdef __linux__
         reader = detail::Handle(::eventfd(0, EFD_CLOEXEC));
         notify_fd = reader.get();
@@ -2898,6 +2932,7 @@ struct CancelToken::State {
 
     std::atomic<bool> cancelled{false};
     std::atomic<int> notify_fd{-1};
+    std::atomic<int> maker{0};  // of the descriptor, which a forked child would share with its parent
     std::shared_ptr<State> parent;
     std::mutex mutex;
     detail::Handle reader;
@@ -2911,7 +2946,7 @@ void CancelToken::cancel() const noexcept {
     const int saved = errno;
     const std::uint64_t one = 1;
     const int fd = state_->notify_fd;
-    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
+    if (fd >= 0 && state_->maker == ::getpid() && ::write(fd, &one, sizeof one) < 0) errno = saved;
 }
 
 bool CancelToken::cancelled() const noexcept {
@@ -3171,7 +3206,9 @@ FileLock::FileLock(const File& file) : file_(file) {
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
-FileLock::~FileLock() { ::flock(file_.handle().get(), LOCK_UN); }
+FileLock::~FileLock() {
+    if (is_ours()) ::flock(file_.handle().get(), LOCK_UN);
+}
 
 void sync_directory(const fs::path& path) {
     const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));
@@ -3301,6 +3338,9 @@ public:
     void adopt(std::unique_ptr<Process> process);
 
 private:
+    void forget_inherited();
+
+    Owner owner_;
     CancelToken stop_;
     std::mutex mutex_;
     std::list<std::future<void>> readers_;
@@ -3323,6 +3363,8 @@ private:
 #include <thread>
 
 namespace mini_agent::detail {
+
+int process_id() noexcept { return ::getpid(); }
 
 std::string signal_name(int number) { return ::strsignal(number); }
 
@@ -3534,11 +3576,21 @@ std::vector<int> Process::terminate(std::chrono::milliseconds grace, const Cance
     return out_of_reach;
 }
 
-BackgroundJobs::~BackgroundJobs() { stop_.cancel(); }  // the futures wait for their threads
+BackgroundJobs::~BackgroundJobs() {
+    forget_inherited();
+    stop_.cancel();  // the futures wait for their threads
+}
+
+// A forked child has none of the threads, so their futures must never be destroyed.
+void BackgroundJobs::forget_inherited() {
+    if (!owner_.take_over()) return;
+    new (&readers_) std::list<std::future<void>>();
+}
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
     const BlockedSignals blocked;
     const std::lock_guard<std::mutex> lock(mutex_);
+    forget_inherited();
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
@@ -4256,6 +4308,7 @@ private:
     };
 
     void prune() {
+        if (owner_.take_over()) idle_.clear();
         const auto age = [now = Clock::now()](const Idle& idle) {
             return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
         };
@@ -4266,6 +4319,7 @@ private:
     const std::size_t max_count_;
     const std::chrono::milliseconds max_age_;
     std::mutex mutex_;
+    Owner owner_;
     std::list<Idle> idle_;  // the newest first
 };
 
@@ -6352,6 +6406,7 @@ public:
 
 private:
     std::mutex mutex_;
+    Owner owner_;
     std::vector<fs::path> paths_;
 };
 
@@ -6585,6 +6640,7 @@ std::string clean_output(std::string_view raw) {
 }
 
 SpillFiles::~SpillFiles() {
+    if (owner_.is_other_process()) return;
     std::error_code ignored;
     for (const fs::path& path : paths_) fs::remove(path, ignored);
 }
@@ -6593,6 +6649,7 @@ File SpillFiles::create() {
     const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
     File file(path, File::Mode::create_private);
     const std::lock_guard<std::mutex> lock(mutex_);
+    if (owner_.take_over()) paths_.clear();
     paths_.push_back(path);
     return file;
 }
@@ -7458,8 +7515,10 @@ public:
 
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
-    // Whether the file is still at `path`, and as long as we have left it.
-    bool is_intact(const fs::path& path) const { return file_.is_at(path) && file_.size() == size_; }
+    // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
+    bool is_intact(const fs::path& path) const {
+        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+    }
 
 private:
     File file_;
@@ -7863,6 +7922,7 @@ private:
     Tree tree_;
     std::unique_ptr<SessionStore> store_;
     FileStore* file_ = nullptr;  // the store, if it is a file
+    Owner owner_;
     fs::path path_;
     fs::path absolute_path_;  // the host may change its working directory
     std::vector<std::string> warnings_;
@@ -7923,8 +7983,9 @@ struct Rescued {
 };
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
-// tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten.
-Rescued rescue_session(const fs::path& path, const Tree& tree);
+// tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten. A `forked`
+// child fails instead while its parent has the file.
+Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked);
 
 }  // namespace mini_agent::detail
 
@@ -7958,7 +8019,8 @@ void History::keep_file_whole() {
     if (path_.empty() || (file_ && file_->is_intact(absolute_path_))) return;
     file_ = nullptr;
     store_.reset();  // its lock may be on the file that is still there
-    Rescued rescued = rescue_session(absolute_path_, tree_);
+    Rescued rescued = rescue_session(absolute_path_, tree_, owner_.is_other_process());
+    owner_.take_over();
     if (rescued.path != absolute_path_) path_ = absolute_path_ = rescued.path;
     if (rescued.warning) warnings_.push_back(*rescued.warning);
     file_ = rescued.store.get();
@@ -8159,7 +8221,7 @@ static void save_from(std::size_t first, SessionStore& store, const Tree& tree) 
     value_or_fail(store.sync());
 }
 
-Rescued rescue_session(const fs::path& path, const Tree& tree) {
+Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked) {
     Rescued rescued{nullptr, path, std::nullopt};
     const Result<std::size_t> saved = guarded([&] {
         rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
@@ -8171,6 +8233,7 @@ Rescued rescue_session(const fs::path& path, const Tree& tree) {
         rescued.warning = path.string() + " was removed or shortened while in use, and has been saved again";
         return rescued;
     }
+    if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
     rescued.path.replace_filename(path.stem().string() + "_" + random_id() + ".jsonl");
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {

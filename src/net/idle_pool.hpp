@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 
+#include "os/fork.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {
@@ -42,6 +43,7 @@ private:
     };
 
     void prune() {
+        if (owner_.take_over()) idle_.clear();
         const auto age = [now = Clock::now()](const Idle& idle) {
             return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
         };
@@ -52,6 +54,7 @@ private:
     const std::size_t max_count_;
     const std::chrono::milliseconds max_age_;
     std::mutex mutex_;
+    Owner owner_;
     std::list<Idle> idle_;  // the newest first
 };
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/encoding.hpp"
+#include "os/fork.hpp"
 #include "os/handle.hpp"
 
 namespace mini_agent::detail {
@@ -61,8 +62,12 @@ public:
     FileLock& operator=(const FileLock&) = delete;
     ~FileLock();
 
+    // False in a forked child, which does not unlock the file either.
+    bool is_ours() const { return !owner_.is_other_process(); }
+
 private:
     const File& file_;
+    Owner owner_;
 };
 
 // A new file outlives a power cut only once its directory is synced.

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "os/fork.hpp"
 #include "os/handle.hpp"
 #include "os/wait.hpp"
 
@@ -78,6 +79,9 @@ public:
     void adopt(std::unique_ptr<Process> process);
 
 private:
+    void forget_inherited();
+
+    Owner owner_;
     CancelToken stop_;
     std::mutex mutex_;
     std::list<std::future<void>> readers_;

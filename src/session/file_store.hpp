@@ -31,8 +31,10 @@ public:
 
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
-    // Whether the file is still at `path`, and as long as we have left it.
-    bool is_intact(const fs::path& path) const { return file_.is_at(path) && file_.size() == size_; }
+    // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
+    bool is_intact(const fs::path& path) const {
+        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+    }
 
 private:
     File file_;

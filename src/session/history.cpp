@@ -38,7 +38,8 @@ void History::keep_file_whole() {
     if (path_.empty() || (file_ && file_->is_intact(absolute_path_))) return;
     file_ = nullptr;
     store_.reset();  // its lock may be on the file that is still there
-    Rescued rescued = rescue_session(absolute_path_, tree_);
+    Rescued rescued = rescue_session(absolute_path_, tree_, owner_.is_other_process());
+    owner_.take_over();
     if (rescued.path != absolute_path_) path_ = absolute_path_ = rescued.path;
     if (rescued.warning) warnings_.push_back(*rescued.warning);
     file_ = rescued.store.get();

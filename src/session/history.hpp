@@ -63,6 +63,7 @@ private:
     Tree tree_;
     std::unique_ptr<SessionStore> store_;
     FileStore* file_ = nullptr;  // the store, if it is a file
+    Owner owner_;
     fs::path path_;
     fs::path absolute_path_;  // the host may change its working directory
     std::vector<std::string> warnings_;

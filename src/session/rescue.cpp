@@ -27,7 +27,7 @@ static void save_from(std::size_t first, SessionStore& store, const Tree& tree) 
     value_or_fail(store.sync());
 }
 
-Rescued rescue_session(const fs::path& path, const Tree& tree) {
+Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked) {
     Rescued rescued{nullptr, path, std::nullopt};
     const Result<std::size_t> saved = guarded([&] {
         rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
@@ -39,6 +39,7 @@ Rescued rescue_session(const fs::path& path, const Tree& tree) {
         rescued.warning = path.string() + " was removed or shortened while in use, and has been saved again";
         return rescued;
     }
+    if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
     rescued.path.replace_filename(path.stem().string() + "_" + random_id() + ".jsonl");
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {

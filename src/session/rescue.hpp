@@ -13,7 +13,8 @@ struct Rescued {
 };
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
-// tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten.
-Rescued rescue_session(const fs::path& path, const Tree& tree);
+// tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten. A `forked`
+// child fails instead while its parent has the file.
+Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked);
 
 }  // namespace mini_agent::detail

@@ -17,7 +17,9 @@ struct CancelToken::State {
     // A descriptor that becomes readable on cancel(), or -1. Made only for a token that is waited on.
     int wake_fd() {
         const std::lock_guard<std::mutex> lock(mutex);
-        if (reader) return reader.get();
+        if (reader && maker == ::getpid()) return reader.get();
+        notify_fd = -1;
+        maker = ::getpid();
 #ifdef __linux__
         reader = detail::Handle(::eventfd(0, EFD_CLOEXEC));
         notify_fd = reader.get();
@@ -32,6 +34,7 @@ struct CancelToken::State {
 
     std::atomic<bool> cancelled{false};
     std::atomic<int> notify_fd{-1};
+    std::atomic<int> maker{0};  // of the descriptor, which a forked child would share with its parent
     std::shared_ptr<State> parent;
     std::mutex mutex;
     detail::Handle reader;
@@ -45,7 +48,7 @@ void CancelToken::cancel() const noexcept {
     const int saved = errno;
     const std::uint64_t one = 1;
     const int fd = state_->notify_fd;
-    if (fd >= 0 && ::write(fd, &one, sizeof one) < 0) errno = saved;
+    if (fd >= 0 && state_->maker == ::getpid() && ::write(fd, &one, sizeof one) < 0) errno = saved;
 }
 
 bool CancelToken::cancelled() const noexcept {

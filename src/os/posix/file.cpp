@@ -90,7 +90,9 @@ FileLock::FileLock(const File& file) : file_(file) {
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
-FileLock::~FileLock() { ::flock(file_.handle().get(), LOCK_UN); }
+FileLock::~FileLock() {
+    if (is_ours()) ::flock(file_.handle().get(), LOCK_UN);
+}
 
 void sync_directory(const fs::path& path) {
     const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));

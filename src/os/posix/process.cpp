@@ -18,6 +18,8 @@
 
 namespace mini_agent::detail {
 
+int process_id() noexcept { return ::getpid(); }
+
 std::string signal_name(int number) { return ::strsignal(number); }
 
 // The entries of a directory such as /proc that are numbers; none if it cannot be read.
@@ -228,11 +230,21 @@ std::vector<int> Process::terminate(std::chrono::milliseconds grace, const Cance
     return out_of_reach;
 }
 
-BackgroundJobs::~BackgroundJobs() { stop_.cancel(); }  // the futures wait for their threads
+BackgroundJobs::~BackgroundJobs() {
+    forget_inherited();
+    stop_.cancel();  // the futures wait for their threads
+}
+
+// A forked child has none of the threads, so their futures must never be destroyed.
+void BackgroundJobs::forget_inherited() {
+    if (!owner_.take_over()) return;
+    new (&readers_) std::list<std::future<void>>();
+}
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
     const BlockedSignals blocked;
     const std::lock_guard<std::mutex> lock(mutex_);
+    forget_inherited();
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });

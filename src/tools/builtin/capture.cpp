@@ -40,6 +40,7 @@ std::string clean_output(std::string_view raw) {
 }
 
 SpillFiles::~SpillFiles() {
+    if (owner_.is_other_process()) return;
     std::error_code ignored;
     for (const fs::path& path : paths_) fs::remove(path, ignored);
 }
@@ -48,6 +49,7 @@ File SpillFiles::create() {
     const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
     File file(path, File::Mode::create_private);
     const std::lock_guard<std::mutex> lock(mutex_);
+    if (owner_.take_over()) paths_.clear();
     paths_.push_back(path);
     return file;
 }

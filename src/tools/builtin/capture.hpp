@@ -19,6 +19,7 @@ public:
 
 private:
     std::mutex mutex_;
+    Owner owner_;
     std::vector<fs::path> paths_;
 };
 
