@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(mini_agent VERSION ${version} LANGUAGES CXX)
 
 option(MINI_AGENT_PRIVATE_HTTPLIB "Put a header-only httplib into a namespace of mini_agent's own" OFF)
+option(MINI_AGENT_NO_HTTP "Leave out our HTTP, and with it httplib and OpenSSL" OFF)
 
 include(cmake/mini_agentTarget.cmake)
 mini_agent_add_target("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cmake/mini_agent.cpp")

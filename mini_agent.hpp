@@ -59,6 +59,7 @@
 //   MINI_AGENT_IMPLEMENTATION   compiles the implementation into this source file, which needs exceptions
 //   MINI_AGENT_PRIVATE_HTTPLIB  there, puts a header-only httplib into a namespace of its own, for a program
 //                               that has another version or configuration of it
+//   MINI_AGENT_NO_HTTP          there, leaves out our HTTP, and with it httplib and OpenSSL; set a Transport
 //   MINI_AGENT_VERSION          is defined above
 //
 // The declarations follow, each with its contract; Agent is near their end. Names in `detail` and macros with
@@ -561,6 +562,7 @@ Result<Json> parse_json(std::string_view text);
 // ---- src/net/transport.hpp ----
 
 // The interface between the Messages API and the network: one POST request, and its response in pieces.
+// Set AnthropicOptions::transport to use your own HTTP stack, or to wrap ours.
 
 #include <functional>
 #include <map>
@@ -570,8 +572,6 @@ namespace mini_agent {
 
 // HTTP headers by name. Case does not matter.
 using Headers = std::map<std::string, std::string>;
-
-namespace detail {
 
 struct HttpRequest {
     std::string url{};
@@ -593,10 +593,12 @@ struct HttpReceiver {
 
 // Sends the request and returns when the response has ended, whatever its status, or soon after `cancel` is
 // cancelled. It follows no redirect and does not retry: an ErrorKind::network is retried by the caller.
+// It is called on the prompting thread, so on many at once if agents share the provider. To change the
+// request, take it by value.
 using Transport =
     std::function<Result<>(const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel)>;
 
-// The settings of our own transport. AnthropicOptions describes them.
+// The settings of our own transport. Each is described in AnthropicOptions, under the same name.
 struct HttpOptions {
     bool use_environment = true;
     std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
@@ -608,10 +610,10 @@ struct HttpOptions {
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
-// Our own transport. It keeps its connections, and is safe from any thread.
+// Our own transport. It keeps its connections, and is safe from any thread. With MINI_AGENT_NO_HTTP,
+// each of its requests fails.
 Transport http_transport(HttpOptions options = {});
 
-}  // namespace detail
 }  // namespace mini_agent
 
 // ---- src/provider/provider.hpp ----
@@ -706,6 +708,10 @@ struct AnthropicOptions {
     // How many connections are kept for later requests, and how long. Each request closes those past that.
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+
+    // Unset: http_transport(), with the settings above for connections, proxies and certificates. Set: those
+    // do not apply, and no key is demanded, as the transport may sign the request.
+    Transport transport{};
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request
@@ -1377,6 +1383,8 @@ std::string render_project_context(const std::vector<ContextSection>& sections);
 
 #if !defined(__cpp_exceptions)
 #error "The file that defines MINI_AGENT_IMPLEMENTATION needs exceptions: compile that one with -fexceptions."
+#elif defined(MINI_AGENT_NO_HTTP)
+#define MINI_AGENT_DETAIL_CAN_IMPLEMENT
 #elif !__has_include(<openssl/opensslv.h>)
 #error "mini_agent needs OpenSSL 3: install libssl-dev, and link with -lssl -lcrypto."
 #elif !defined(MINI_AGENT_DETAIL_BUNDLED) && !__has_include(<httplib.h>)
@@ -3733,363 +3741,6 @@ bool replace_file(const fs::path& path, std::string_view content) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/socket.hpp ----
-
-#include <optional>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
-class Socket {
-public:
-    // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
-    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
-
-    // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
-    std::optional<std::size_t> send(std::string_view bytes);
-    // The number of bytes, 0 at the end, or nothing if none have come. Fails if the connection is broken.
-    std::optional<std::size_t> receive(char* buffer, std::size_t size);
-
-    enum class Until { readable, readable_or_writable };
-    // False if the deadline passes or the token is cancelled first.
-    bool wait(Until until, Clock::time_point deadline, const CancelToken& cancel);
-
-    const Handle& handle() const { return handle_; }
-
-private:
-    Handle handle_;
-};
-
-// The 4 or 16 bytes of an IP address; "" for a name.
-std::string ip_address_bytes(const std::string& host);
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/posix/socket.cpp ----
-
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
-#include <algorithm>
-#include <memory>
-
-namespace mini_agent::detail {
-
-static Handle make_socket(const addrinfo& address) {
-    const int on = 1;
-#ifdef __APPLE__
-    Handle made(::socket(address.ai_family, SOCK_STREAM, 0));
-    ::fcntl(made.get(), F_SETFD, FD_CLOEXEC);
-    ::fcntl(made.get(), F_SETFL, O_NONBLOCK);
-    ::setsockopt(made.get(), SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
-#else
-    Handle made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-#endif
-    if (!made) return made;
-    // Without TCP_NODELAY, each request on a kept connection waits 40 ms between its head and its body.
-    ::setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    ::setsockopt(made.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    // By default the first probe comes after two hours, when a router has long forgotten a silent connection.
-    const auto set_tcp = [&](int option, int value) {
-        ::setsockopt(made.get(), IPPROTO_TCP, option, &value, sizeof value);
-    };
-#ifdef __APPLE__
-    set_tcp(TCP_KEEPALIVE, 30);
-#else
-    set_tcp(TCP_KEEPIDLE, 30);
-#endif
-    set_tcp(TCP_KEEPINTVL, 15);
-    set_tcp(TCP_KEEPCNT, 6);
-    return made;
-}
-
-static bool wait_for_events(const Handle& socket, short events, Clock::time_point deadline,
-                            const CancelToken& cancel) {
-    std::vector<pollfd> fds = {{socket.get(), events, 0}};
-    return wait_ready(fds, deadline, cancel);
-}
-
-// Returns 0 or an errno.
-static int connect_to(const Handle& socket, const addrinfo& address, Clock::time_point deadline,
-                      const CancelToken& cancel) {
-    if (::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
-    if (errno != EINPROGRESS && errno != EINTR) return errno;
-    if (!wait_for_events(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
-    int error = 0;
-    socklen_t size = sizeof error;
-    return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
-}
-
-Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel) {
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* found = nullptr;
-    const int lookup = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
-    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
-    int error = 0;
-    for (const addrinfo* address = found; address; address = address->ai_next) {
-        handle_ = make_socket(*address);
-        error = handle_ ? connect_to(handle_, *address, deadline_after(timeout), cancel) : errno;
-        fail_if_cancelled(cancel);
-        if (error == 0) return;
-    }
-    fail(ErrorKind::network,
-         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
-}
-
-static bool would_block() { return errno == EAGAIN || errno == EINTR; }
-
-std::optional<std::size_t> Socket::send(std::string_view bytes) {
-#ifdef __APPLE__
-    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), 0);
-#else
-    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-#endif
-    if (count < 0 && !would_block()) return std::nullopt;
-    return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
-}
-
-std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
-    const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
-    if (count >= 0) return static_cast<std::size_t>(count);
-    if (would_block()) return std::nullopt;
-    fail(ErrorKind::network, "The connection broke: " + errno_text(errno));
-}
-
-bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
-    return wait_for_events(handle_, until == Until::readable ? POLLIN : POLLIN | POLLOUT, deadline, cancel);
-}
-
-std::string ip_address_bytes(const std::string& host) {
-    char bytes[16];
-    if (::inet_pton(AF_INET, host.c_str(), bytes) == 1) return {bytes, 4};
-    if (::inet_pton(AF_INET6, host.c_str(), bytes) == 1) return {bytes, 16};
-    return "";
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/tls.hpp ----
-
-// A TLS client that verifies the certificate and the host name.
-
-#include <openssl/ssl.h>
-
-namespace mini_agent::detail {
-
-// Reads from the socket, but writes to a buffer that the owner sends: OpenSSL's own writes raise SIGPIPE.
-// No member blocks.
-class Tls {
-public:
-    Tls(const Socket& socket, std::string host, const HttpOptions& options);
-    Tls(const Tls&) = delete;
-    Tls& operator=(const Tls&) = delete;
-
-    // False if it needs the server's next bytes.
-    bool handshake();
-    // The number of bytes, 0 at the end, or nothing if none have come.
-    std::optional<std::size_t> read(char* buffer, std::size_t size);
-    void write(std::string_view bytes);
-    // What is now to be sent.
-    std::string take_output();
-
-private:
-    static int verify(X509_STORE_CTX* verification, void* self);
-
-    std::string host_;
-    std::string ca_file_;
-    std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
-    std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/connection.hpp ----
-
-// A blocking byte stream over TCP or TLS, in which every wait can be cancelled.
-
-namespace mini_agent::detail {
-
-// What ends the waits of one exchange.
-struct WaitLimits {
-    CancelToken cancel;
-    std::chrono::milliseconds timeout{};  // without a byte; 0: none
-    Clock::time_point deadline = never;
-};
-
-class ByteSource {
-public:
-    virtual ~ByteSource() = default;
-    // Returns 0 at the end of the stream.
-    virtual std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) = 0;
-    // Whether read() has bytes at hand, and so will not wait.
-    virtual bool has_unread() const = 0;
-};
-
-class Connection final : public ByteSource {
-public:
-    explicit Connection(Socket socket) : socket_(std::move(socket)) {}
-
-    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
-    // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
-    void write(std::string_view bytes, const WaitLimits& limits);
-    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) override;
-    bool has_unread() const override { return !unread_.empty(); }
-    // Whether the server has hung up without a byte, since the last call of reusable().
-    bool ended_unanswered() const { return !answered_ && !timed_out_; }
-    // Whether another request can be sent: all was written and read, and the server has not hung up.
-    bool reusable();
-
-private:
-    void send(std::string_view bytes, const WaitLimits& limits);
-    void wait(Socket::Until until, const WaitLimits& limits);
-    bool try_fill();
-
-    Socket socket_;
-    std::optional<Tls> tls_;
-    std::vector<char> buffer_ = std::vector<char>(16384);
-    std::string_view unread_;
-    bool write_abandoned_ = false;
-    bool answered_ = false;
-    bool timed_out_ = false;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/connection.cpp ----
-
-namespace mini_agent::detail {
-
-void Connection::wait(Socket::Until until, const WaitLimits& limits) {
-    const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
-    if (socket_.wait(until, deadline, limits.cancel)) return;
-    fail_if_cancelled(limits.cancel);
-    timed_out_ = true;
-    const auto ms = limits.timeout.count();
-    const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-    fail(ErrorKind::network, "Timed out: the server was silent for " + time);
-}
-
-void Connection::start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
-    tls_.emplace(socket_, host, options);
-    while (!tls_->handshake()) {
-        send(tls_->take_output(), limits);
-        wait(Socket::Until::readable, limits);
-    }
-}
-
-// Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
-bool Connection::try_fill() {
-    const std::optional<std::size_t> count =
-        tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
-    unread_ = std::string_view(buffer_.data(), count.value_or(0));
-    answered_ = answered_ || !unread_.empty();
-    return count.has_value();
-}
-
-void Connection::send(std::string_view bytes, const WaitLimits& limits) {
-    while (!bytes.empty() && !write_abandoned_) {
-        fail_if_cancelled(limits.cancel);
-        const std::optional<std::size_t> count = socket_.send(bytes);
-        if (count > 0U) {
-            bytes.remove_prefix(*count);
-        } else if (!count || !unread_.empty() || try_fill()) {
-            write_abandoned_ = true;
-        } else {
-            wait(Socket::Until::readable_or_writable, limits);
-        }
-    }
-}
-
-void Connection::write(std::string_view bytes, const WaitLimits& limits) {
-    if (!tls_) return send(bytes, limits);
-    constexpr std::size_t slice = 32768;
-    for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
-        tls_->write(bytes.substr(at, slice));
-        send(tls_->take_output(), limits);
-    }
-}
-
-std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& limits) {
-    if (unread_.empty()) {
-        // A server that never pauses would never let wait() look at these.
-        if (limits.cancel.cancelled() || Clock::now() >= limits.deadline)
-            wait(Socket::Until::readable, limits);
-        while (!try_fill()) {
-            if (tls_) send(tls_->take_output(), limits);
-            wait(Socket::Until::readable, limits);
-        }
-    }
-    const std::size_t count = unread_.copy(buffer, size);
-    unread_.remove_prefix(count);
-    return count;
-}
-
-bool Connection::reusable() {
-    answered_ = false;
-    if (write_abandoned_ || !unread_.empty()) return false;
-    const Result<bool> readable = guarded([&] { return try_fill(); });
-    return readable && !*readable;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/framing.hpp ----
-
-// The bytes of a response, as httplib gets them.
-
-namespace mini_agent::detail {
-
-// It bounds the lines, leaves out what some versions of httplib fail on (interim responses and trailers), and
-// joins the pieces of the body. It throws nothing at httplib, which the host may have built without
-// exceptions.
-class ResponseSource {
-public:
-    ResponseSource(ByteSource& bytes, const HttpReceiver& receiver, WaitLimits limits)
-        : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
-
-    // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size);
-
-    // These take what httplib has made of the bytes.
-    void take_head(const Headers& headers);
-    void take_body(std::string_view piece);
-
-    // Fails if reading has failed. False if the receiver has ended the request.
-    bool finish();
-
-private:
-    enum class Stage { start, head, body, chunks, trailers };
-
-    std::size_t read_bytes(char* buffer, std::size_t size);
-    std::string read_line();
-    void skip_to_blank_line();
-    std::string read_final_status_line();
-    void take_line_byte(char byte);
-    bool pass_on_body();
-
-    ByteSource& bytes_;
-    const HttpReceiver& receiver_;
-    WaitLimits limits_;
-    std::exception_ptr failure_;
-    Stage stage_ = Stage::start;
-    std::string ahead_;        // a line that httplib is to read next
-    std::string line_;         // the one that is being read
-    std::size_t framing_ = 0;  // bytes since the last piece of the body
-    std::string body_;         // what the receiver has not got yet
-    bool wanted_ = true;
-};
-
-}  // namespace mini_agent::detail
-
 // ---- src/net/headers.hpp ----
 
 // What the head of a request or a response means.
@@ -4111,98 +3762,6 @@ inline bool is_transient_status(int status) {
 }
 
 inline constexpr const char* proxy_password_hint = "give the proxy's user and password in its URL";
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/framing.cpp ----
-
-namespace mini_agent::detail {
-
-std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
-    try {
-        if (failure_ || !wanted_) return -1;
-        if (stage_ == Stage::start) {
-            ahead_ = read_final_status_line();
-            stage_ = Stage::head;
-        } else if (stage_ == Stage::trailers) {
-            skip_to_blank_line();
-            ahead_ = "\r\n";
-            stage_ = Stage::body;
-        }
-        const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
-        ahead_.erase(0, count);
-        return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
-    } catch (...) {
-        failure_ = std::current_exception();
-        return -1;
-    }
-}
-
-std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
-    if (!bytes_.has_unread() && !pass_on_body()) return 0;
-    const std::size_t count = bytes_.read(buffer, size, limits_);
-    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
-    if (size == 1 && count == 1) take_line_byte(*buffer);
-    return count;
-}
-
-std::string ResponseSource::read_line() {
-    std::string line;
-    for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
-    return line;
-}
-
-void ResponseSource::skip_to_blank_line() {
-    while (!trim(read_line()).empty()) {
-    }
-}
-
-std::string ResponseSource::read_final_status_line() {
-    while (true) {
-        std::string line = read_line();
-        if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
-        skip_to_blank_line();
-    }
-}
-
-// httplib reads lines without a bound, and matches the status line with a recursive regex.
-void ResponseSource::take_line_byte(char byte) {
-    line_ += byte;
-    const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
-    if (too_long || ++framing_ > (std::size_t{256} << 10)) {
-        fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
-    }
-    if (byte != '\n' || !ends_with(line_, "\r\n")) return;
-    const std::size_t digits = line_.find_first_not_of('0');
-    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
-        stage_ = Stage::trailers;
-    line_.clear();
-}
-
-void ResponseSource::take_head(const Headers& headers) {
-    stage_ = to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
-}
-
-void ResponseSource::take_body(std::string_view piece) {
-    framing_ = 0;
-    line_.clear();
-    body_ += piece;
-}
-
-bool ResponseSource::pass_on_body() {
-    if (wanted_ && !body_.empty()) {
-        wanted_ = receiver_.on_body(body_);
-        limits_.timeout = receiver_.timeout();
-    }
-    body_.clear();
-    return wanted_;
-}
-
-bool ResponseSource::finish() {
-    if (!pass_on_body()) return false;
-    if (failure_) std::rethrow_exception(failure_);
-    return true;
-}
 
 }  // namespace mini_agent::detail
 
@@ -4251,80 +3810,6 @@ void check_headers(const Headers& headers) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/net/httplib.hpp ----
-
-// Reading an HTTP response, which httplib does.
-
-namespace mini_agent::detail {
-
-// Reads the response to a request with this method, and passes it on. Pieces of the body that have come
-// together are joined. Fails if the response is broken. Returns whether the connection can take another
-// request.
-bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
-                   WaitLimits limits);
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/idle_pool.hpp ----
-
-// What requests leave for later ones, such as connections, bounded in number and age.
-
-#include <algorithm>
-#include <list>
-#include <mutex>
-
-namespace mini_agent::detail {
-
-// It has no thread of its own, so what has grown too old goes at the next use. Safe from any thread.
-template <class T>
-class IdlePool {
-public:
-    IdlePool(std::size_t max_count, std::chrono::milliseconds max_age)
-        : max_count_(max_count), max_age_(max_age) {}
-
-    // The newest that was kept under `key`, or null.
-    std::unique_ptr<T> take(const std::string& key) {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        prune();
-        const auto found =
-            std::find_if(idle_.begin(), idle_.end(), [&](const Idle& idle) { return idle.key == key; });
-        if (found == idle_.end()) return nullptr;
-        std::unique_ptr<T> value = std::move(found->value);
-        idle_.erase(found);
-        return value;
-    }
-
-    void keep(std::string key, std::unique_ptr<T> value) {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        idle_.push_front({std::move(key), std::move(value), Clock::now()});
-        prune();
-    }
-
-private:
-    struct Idle {
-        std::string key;
-        std::unique_ptr<T> value;
-        Clock::time_point since;
-    };
-
-    void prune() {
-        if (owner_.take_over()) idle_.clear();
-        const auto age = [now = Clock::now()](const Idle& idle) {
-            return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
-        };
-        while (idle_.size() > max_count_ || (!idle_.empty() && age(idle_.back()) >= max_age_))
-            idle_.pop_back();
-    }
-
-    const std::size_t max_count_;
-    const std::chrono::milliseconds max_age_;
-    std::mutex mutex_;
-    Owner owner_;
-    std::list<Idle> idle_;  // the newest first
-};
-
-}  // namespace mini_agent::detail
-
 // ---- src/net/url.hpp ----
 
 #include <string>
@@ -4347,441 +3832,6 @@ struct Url {
 
 // Fails unless `text` is an http or https URL. The error calls it `what`.
 Url parse_url(std::string_view text, const std::string& what);
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/proxy.hpp ----
-
-// Which proxy a request goes through.
-
-namespace mini_agent::detail {
-
-struct ProxySettings {
-    std::string for_http;
-    std::string for_https;
-    std::string exceptions;  // as in NO_PROXY
-};
-
-ProxySettings proxy_settings(const HttpOptions& options);
-
-// Nothing if the server is reached directly. Fails on a proxy that cannot be used.
-std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server);
-
-void add_proxy_credentials(Headers& headers, const Url& proxy);
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/http.cpp ----
-
-// Our own Transport.
-
-namespace mini_agent::detail {
-
-// httplib could write this too, but each version encodes the target anew and adds other headers.
-static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
-    std::string head = std::string(method) + " " + target + " HTTP/1.1\r\n";
-    for (const auto& [name, value] : headers) head.append(name).append(": ").append(value).append("\r\n");
-    return head + "\r\n";
-}
-
-static void open_tunnel(Connection& connection, const Url& proxy, const Url& server,
-                        const WaitLimits& limits) {
-    const std::string target = server.authority(true);
-    Headers headers = {{"host", target}};
-    add_proxy_credentials(headers, proxy);
-    connection.write(request_head("CONNECT", target, headers), limits);
-    Error refusal{ErrorKind::network,
-                  "The proxy " + proxy.authority(true) + " refused to connect to " + target};
-    const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
-                                [](std::string_view) { return true; }, [&] { return limits.timeout; }};
-    read_response(connection, "CONNECT", receiver, limits);
-    if (refusal.status == 407) refusal.hint = proxy_password_hint;
-    if (refusal.status / 100 != 2) throw Failure(std::move(refusal));
-}
-
-class HttpClient {
-public:
-    explicit HttpClient(HttpOptions options)
-        : options_(std::move(options)),
-          proxies_(proxy_settings(options_)),
-          pool_(options_.max_idle_connections, options_.idle_timeout) {
-        if (!options_.use_environment) return;
-        fill_from_variables(options_.ca_file, {"SSL_CERT_FILE"});
-        fill_from_variables(options_.ca_dir, {"SSL_CERT_DIR"});
-    }
-
-    void post(const HttpRequest& request, const HttpReceiver& receiver, const CancelToken& cancel) {
-        const Url server = parse_url(request.url, "URL");
-        const std::optional<Url> proxy = choose_proxy(proxies_, server);
-        const std::string head = post_head(request, server, proxy);
-
-        const auto exchange = [&](std::unique_ptr<Connection>& connection) {
-            if (receiver.on_connect) receiver.on_connect();
-            const WaitLimits limits{cancel, receiver.timeout()};
-            connection->write(head, limits);
-            connection->write(request.body, limits);
-            if (read_response(*connection, "POST", receiver, limits))
-                pool_.keep(server.origin(), std::move(connection));
-        };
-        if (std::unique_ptr<Connection> kept = take_kept(server)) {
-            try {
-                return exchange(kept);
-            } catch (const Failure& failure) {
-                // A server may close a kept connection just as it is used again; llama.cpp does after each
-                // stream.
-                if (failure.error.kind != ErrorKind::network || !kept->ended_unanswered()) throw;
-            }
-        }
-        std::unique_ptr<Connection> fresh = connect(server, proxy, cancel);
-        exchange(fresh);
-    }
-
-private:
-    std::unique_ptr<Connection> take_kept(const Url& server) {
-        std::unique_ptr<Connection> kept = pool_.take(server.origin());
-        while (kept && !kept->reusable()) kept = pool_.take(server.origin());
-        return kept;
-    }
-
-    static std::string post_head(const HttpRequest& request, const Url& server,
-                                 const std::optional<Url>& proxy) {
-        Headers headers = {{"host", server.authority(false)}, {"accept", "*/*"}};
-        for (const auto& [name, value] : request.headers) headers[to_lower(name)] = value;
-        check_headers(headers);
-        headers["content-length"] = std::to_string(request.body.size());
-        headers.erase("expect");
-        const std::string path = starts_with(server.path, "/") ? server.path : "/" + server.path;
-        if (!proxy || server.tls) return request_head("POST", path, headers);
-        add_proxy_credentials(headers, *proxy);
-        return request_head("POST", server.origin() + path, headers);
-    }
-
-    std::unique_ptr<Connection> connect(const Url& server, const std::optional<Url>& proxy,
-                                        const CancelToken& cancel) const {
-        const Url& peer = proxy ? *proxy : server;
-        const std::chrono::milliseconds timeout = options_.connect_timeout;
-        auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
-        const WaitLimits limits{cancel, timeout, deadline_after(timeout)};
-        if (server.tls && proxy) open_tunnel(*connection, *proxy, server, limits);
-        if (server.tls) connection->start_tls(server.host, options_, limits);
-        return connection;
-    }
-
-    HttpOptions options_;
-    const ProxySettings proxies_;
-    IdlePool<Connection> pool_;
-};
-
-Transport http_transport(HttpOptions options) {
-    return [client = std::make_shared<HttpClient>(std::move(options))](
-               const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
-        return guarded([&] { client->post(request, receiver, cancel); });
-    };
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/httplib.cpp ----
-
-// All that depends on httplib's version is in this file.
-//
-// httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
-// they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
-// password.
-
-namespace mini_agent::detail {
-
-#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
-namespace http = ::mini_agent_httplib;
-#else
-namespace http = ::httplib;
-#endif
-
-#ifndef MINI_AGENT_DETAIL_BUNDLED
-constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
-    int version = 0;
-    int part = 0;
-    for (; *text != '\0'; ++text) {
-        if (*text == '.') version = (version + part) * 1000;
-        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
-    }
-    return version + part;
-}
-static_assert(
-    httplib_version() >= 11004,
-    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
-#endif
-
-// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
-// say "override".
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wsuggest-override"
-// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
-class HttplibStream : public http::Stream {
-public:
-    explicit HttplibStream(ResponseSource& source) : source_(source) {}
-
-    ssize_t read(char* buffer, std::size_t size) { return source_.read(buffer, size); }
-    // The request has been sent already, so the one that httplib writes goes nowhere.
-    ssize_t write(const char* /*bytes*/, std::size_t size) { return static_cast<ssize_t>(size); }
-    bool is_readable() const { return true; }
-    bool is_writable() const { return true; }
-    bool wait_readable() const { return true; }
-    bool wait_writable() const { return true; }
-    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    int socket() const { return -1; }
-    time_t duration() const { return 0; }
-
-private:
-    ResponseSource& source_;
-};
-// NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
-#pragma GCC diagnostic pop
-
-struct HttplibClient : http::ClientImpl {
-    using http::ClientImpl::ClientImpl;
-    using http::ClientImpl::process_request;
-};
-
-bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
-                   WaitLimits limits) {
-    ResponseSource source(connection, receiver, std::move(limits));
-    std::optional<Headers> headers;
-    http::Request request;
-    request.method = method;
-    request.path = "/";
-    request.response_handler = [&](const http::Response& head) {
-        headers.emplace();
-        for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
-        source.take_head(*headers);
-        receiver.on_head(head.status, *headers);
-        return true;
-    };
-    request.content_receiver = [&](const char* bytes, std::size_t size, auto /*offset*/, auto /*total*/) {
-        source.take_body({bytes, size});
-        return true;
-    };
-    HttplibStream stream(source);
-    http::Response head;
-    http::Error error = http::Error::Success;
-    const bool whole =
-        HttplibClient("", 0).process_request(stream, request, head, false, error) && head.status >= 0;
-    if (!source.finish() && !whole) return false;
-    if (!whole) {
-        fail(ErrorKind::network, headers ? "The connection ended in the middle of the reply"
-                                         : "The server sent no HTTP response");
-    }
-    if (!headers) request.response_handler(head);  // httplib skips that where no body follows
-    return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/proxy.cpp ----
-
-namespace mini_agent::detail {
-
-// Whether `host` is an address inside a range such as 10.0.0.0/8.
-static bool in_address_range(const std::string& host, std::string_view range) {
-    const std::vector<std::string_view> parts = split(range, "/");
-    const std::string address = ip_address_bytes(host);
-    const std::string base = ip_address_bytes(std::string(parts.front()));
-    int bits = static_cast<int>(base.size()) * 8;
-    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
-        return false;
-    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
-        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
-    }
-    return true;
-}
-
-static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
-    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
-    for (std::string_view entry : split(list, ", ")) {
-        if (entry == "*" || in_address_range(server.host, entry)) return true;
-        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
-        for (const std::string& name : {server.host, server.authority(true)}) {
-            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
-        }
-    }
-    return false;
-}
-
-ProxySettings proxy_settings(const HttpOptions& options) {
-    ProxySettings settings{options.proxy, options.proxy, options.no_proxy};
-    if (options.use_environment) {
-        fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
-        fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
-        std::string for_all;
-        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
-        // It often names a SOCKS proxy for other programs, which is no reason to fail.
-        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
-        if (settings.for_http.empty()) settings.for_http = for_all;
-        if (settings.for_https.empty()) settings.for_https = for_all;
-        fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
-    }
-    return settings;
-}
-
-std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server) {
-    const std::string& proxy = server.tls ? settings.for_https : settings.for_http;
-    if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
-    if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
-    if (!starts_with(to_lower(proxy), "http://")) {
-        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
-    }
-    return parse_url(proxy, "proxy URL");
-}
-
-void add_proxy_credentials(Headers& headers, const Url& proxy) {
-    if (proxy.credentials.empty()) return;
-    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
-    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/tls.cpp ----
-
-#include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/x509v3.h>
-
-namespace mini_agent::detail {
-
-// Takes OpenSSL's last error, and leaves none for the host to trip over.
-static std::string take_tls_error() {
-    const int number = errno;
-    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-    ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
-}
-
-// Adds those certificates of the file that mention a subject or issuer of the chain.
-static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
-    std::vector<std::string_view> names;
-    for (int i = 0; i < sk_X509_num(chain); ++i) {
-        const X509* certificate = sk_X509_value(chain, i);
-        for (const X509_NAME* name :
-             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
-            const unsigned char* der = nullptr;
-            std::size_t size = 0;
-            if (X509_NAME_get0_der(name, &der, &size) == 1)
-                names.emplace_back(reinterpret_cast<const char*>(der), size);
-        }
-    }
-    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
-    unsigned char* der = nullptr;
-    long size = 0;
-    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
-                                    nullptr) == 1) {
-        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        if (std::any_of(names.begin(), names.end(),
-                        [&](std::string_view name) { return contains(bytes, name); })) {
-            const unsigned char* cursor = der;
-            X509* certificate = d2i_X509_AUX(nullptr, &cursor, size);
-            if (certificate) X509_STORE_add_cert(store, certificate);
-            X509_free(certificate);
-        }
-        OPENSSL_free(der);
-    }
-}
-
-// Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
-// done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
-int Tls::verify(X509_STORE_CTX* verification, void* self) {
-    const std::string& file = static_cast<Tls*>(self)->ca_file_;
-    X509_STORE* store = X509_STORE_CTX_get0_store(verification);
-    STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
-    load_relevant_certificates(store, file, chain);
-    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
-                                                                           X509_STORE_CTX_free);
-    if (!trial ||
-        X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
-        X509_verify_cert(trial.get()) != 1) {
-        X509_STORE_load_file(store, file.c_str());
-    }
-    ERR_clear_error();
-    return X509_verify_cert(verification) == 1 ? 1 : 0;
-}
-
-Tls::Tls(const Socket& socket, std::string host, const HttpOptions& options)
-    : host_(std::move(host)),
-      ca_file_(options.ca_file.empty() ? X509_get_default_cert_file() : options.ca_file),
-      context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
-      ssl_(nullptr, SSL_free) {
-    const auto require = [](bool done) {
-        if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
-    };
-    SSL_CTX* context = context_.get();
-    require(context != nullptr);
-    const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
-    require(SSL_CTX_load_verify_dir(context, directory) == 1);
-    require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_cert_verify_callback(context, verify, this);
-    // A cut connection cannot pass for a whole reply, which has a stop reason.
-    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_read_ahead(context, 1);
-
-    ssl_.reset(SSL_new(context));
-    require(ssl_ != nullptr);
-    SSL* ssl = ssl_.get();
-    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
-    require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
-    if (ip_address_bytes(host_).empty()) {
-        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-        require(SSL_set1_host(ssl, host_.c_str()) == 1);
-        require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1);
-    } else {
-        require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
-    }
-}
-
-bool Tls::handshake() {
-    ERR_clear_error();
-    errno = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
-    const std::string reason = take_tls_error();
-    const long verdict = SSL_get_verify_result(ssl_.get());
-    if (verdict != X509_V_OK) {
-        Error error{ErrorKind::tls,
-                    "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { const File file(ca_file_); });
-        error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
-                              : readable.error().message;
-        throw Failure(std::move(error));
-    }
-    const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
-    if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
-    Error error{ErrorKind::tls, message};
-    error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
-    throw Failure(std::move(error));
-}
-
-std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
-    ERR_clear_error();
-    std::size_t count = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
-    if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
-    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-void Tls::write(std::string_view bytes) {
-    std::size_t count = 0;
-    if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-std::string Tls::take_output() {
-    BIO* out = SSL_get_wbio(ssl_.get());
-    std::string bytes(BIO_ctrl_pending(out), '\0');
-    if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
-    return bytes;
-}
 
 }  // namespace mini_agent::detail
 
@@ -5304,6 +4354,66 @@ Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoin
 
 }  // namespace mini_agent::detail
 
+// ---- src/net/idle_pool.hpp ----
+
+// What requests leave for later ones, such as connections, bounded in number and age.
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+namespace mini_agent::detail {
+
+// It has no thread of its own, so what has grown too old goes at the next use. Safe from any thread.
+template <class T>
+class IdlePool {
+public:
+    IdlePool(std::size_t max_count, std::chrono::milliseconds max_age)
+        : max_count_(max_count), max_age_(max_age) {}
+
+    // The newest that was kept under `key`, or null.
+    std::unique_ptr<T> take(const std::string& key) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        prune();
+        const auto found =
+            std::find_if(idle_.begin(), idle_.end(), [&](const Idle& idle) { return idle.key == key; });
+        if (found == idle_.end()) return nullptr;
+        std::unique_ptr<T> value = std::move(found->value);
+        idle_.erase(found);
+        return value;
+    }
+
+    void keep(std::string key, std::unique_ptr<T> value) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        idle_.push_front({std::move(key), std::move(value), Clock::now()});
+        prune();
+    }
+
+private:
+    struct Idle {
+        std::string key;
+        std::unique_ptr<T> value;
+        Clock::time_point since;
+    };
+
+    void prune() {
+        if (owner_.take_over()) idle_.clear();
+        const auto age = [now = Clock::now()](const Idle& idle) {
+            return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
+        };
+        while (idle_.size() > max_count_ || (!idle_.empty() && age(idle_.back()) >= max_age_))
+            idle_.pop_back();
+    }
+
+    const std::size_t max_count_;
+    const std::chrono::milliseconds max_age_;
+    std::mutex mutex_;
+    Owner owner_;
+    std::list<Idle> idle_;  // the newest first
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/anthropic.cpp ----
 
 #include <atomic>
@@ -5316,7 +4426,7 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))),
+          transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
         if (endpoint_ && !options_.eager_input_streaming)
             options_.eager_input_streaming = endpoint_->is_anthropic;
@@ -6324,7 +5434,8 @@ Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoin
     if (options.get_headers) {
         for (const auto& [name, value] : options.get_headers()) set(name, value);
     }
-    if (endpoint.is_anthropic && headers.count("x-api-key") + headers.count("authorization") == 0) {
+    if (endpoint.is_anthropic && !options.transport &&
+        headers.count("x-api-key") + headers.count("authorization") == 0) {
         Error error{ErrorKind::auth, "No API key"};
         error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
         throw Failure(std::move(error));
@@ -10615,6 +9726,922 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
 }
 
 }  // namespace mini_agent
+
+// These come last, so that each header that others need too has been expanded outside the condition.
+#ifdef MINI_AGENT_NO_HTTP
+
+// ---- src/net/no_http.cpp ----
+
+// What takes the place of our own transport in a build without it.
+
+mini_agent::Transport mini_agent::http_transport(HttpOptions /*options*/) {
+    return [](const HttpRequest&, HttpReceiver&, const CancelToken&) {
+        Error error{ErrorKind::invalid_argument,
+                    "There is no transport, as this build has MINI_AGENT_NO_HTTP"};
+        error.hint = "set `transport` in the provider's options";
+        return error;
+    };
+}
+#else
+
+// ---- src/os/socket.hpp ----
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+// A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
+class Socket {
+public:
+    // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
+    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
+
+    // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
+    std::optional<std::size_t> send(std::string_view bytes);
+    // The number of bytes, 0 at the end, or nothing if none have come. Fails if the connection is broken.
+    std::optional<std::size_t> receive(char* buffer, std::size_t size);
+
+    enum class Until { readable, readable_or_writable };
+    // False if the deadline passes or the token is cancelled first.
+    bool wait(Until until, Clock::time_point deadline, const CancelToken& cancel);
+
+    const Handle& handle() const { return handle_; }
+
+private:
+    Handle handle_;
+};
+
+// The 4 or 16 bytes of an IP address; "" for a name.
+std::string ip_address_bytes(const std::string& host);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/tls.hpp ----
+
+// A TLS client that verifies the certificate and the host name.
+
+#include <openssl/ssl.h>
+
+namespace mini_agent::detail {
+
+// Reads from the socket, but writes to a buffer that the owner sends: OpenSSL's own writes raise SIGPIPE.
+// No member blocks.
+class Tls {
+public:
+    Tls(const Socket& socket, std::string host, const HttpOptions& options);
+    Tls(const Tls&) = delete;
+    Tls& operator=(const Tls&) = delete;
+
+    // False if it needs the server's next bytes.
+    bool handshake();
+    // The number of bytes, 0 at the end, or nothing if none have come.
+    std::optional<std::size_t> read(char* buffer, std::size_t size);
+    void write(std::string_view bytes);
+    // What is now to be sent.
+    std::string take_output();
+
+private:
+    static int verify(X509_STORE_CTX* verification, void* self);
+
+    std::string host_;
+    std::string ca_file_;
+    std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
+    std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/connection.hpp ----
+
+// A blocking byte stream over TCP or TLS, in which every wait can be cancelled.
+
+namespace mini_agent::detail {
+
+// What ends the waits of one exchange.
+struct WaitLimits {
+    CancelToken cancel;
+    std::chrono::milliseconds timeout{};  // without a byte; 0: none
+    Clock::time_point deadline = never;
+};
+
+class ByteSource {
+public:
+    virtual ~ByteSource() = default;
+    // Returns 0 at the end of the stream.
+    virtual std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) = 0;
+    // Whether read() has bytes at hand, and so will not wait.
+    virtual bool has_unread() const = 0;
+};
+
+class Connection final : public ByteSource {
+public:
+    explicit Connection(Socket socket) : socket_(std::move(socket)) {}
+
+    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
+    // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
+    void write(std::string_view bytes, const WaitLimits& limits);
+    std::size_t read(char* buffer, std::size_t size, const WaitLimits& limits) override;
+    bool has_unread() const override { return !unread_.empty(); }
+    // Whether the server has hung up without a byte, since the last call of reusable().
+    bool ended_unanswered() const { return !answered_ && !timed_out_; }
+    // Whether another request can be sent: all was written and read, and the server has not hung up.
+    bool reusable();
+
+private:
+    void send(std::string_view bytes, const WaitLimits& limits);
+    void wait(Socket::Until until, const WaitLimits& limits);
+    bool try_fill();
+
+    Socket socket_;
+    std::optional<Tls> tls_;
+    std::vector<char> buffer_ = std::vector<char>(16384);
+    std::string_view unread_;
+    bool write_abandoned_ = false;
+    bool answered_ = false;
+    bool timed_out_ = false;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/connection.cpp ----
+
+namespace mini_agent::detail {
+
+void Connection::wait(Socket::Until until, const WaitLimits& limits) {
+    const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
+    if (socket_.wait(until, deadline, limits.cancel)) return;
+    fail_if_cancelled(limits.cancel);
+    timed_out_ = true;
+    const auto ms = limits.timeout.count();
+    const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
+    fail(ErrorKind::network, "Timed out: the server was silent for " + time);
+}
+
+void Connection::start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
+    tls_.emplace(socket_, host, options);
+    while (!tls_->handshake()) {
+        send(tls_->take_output(), limits);
+        wait(Socket::Until::readable, limits);
+    }
+}
+
+// Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
+bool Connection::try_fill() {
+    const std::optional<std::size_t> count =
+        tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
+    unread_ = std::string_view(buffer_.data(), count.value_or(0));
+    answered_ = answered_ || !unread_.empty();
+    return count.has_value();
+}
+
+void Connection::send(std::string_view bytes, const WaitLimits& limits) {
+    while (!bytes.empty() && !write_abandoned_) {
+        fail_if_cancelled(limits.cancel);
+        const std::optional<std::size_t> count = socket_.send(bytes);
+        if (count > 0U) {
+            bytes.remove_prefix(*count);
+        } else if (!count || !unread_.empty() || try_fill()) {
+            write_abandoned_ = true;
+        } else {
+            wait(Socket::Until::readable_or_writable, limits);
+        }
+    }
+}
+
+void Connection::write(std::string_view bytes, const WaitLimits& limits) {
+    if (!tls_) return send(bytes, limits);
+    constexpr std::size_t slice = 32768;
+    for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
+        tls_->write(bytes.substr(at, slice));
+        send(tls_->take_output(), limits);
+    }
+}
+
+std::size_t Connection::read(char* buffer, std::size_t size, const WaitLimits& limits) {
+    if (unread_.empty()) {
+        // A server that never pauses would never let wait() look at these.
+        if (limits.cancel.cancelled() || Clock::now() >= limits.deadline)
+            wait(Socket::Until::readable, limits);
+        while (!try_fill()) {
+            if (tls_) send(tls_->take_output(), limits);
+            wait(Socket::Until::readable, limits);
+        }
+    }
+    const std::size_t count = unread_.copy(buffer, size);
+    unread_.remove_prefix(count);
+    return count;
+}
+
+bool Connection::reusable() {
+    answered_ = false;
+    if (write_abandoned_ || !unread_.empty()) return false;
+    const Result<bool> readable = guarded([&] { return try_fill(); });
+    return readable && !*readable;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/framing.hpp ----
+
+// The bytes of a response, as httplib gets them.
+
+namespace mini_agent::detail {
+
+// It bounds the lines, leaves out what some versions of httplib fail on (interim responses and trailers), and
+// joins the pieces of the body. It throws nothing at httplib, which the host may have built without
+// exceptions.
+class ResponseSource {
+public:
+    ResponseSource(ByteSource& bytes, const HttpReceiver& receiver, WaitLimits limits)
+        : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
+
+    // The number of bytes, 0 at the end, or -1 to stop.
+    std::ptrdiff_t read(char* buffer, std::size_t size);
+
+    // These take what httplib has made of the bytes.
+    void take_head(const Headers& headers);
+    void take_body(std::string_view piece);
+
+    // Fails if reading has failed. False if the receiver has ended the request.
+    bool finish();
+
+private:
+    enum class Stage { start, head, body, chunks, trailers };
+
+    std::size_t read_bytes(char* buffer, std::size_t size);
+    std::string read_line();
+    void skip_to_blank_line();
+    std::string read_final_status_line();
+    void take_line_byte(char byte);
+    bool pass_on_body();
+
+    ByteSource& bytes_;
+    const HttpReceiver& receiver_;
+    WaitLimits limits_;
+    std::exception_ptr failure_;
+    Stage stage_ = Stage::start;
+    std::string ahead_;        // a line that httplib is to read next
+    std::string line_;         // the one that is being read
+    std::size_t framing_ = 0;  // bytes since the last piece of the body
+    std::string body_;         // what the receiver has not got yet
+    bool wanted_ = true;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/framing.cpp ----
+
+namespace mini_agent::detail {
+
+std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
+    try {
+        if (failure_ || !wanted_) return -1;
+        if (stage_ == Stage::start) {
+            ahead_ = read_final_status_line();
+            stage_ = Stage::head;
+        } else if (stage_ == Stage::trailers) {
+            skip_to_blank_line();
+            ahead_ = "\r\n";
+            stage_ = Stage::body;
+        }
+        const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
+        ahead_.erase(0, count);
+        return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
+    } catch (...) {
+        failure_ = std::current_exception();
+        return -1;
+    }
+}
+
+std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
+    if (!bytes_.has_unread() && !pass_on_body()) return 0;
+    const std::size_t count = bytes_.read(buffer, size, limits_);
+    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
+    if (size == 1 && count == 1) take_line_byte(*buffer);
+    return count;
+}
+
+std::string ResponseSource::read_line() {
+    std::string line;
+    for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
+    return line;
+}
+
+void ResponseSource::skip_to_blank_line() {
+    while (!trim(read_line()).empty()) {
+    }
+}
+
+std::string ResponseSource::read_final_status_line() {
+    while (true) {
+        std::string line = read_line();
+        if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
+        skip_to_blank_line();
+    }
+}
+
+// httplib reads lines without a bound, and matches the status line with a recursive regex.
+void ResponseSource::take_line_byte(char byte) {
+    line_ += byte;
+    const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
+    if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+        fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
+    }
+    if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+    const std::size_t digits = line_.find_first_not_of('0');
+    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
+        stage_ = Stage::trailers;
+    line_.clear();
+}
+
+void ResponseSource::take_head(const Headers& headers) {
+    stage_ = to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
+}
+
+void ResponseSource::take_body(std::string_view piece) {
+    framing_ = 0;
+    line_.clear();
+    body_ += piece;
+}
+
+bool ResponseSource::pass_on_body() {
+    if (wanted_ && !body_.empty()) {
+        wanted_ = receiver_.on_body(body_);
+        limits_.timeout = receiver_.timeout();
+    }
+    body_.clear();
+    return wanted_;
+}
+
+bool ResponseSource::finish() {
+    if (!pass_on_body()) return false;
+    if (failure_) std::rethrow_exception(failure_);
+    return true;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/httplib.hpp ----
+
+// Reading an HTTP response, which httplib does.
+
+namespace mini_agent::detail {
+
+// Reads the response to a request with this method, and passes it on. Pieces of the body that have come
+// together are joined. Fails if the response is broken. Returns whether the connection can take another
+// request.
+bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
+                   WaitLimits limits);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/proxy.hpp ----
+
+// Which proxy a request goes through.
+
+namespace mini_agent::detail {
+
+struct ProxySettings {
+    std::string for_http;
+    std::string for_https;
+    std::string exceptions;  // as in NO_PROXY
+};
+
+ProxySettings proxy_settings(const HttpOptions& options);
+
+// Nothing if the server is reached directly. Fails on a proxy that cannot be used.
+std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server);
+
+void add_proxy_credentials(Headers& headers, const Url& proxy);
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/http.cpp ----
+
+// Our own Transport.
+
+namespace mini_agent::detail {
+
+// httplib could write this too, but each version encodes the target anew and adds other headers.
+static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
+    std::string head = std::string(method) + " " + target + " HTTP/1.1\r\n";
+    for (const auto& [name, value] : headers) head.append(name).append(": ").append(value).append("\r\n");
+    return head + "\r\n";
+}
+
+static void open_tunnel(Connection& connection, const Url& proxy, const Url& server,
+                        const WaitLimits& limits) {
+    const std::string target = server.authority(true);
+    Headers headers = {{"host", target}};
+    add_proxy_credentials(headers, proxy);
+    connection.write(request_head("CONNECT", target, headers), limits);
+    Error refusal{ErrorKind::network,
+                  "The proxy " + proxy.authority(true) + " refused to connect to " + target};
+    const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
+                                [](std::string_view) { return true; }, [&] { return limits.timeout; }};
+    read_response(connection, "CONNECT", receiver, limits);
+    if (refusal.status == 407) refusal.hint = proxy_password_hint;
+    if (refusal.status / 100 != 2) throw Failure(std::move(refusal));
+}
+
+class HttpClient {
+public:
+    explicit HttpClient(HttpOptions options)
+        : options_(std::move(options)),
+          proxies_(proxy_settings(options_)),
+          pool_(options_.max_idle_connections, options_.idle_timeout) {
+        if (!options_.use_environment) return;
+        fill_from_variables(options_.ca_file, {"SSL_CERT_FILE"});
+        fill_from_variables(options_.ca_dir, {"SSL_CERT_DIR"});
+    }
+
+    void post(const HttpRequest& request, const HttpReceiver& receiver, const CancelToken& cancel) {
+        const Url server = parse_url(request.url, "URL");
+        const std::optional<Url> proxy = choose_proxy(proxies_, server);
+        const std::string head = post_head(request, server, proxy);
+
+        const auto exchange = [&](std::unique_ptr<Connection>& connection) {
+            if (receiver.on_connect) receiver.on_connect();
+            const WaitLimits limits{cancel, receiver.timeout()};
+            connection->write(head, limits);
+            connection->write(request.body, limits);
+            if (read_response(*connection, "POST", receiver, limits))
+                pool_.keep(server.origin(), std::move(connection));
+        };
+        if (std::unique_ptr<Connection> kept = take_kept(server)) {
+            try {
+                return exchange(kept);
+            } catch (const Failure& failure) {
+                // A server may close a kept connection just as it is used again; llama.cpp does after each
+                // stream.
+                if (failure.error.kind != ErrorKind::network || !kept->ended_unanswered()) throw;
+            }
+        }
+        std::unique_ptr<Connection> fresh = connect(server, proxy, cancel);
+        exchange(fresh);
+    }
+
+private:
+    std::unique_ptr<Connection> take_kept(const Url& server) {
+        std::unique_ptr<Connection> kept = pool_.take(server.origin());
+        while (kept && !kept->reusable()) kept = pool_.take(server.origin());
+        return kept;
+    }
+
+    static std::string post_head(const HttpRequest& request, const Url& server,
+                                 const std::optional<Url>& proxy) {
+        Headers headers = {{"host", server.authority(false)}, {"accept", "*/*"}};
+        for (const auto& [name, value] : request.headers) headers[to_lower(name)] = value;
+        check_headers(headers);
+        headers["content-length"] = std::to_string(request.body.size());
+        headers.erase("expect");
+        const std::string path = starts_with(server.path, "/") ? server.path : "/" + server.path;
+        if (!proxy || server.tls) return request_head("POST", path, headers);
+        add_proxy_credentials(headers, *proxy);
+        return request_head("POST", server.origin() + path, headers);
+    }
+
+    std::unique_ptr<Connection> connect(const Url& server, const std::optional<Url>& proxy,
+                                        const CancelToken& cancel) const {
+        const Url& peer = proxy ? *proxy : server;
+        const std::chrono::milliseconds timeout = options_.connect_timeout;
+        auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
+        const WaitLimits limits{cancel, timeout, deadline_after(timeout)};
+        if (server.tls && proxy) open_tunnel(*connection, *proxy, server, limits);
+        if (server.tls) connection->start_tls(server.host, options_, limits);
+        return connection;
+    }
+
+    HttpOptions options_;
+    const ProxySettings proxies_;
+    IdlePool<Connection> pool_;
+};
+
+}  // namespace mini_agent::detail
+
+mini_agent::Transport mini_agent::http_transport(HttpOptions options) {
+    return [client = std::make_shared<detail::HttpClient>(std::move(options))](
+               const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
+        return detail::guarded([&] { client->post(request, receiver, cancel); });
+    };
+}
+
+// ---- src/net/httplib.cpp ----
+
+// All that depends on httplib's version is in this file.
+//
+// httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
+// they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
+// password.
+
+namespace mini_agent::detail {
+
+#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
+namespace http = ::mini_agent_httplib;
+#else
+namespace http = ::httplib;
+#endif
+
+#ifndef MINI_AGENT_DETAIL_BUNDLED
+constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
+    int version = 0;
+    int part = 0;
+    for (; *text != '\0'; ++text) {
+        if (*text == '.') version = (version + part) * 1000;
+        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
+    }
+    return version + part;
+}
+static_assert(
+    httplib_version() >= 11004,
+    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
+#endif
+
+// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
+// say "override".
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsuggest-override"
+// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
+class HttplibStream : public http::Stream {
+public:
+    explicit HttplibStream(ResponseSource& source) : source_(source) {}
+
+    ssize_t read(char* buffer, std::size_t size) { return source_.read(buffer, size); }
+    // The request has been sent already, so the one that httplib writes goes nowhere.
+    ssize_t write(const char* /*bytes*/, std::size_t size) { return static_cast<ssize_t>(size); }
+    bool is_readable() const { return true; }
+    bool is_writable() const { return true; }
+    bool wait_readable() const { return true; }
+    bool wait_writable() const { return true; }
+    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    int socket() const { return -1; }
+    time_t duration() const { return 0; }
+
+private:
+    ResponseSource& source_;
+};
+// NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
+#pragma GCC diagnostic pop
+
+struct HttplibClient : http::ClientImpl {
+    using http::ClientImpl::ClientImpl;
+    using http::ClientImpl::process_request;
+};
+
+bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
+                   WaitLimits limits) {
+    ResponseSource source(connection, receiver, std::move(limits));
+    std::optional<Headers> headers;
+    http::Request request;
+    request.method = method;
+    request.path = "/";
+    request.response_handler = [&](const http::Response& head) {
+        headers.emplace();
+        for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
+        source.take_head(*headers);
+        receiver.on_head(head.status, *headers);
+        return true;
+    };
+    request.content_receiver = [&](const char* bytes, std::size_t size, auto /*offset*/, auto /*total*/) {
+        source.take_body({bytes, size});
+        return true;
+    };
+    HttplibStream stream(source);
+    http::Response head;
+    http::Error error = http::Error::Success;
+    const bool whole =
+        HttplibClient("", 0).process_request(stream, request, head, false, error) && head.status >= 0;
+    if (!source.finish() && !whole) return false;
+    if (!whole) {
+        fail(ErrorKind::network, headers ? "The connection ended in the middle of the reply"
+                                         : "The server sent no HTTP response");
+    }
+    if (!headers) request.response_handler(head);  // httplib skips that where no body follows
+    return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/proxy.cpp ----
+
+namespace mini_agent::detail {
+
+// Whether `host` is an address inside a range such as 10.0.0.0/8.
+static bool in_address_range(const std::string& host, std::string_view range) {
+    const std::vector<std::string_view> parts = split(range, "/");
+    const std::string address = ip_address_bytes(host);
+    const std::string base = ip_address_bytes(std::string(parts.front()));
+    int bits = static_cast<int>(base.size()) * 8;
+    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
+        return false;
+    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
+        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
+    }
+    return true;
+}
+
+static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
+    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
+    for (std::string_view entry : split(list, ", ")) {
+        if (entry == "*" || in_address_range(server.host, entry)) return true;
+        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
+        for (const std::string& name : {server.host, server.authority(true)}) {
+            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
+        }
+    }
+    return false;
+}
+
+ProxySettings proxy_settings(const HttpOptions& options) {
+    ProxySettings settings{options.proxy, options.proxy, options.no_proxy};
+    if (options.use_environment) {
+        fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
+        fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
+        std::string for_all;
+        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
+        // It often names a SOCKS proxy for other programs, which is no reason to fail.
+        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
+        if (settings.for_http.empty()) settings.for_http = for_all;
+        if (settings.for_https.empty()) settings.for_https = for_all;
+        fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
+    }
+    return settings;
+}
+
+std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server) {
+    const std::string& proxy = server.tls ? settings.for_https : settings.for_http;
+    if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
+    if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
+    if (!starts_with(to_lower(proxy), "http://")) {
+        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
+    }
+    return parse_url(proxy, "proxy URL");
+}
+
+void add_proxy_credentials(Headers& headers, const Url& proxy) {
+    if (proxy.credentials.empty()) return;
+    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
+    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/tls.cpp ----
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+namespace mini_agent::detail {
+
+// Takes OpenSSL's last error, and leaves none for the host to trip over.
+static std::string take_tls_error() {
+    const int number = errno;
+    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
+}
+
+// Adds those certificates of the file that mention a subject or issuer of the chain.
+static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
+    std::vector<std::string_view> names;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        const X509* certificate = sk_X509_value(chain, i);
+        for (const X509_NAME* name :
+             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
+            const unsigned char* der = nullptr;
+            std::size_t size = 0;
+            if (X509_NAME_get0_der(name, &der, &size) == 1)
+                names.emplace_back(reinterpret_cast<const char*>(der), size);
+        }
+    }
+    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
+    unsigned char* der = nullptr;
+    long size = 0;
+    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
+                                    nullptr) == 1) {
+        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        if (std::any_of(names.begin(), names.end(),
+                        [&](std::string_view name) { return contains(bytes, name); })) {
+            const unsigned char* cursor = der;
+            X509* certificate = d2i_X509_AUX(nullptr, &cursor, size);
+            if (certificate) X509_STORE_add_cert(store, certificate);
+            X509_free(certificate);
+        }
+        OPENSSL_free(der);
+    }
+}
+
+// Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
+// done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
+int Tls::verify(X509_STORE_CTX* verification, void* self) {
+    const std::string& file = static_cast<Tls*>(self)->ca_file_;
+    X509_STORE* store = X509_STORE_CTX_get0_store(verification);
+    STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
+    load_relevant_certificates(store, file, chain);
+    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
+                                                                           X509_STORE_CTX_free);
+    if (!trial ||
+        X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
+        X509_verify_cert(trial.get()) != 1) {
+        X509_STORE_load_file(store, file.c_str());
+    }
+    ERR_clear_error();
+    return X509_verify_cert(verification) == 1 ? 1 : 0;
+}
+
+Tls::Tls(const Socket& socket, std::string host, const HttpOptions& options)
+    : host_(std::move(host)),
+      ca_file_(options.ca_file.empty() ? X509_get_default_cert_file() : options.ca_file),
+      context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
+      ssl_(nullptr, SSL_free) {
+    const auto require = [](bool done) {
+        if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
+    };
+    SSL_CTX* context = context_.get();
+    require(context != nullptr);
+    const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
+    require(SSL_CTX_load_verify_dir(context, directory) == 1);
+    require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_cert_verify_callback(context, verify, this);
+    // A cut connection cannot pass for a whole reply, which has a stop reason.
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_read_ahead(context, 1);
+
+    ssl_.reset(SSL_new(context));
+    require(ssl_ != nullptr);
+    SSL* ssl = ssl_.get();
+    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+    require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
+    if (ip_address_bytes(host_).empty()) {
+        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+        require(SSL_set1_host(ssl, host_.c_str()) == 1);
+        require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1);
+    } else {
+        require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
+    }
+}
+
+bool Tls::handshake() {
+    ERR_clear_error();
+    errno = 0;
+    const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
+    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
+    const std::string reason = take_tls_error();
+    const long verdict = SSL_get_verify_result(ssl_.get());
+    if (verdict != X509_V_OK) {
+        Error error{ErrorKind::tls,
+                    "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
+        const auto readable = guarded([&] { const File file(ca_file_); });
+        error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                              : readable.error().message;
+        throw Failure(std::move(error));
+    }
+    const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+    if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
+    Error error{ErrorKind::tls, message};
+    error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
+    throw Failure(std::move(error));
+}
+
+std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
+    ERR_clear_error();
+    std::size_t count = 0;
+    const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
+    if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
+    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+}
+
+void Tls::write(std::string_view bytes) {
+    std::size_t count = 0;
+    if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
+    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+}
+
+std::string Tls::take_output() {
+    BIO* out = SSL_get_wbio(ssl_.get());
+    std::string bytes(BIO_ctrl_pending(out), '\0');
+    if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/socket.cpp ----
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace mini_agent::detail {
+
+static Handle make_socket(const addrinfo& address) {
+    const int on = 1;
+#ifdef __APPLE__
+    Handle made(::socket(address.ai_family, SOCK_STREAM, 0));
+    ::fcntl(made.get(), F_SETFD, FD_CLOEXEC);
+    ::fcntl(made.get(), F_SETFL, O_NONBLOCK);
+    ::setsockopt(made.get(), SOL_SOCKET, SO_NOSIGPIPE, &on, sizeof on);
+#else
+    Handle made(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+#endif
+    if (!made) return made;
+    // Without TCP_NODELAY, each request on a kept connection waits 40 ms between its head and its body.
+    ::setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    ::setsockopt(made.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    // By default the first probe comes after two hours, when a router has long forgotten a silent connection.
+    const auto set_tcp = [&](int option, int value) {
+        ::setsockopt(made.get(), IPPROTO_TCP, option, &value, sizeof value);
+    };
+#ifdef __APPLE__
+    set_tcp(TCP_KEEPALIVE, 30);
+#else
+    set_tcp(TCP_KEEPIDLE, 30);
+#endif
+    set_tcp(TCP_KEEPINTVL, 15);
+    set_tcp(TCP_KEEPCNT, 6);
+    return made;
+}
+
+static bool wait_for_events(const Handle& socket, short events, Clock::time_point deadline,
+                            const CancelToken& cancel) {
+    std::vector<pollfd> fds = {{socket.get(), events, 0}};
+    return wait_ready(fds, deadline, cancel);
+}
+
+// Returns 0 or an errno.
+static int connect_to(const Handle& socket, const addrinfo& address, Clock::time_point deadline,
+                      const CancelToken& cancel) {
+    if (::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
+    if (errno != EINPROGRESS && errno != EINTR) return errno;
+    if (!wait_for_events(socket, POLLOUT, deadline, cancel)) return ETIMEDOUT;
+    int error = 0;
+    socklen_t size = sizeof error;
+    return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
+               const CancelToken& cancel) {
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo* found = nullptr;
+    const int lookup = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
+    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
+    int error = 0;
+    for (const addrinfo* address = found; address; address = address->ai_next) {
+        handle_ = make_socket(*address);
+        error = handle_ ? connect_to(handle_, *address, deadline_after(timeout), cancel) : errno;
+        fail_if_cancelled(cancel);
+        if (error == 0) return;
+    }
+    fail(ErrorKind::network,
+         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
+}
+
+static bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+std::optional<std::size_t> Socket::send(std::string_view bytes) {
+#ifdef __APPLE__
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), 0);
+#else
+    const ssize_t count = ::send(handle_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+#endif
+    if (count < 0 && !would_block()) return std::nullopt;
+    return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+}
+
+std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
+    const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (would_block()) return std::nullopt;
+    fail(ErrorKind::network, "The connection broke: " + errno_text(errno));
+}
+
+bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
+    return wait_for_events(handle_, until == Until::readable ? POLLIN : POLLIN | POLLOUT, deadline, cancel);
+}
+
+std::string ip_address_bytes(const std::string& host) {
+    char bytes[16];
+    if (::inet_pton(AF_INET, host.c_str(), bytes) == 1) return {bytes, 4};
+    if (::inet_pton(AF_INET6, host.c_str(), bytes) == 1) return {bytes, 16};
+    return "";
+}
+
+}  // namespace mini_agent::detail
+#endif
 
 #endif  // MINI_AGENT_DETAIL_CAN_IMPLEMENT
 #endif  // MINI_AGENT_IMPLEMENTATION

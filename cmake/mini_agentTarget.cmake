@@ -20,6 +20,13 @@ function(mini_agent_add_target include_dir source)
   endif()
   target_link_libraries(mini_agent PUBLIC nlohmann_json::nlohmann_json)
 
+  find_package(Threads REQUIRED)
+  target_link_libraries(mini_agent PRIVATE Threads::Threads)
+  if(MINI_AGENT_NO_HTTP)
+    target_compile_definitions(mini_agent PRIVATE MINI_AGENT_NO_HTTP)
+    return()
+  endif()
+
   # httplib's own package file is not used: conda-forge's names compression libraries that it does not bring.
   if(TARGET httplib::httplib)
     target_link_libraries(mini_agent PRIVATE httplib::httplib)
@@ -40,6 +47,5 @@ function(mini_agent_add_target include_dir source)
   endif()
 
   find_package(OpenSSL 3 REQUIRED)
-  find_package(Threads REQUIRED)
-  target_link_libraries(mini_agent PRIVATE OpenSSL::SSL OpenSSL::Crypto Threads::Threads)
+  target_link_libraries(mini_agent PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 endfunction()

@@ -18,7 +18,7 @@ public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
-          transport_(http_transport(http_options(options_))),
+          transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
         if (endpoint_ && !options_.eager_input_streaming)
             options_.eager_input_streaming = endpoint_->is_anthropic;

@@ -46,6 +46,10 @@ struct AnthropicOptions {
     // How many connections are kept for later requests, and how long. Each request closes those past that.
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+
+    // Unset: http_transport(), with the settings above for connections, proxies and certificates. Set: those
+    // do not apply, and no key is demanded, as the transport may sign the request.
+    Transport transport{};
 };
 
 // Never null: a bad setting or a missing key is the error of each request. It connects at the first request

@@ -86,7 +86,8 @@ Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoin
     if (options.get_headers) {
         for (const auto& [name, value] : options.get_headers()) set(name, value);
     }
-    if (endpoint.is_anthropic && headers.count("x-api-key") + headers.count("authorization") == 0) {
+    if (endpoint.is_anthropic && !options.transport &&
+        headers.count("x-api-key") + headers.count("authorization") == 0) {
         Error error{ErrorKind::auth, "No API key"};
         error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
         throw Failure(std::move(error));

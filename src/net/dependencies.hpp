@@ -3,6 +3,8 @@
 
 #if !defined(__cpp_exceptions)
 #error "The file that defines MINI_AGENT_IMPLEMENTATION needs exceptions: compile that one with -fexceptions."
+#elif defined(MINI_AGENT_NO_HTTP)
+#define MINI_AGENT_DETAIL_CAN_IMPLEMENT
 #elif !__has_include(<openssl/opensslv.h>)
 #error "mini_agent needs OpenSSL 3: install libssl-dev, and link with -lssl -lcrypto."
 #elif !defined(MINI_AGENT_DETAIL_BUNDLED) && !__has_include(<httplib.h>)

@@ -102,11 +102,11 @@ private:
     IdlePool<Connection> pool_;
 };
 
-Transport http_transport(HttpOptions options) {
-    return [client = std::make_shared<HttpClient>(std::move(options))](
+}  // namespace mini_agent::detail
+
+mini_agent::Transport mini_agent::http_transport(HttpOptions options) {
+    return [client = std::make_shared<detail::HttpClient>(std::move(options))](
                const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
-        return guarded([&] { client->post(request, receiver, cancel); });
+        return detail::guarded([&] { client->post(request, receiver, cancel); });
     };
 }
-
-}  // namespace mini_agent::detail

@@ -1,4 +1,5 @@
 // The interface between the Messages API and the network: one POST request, and its response in pieces.
+// Set AnthropicOptions::transport to use your own HTTP stack, or to wrap ours.
 #pragma once
 
 #include <functional>
@@ -12,8 +13,6 @@ namespace mini_agent {
 
 // HTTP headers by name. Case does not matter.
 using Headers = std::map<std::string, std::string>;
-
-namespace detail {
 
 struct HttpRequest {
     std::string url{};
@@ -35,10 +34,12 @@ struct HttpReceiver {
 
 // Sends the request and returns when the response has ended, whatever its status, or soon after `cancel` is
 // cancelled. It follows no redirect and does not retry: an ErrorKind::network is retried by the caller.
+// It is called on the prompting thread, so on many at once if agents share the provider. To change the
+// request, take it by value.
 using Transport =
     std::function<Result<>(const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel)>;
 
-// The settings of our own transport. AnthropicOptions describes them.
+// The settings of our own transport. Each is described in AnthropicOptions, under the same name.
 struct HttpOptions {
     bool use_environment = true;
     std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
@@ -50,8 +51,8 @@ struct HttpOptions {
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 };
 
-// Our own transport. It keeps its connections, and is safe from any thread.
+// Our own transport. It keeps its connections, and is safe from any thread. With MINI_AGENT_NO_HTTP,
+// each of its requests fails.
 Transport http_transport(HttpOptions options = {});
 
-}  // namespace detail
 }  // namespace mini_agent

@@ -26,16 +26,16 @@ struct Pieces : ma::detail::ByteSource {
 // The status, the body, and the error if there is one.
 inline std::string response_in(std::string_view bytes, std::size_t piece) {
     std::string seen;
-    const ma::detail::HttpReceiver receiver{[&](int status, const ma::Headers&) {
-                                                require(seen.empty());
-                                                seen = std::to_string(status) + " ";
-                                            },
-                                            [&](std::string_view body) {
-                                                require(!seen.empty());
-                                                seen += body;
-                                                return true;
-                                            },
-                                            [] { return std::chrono::milliseconds(0); }};
+    const ma::HttpReceiver receiver{[&](int status, const ma::Headers&) {
+                                        require(seen.empty());
+                                        seen = std::to_string(status) + " ";
+                                    },
+                                    [&](std::string_view body) {
+                                        require(!seen.empty());
+                                        seen += body;
+                                        return true;
+                                    },
+                                    [] { return std::chrono::milliseconds(0); }};
     Pieces source(bytes, piece);
     const auto read = ma::detail::guarded([&] { ma::detail::read_response(source, "POST", receiver, {}); });
     require(read || read.error().kind == ma::ErrorKind::network ||

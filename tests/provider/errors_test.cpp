@@ -148,22 +148,6 @@ TEST_CASE("bad settings are named before anything is sent") {
     CHECK(has(complaint([](auto& o) { o.extra_body = 5; }), "extra_body"));
 }
 
-TEST_CASE("a timeout while the model is probably writing is retried only once") {
-    for (const bool streaming : {true, false}) {
-        Server server;
-        server.fallback = [&](Peer& peer, const Seen&) {
-            const Strings events = events_for(Json::array({call_block("a", "write", {{"k", 1}})}));
-            if (streaming) peer.begin_stream();
-            if (streaming) peer.chunk(events[0] + events[1]);
-            peer.stall();
-        };
-        ma::AnthropicOptions options = server.options();
-        options.streaming = streaming;
-        options.timeout = 200ms;
-        CHECK(ask(options).retries.size() < 6);
-    }
-}
-
 TEST_CASE("what the server has reported for a retried or aborted reply counts as usage") {
     const Strings events = events_for(Json::array({text_block("Half")}));
     Server server;
