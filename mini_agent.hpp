@@ -1052,9 +1052,37 @@ Tool list_dir_tool(std::filesystem::path directory = {});
 
 }  // namespace mini_agent
 
+// ---- src/session/store.hpp ----
+
+// Where the lines of a session are kept. The file is one store; derive from this for your database.
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace mini_agent {
+
+// Keeps lines in order and byte for byte. Each is one JSON object in UTF-8, without a newline or a NUL.
+// A session calls its store on one thread at a time, and the store must not call the session. Keeping a
+// second writer out is the store's job. An error, or an exception, ends the run that needed the store.
+class SessionStore {
+public:
+    virtual ~SessionStore() = default;
+
+    // Passes on every line, oldest first. It is called once, before the others.
+    virtual Result<> load(const std::function<void(std::string_view line)>& take) = 0;
+    // Adds the lines, all or none.
+    virtual Result<> append(const std::vector<std::string>& lines) = 0;
+    // Returns when all that was appended would outlive a power cut. It is called once a turn.
+    virtual Result<> sync() { return {}; }
+};
+
+}  // namespace mini_agent
+
 // ---- src/session/session.hpp ----
 
-// The history of a conversation: a tree of entries, in memory or in an append-only JSONL file.
+// The history of a conversation: a tree of entries, in memory, in an append-only JSONL file or in
+// a store of yours.
 
 #include <filesystem>
 
@@ -1101,6 +1129,9 @@ public:
     static Result<Session> open(const std::filesystem::path& path);
     // Opens the newest *.jsonl file in the directory, or creates one.
     static Result<Session> continue_recent(const std::filesystem::path& directory);
+
+    // Loads the store, and owns it from then on. An empty store is a new session.
+    static Result<Session> open(std::unique_ptr<SessionStore> store);
 
     // A copy of a file in memory. It takes no lock, and never writes to the file.
     static Result<Session> snapshot(const std::filesystem::path& path);
@@ -6567,34 +6598,6 @@ std::vector<std::string> validate_input(const Json& schema, Json& input) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/store.hpp ----
-
-// Where the lines of a session are kept.
-
-#include <functional>
-#include <string_view>
-#include <vector>
-
-namespace mini_agent::detail {
-
-// Keeps lines of text in order. A session calls it on one thread at a time.
-class SessionStore {
-public:
-    virtual ~SessionStore() = default;
-
-    // Passes on every line, oldest first and without its newline. It is called once, before the others.
-    virtual Result<> load(const std::function<void(std::string_view line)>& take) = 0;
-    // Adds the lines, all or none.
-    virtual Result<> append(const std::vector<std::string>& lines) = 0;
-    // Returns when all that was appended would outlive a power cut.
-    virtual Result<> sync() = 0;
-};
-}
-}
-;
-
-}  // namespace mini_agent::detail
-
 // ---- src/session/file_store.hpp ----
 
 // A session in an append-only JSONL file.
@@ -7407,6 +7410,15 @@ Session::~Session() = default;
 
 Result<Session> Session::open(const std::filesystem::path& path) {
     return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::write); });
+}
+
+Result<Session> Session::open(std::unique_ptr<SessionStore> store) {
+    if (!store) return Error{ErrorKind::invalid_argument, "The store is null"};
+    return detail::guarded([&] {
+        Session session;
+        session.state_->history.open(std::move(store));
+        return session;
+    });
 }
 
 Result<Session> Session::snapshot(const std::filesystem::path& path) {

@@ -53,6 +53,15 @@ Result<Session> Session::open(const std::filesystem::path& path) {
     return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::write); });
 }
 
+Result<Session> Session::open(std::unique_ptr<SessionStore> store) {
+    if (!store) return Error{ErrorKind::invalid_argument, "The store is null"};
+    return detail::guarded([&] {
+        Session session;
+        session.state_->history.open(std::move(store));
+        return session;
+    });
+}
+
 Result<Session> Session::snapshot(const std::filesystem::path& path) {
     return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::read); });
 }

@@ -1,10 +1,12 @@
-// The history of a conversation: a tree of entries, in memory or in an append-only JSONL file.
+// The history of a conversation: a tree of entries, in memory, in an append-only JSONL file or in
+// a store of yours.
 #pragma once
 
 #include <filesystem>
 
 #include "core/error.hpp"
 #include "core/message.hpp"
+#include "session/store.hpp"
 
 namespace mini_agent {
 
@@ -49,6 +51,9 @@ public:
     static Result<Session> open(const std::filesystem::path& path);
     // Opens the newest *.jsonl file in the directory, or creates one.
     static Result<Session> continue_recent(const std::filesystem::path& directory);
+
+    // Loads the store, and owns it from then on. An empty store is a new session.
+    static Result<Session> open(std::unique_ptr<SessionStore> store);
 
     // A copy of a file in memory. It takes no lock, and never writes to the file.
     static Result<Session> snapshot(const std::filesystem::path& path);

@@ -166,3 +166,33 @@ Strings Rig::types() const {
     for (const ma::Event& event : events) names.emplace_back(event.type());
     return names;
 }
+
+namespace {
+
+class LinesStore : public ma::SessionStore {
+public:
+    explicit LinesStore(Lines& kept) : kept_(kept) {}
+
+    ma::Result<> load(const std::function<void(std::string_view)>& take) override {
+        for (const std::string& line : kept_.lines) take(line);
+        return {};
+    }
+    ma::Result<> append(const Strings& lines) override {
+        if (kept_.fails && kept_.fails()) return ma::Error{ma::ErrorKind::file, "The store failed"};
+        kept_.lines.insert(kept_.lines.end(), lines.begin(), lines.end());
+        return {};
+    }
+    ma::Result<> sync() override {
+        if (kept_.fails && kept_.fails()) return ma::Error{ma::ErrorKind::file, "The store failed"};
+        ++kept_.syncs;
+        kept_.synced = kept_.lines.size();
+        return {};
+    }
+
+private:
+    Lines& kept_;
+};
+
+}  // namespace
+
+ma::Session Lines::open() { return must(ma::Session::open(std::make_unique<LinesStore>(*this))); }

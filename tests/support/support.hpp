@@ -85,6 +85,16 @@ T must(ma::Result<T> result) {
     if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
+// Lines that outlive the sessions that are opened on them.
+struct Lines {
+    ma::Session open();
+
+    Strings lines;
+    std::size_t synced = 0;  // this many of them
+    int syncs = 0;
+    std::function<bool()> fails;  // is asked at each append and sync
+};
+
 // An agent with a scripted model, a tool "echo", and a record of its events.
 struct Rig {
     explicit Rig(const std::function<void(ma::AgentOptions&)>& adjust = nullptr, ma::Session session = {});
