@@ -47,11 +47,12 @@ TEST_CASE("a transport's other errors and exceptions are not retried") {
 TEST_CASE("a wrapper may change the URL, the headers and the body, and the next request is none the worse") {
     Server server;
     server.fallback = say("Ok");
+    const std::string base = server.options().base_url;
     const auto provider = ma::anthropic_provider(
         through([&, next = ma::http_transport({false})](ma::HttpRequest request, ma::HttpReceiver& receiver,
                                                         const ma::CancelToken& cancel) {
             Json body = Json::parse(request.body);
-            request.url = server.url() + "/models/" + body.value("model", "") + ":streamRawPredict";
+            request.url = base + "/models/" + body.value("model", "") + ":streamRawPredict";
             body.erase("model");
             request.body = body.dump();
             request.headers["Authorization"] = std::to_string(request.body.size());

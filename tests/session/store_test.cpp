@@ -3,11 +3,11 @@
 #include "../support/support.hpp"
 
 TEST_CASE("the lines of a file open to the same session from a host's store") {
-    const fs::path fixture = fs::path(__FILE__).parent_path() / "format-1.jsonl";
+    const fs::path file = fs::path(__FILE__).parent_path() / "format-1.jsonl";
     Lines store;
-    std::istringstream in(read_file(fixture));
+    std::istringstream in(read_file(file));
     for (std::string line; std::getline(in, line);) store.lines.push_back(line);
-    CHECK(describe(store.open().messages()) == describe(must(ma::Session::snapshot(fixture)).messages()));
+    CHECK(describe(store.open().messages()) == describe(must(ma::Session::snapshot(file)).messages()));
     CHECK(store.open().path().empty());
     CHECK(!ma::Session::open(std::unique_ptr<ma::SessionStore>()));
 }
