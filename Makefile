@@ -42,19 +42,17 @@ $(BUILD)/mini-agent: $(BUILD)/cli/main.o $(LIBRARY)
 $(RECIPES): $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
 	$(LINK)
 
+# Without a key or a server, a small model runs on this machine. docs/local-model.md says how.
+HAS_SERVER = $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(ANTHROPIC_BASE_URL)$(filter --api-key% --base-url%,$(ARGS))
+LOCAL_MODEL = python3 -B scripts/with_local_model.py --model "$(MODEL)"
+
 # The prompt goes through the environment, so that neither make nor the shell expands it.
 unexport PROMPT
 run: export MINI_AGENT_PROMPT := $(value PROMPT)
 run: $(BUILD)/mini-agent $(BUILD)/demo
-	@if [ -n "$$ANTHROPIC_API_KEY$$ANTHROPIC_AUTH_TOKEN$$ANTHROPIC_BASE_URL$(findstring --api-key,$(ARGS))$(findstring --base-url,$(ARGS))" ]; then \
-	    exec $(BUILD)/mini-agent $(ARGS) $${MINI_AGENT_PROMPT:+-- "$$MINI_AGENT_PROMPT"}; \
-	else \
-	    printf '%s\n' '' 'There is no model to talk to, so your prompt was not run. Set one of these:' \
-	        '  export ANTHROPIC_API_KEY=sk-ant-...               # for Anthropic' \
-	        '  export ANTHROPIC_BASE_URL=http://localhost:8080   # for a compatible server' \
-	        '' 'Meanwhile, this is `make demo`, which needs neither:' ''; \
-	    exec $(BUILD)/demo; \
-	fi
+	@$(if $(HAS_SERVER),,$(REQUIRE) python3:python3)
+	@exec $(if $(HAS_SERVER),$< $(if $(MODEL),--model "$(MODEL)"),$(LOCAL_MODEL) --demo $(BUILD)/demo $<) \
+	    $(ARGS) $${MINI_AGENT_PROMPT:+-- "$$MINI_AGENT_PROMPT"}
 
 demo: $(BUILD)/demo
 	@$(BUILD)/demo

@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -126,11 +125,11 @@ class Installed(Consumer):
         version = sh("PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --modversion mini_agent")
         self.assertEqual(sh("prefix/bin/mini-agent --version"), f"mini-agent {version}")
 
-    def test_the_tarball_runs_the_demo_when_make_run_has_no_key(self):
+    def test_the_tarball_runs_the_demo_when_make_run_has_no_key_and_no_model(self):
         unset = "env -u ANTHROPIC_API_KEY -u ANTHROPIC_AUTH_TOKEN -u ANTHROPIC_BASE_URL"
         self.assertRegex(
-            sh(f"{unset} make -C {unpacked()} {TARBALL_FLAGS} run PROMPT=Hi"),
-            "(?s)export ANTHROPIC_API_KEY.*passes after it",
+            sh(f"{unset} make -C {unpacked()} {TARBALL_FLAGS} run PROMPT=Hi MODEL=missing.gguf"),
+            "(?s)no file missing.gguf.*export ANTHROPIC_API_KEY.*passes after it",
         )
         self.server.script += [say("Ok.")]
         sh(f"""ANTHROPIC_BASE_URL={self.server.url} make -C source {TARBALL_FLAGS} run PROMPT='-a "b" $(c) `d`'""")
