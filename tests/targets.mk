@@ -6,6 +6,7 @@ FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 UNITTEST = BUILD="$(abspath $(BUILD))" python3 -B -m unittest
 
 .PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-tools format fuzz bench live
+.PHONY: test-simulation test-servers eval
 
 test: test-unit test-e2e
 
@@ -46,6 +47,17 @@ test-consumers: all | consumer-tools
 	cd tests && NEWEST_DEPS=../$(CONDA)/newest OTHER_DEPS=../$(CONDA)/other \
 	    $(UNITTEST) $(or $(CONSUMERS),discover -s consumers -t .)
 
+# llama.cpp and Ollama come from conda-forge, LiteLLM and Anthropic's SDK from PyPI. REAL=1 adds a real model.
+VENV = build/venv
+$(VENV)/complete: tests/servers/requirements.txt | test-tools
+	python3 -m venv $(VENV) || { scripts/install-packages python3-venv && python3 -m venv $(VENV); }
+	$(VENV)/bin/pip install -q --no-compile -r $<
+	touch $@
+
+test-servers: $(BUILD)/mini-agent $(VENV)/complete
+	cd tests && PYTHONPATH=../scripts BUILD="$(abspath $(BUILD))" "$(abspath $(VENV))/bin/python" -B -m unittest \
+	    $(or $(SERVERS),discover -s servers -t .)
+
 $(BUILD)/live: $(BUILD)/tests/live/live.o $(LIBRARY)
 	$(LINK)
 
@@ -84,7 +96,8 @@ format: | $(CONDA)/ruff
 
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
 TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp cli/main.cpp \
-    $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp))
+    $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
+    tests/simulation/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
 lint-tools: test-tools | $(CONDA)/ruff
