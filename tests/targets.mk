@@ -58,6 +58,12 @@ test-servers: $(BUILD)/mini-agent $(VENV)/complete
 	cd tests && PYTHONPATH=../scripts BUILD="$(abspath $(BUILD))" "$(abspath $(VENV))/bin/python" -B -m unittest \
 	    $(or $(SERVERS),discover -s servers -t .)
 
+eval: export PYTHONDONTWRITEBYTECODE = 1
+eval: $(BUILD)/mini-agent
+	@$(REQUIRE) /usr/bin/python3:python3 bwrap:bubblewrap
+	@$(if $(HAS_SERVER),,$(LOCAL_MODEL)) tests/eval/run.py --build $(BUILD) \
+	    $(if $(HAS_SERVER),$(if $(MODEL),--model "$(MODEL)")) $(ARGS)
+
 $(BUILD)/live: $(BUILD)/tests/live/live.o $(LIBRARY)
 	$(LINK)
 
