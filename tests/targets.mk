@@ -64,6 +64,14 @@ eval: $(BUILD)/mini-agent
 	@$(if $(HAS_SERVER),,$(LOCAL_MODEL)) tests/eval/run.py --build $(BUILD) \
 	    $(if $(HAS_SERVER),$(if $(MODEL),--model "$(MODEL)")) $(ARGS)
 
+SEEDS ?= 1000
+$(BUILD)/simulation: $(BUILD)/tests/simulation/main.o $(LIBRARY)
+	$(LINK)
+$(BUILD)/tests/simulation/main.o: | test-tools
+
+test-simulation: $(BUILD)/simulation
+	$< $(or $(FIRST_SEED),1) $(SEEDS)
+
 $(BUILD)/live: $(BUILD)/tests/live/live.o $(LIBRARY)
 	$(LINK)
 
