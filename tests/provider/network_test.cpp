@@ -147,11 +147,6 @@ TEST_CASE("an abort from another thread ends each wait of a request") {
         });
         check_abort_when(server.options(), has_reached);
     }
-    SUBCASE("back-off") {
-        server.fallback = refuse(429, "rate_limit_error", "Slow", "retry-after: 120\r\n");
-        check_abort_when(server.options(), [&] { return !server.requests().empty(); });
-        CHECK(server.requests().size() == 1);
-    }
     over = true;
     ::close(deaf);
 }
@@ -347,4 +342,20 @@ TEST_CASE("idle connections are bounded in number and in age") {
     CHECK(connections_for_two_bursts(options) == 10);
     options.idle_timeout = 0ms;
     CHECK(connections_for_two_bursts(options) == 12);
+}
+
+TEST_CASE("an abort from another thread ends a back-off that has begun") {
+    Server server;
+    server.fallback = refuse(429, "rate_limit_error", "Slow", "retry-after: 120\r\n");
+    Rig rig([&](ma::AgentOptions& options) { options.provider = ma::anthropic_provider(server.options()); });
+    std::atomic<pid_t> thread{0};
+    rig.agent.on<ma::Retry>([&](const auto&) { thread = ::gettid(); });
+    auto run = std::async(std::launch::async, [&] { return rig.agent.prompt("Hi"); });
+    // After the event, the only place where that thread can sleep is the back-off.
+    wait_until([&] {
+        return thread != 0 && has(read_file("/proc/self/task/" + std::to_string(thread) + "/stat"), ") S ");
+    });
+    rig.agent.abort();
+    CHECK(run.get().reason == ma::EndReason::aborted);
+    CHECK(server.requests().size() == 1);
 }

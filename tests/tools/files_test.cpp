@@ -1,4 +1,6 @@
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "../support/support.hpp"
@@ -232,4 +234,36 @@ TEST_CASE_FIXTURE(Files, "edit's search is linear in a file of repeats, and an a
     context.cancel.cancel();
     CHECK(ma::edit_tool(dir.path())({{"path", "f"}, {"old_text", "b"}, {"new_text", ""}}, context).is_error);
     CHECK(dir.read("f") == content);
+}
+
+TEST_CASE_FIXTURE(Files, "replacing a file keeps its extended attributes") {
+    const fs::path file = dir.write("f", "one");
+    REQUIRE(::setxattr(file.c_str(), "user.colour", "red", 3, 0) == 0);
+    write("f", "two");
+    char value[8] = {};
+    ::getxattr(file.c_str(), "user.colour", value, sizeof value - 1);
+    CHECK(value + dir.read("f") == "redtwo");
+}
+
+TEST_CASE_FIXTURE(Files, "a file is overwritten in place where a new one could not stand in for it") {
+    dir.write("open/theirs", "one, and more");
+    dir.write("closed/f", "one");
+    dir.shell("chmod 755 . && chmod 777 open && chmod 666 open/theirs closed/f && chmod 555 closed");
+    const auto identity = [&](const char* name) {
+        struct stat status {};
+        ::stat((dir / name).c_str(), &status);
+        return std::pair(status.st_ino, status.st_uid);
+    };
+    const auto before = std::pair(identity("open/theirs"), identity("closed/f"));
+    // Root may do anything, so another user writes. Only root can also set up a file of another owner.
+    const bool is_root = ::geteuid() == 0;
+    const pid_t child = ::fork();
+    if (child == 0)
+        ::_exit((is_root && ::setuid(65534) != 0) || write("open/theirs", "two").is_error ||
+                write("closed/f", "three").is_error);
+    int status = 1;
+    ::waitpid(child, &status, 0);
+    dir.shell("chmod 755 closed");
+    CHECK((status == 0 && dir.read("open/theirs") == "two" && dir.read("closed/f") == "three"));
+    CHECK((identity("closed/f") == before.second && (!is_root || identity("open/theirs") == before.first)));
 }
