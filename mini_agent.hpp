@@ -421,11 +421,32 @@ struct TextDelta {
     std::string text{};
 };
 
+// The next piece of the model's thinking. Anthropic's models send text only with show_thinking.
+struct ThinkingDelta {
+    static constexpr std::string_view event_type = "thinking_delta";
+    std::string text{};
+};
+
 // The model has begun to write a call.
 struct ToolCallPending {
     static constexpr std::string_view event_type = "tool_call_pending";
     std::string id{};
     std::string name{};
+};
+
+// The next piece of a pending call's input. It is JSON only once all pieces are joined.
+struct ToolInputDelta {
+    static constexpr std::string_view event_type = "tool_input_delta";
+    std::string id{};
+    std::string json{};
+};
+
+// The server runs one of its own tools, such as a web search.
+struct ServerToolCall {
+    static constexpr std::string_view event_type = "server_tool_call";
+    std::string id{};
+    std::string name{};
+    Json input{};
 };
 
 // A call is about to be checked and run. Every call gets this event, also one that is then turned down.
@@ -472,12 +493,18 @@ struct TurnEnd {
     Usage usage{};  // of this turn's reply
 };
 
-// The request failed and will be sent again. Text and pending calls since TurnStart are void.
+// The request failed and will be sent again. Deltas and pending calls since TurnStart are void.
 struct Retry {
     static constexpr std::string_view event_type = "retry";
     int attempt = 0;   // from 1
     double delay = 0;  // seconds
     Error error{};
+};
+
+// A summary is being asked for. Compaction follows if it is kept.
+struct CompactionStart {
+    static constexpr std::string_view event_type = "compaction_start";
+    std::int64_t estimated_tokens = 0;
 };
 
 // Older messages were replaced by a summary.
@@ -503,14 +530,17 @@ struct ErrorEvent {
 struct AgentEnd {
     static constexpr std::string_view event_type = "agent_end";
     EndReason reason = EndReason::completed;
+    std::string text{};  // of the run's last reply
+    Usage usage{};       // of the whole run
 };
 
 namespace detail {
 double seconds_since_epoch();
 
 using EventKinds =
-    Kinds<AgentStart, TurnStart, TextDelta, ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd,
-          ToolResultEvent, MessageEvent, TurnEnd, Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+    Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
+          ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
 }  // namespace detail
@@ -646,8 +676,8 @@ public:
 
     virtual Result<Message> complete(const Request& request, const CancelToken& cancel) = 0;
 
-    // Also sends TextDelta, ToolCallPending and Retry events, on the calling thread. `on_event` may be empty.
-    // By default, they are made from the finished reply of complete().
+    // Also sends events as the reply comes, on the calling thread. `on_event` may be empty. By default,
+    // TextDelta and ToolCallPending events are made from the finished reply of complete().
     virtual Result<Message> stream(const Request& request, const EventSink& on_event,
                                    const CancelToken& cancel);
 
@@ -2157,6 +2187,11 @@ static Json event_data(const Event& event) {
         return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
     }
     if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
+    if (const auto* e = event.get_if<ServerToolCall>())
+        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
+    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
     if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
     if (const auto* e = event.get_if<ToolCallStart>()) {
         return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
@@ -2181,7 +2216,9 @@ static Json event_data(const Event& event) {
     }
     if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
     if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
-    if (const auto* e = event.get_if<AgentEnd>()) return {{"reason", name_of(e->reason)}};
+    if (const auto* e = event.get_if<AgentEnd>()) {
+        return {{"reason", name_of(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
+    }
     return Json::object();
 }
 
@@ -4170,8 +4207,8 @@ public:
 
     // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
     void feed(std::string_view bytes);
-    // Sends the text that has come since the last call, as one event.
-    void flush_text();
+    // Sends the pieces that have come since the last call. Neighbours of one block make one event.
+    void flush();
 
     // Whether the reply counts, whatever happens to the connection from here on.
     bool has_stop_reason() const { return !message_.stop_reason.empty(); }
@@ -4190,6 +4227,7 @@ private:
     struct OpenBlock {
         Json json;
         std::string partial_json;
+        bool is_closed = false;
     };
 
     void take_event(std::string_view name, std::string_view data);
@@ -4199,6 +4237,8 @@ private:
     void start_block(std::uint64_t index, Json block);
     void add_delta(const Delta& delta);
     void add_rare_delta(Json& block, Json delta);
+    void close_block(OpenBlock& block);
+    void pass_on(std::size_t block, std::string_view piece);
     void count(std::size_t bytes);
 
     EventSink on_event_;
@@ -4209,7 +4249,8 @@ private:
     Message message_{Role::assistant};
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
-    std::string unsent_text_;
+    std::string unsent_;                             // pieces of one block
+    std::size_t unsent_block_ = 0;
     std::size_t size_ = 0;
     bool ended_ = false;
 };
@@ -4632,7 +4673,7 @@ void Attempt::take_body(std::string_view bytes) {
     }
     const std::size_t size_before = reader_.size();
     reader_.feed(bytes);
-    reader_.flush_text();
+    reader_.flush();
     if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
     // The end of the body is worth a short wait, as it saves the next request a handshake.
     const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
@@ -5117,8 +5158,22 @@ void ReplyReader::feed(std::string_view bytes) {
     if (form_ == Form::stream) sse_.feed(std::exchange(plain_, {}));
 }
 
-void ReplyReader::flush_text() {
-    if (!unsent_text_.empty()) on_event_(TextDelta{std::exchange(unsent_text_, {})});
+void ReplyReader::pass_on(std::size_t block, std::string_view piece) {
+    if (!on_event_) return;
+    if (block != unsent_block_) flush();
+    unsent_block_ = block;
+    unsent_ += piece;
+}
+
+void ReplyReader::flush() {
+    if (unsent_.empty()) return;
+    std::string pieces = std::exchange(unsent_, {});
+    const Json& block = blocks_[unsent_block_].json;
+    const std::string_view type = string_at(block, "type");
+    if (type == "tool_use")
+        return on_event_(ToolInputDelta{std::string(string_at(block, "id")), std::move(pieces)});
+    if (type == "thinking") return on_event_(ThinkingDelta{std::move(pieces)});
+    if (type == "text") on_event_(TextDelta{std::move(pieces)});
 }
 
 bool ReplyReader::ends_in_a_call() const {
@@ -5144,10 +5199,13 @@ void ReplyReader::add_delta(const Delta& delta) {
         start_block(delta.index, make_object("type", is_text ? "text" : "thinking"));
     }
     count(delta.piece.size());
-    OpenBlock& block = blocks_[block_at_[delta.index]];
-    if (is_text && string_at(block.json, "type") != "text") return;
+    const std::size_t position = block_at_[delta.index];
+    OpenBlock& block = blocks_[position];
+    // The name of a block's type is also that of its field, except for a call.
+    const bool is_own_field = string_at(block.json, "type") == (is_input ? "tool_use" : delta.field);
+    if (is_text && !is_own_field) return;
     (is_input ? block.partial_json : string_in(block.json, std::string(delta.field))) += delta.piece;
-    if (is_text && on_event_) unsent_text_ += delta.piece;
+    if (is_own_field) pass_on(position, delta.piece);
 }
 
 // The deltas that append no piece to a string.
@@ -5168,14 +5226,29 @@ void ReplyReader::add_rare_delta(Json& block, Json delta) {
 void ReplyReader::start_block(std::uint64_t index, Json block) {
     if (!block.is_object()) fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
     count(json_size(block) + sizeof(OpenBlock));
-    if (on_event_ && string_at(block, "type") == "text") unsent_text_ += string_at(block, "text");
-    if (on_event_ && string_at(block, "type") == "tool_use") {
-        flush_text();
-        on_event_(
-            ToolCallPending{std::string(string_at(block, "id")), std::string(string_at(block, "name"))});
-    }
     block_at_[index] = blocks_.size();
     blocks_.push_back({std::move(block), ""});
+    const Json& json = blocks_.back().json;
+    const std::string_view type = string_at(json, "type");
+    if (is_one_of(type, {"text", "thinking"})) pass_on(blocks_.size() - 1, string_at(json, type));
+    if (!on_event_ || type != "tool_use") return;
+    flush();
+    on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
+}
+
+// Some servers close a block twice, or never.
+void ReplyReader::close_block(OpenBlock& block) {
+    if (std::exchange(block.is_closed, true) || !on_event_) return;
+    const std::string id(string_at(block.json, "id"));
+    const bool came_whole = is_blank(block.partial_json);
+    const std::string_view type = string_at(block.json, "type");
+    const Json& input = member(block.json, "input");
+    flush();
+    if (type == "tool_use" && came_whole)
+        on_event_(ToolInputDelta{id, input.is_null() ? "{}" : dump_json(input)});
+    if (!ends_with(type, "_tool_use")) return;
+    on_event_(ServerToolCall{id, std::string(string_at(block.json, "name")),
+                             came_whole ? input : parse_json_or_null(block.partial_json)});
 }
 
 void ReplyReader::take_container(const Json& holder) {
@@ -5230,6 +5303,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
         if (block_at_.count(index) != 0)
             add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
     }
+    if (type == "content_block_stop" && block_at_.count(index) != 0) close_block(blocks_[block_at_[index]]);
     if (type == "message_delta") {
         take_stop(member(*event, "delta"));
         take_container(member(*event, "delta"));
@@ -5248,10 +5322,11 @@ Message ReplyReader::finish() {
     } else if (!has_stop_reason()) {
         sse_.finish();
     }
-    flush_text();
+    flush();
     if (!has_stop_reason())
         fail_transient(ErrorKind::network, "The server's reply ended before its stop reason");
     for (OpenBlock& block : blocks_) {
+        close_block(block);
         if (!is_blank(block.partial_json)) {
             std::optional<Json> input = parse_json(block.partial_json);
             const bool own_call = string_at(block.json, "type") == "tool_use";
@@ -8347,6 +8422,7 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
     const CompactionOptions& options = conversation.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
+    conversation.observer.emit(CompactionStart{measure_context(conversation.request(messages))});
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host or the server has named that.
     const std::int64_t window = options.context_window > 0
@@ -8645,7 +8721,7 @@ public:
                                                         : EndReason::error;
         }
         if (result_.reason == EndReason::error) emit(ErrorEvent{outcome.error()});
-        emit(AgentEnd{result_.reason});
+        emit(AgentEnd{result_.reason, result_.message.text(), result_.usage});
         queue_.hand_back(result_.undelivered);
         return std::move(result_);
     }

@@ -59,6 +59,7 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
     const CompactionOptions& options = conversation.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
+    conversation.observer.emit(CompactionStart{measure_context(conversation.request(messages))});
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host or the server has named that.
     const std::int64_t window = options.context_window > 0

@@ -45,7 +45,7 @@ public:
                                                         : EndReason::error;
         }
         if (result_.reason == EndReason::error) emit(ErrorEvent{outcome.error()});
-        emit(AgentEnd{result_.reason});
+        emit(AgentEnd{result_.reason, result_.message.text(), result_.usage});
         queue_.hand_back(result_.undelivered);
         return std::move(result_);
     }

@@ -71,7 +71,7 @@ void Attempt::take_body(std::string_view bytes) {
     }
     const std::size_t size_before = reader_.size();
     reader_.feed(bytes);
-    reader_.flush_text();
+    reader_.flush();
     if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
     // The end of the body is worth a short wait, as it saves the next request a handshake.
     const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);

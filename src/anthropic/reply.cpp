@@ -23,8 +23,22 @@ void ReplyReader::feed(std::string_view bytes) {
     if (form_ == Form::stream) sse_.feed(std::exchange(plain_, {}));
 }
 
-void ReplyReader::flush_text() {
-    if (!unsent_text_.empty()) on_event_(TextDelta{std::exchange(unsent_text_, {})});
+void ReplyReader::pass_on(std::size_t block, std::string_view piece) {
+    if (!on_event_) return;
+    if (block != unsent_block_) flush();
+    unsent_block_ = block;
+    unsent_ += piece;
+}
+
+void ReplyReader::flush() {
+    if (unsent_.empty()) return;
+    std::string pieces = std::exchange(unsent_, {});
+    const Json& block = blocks_[unsent_block_].json;
+    const std::string_view type = string_at(block, "type");
+    if (type == "tool_use")
+        return on_event_(ToolInputDelta{std::string(string_at(block, "id")), std::move(pieces)});
+    if (type == "thinking") return on_event_(ThinkingDelta{std::move(pieces)});
+    if (type == "text") on_event_(TextDelta{std::move(pieces)});
 }
 
 bool ReplyReader::ends_in_a_call() const {
@@ -50,10 +64,13 @@ void ReplyReader::add_delta(const Delta& delta) {
         start_block(delta.index, make_object("type", is_text ? "text" : "thinking"));
     }
     count(delta.piece.size());
-    OpenBlock& block = blocks_[block_at_[delta.index]];
-    if (is_text && string_at(block.json, "type") != "text") return;
+    const std::size_t position = block_at_[delta.index];
+    OpenBlock& block = blocks_[position];
+    // The name of a block's type is also that of its field, except for a call.
+    const bool is_own_field = string_at(block.json, "type") == (is_input ? "tool_use" : delta.field);
+    if (is_text && !is_own_field) return;
     (is_input ? block.partial_json : string_in(block.json, std::string(delta.field))) += delta.piece;
-    if (is_text && on_event_) unsent_text_ += delta.piece;
+    if (is_own_field) pass_on(position, delta.piece);
 }
 
 // The deltas that append no piece to a string.
@@ -74,14 +91,29 @@ void ReplyReader::add_rare_delta(Json& block, Json delta) {
 void ReplyReader::start_block(std::uint64_t index, Json block) {
     if (!block.is_object()) fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
     count(json_size(block) + sizeof(OpenBlock));
-    if (on_event_ && string_at(block, "type") == "text") unsent_text_ += string_at(block, "text");
-    if (on_event_ && string_at(block, "type") == "tool_use") {
-        flush_text();
-        on_event_(
-            ToolCallPending{std::string(string_at(block, "id")), std::string(string_at(block, "name"))});
-    }
     block_at_[index] = blocks_.size();
     blocks_.push_back({std::move(block), ""});
+    const Json& json = blocks_.back().json;
+    const std::string_view type = string_at(json, "type");
+    if (is_one_of(type, {"text", "thinking"})) pass_on(blocks_.size() - 1, string_at(json, type));
+    if (!on_event_ || type != "tool_use") return;
+    flush();
+    on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
+}
+
+// Some servers close a block twice, or never.
+void ReplyReader::close_block(OpenBlock& block) {
+    if (std::exchange(block.is_closed, true) || !on_event_) return;
+    const std::string id(string_at(block.json, "id"));
+    const bool came_whole = is_blank(block.partial_json);
+    const std::string_view type = string_at(block.json, "type");
+    const Json& input = member(block.json, "input");
+    flush();
+    if (type == "tool_use" && came_whole)
+        on_event_(ToolInputDelta{id, input.is_null() ? "{}" : dump_json(input)});
+    if (!ends_with(type, "_tool_use")) return;
+    on_event_(ServerToolCall{id, std::string(string_at(block.json, "name")),
+                             came_whole ? input : parse_json_or_null(block.partial_json)});
 }
 
 void ReplyReader::take_container(const Json& holder) {
@@ -136,6 +168,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
         if (block_at_.count(index) != 0)
             add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
     }
+    if (type == "content_block_stop" && block_at_.count(index) != 0) close_block(blocks_[block_at_[index]]);
     if (type == "message_delta") {
         take_stop(member(*event, "delta"));
         take_container(member(*event, "delta"));
@@ -154,10 +187,11 @@ Message ReplyReader::finish() {
     } else if (!has_stop_reason()) {
         sse_.finish();
     }
-    flush_text();
+    flush();
     if (!has_stop_reason())
         fail_transient(ErrorKind::network, "The server's reply ended before its stop reason");
     for (OpenBlock& block : blocks_) {
+        close_block(block);
         if (!is_blank(block.partial_json)) {
             std::optional<Json> input = parse_json(block.partial_json);
             const bool own_call = string_at(block.json, "type") == "tool_use";

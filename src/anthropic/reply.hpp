@@ -17,8 +17,8 @@ public:
 
     // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
     void feed(std::string_view bytes);
-    // Sends the text that has come since the last call, as one event.
-    void flush_text();
+    // Sends the pieces that have come since the last call. Neighbours of one block make one event.
+    void flush();
 
     // Whether the reply counts, whatever happens to the connection from here on.
     bool has_stop_reason() const { return !message_.stop_reason.empty(); }
@@ -37,6 +37,7 @@ private:
     struct OpenBlock {
         Json json;
         std::string partial_json;
+        bool is_closed = false;
     };
 
     void take_event(std::string_view name, std::string_view data);
@@ -46,6 +47,8 @@ private:
     void start_block(std::uint64_t index, Json block);
     void add_delta(const Delta& delta);
     void add_rare_delta(Json& block, Json delta);
+    void close_block(OpenBlock& block);
+    void pass_on(std::size_t block, std::string_view piece);
     void count(std::size_t bytes);
 
     EventSink on_event_;
@@ -56,7 +59,8 @@ private:
     Message message_{Role::assistant};
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
-    std::string unsent_text_;
+    std::string unsent_;                             // pieces of one block
+    std::size_t unsent_block_ = 0;
     std::size_t size_ = 0;
     bool ended_ = false;
 };

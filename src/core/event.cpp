@@ -68,6 +68,11 @@ static Json event_data(const Event& event) {
         return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
     }
     if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
+    if (const auto* e = event.get_if<ServerToolCall>())
+        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
+    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
     if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
     if (const auto* e = event.get_if<ToolCallStart>()) {
         return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
@@ -92,7 +97,9 @@ static Json event_data(const Event& event) {
     }
     if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
     if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
-    if (const auto* e = event.get_if<AgentEnd>()) return {{"reason", name_of(e->reason)}};
+    if (const auto* e = event.get_if<AgentEnd>()) {
+        return {{"reason", name_of(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
+    }
     return Json::object();
 }
 

@@ -28,11 +28,32 @@ struct TextDelta {
     std::string text{};
 };
 
+// The next piece of the model's thinking. Anthropic's models send text only with show_thinking.
+struct ThinkingDelta {
+    static constexpr std::string_view event_type = "thinking_delta";
+    std::string text{};
+};
+
 // The model has begun to write a call.
 struct ToolCallPending {
     static constexpr std::string_view event_type = "tool_call_pending";
     std::string id{};
     std::string name{};
+};
+
+// The next piece of a pending call's input. It is JSON only once all pieces are joined.
+struct ToolInputDelta {
+    static constexpr std::string_view event_type = "tool_input_delta";
+    std::string id{};
+    std::string json{};
+};
+
+// The server runs one of its own tools, such as a web search.
+struct ServerToolCall {
+    static constexpr std::string_view event_type = "server_tool_call";
+    std::string id{};
+    std::string name{};
+    Json input{};
 };
 
 // A call is about to be checked and run. Every call gets this event, also one that is then turned down.
@@ -79,12 +100,18 @@ struct TurnEnd {
     Usage usage{};  // of this turn's reply
 };
 
-// The request failed and will be sent again. Text and pending calls since TurnStart are void.
+// The request failed and will be sent again. Deltas and pending calls since TurnStart are void.
 struct Retry {
     static constexpr std::string_view event_type = "retry";
     int attempt = 0;   // from 1
     double delay = 0;  // seconds
     Error error{};
+};
+
+// A summary is being asked for. Compaction follows if it is kept.
+struct CompactionStart {
+    static constexpr std::string_view event_type = "compaction_start";
+    std::int64_t estimated_tokens = 0;
 };
 
 // Older messages were replaced by a summary.
@@ -110,14 +137,17 @@ struct ErrorEvent {
 struct AgentEnd {
     static constexpr std::string_view event_type = "agent_end";
     EndReason reason = EndReason::completed;
+    std::string text{};  // of the run's last reply
+    Usage usage{};       // of the whole run
 };
 
 namespace detail {
 double seconds_since_epoch();
 
 using EventKinds =
-    Kinds<AgentStart, TurnStart, TextDelta, ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd,
-          ToolResultEvent, MessageEvent, TurnEnd, Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+    Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
+          ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
 }  // namespace detail

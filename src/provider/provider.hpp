@@ -30,8 +30,8 @@ public:
 
     virtual Result<Message> complete(const Request& request, const CancelToken& cancel) = 0;
 
-    // Also sends TextDelta, ToolCallPending and Retry events, on the calling thread. `on_event` may be empty.
-    // By default, they are made from the finished reply of complete().
+    // Also sends events as the reply comes, on the calling thread. `on_event` may be empty. By default,
+    // TextDelta and ToolCallPending events are made from the finished reply of complete().
     virtual Result<Message> stream(const Request& request, const EventSink& on_event,
                                    const CancelToken& cancel);
 

@@ -215,7 +215,8 @@ TEST_CASE("when it is turned off, only compact() compacts, with the host's setti
     must(c.rig.agent.compact());
     CHECK(has(c.model->summary_requests.at(0), "Only nouns."));
     CHECK(outline(c.rig.agent.messages()) == Strings{"user:" + heading + "SUM", "assistant:Done"});
-    CHECK(c.rig.types().back() == "compaction");
+    const Strings types = c.rig.types();
+    CHECK(Strings(types.end() - 2, types.end()) == Strings{"compaction_start", "compaction"});
 }
 
 TEST_CASE("compaction is a function of its own, and does nothing where nothing can be gained") {

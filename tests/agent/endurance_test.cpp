@@ -43,7 +43,7 @@ TEST_CASE("random histories give valid requests with valid thinking, and reopen 
                 must(ma::Session::open(dir / "s.jsonl")));
             REQUIRE(describe(rig.agent.messages()) == context);
             rig.agent.subscribe([&](const ma::Event& event) {
-                if (event.get_if<ma::TextDelta>()) return;  // their number depends on the network
+                if (has(event.type(), "delta")) return;  // their number depends on the network
                 const auto dice = random() % 60;
                 if (dice == 0) rig.agent.abort();
                 if (dice == 1) rig.agent.steer("Steer");

@@ -24,7 +24,7 @@ TEST_CASE_FIXTURE(Rig, "one call gives its events in order") {
                              "turn_end", "turn_start", "text_delta", "message", "turn_end", "agent_end"});
     CHECK(all<ma::ToolCallEnd>().at(0).output == repeat("é", 500));
     CHECK(events[2].to_json()["data"].dump() == R"({"turn":1,"max_turns":null})");
-    CHECK(events.back().to_json()["data"].dump() == R"({"reason":"completed"})");
+    CHECK(has(events.back().to_json()["data"].dump(), R"({"reason":"completed","text":"Done","usage":{)"));
     CHECK(events.back().to_json()["timestamp"] > 1.7e9);
 }
 

@@ -81,7 +81,7 @@ class CommandLine(Case):
     def test_a_limit_gives_status_3_and_json_is_all_that_is_printed(self):
         run = self.rig.start(call("bash", command="echo hi"), flags=("--max-turns", "1", "--json")).wait()
         events = [json.loads(line) for line in run.out.splitlines()]
-        self.assertEqual((run.code, events[-1]["data"]), (3, {"reason": "max_turns"}))
+        self.assertEqual((run.code, events[-1]["data"]["reason"]), (3, "max_turns"))
         self.assertIn("hi\n", [event["data"]["text"] for event in events if event["type"] == "tool_output"])
 
     def test_control_characters_are_never_printed(self):

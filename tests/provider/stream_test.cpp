@@ -252,3 +252,29 @@ TEST_CASE("a stream that only pings for as long as the timeout gets a warning, a
     CHECK(rig.agent.prompt("Hi").message.text() == "Late");
     CHECK(has(rig.all<ma::Warning>().at(0).message, "nothing but pings"));
 }
+
+TEST_CASE("thinking, a call's input and a server's own call are told as they come, streamed or not") {
+    Json content = rich_content;
+    content.insert(
+        content.begin() + 2,
+        Json{{"type", "server_tool_use"}, {"id", "s1"}, {"name", "web_search"}, {"input", {{"query", "q"}}}});
+    for (const Handler& handler :
+         {stream(events_for(content)),
+          respond(200, Json{{"content", content}, {"stop_reason", "tool_use"}}.dump())}) {
+        Server server;
+        server.then(handler);
+        server.then(say("The end"));
+        Rig rig(
+            [&](ma::AgentOptions& options) { options.provider = ma::anthropic_provider(server.options()); });
+        const ma::RunResult run = rig.agent.prompt("Go");
+        std::string pieces;
+        for (const ma::ThinkingDelta& delta : rig.all<ma::ThinkingDelta>()) pieces += delta.text;
+        for (const ma::ToolInputDelta& delta : rig.all<ma::ToolInputDelta>())
+            pieces += delta.id == "toolu_1" ? delta.json : "?";
+        CHECK(pieces == "Hm, é." + rich_content[3]["input"].dump());
+        REQUIRE(rig.all<ma::ServerToolCall>().size() == 1);
+        CHECK(rig.all<ma::ServerToolCall>()[0].input["query"] == "q");
+        CHECK(rig.all<ma::AgentEnd>().at(0).text == "The end");
+        CHECK(rig.all<ma::AgentEnd>().at(0).usage.input == run.usage.input);
+    }
+}
