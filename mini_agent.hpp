@@ -739,6 +739,11 @@ struct AnthropicOptions {
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 
+    std::string effort{};  // "low", "medium", "high", "xhigh" or "max"; empty: the model's own default
+    // Asks for the model's thinking as text, where newer models also put their remarks between calls.
+    // Claude 4.5 and older refuse this.
+    bool show_thinking = false;
+
     // Unset: http_transport(), with the settings above for connections, proxies and certificates. Set: those
     // do not apply, and no key is demanded, as the transport may sign the request.
     Transport transport{};
@@ -5383,6 +5388,8 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     if (fields["system"].empty()) fields.erase("system");
     if (fields["tools"].empty()) fields.erase("tools");
     if (summary) fields.erase("tools");
+    if (options.show_thinking && !summary)
+        fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
     for (const auto& extra : options.extra_body.items()) {
         if (extra.value().is_null()) {
             fields.erase(extra.key());
@@ -5392,6 +5399,10 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     }
     if (const std::string id = open_container(request.messages); !id.empty()) {
         (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
+    }
+    if (!options.effort.empty() &&
+        (!fields.contains("output_config") || fields["output_config"].is_object())) {
+        fields["output_config"].emplace("effort", options.effort);
     }
     if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
         // The API wants more than the budget for thinking, where a host has set one.

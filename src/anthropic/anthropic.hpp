@@ -47,6 +47,11 @@ struct AnthropicOptions {
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
 
+    std::string effort{};  // "low", "medium", "high", "xhigh" or "max"; empty: the model's own default
+    // Asks for the model's thinking as text, where newer models also put their remarks between calls.
+    // Claude 4.5 and older refuse this.
+    bool show_thinking = false;
+
     // Unset: http_transport(), with the settings above for connections, proxies and certificates. Set: those
     // do not apply, and no key is demanded, as the transport may sign the request.
     Transport transport{};

@@ -45,6 +45,8 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     if (fields["system"].empty()) fields.erase("system");
     if (fields["tools"].empty()) fields.erase("tools");
     if (summary) fields.erase("tools");
+    if (options.show_thinking && !summary)
+        fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
     for (const auto& extra : options.extra_body.items()) {
         if (extra.value().is_null()) {
             fields.erase(extra.key());
@@ -54,6 +56,10 @@ Json request_fields(const Request& request, const AnthropicOptions& options, boo
     }
     if (const std::string id = open_container(request.messages); !id.empty()) {
         (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
+    }
+    if (!options.effort.empty() &&
+        (!fields.contains("output_config") || fields["output_config"].is_object())) {
+        fields["output_config"].emplace("effort", options.effort);
     }
     if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
         // The API wants more than the budget for thinking, where a host has set one.

@@ -256,3 +256,16 @@ TEST_CASE("max_tokens fits into what a named window has left") {
     CHECK(asked_for(32768, {{"max_tokens", 50}}) == 50);
     CHECK(asked_for(32768, {{"thinking", {{"budget_tokens", 20000}}}}) == 20001);
 }
+
+TEST_CASE("effort and showing thinking are options, and effort joins a host's output_config") {
+    Server server;
+    server.then(say("Ok"));
+    ma::AnthropicOptions options = server.options();
+    options.effort = "low";
+    options.show_thinking = true;
+    options.extra_body = {{"output_config", {{"format", 1}}}};
+    must(ask(options).reply);
+    const Json body = server.requests().at(0).body();
+    CHECK(body["output_config"].dump() == R"({"format":1,"effort":"low"})");
+    CHECK(body["thinking"].dump() == R"({"type":"adaptive","display":"summarized"})");
+}
