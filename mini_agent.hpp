@@ -1343,6 +1343,12 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
 
 namespace mini_agent {
 
+// How full the context is, in tokens.
+struct ContextSize {
+    std::int64_t tokens = 0;  // as the server has last reported it, plus an estimate of what has come since
+    std::int64_t compact_at = 0;  // the size above which it is compacted; 0 if compaction is off
+};
+
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
@@ -1400,6 +1406,7 @@ public:
     const Session& session() const;
     // Of all that this object has run so far.
     Usage usage() const;
+    ContextSize context_size() const;
 
 private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,
@@ -7074,8 +7081,8 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only path(),
-// warnings() and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only limits(),
+// path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
@@ -7306,6 +7313,7 @@ void History::set_project_context(const std::string& text) {
 }
 
 ServerLimits History::limits(const std::string& model, std::int64_t named_window) const {
+    const std::lock_guard<std::mutex> lock(mutex_);
     const SessionEntry* entry = tree_.limits_of(model);
     const auto number = [&](const char* key) {
         const Json& value = member(entry->data, key);
@@ -7741,6 +7749,10 @@ struct Observer {
     std::function<void(const Usage&)> count;
 };
 
+// With the session's project context.
+std::string whole_system_prompt(const AgentOptions& options,
+                                const std::optional<std::string>& project_context);
+
 class Conversation {
 public:
     Conversation(const AgentOptions& settings, Session& session, ContextState& earlier, Observer watcher,
@@ -7795,6 +7807,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
                        bool needed);
 
 // The number of tokens above which the context is compacted.
+std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits);
 std::int64_t compaction_threshold(const Conversation& conversation);
 
 // Whether the reply was cut off because the history had left it too little of the window.
@@ -7808,6 +7821,27 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
 void compact_if_due(Conversation& conversation);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact(Conversation& conversation);
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/context_size.hpp ----
+
+// How many tokens a request holds.
+
+namespace mini_agent::detail {
+
+// A quarter of the bytes, and 1,600 for each image or PDF.
+std::int64_t estimate_tokens(const Message& message);
+std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
+
+// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+std::int64_t reported_input(const Message& reply);
+
+// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
+std::int64_t measure_context(const Request& request);
+
+// Whether the usage of `reply` shows that the server has read only a part of `messages`.
+bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
 
 }  // namespace mini_agent::detail
 
@@ -8022,6 +8056,21 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
 
 const Session& Agent::session() const { return state_->session; }
 
+ContextSize Agent::context_size() const {
+    std::unique_lock<std::mutex> lock(state_->mutex);
+    const AgentOptions options = state_->options;
+    lock.unlock();
+    const detail::History& history = detail::history_of(state_->session);
+    const std::int64_t tokens = history.read([&](const detail::Tree& tree) {
+        return detail::measure_context({options.model,
+                                        detail::whole_system_prompt(options, tree.project_context()),
+                                        tree.context(), options.tools.schemas()});
+    });
+    const detail::ServerLimits limits = history.limits(options.model, options.compaction.context_window);
+    return {tokens,
+            options.compaction.enabled ? detail::compaction_threshold(options.compaction, limits) : 0};
+}
+
 Usage Agent::usage() const {
     const std::lock_guard<std::mutex> lock(state_->mutex);
     return state_->usage;
@@ -8098,27 +8147,6 @@ namespace mini_agent::detail {
 
 // Fails unless it gets a reply that can join the history. It may change the history to get one.
 Message ask(Conversation& conversation);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/context_size.hpp ----
-
-// How many tokens a request holds.
-
-namespace mini_agent::detail {
-
-// A quarter of the bytes, and 1,600 for each image or PDF.
-std::int64_t estimate_tokens(const Message& message);
-std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
-
-// The size of the request that got this reply, as the server has reported it; 0 if it has not.
-std::int64_t reported_input(const Message& reply);
-
-// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
-std::int64_t measure_context(const Request& request);
-
-// Whether the usage of `reply` shows that the server has read only a part of `messages`.
-bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
 
 }  // namespace mini_agent::detail
 
@@ -8419,11 +8447,13 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     return needed || kept_tokens > room ? cut : 0;
 }
 
-std::int64_t compaction_threshold(const Conversation& conversation) {
-    const CompactionOptions& wanted = conversation.options.compaction;
+std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits) {
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window,
-                       conversation.limits().compact_above);
+    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window, limits.compact_above);
+}
+
+std::int64_t compaction_threshold(const Conversation& conversation) {
+    return compaction_threshold(conversation.options.compaction, conversation.limits());
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
@@ -8606,6 +8636,13 @@ bool was_cut_by_server(const std::vector<Message>& messages, const Message& repl
 
 namespace mini_agent::detail {
 
+std::string whole_system_prompt(const AgentOptions& options,
+                                const std::optional<std::string>& project_context) {
+    const std::string prompt =
+        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
+    return project_context ? prompt + "\n\n" + *project_context : prompt;
+}
+
 Conversation::Conversation(const AgentOptions& settings, Session& session, ContextState& earlier,
                            Observer watcher, const CancelToken& token)
     : options(settings),
@@ -8615,17 +8652,15 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
-      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)),
-      limits_(history.limits(options.model, options.compaction.context_window)) {
-    if (history.project_context()) system_prompt_ += "\n\n" + *history.project_context();
-}
+      system_prompt_(whole_system_prompt(options, history.project_context())),
+      limits_(history.limits(options.model, options.compaction.context_window)) {}
 
 void Conversation::gather_project_context() {
     if (history.project_context() || !options.project_context) return;
     const std::string text = mend_utf8(options.project_context(cancel));
     fail_if_cancelled(cancel);  // it may be incomplete
     history.set_project_context(text);
-    system_prompt_ += "\n\n" + text;
+    system_prompt_ = whole_system_prompt(options, text);
 }
 
 Request Conversation::request(const std::vector<Message>& messages) const {

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "agent/compaction.hpp"
+#include "agent/context_size.hpp"
 #include "anthropic/anthropic.hpp"
 #include "core/failure.hpp"
 
@@ -212,6 +213,21 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
 }
 
 const Session& Agent::session() const { return state_->session; }
+
+ContextSize Agent::context_size() const {
+    std::unique_lock<std::mutex> lock(state_->mutex);
+    const AgentOptions options = state_->options;
+    lock.unlock();
+    const detail::History& history = detail::history_of(state_->session);
+    const std::int64_t tokens = history.read([&](const detail::Tree& tree) {
+        return detail::measure_context({options.model,
+                                        detail::whole_system_prompt(options, tree.project_context()),
+                                        tree.context(), options.tools.schemas()});
+    });
+    const detail::ServerLimits limits = history.limits(options.model, options.compaction.context_window);
+    return {tokens,
+            options.compaction.enabled ? detail::compaction_threshold(options.compaction, limits) : 0};
+}
 
 Usage Agent::usage() const {
     const std::lock_guard<std::mutex> lock(state_->mutex);

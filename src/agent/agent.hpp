@@ -5,6 +5,12 @@
 
 namespace mini_agent {
 
+// How full the context is, in tokens.
+struct ContextSize {
+    std::int64_t tokens = 0;  // as the server has last reported it, plus an estimate of what has come since
+    std::int64_t compact_at = 0;  // the size above which it is compacted; 0 if compaction is off
+};
+
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
@@ -62,6 +68,7 @@ public:
     const Session& session() const;
     // Of all that this object has run so far.
     Usage usage() const;
+    ContextSize context_size() const;
 
 private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,

@@ -45,11 +45,13 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     return needed || kept_tokens > room ? cut : 0;
 }
 
-std::int64_t compaction_threshold(const Conversation& conversation) {
-    const CompactionOptions& wanted = conversation.options.compaction;
+std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits) {
     const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window,
-                       conversation.limits().compact_above);
+    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window, limits.compact_above);
+}
+
+std::int64_t compaction_threshold(const Conversation& conversation) {
+    return compaction_threshold(conversation.options.compaction, conversation.limits());
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut

@@ -12,6 +12,7 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
                        bool needed);
 
 // The number of tokens above which the context is compacted.
+std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits);
 std::int64_t compaction_threshold(const Conversation& conversation);
 
 // Whether the reply was cut off because the history had left it too little of the window.

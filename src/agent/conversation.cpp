@@ -7,6 +7,13 @@
 
 namespace mini_agent::detail {
 
+std::string whole_system_prompt(const AgentOptions& options,
+                                const std::optional<std::string>& project_context) {
+    const std::string prompt =
+        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
+    return project_context ? prompt + "\n\n" + *project_context : prompt;
+}
+
 Conversation::Conversation(const AgentOptions& settings, Session& session, ContextState& earlier,
                            Observer watcher, const CancelToken& token)
     : options(settings),
@@ -16,17 +23,15 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       cancel(token),
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
-      system_prompt_(options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools)),
-      limits_(history.limits(options.model, options.compaction.context_window)) {
-    if (history.project_context()) system_prompt_ += "\n\n" + *history.project_context();
-}
+      system_prompt_(whole_system_prompt(options, history.project_context())),
+      limits_(history.limits(options.model, options.compaction.context_window)) {}
 
 void Conversation::gather_project_context() {
     if (history.project_context() || !options.project_context) return;
     const std::string text = mend_utf8(options.project_context(cancel));
     fail_if_cancelled(cancel);  // it may be incomplete
     history.set_project_context(text);
-    system_prompt_ += "\n\n" + text;
+    system_prompt_ = whole_system_prompt(options, text);
 }
 
 Request Conversation::request(const std::vector<Message>& messages) const {

@@ -24,6 +24,10 @@ struct Observer {
     std::function<void(const Usage&)> count;
 };
 
+// With the session's project context.
+std::string whole_system_prompt(const AgentOptions& options,
+                                const std::optional<std::string>& project_context);
+
 class Conversation {
 public:
     Conversation(const AgentOptions& settings, Session& session, ContextState& earlier, Observer watcher,

@@ -125,6 +125,7 @@ void History::set_project_context(const std::string& text) {
 }
 
 ServerLimits History::limits(const std::string& model, std::int64_t named_window) const {
+    const std::lock_guard<std::mutex> lock(mutex_);
     const SessionEntry* entry = tree_.limits_of(model);
     const auto number = [&](const char* key) {
         const Json& value = member(entry->data, key);

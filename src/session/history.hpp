@@ -15,8 +15,8 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only path(),
-// warnings() and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only limits(),
+// path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
