@@ -382,6 +382,11 @@ struct Message {
 
     // The text blocks, joined.
     std::string text() const;
+
+    // All of the message, with its blocks as the Messages API has them. Results keep their details.
+    Json to_json() const;
+    // Takes that form, or a message of the API. Fails on a bad role or content.
+    static Result<Message> from_json(Json json);
 };
 
 // A tool as the model sees it.
@@ -1595,12 +1600,16 @@ inline constexpr int probe_max_tokens = 16;
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);
+// As events have it: without the details of results, and without what only the provider needs.
+Json message_to_json(const Message& message);
 Json usage_to_json(const Usage& usage);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);
 std::vector<Block> blocks_from_json(Json content);
 ToolResultBlock result_from_json(Json json);
+// Whether those would lose nothing of a message's or a result's content.
+bool is_readable_content(const Json& content, bool of_result = false);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
 
@@ -1773,23 +1782,7 @@ std::string shorten(std::string_view text, std::size_t limit);
 
 #include <algorithm>
 
-namespace mini_agent {
-
-Usage& Usage::operator+=(const Usage& other) {
-    input += other.input;
-    output += other.output;
-    cache_read += other.cache_read;
-    cache_write += other.cache_write;
-    return *this;
-}
-
-std::string Message::text() const {
-    std::string joined;
-    for (const TextBlock* block : detail::blocks_of<TextBlock>(*this)) joined += block->text;
-    return joined;
-}
-
-namespace detail {
+namespace mini_agent::detail {
 
 Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
 
@@ -1825,6 +1818,19 @@ Json block_to_json(const Block& block) {
 Json blocks_to_json(const std::vector<Block>& blocks) {
     Json json = Json::array();
     for (const Block& block : blocks) json.push_back(block_to_json(block));
+    return json;
+}
+
+Json message_to_json(const Message& message) {
+    Json json = {{"id", message.id},
+                 {"role", message.role == Role::user ? "user" : "assistant"},
+                 {"content", blocks_to_json(message.content)},
+                 {"timestamp", message.timestamp}};
+    if (message.role == Role::assistant) {
+        json["stop_reason"] = message.stop_reason;
+        json["model"] = message.model;
+        json["usage"] = usage_to_json(message.usage);
+    }
     return json;
 }
 
@@ -1876,6 +1882,18 @@ std::vector<Block> blocks_from_json(Json content) {
         for (Json& block : content) blocks.push_back(block_from_json(std::move(block)));
     }
     return blocks;
+}
+
+bool is_readable_content(const Json& content, bool of_result) {
+    const auto is_readable_block = [&](const Json& block) {
+        const std::string_view type = string_at(block, "type");
+        if (type == "text") return member(block, "text").is_string();
+        if (of_result) return type == "image" && member(member(block, "source"), "data").is_string();
+        if (type == "tool_result") return is_readable_content(member(block, "content"), true);
+        return !type.empty() || block.is_null();  // null stands for a block of a host's own type
+    };
+    if (!content.is_array()) return content.is_string() || content.is_null();
+    return std::all_of(content.begin(), content.end(), is_readable_block);
 }
 
 void merge_usage(Usage& usage, const Json& json) {
@@ -1955,8 +1973,7 @@ std::string what_cut_off(const Message& message) {
     return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
 }
 
-}  // namespace detail
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
 
 // ---- src/core/encoding.cpp ----
 
@@ -2179,19 +2196,6 @@ static const char* name_of(ErrorKind kind) {
 static Json error_to_json(const Error& error) {
     return {{"kind", name_of(error.kind)}, {"message", error.message},       {"status", error.status},
             {"type", error.type},          {"request_id", error.request_id}, {"hint", error.hint}};
-}
-
-static Json message_to_json(const Message& message) {
-    Json json = {{"id", message.id},
-                 {"role", message.role == Role::user ? "user" : "assistant"},
-                 {"content", blocks_to_json(message.content)},
-                 {"timestamp", message.timestamp}};
-    if (message.role == Role::assistant) {
-        json["stop_reason"] = message.stop_reason;
-        json["model"] = message.model;
-        json["usage"] = usage_to_json(message.usage);
-    }
-    return json;
 }
 
 static Json event_data(const Event& event) {
@@ -2556,6 +2560,62 @@ Result<Json> parse_json(std::string_view text) {
     Result<std::optional<Json>> json = detail::guarded([&] { return detail::parse_json(text); });
     if (json && *json) return std::move(**json);
     return Error{ErrorKind::invalid_argument, json ? "The text is not JSON" : json.error().message};
+}
+
+}  // namespace mini_agent
+
+// ---- src/core/message.cpp ----
+
+namespace mini_agent {
+
+Usage& Usage::operator+=(const Usage& other) {
+    input += other.input;
+    output += other.output;
+    cache_read += other.cache_read;
+    cache_write += other.cache_write;
+    return *this;
+}
+
+std::string Message::text() const {
+    std::string joined;
+    for (const TextBlock* block : detail::blocks_of<TextBlock>(*this)) joined += block->text;
+    return joined;
+}
+
+Json Message::to_json() const {
+    Json json = detail::message_to_json(*this);
+    for (std::size_t i = 0; i < content.size(); ++i) {
+        const auto* result = content[i].get_if<ToolResultBlock>();
+        if (result && !result->details.is_null()) json["content"][i]["details"] = result->details;
+    }
+    if (!stop_details.empty()) json["stop_details"] = stop_details;
+    if (!container.empty()) json["container"] = container;
+    if (!requested_model.empty()) json["requested_model"] = requested_model;
+    return json;
+}
+
+Result<Message> Message::from_json(Json json) {
+    const std::string role = detail::take_string(json, "role");
+    if (role != "user" && role != "assistant") {
+        return Error{ErrorKind::invalid_argument, R"(A message needs the role "user" or "assistant")"};
+    }
+    Json blocks = detail::take(json, "content");
+    if (blocks.is_null() || !detail::is_readable_content(blocks)) {
+        return Error{ErrorKind::invalid_argument,
+                     "A message's content must be a string, or blocks as the API has them"};
+    }
+    Message message{role == "user" ? Role::user : Role::assistant,
+                    detail::blocks_from_json(std::move(blocks))};
+    message.id = detail::take_string(json, "id");
+    if (const Json& time = detail::member(json, "timestamp"); time.is_number())
+        message.timestamp = time.get<double>();
+    message.stop_reason = detail::take_string(json, "stop_reason");
+    message.stop_details = detail::take_string(json, "stop_details");
+    message.model = detail::take_string(json, "model");
+    detail::merge_usage(message.usage, detail::member(json, "usage"));
+    message.container = detail::take_string(json, "container");
+    message.requested_model = detail::take_string(json, "requested_model");
+    return message;
 }
 
 }  // namespace mini_agent
@@ -6931,19 +6991,6 @@ std::string encode_entry(const SessionEntry& entry) {
     return dump_json(json);
 }
 
-// Whether all of a message's or a result's content reaches the model.
-static bool is_readable(const Json& content, bool of_result) {
-    const auto is_readable_block = [&](const Json& block) {
-        const std::string_view type = string_at(block, "type");
-        if (type == "text") return member(block, "text").is_string();
-        if (of_result) return type == "image" && member(member(block, "source"), "data").is_string();
-        if (type == "tool_result") return is_readable(member(block, "content"), true);
-        return !type.empty() || block.is_null();  // null stands for a block of a host's own type
-    };
-    if (!content.is_array()) return content.is_string() || content.is_null();
-    return std::all_of(content.begin(), content.end(), is_readable_block);
-}
-
 std::optional<DecodedEntry> decode_entry(std::string_view line) {
     Json json = parse_json_or_null(line, max_entry_depth);
     if (!member(json, "id").is_string() || !member(json, "type").is_string()) return std::nullopt;
@@ -6962,7 +7009,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         return decoded;
     }
     Message& message = entry.message;
-    decoded.has_unreadable_part = !is_readable(member(data, "content"), entry.type == "tool_result");
+    decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
     if (entry.type == "tool_result") {
         if (!member(data, "tool_use_id").is_string()) return std::nullopt;
         message.content.emplace_back(result_from_json(std::move(data)));

@@ -5,23 +5,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 
-namespace mini_agent {
-
-Usage& Usage::operator+=(const Usage& other) {
-    input += other.input;
-    output += other.output;
-    cache_read += other.cache_read;
-    cache_write += other.cache_write;
-    return *this;
-}
-
-std::string Message::text() const {
-    std::string joined;
-    for (const TextBlock* block : detail::blocks_of<TextBlock>(*this)) joined += block->text;
-    return joined;
-}
-
-namespace detail {
+namespace mini_agent::detail {
 
 Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
 
@@ -57,6 +41,19 @@ Json block_to_json(const Block& block) {
 Json blocks_to_json(const std::vector<Block>& blocks) {
     Json json = Json::array();
     for (const Block& block : blocks) json.push_back(block_to_json(block));
+    return json;
+}
+
+Json message_to_json(const Message& message) {
+    Json json = {{"id", message.id},
+                 {"role", message.role == Role::user ? "user" : "assistant"},
+                 {"content", blocks_to_json(message.content)},
+                 {"timestamp", message.timestamp}};
+    if (message.role == Role::assistant) {
+        json["stop_reason"] = message.stop_reason;
+        json["model"] = message.model;
+        json["usage"] = usage_to_json(message.usage);
+    }
     return json;
 }
 
@@ -108,6 +105,18 @@ std::vector<Block> blocks_from_json(Json content) {
         for (Json& block : content) blocks.push_back(block_from_json(std::move(block)));
     }
     return blocks;
+}
+
+bool is_readable_content(const Json& content, bool of_result) {
+    const auto is_readable_block = [&](const Json& block) {
+        const std::string_view type = string_at(block, "type");
+        if (type == "text") return member(block, "text").is_string();
+        if (of_result) return type == "image" && member(member(block, "source"), "data").is_string();
+        if (type == "tool_result") return is_readable_content(member(block, "content"), true);
+        return !type.empty() || block.is_null();  // null stands for a block of a host's own type
+    };
+    if (!content.is_array()) return content.is_string() || content.is_null();
+    return std::all_of(content.begin(), content.end(), is_readable_block);
 }
 
 void merge_usage(Usage& usage, const Json& json) {
@@ -187,5 +196,4 @@ std::string what_cut_off(const Message& message) {
     return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
 }
 
-}  // namespace detail
-}  // namespace mini_agent
+}  // namespace mini_agent::detail

@@ -16,12 +16,16 @@ inline constexpr int probe_max_tokens = 16;
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);
+// As events have it: without the details of results, and without what only the provider needs.
+Json message_to_json(const Message& message);
 Json usage_to_json(const Usage& usage);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);
 std::vector<Block> blocks_from_json(Json content);
 ToolResultBlock result_from_json(Json json);
+// Whether those would lose nothing of a message's or a result's content.
+bool is_readable_content(const Json& content, bool of_result = false);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
 

@@ -50,19 +50,6 @@ static Json error_to_json(const Error& error) {
             {"type", error.type},          {"request_id", error.request_id}, {"hint", error.hint}};
 }
 
-static Json message_to_json(const Message& message) {
-    Json json = {{"id", message.id},
-                 {"role", message.role == Role::user ? "user" : "assistant"},
-                 {"content", blocks_to_json(message.content)},
-                 {"timestamp", message.timestamp}};
-    if (message.role == Role::assistant) {
-        json["stop_reason"] = message.stop_reason;
-        json["model"] = message.model;
-        json["usage"] = usage_to_json(message.usage);
-    }
-    return json;
-}
-
 static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<TurnStart>()) {
         return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};

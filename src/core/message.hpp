@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/config.hpp"
+#include "core/error.hpp"
 #include "core/kind.hpp"
 #include "core/usage.hpp"
 
@@ -92,6 +93,11 @@ struct Message {
 
     // The text blocks, joined.
     std::string text() const;
+
+    // All of the message, with its blocks as the Messages API has them. Results keep their details.
+    Json to_json() const;
+    // Takes that form, or a message of the API. Fails on a bad role or content.
+    static Result<Message> from_json(Json json);
 };
 
 // A tool as the model sees it.

@@ -81,19 +81,6 @@ std::string encode_entry(const SessionEntry& entry) {
     return dump_json(json);
 }
 
-// Whether all of a message's or a result's content reaches the model.
-static bool is_readable(const Json& content, bool of_result) {
-    const auto is_readable_block = [&](const Json& block) {
-        const std::string_view type = string_at(block, "type");
-        if (type == "text") return member(block, "text").is_string();
-        if (of_result) return type == "image" && member(member(block, "source"), "data").is_string();
-        if (type == "tool_result") return is_readable(member(block, "content"), true);
-        return !type.empty() || block.is_null();  // null stands for a block of a host's own type
-    };
-    if (!content.is_array()) return content.is_string() || content.is_null();
-    return std::all_of(content.begin(), content.end(), is_readable_block);
-}
-
 std::optional<DecodedEntry> decode_entry(std::string_view line) {
     Json json = parse_json_or_null(line, max_entry_depth);
     if (!member(json, "id").is_string() || !member(json, "type").is_string()) return std::nullopt;
@@ -112,7 +99,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         return decoded;
     }
     Message& message = entry.message;
-    decoded.has_unreadable_part = !is_readable(member(data, "content"), entry.type == "tool_result");
+    decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
     if (entry.type == "tool_result") {
         if (!member(data, "tool_use_id").is_string()) return std::nullopt;
         message.content.emplace_back(result_from_json(std::move(data)));
