@@ -1131,7 +1131,7 @@ namespace mini_agent {
 struct SessionEntry {
     std::string id{};
     std::optional<std::string> parent_id{};
-    std::string type{};    // "user", "assistant", "tool_result", "meta", or one from a later version
+    std::string type{};  // "user", "assistant", "tool_result", "meta", "custom", or one from a later version
     double timestamp = 0;  // seconds since the epoch
     Message message{};     // for the first three types; a tool_result has one block
     Json data{};           // for the others
@@ -1178,6 +1178,9 @@ public:
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
+    // Adds an entry of your own, which is never sent, and returns its id. entries() has it, with the type
+    // "custom". Unlike the other changes, this one may be made during a run.
+    Result<std::string> append_custom(Json data);
     // Makes `messages` the context. The old entries stay in the tree. Signed thinking after the first
     // change is dropped.
     Result<> replace_messages(std::vector<Message> messages);
@@ -1404,6 +1407,7 @@ public:
     // As those of Session, and the free compact().
     std::vector<Message> messages() const;
     Result<> replace_messages(std::vector<Message> messages);
+    Result<std::string> append_custom(Json data);
     Result<> branch(const std::string& id);
     Result<Compaction> compact(const CancelToken& cancel = {});
 
@@ -7128,8 +7132,8 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only limits(),
-// path(), warnings() and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only
+// append_custom(), limits(), path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
@@ -7145,6 +7149,7 @@ public:
 
     // Returns the id of the message's last entry.
     std::string append(Message message);
+    std::string append_custom(Json data);
     void replace_messages(std::vector<Message> messages);
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
@@ -7172,6 +7177,7 @@ private:
     void load(SessionStore& store, std::string name);
     void keep_file_whole();
 
+    std::mutex store_mutex_;  // taken first, and held to use the store
     mutable std::mutex mutex_;
     Tree tree_;
     std::unique_ptr<SessionStore> store_;
@@ -7287,6 +7293,7 @@ fs::path History::path() const {
 }
 
 std::vector<std::string> History::take_warnings() {
+    const std::lock_guard<std::mutex> lock(mutex_);
     const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings_.size()));
     return {warnings_.begin() + taken, warnings_.end()};
 }
@@ -7298,6 +7305,7 @@ std::vector<std::string> History::warnings() const {
 
 // Puts the entries below the leaf, and moves the leaf to the last.
 std::string History::append_entries(std::vector<SessionEntry> entries) {
+    const std::lock_guard<std::mutex> store_lock(store_mutex_);
     const std::lock_guard<std::mutex> lock(mutex_);
     keep_file_whole();
     std::vector<std::string> lines;
@@ -7318,6 +7326,10 @@ std::string History::append_entries(std::vector<SessionEntry> entries) {
 }
 
 std::string History::append(Message message) { return append_entries(entries_for(std::move(message))); }
+
+std::string History::append_custom(Json data) {
+    return append_entries({{"", std::nullopt, "custom", 0, {}, std::move(data)}});
+}
 
 static bool same_content(const Message& a, const Message& b) {
     const auto same = [](const Block& x, const Block& y) {
@@ -7387,8 +7399,9 @@ void History::branch(const std::string& id) {
     tree_.move_leaf(position);
 }
 
-// Without the lock, as readers need not wait for the disk.
+// Readers need not wait for the disk.
 void History::sync() {
+    const std::lock_guard<std::mutex> store_lock(store_mutex_);
     if (std::exchange(unsynced_, false) && store_) value_or_fail(store_->sync());
 }
 
@@ -7419,8 +7432,8 @@ void SessionLoader::take_line(std::string_view line) {
     }
     if (decoded->has_unreadable_part) warn("has a block that cannot be read, which the model will not see");
     SessionEntry& entry = decoded->entry;
-    has_known_entry_ |=
-        holds_message(entry) || (entry.type == "meta" && !string_at(entry.data, "type").empty());
+    has_known_entry_ |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
+                        (entry.type == "meta" && !string_at(entry.data, "type").empty());
 
     Tree::Position parent = decoded->names_parent ? 0 : previous;
     if (entry.parent_id) parent = tree.find(*entry.parent_id);
@@ -7596,6 +7609,10 @@ Result<std::string> Session::append(Message message) {
     return detail::guarded([&] { return state_->history.append(std::move(message)); });
 }
 
+Result<std::string> Session::append_custom(Json data) {
+    return detail::guarded([&] { return state_->history.append_custom(std::move(data)); });
+}
+
 Result<> Session::replace_messages(std::vector<Message> messages) {
     return detail::guarded([&] { state_->history.replace_messages(std::move(messages)); });
 }
@@ -7700,7 +7717,7 @@ void Tree::move_leaf(Position position) {
     std::vector<Position> path;
     Position ancestor = position;
     for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
-    if (ancestor == 0) {
+    if (ancestor != leaf_) {
         context_.clear();
         origins_.clear();
         outdated_ = 0;
@@ -8083,6 +8100,8 @@ Result<> Agent::replace_messages(std::vector<Message> messages) {
         detail::history_of(state_->session).replace_messages(std::move(messages));
     });
 }
+
+Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
 
 Result<> Agent::branch(const std::string& id) {
     return state_->exclusively(

@@ -195,6 +195,8 @@ Result<> Agent::replace_messages(std::vector<Message> messages) {
     });
 }
 
+Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
+
 Result<> Agent::branch(const std::string& id) {
     return state_->exclusively(
         {}, [&](const AgentOptions&, const CancelToken&) { detail::history_of(state_->session).branch(id); });

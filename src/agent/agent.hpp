@@ -61,6 +61,7 @@ public:
     // As those of Session, and the free compact().
     std::vector<Message> messages() const;
     Result<> replace_messages(std::vector<Message> messages);
+    Result<std::string> append_custom(Json data);
     Result<> branch(const std::string& id);
     Result<Compaction> compact(const CancelToken& cancel = {});
 

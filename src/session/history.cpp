@@ -52,6 +52,7 @@ fs::path History::path() const {
 }
 
 std::vector<std::string> History::take_warnings() {
+    const std::lock_guard<std::mutex> lock(mutex_);
     const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings_.size()));
     return {warnings_.begin() + taken, warnings_.end()};
 }
@@ -63,6 +64,7 @@ std::vector<std::string> History::warnings() const {
 
 // Puts the entries below the leaf, and moves the leaf to the last.
 std::string History::append_entries(std::vector<SessionEntry> entries) {
+    const std::lock_guard<std::mutex> store_lock(store_mutex_);
     const std::lock_guard<std::mutex> lock(mutex_);
     keep_file_whole();
     std::vector<std::string> lines;
@@ -83,6 +85,10 @@ std::string History::append_entries(std::vector<SessionEntry> entries) {
 }
 
 std::string History::append(Message message) { return append_entries(entries_for(std::move(message))); }
+
+std::string History::append_custom(Json data) {
+    return append_entries({{"", std::nullopt, "custom", 0, {}, std::move(data)}});
+}
 
 static bool same_content(const Message& a, const Message& b) {
     const auto same = [](const Block& x, const Block& y) {
@@ -152,8 +158,9 @@ void History::branch(const std::string& id) {
     tree_.move_leaf(position);
 }
 
-// Without the lock, as readers need not wait for the disk.
+// Readers need not wait for the disk.
 void History::sync() {
+    const std::lock_guard<std::mutex> store_lock(store_mutex_);
     if (std::exchange(unsynced_, false) && store_) value_or_fail(store_->sync());
 }
 

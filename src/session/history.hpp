@@ -15,8 +15,8 @@ struct ServerLimits {
     bool no_images = false;
 };
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only limits(),
-// path(), warnings() and read(). A change that fails has changed nothing.
+// One thread at a time changes it, and that thread may use every member. Other threads use only
+// append_custom(), limits(), path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
@@ -32,6 +32,7 @@ public:
 
     // Returns the id of the message's last entry.
     std::string append(Message message);
+    std::string append_custom(Json data);
     void replace_messages(std::vector<Message> messages);
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
@@ -59,6 +60,7 @@ private:
     void load(SessionStore& store, std::string name);
     void keep_file_whole();
 
+    std::mutex store_mutex_;  // taken first, and held to use the store
     mutable std::mutex mutex_;
     Tree tree_;
     std::unique_ptr<SessionStore> store_;

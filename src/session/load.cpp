@@ -28,8 +28,8 @@ void SessionLoader::take_line(std::string_view line) {
     }
     if (decoded->has_unreadable_part) warn("has a block that cannot be read, which the model will not see");
     SessionEntry& entry = decoded->entry;
-    has_known_entry_ |=
-        holds_message(entry) || (entry.type == "meta" && !string_at(entry.data, "type").empty());
+    has_known_entry_ |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
+                        (entry.type == "meta" && !string_at(entry.data, "type").empty());
 
     Tree::Position parent = decoded->names_parent ? 0 : previous;
     if (entry.parent_id) parent = tree.find(*entry.parent_id);

@@ -96,6 +96,10 @@ Result<std::string> Session::append(Message message) {
     return detail::guarded([&] { return state_->history.append(std::move(message)); });
 }
 
+Result<std::string> Session::append_custom(Json data) {
+    return detail::guarded([&] { return state_->history.append_custom(std::move(data)); });
+}
+
 Result<> Session::replace_messages(std::vector<Message> messages) {
     return detail::guarded([&] { state_->history.replace_messages(std::move(messages)); });
 }

@@ -13,7 +13,7 @@ namespace mini_agent {
 struct SessionEntry {
     std::string id{};
     std::optional<std::string> parent_id{};
-    std::string type{};    // "user", "assistant", "tool_result", "meta", or one from a later version
+    std::string type{};  // "user", "assistant", "tool_result", "meta", "custom", or one from a later version
     double timestamp = 0;  // seconds since the epoch
     Message message{};     // for the first three types; a tool_result has one block
     Json data{};           // for the others
@@ -60,6 +60,9 @@ public:
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
+    // Adds an entry of your own, which is never sent, and returns its id. entries() has it, with the type
+    // "custom". Unlike the other changes, this one may be made during a run.
+    Result<std::string> append_custom(Json data);
     // Makes `messages` the context. The old entries stay in the tree. Signed thinking after the first
     // change is dropped.
     Result<> replace_messages(std::vector<Message> messages);

@@ -64,7 +64,7 @@ void Tree::move_leaf(Position position) {
     std::vector<Position> path;
     Position ancestor = position;
     for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
-    if (ancestor == 0) {
+    if (ancestor != leaf_) {
         context_.clear();
         origins_.clear();
         outdated_ = 0;

@@ -39,3 +39,21 @@ TEST_CASE("a message goes to JSON and back") {
         CHECK(!ma::Message::from_json(Json::parse(bad)));
     }
 }
+
+TEST_CASE("a host's own entries are saved and never sent, also from another thread during a run") {
+    Lines store;
+    must(store.open().append_custom({{"title", "Mine"}}));
+    Rig rig(nullptr, store.open());
+    rig.agent.on<ma::ToolCallEnd>([&](const auto&) { must(rig.agent.append_custom("Between results")); });
+    std::thread other([&] {
+        for (int i = 0; i < 20; ++i) (void)rig.agent.append_custom(i);
+    });
+    rig.model->reply({echo("a"), echo("b")}).say("Done");
+    CHECK(rig.agent.prompt("Go"));
+    other.join();
+    const ma::Session reopened = store.open();
+    CHECK(outline(reopened.messages()) ==
+          Strings{"user:Go", "assistant:<echo><echo>", "user:[a][b]", "assistant:Done"});
+    CHECK(reopened.entries().size() == 5 + 23);
+    CHECK((reopened.entries().at(0).type == "custom" && reopened.entries().at(0).data["title"] == "Mine"));
+}
