@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <memory>
+#include <vector>
 
 #include "core/config.hpp"
+#include "core/error.hpp"
 
 namespace mini_agent {
 
@@ -24,6 +26,10 @@ public:
 
     // A token that is cancelled with this one, and can also be cancelled alone.
     CancelToken child() const;
+
+    // For an event loop of yours: descriptors of which one is readable once the token is cancelled. They are
+    // valid as long as the token; do not read or close them. Fails if the process is out of descriptors.
+    Result<std::vector<int>> wait_handles() const;
 
 private:
     friend struct detail::Access;

@@ -32,6 +32,13 @@ struct CancelToken::State {
         return reader.get();
     }
 
+    void notify() const noexcept {
+        const int saved = errno;
+        const std::uint64_t one = 1;
+        const int fd = notify_fd;
+        if (fd >= 0 && maker == ::getpid() && ::write(fd, &one, sizeof one) < 0) errno = saved;
+    }
+
     std::atomic<bool> cancelled{false};
     std::atomic<int> notify_fd{-1};
     std::atomic<int> maker{0};  // of the descriptor, which a forked child would share with its parent
@@ -44,11 +51,7 @@ struct CancelToken::State {
 CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
 
 void CancelToken::cancel() const noexcept {
-    if (state_->cancelled.exchange(true)) return;
-    const int saved = errno;
-    const std::uint64_t one = 1;
-    const int fd = state_->notify_fd;
-    if (fd >= 0 && state_->maker == ::getpid() && ::write(fd, &one, sizeof one) < 0) errno = saved;
+    if (!state_->cancelled.exchange(true)) state_->notify();
 }
 
 bool CancelToken::cancelled() const noexcept {
@@ -62,6 +65,18 @@ bool CancelToken::wait_for(std::chrono::milliseconds time) const {
     std::vector<pollfd> none;
     if (time.count() > 0) detail::wait_ready(none, detail::deadline_after(time), *this);
     return cancelled();
+}
+
+Result<std::vector<int>> CancelToken::wait_handles() const {
+    std::vector<int> handles;
+    for (State* state = state_.get(); state; state = state->parent.get()) {
+        handles.push_back(state->wake_fd());
+        if (handles.back() < 0)
+            return Error{ErrorKind::other, "Cannot wait for a token: " + detail::errno_text(errno)};
+        // A cancel() before the descriptor was made has not written to it.
+        if (state->cancelled) state->notify();
+    }
+    return handles;
 }
 
 CancelToken CancelToken::child() const {
