@@ -1276,6 +1276,11 @@ struct AgentOptions {
     // Text to put after the system prompt. It is asked for once in a conversation, on the prompting thread,
     // and saved in the session; later runs use the saved text, so that the prompt cache stays valid.
     std::function<std::string(const CancelToken&)> project_context{};
+
+    // May change each result before it is saved, sent or shown. If it changes `output` and not `details`, the
+    // details are dropped, as they may repeat what it has removed. If it throws, the result is withheld. A
+    // tool's progress does not pass through it; that is shown, but never saved or sent.
+    std::function<void(const ToolUseBlock& call, ToolResult& result)> after_call{};
 };
 
 // About a dozen lines, with one for each tool.
@@ -8044,6 +8049,7 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
     if (!options.provider) options.provider = anthropic_provider();
     detail::share_between_copies(options.approve);
     detail::share_between_copies(options.project_context);
+    detail::share_between_copies(options.after_call);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
 }
 
@@ -8449,6 +8455,19 @@ static ToolResult execute_call(const Conversation& conversation, const Tool& too
     return tool(call.input, {call.id, conversation.cancel, report});
 }
 
+static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
+    if (!options.after_call) return;
+    const ToolResult before = result;
+    const Result<> done = guarded([&] { options.after_call(call, result); });
+    if (!done) {
+        result = ToolResult::error("The result is withheld, as the host could not check it");
+        result.usage = before.usage;
+        result.stop = before.stop;
+    } else if (result.output != before.output && result.details == before.details) {
+        result.details = nullptr;
+    }
+}
+
 // Makes the result fit to be saved and sent, saves it, and then tells the host.
 static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
     const std::size_t limit = conversation.options.max_tool_output;
@@ -8472,6 +8491,7 @@ bool run_calls(Conversation& conversation, const Message& reply) {
         Result<ToolResult> result = guarded(
             [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
         if (!result) result = ToolResult::error(result.error().message);
+        let_host_change(conversation.options, *call, *result);
         stop |= result->stop;
         finalize_call(conversation, *call, std::move(*result));
     }

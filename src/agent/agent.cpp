@@ -118,6 +118,7 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
     if (!options.provider) options.provider = anthropic_provider();
     detail::share_between_copies(options.approve);
     detail::share_between_copies(options.project_context);
+    detail::share_between_copies(options.after_call);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
 }
 

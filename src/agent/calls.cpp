@@ -59,6 +59,19 @@ static ToolResult execute_call(const Conversation& conversation, const Tool& too
     return tool(call.input, {call.id, conversation.cancel, report});
 }
 
+static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
+    if (!options.after_call) return;
+    const ToolResult before = result;
+    const Result<> done = guarded([&] { options.after_call(call, result); });
+    if (!done) {
+        result = ToolResult::error("The result is withheld, as the host could not check it");
+        result.usage = before.usage;
+        result.stop = before.stop;
+    } else if (result.output != before.output && result.details == before.details) {
+        result.details = nullptr;
+    }
+}
+
 // Makes the result fit to be saved and sent, saves it, and then tells the host.
 static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
     const std::size_t limit = conversation.options.max_tool_output;
@@ -82,6 +95,7 @@ bool run_calls(Conversation& conversation, const Message& reply) {
         Result<ToolResult> result = guarded(
             [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
         if (!result) result = ToolResult::error(result.error().message);
+        let_host_change(conversation.options, *call, *result);
         stop |= result->stop;
         finalize_call(conversation, *call, std::move(*result));
     }

@@ -32,6 +32,11 @@ struct AgentOptions {
     // Text to put after the system prompt. It is asked for once in a conversation, on the prompting thread,
     // and saved in the session; later runs use the saved text, so that the prompt cache stays valid.
     std::function<std::string(const CancelToken&)> project_context{};
+
+    // May change each result before it is saved, sent or shown. If it changes `output` and not `details`, the
+    // details are dropped, as they may repeat what it has removed. If it throws, the result is withheld. A
+    // tool's progress does not pass through it; that is shown, but never saved or sent.
+    std::function<void(const ToolUseBlock& call, ToolResult& result)> after_call{};
 };
 
 // About a dozen lines, with one for each tool.
