@@ -1231,6 +1231,8 @@ public:
     const ToolUseBlock& call() const;
 
     void allow() const;
+    // Runs the call with this input, which is validated again. The model is told of the change.
+    void allow_with(Json input) const;
     // The reason goes to the model.
     void deny(std::string reason = "") const;
     // False once it is answered or the run is aborted.
@@ -8182,9 +8184,13 @@ void check_tool_definitions(const Tools& tools);
 // Runs the calls in order, and saves each result. True if a tool asks to end the run.
 bool run_calls(Conversation& conversation, const Message& reply);
 
-// Asks the hook and waits for its answer. Returns the reason if the call is denied.
-std::optional<std::string> ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
-                                        const CancelToken& cancel);
+struct Verdict {
+    std::optional<std::string> denial{};  // the reason, if the call is denied
+    std::optional<Json> input{};          // in place of the model's
+};
+
+// Asks the hook and waits for its answer.
+Verdict ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call, const CancelToken& cancel);
 
 }  // namespace mini_agent::detail
 
@@ -8195,38 +8201,39 @@ std::optional<std::string> ask_approval(const std::function<void(Approval)>& hoo
 namespace mini_agent {
 
 struct Approval::State {
-    void answer(std::optional<std::string> reason) {
+    void answer(detail::Verdict given) {
         const std::lock_guard<std::mutex> lock(mutex);
         if (settled.cancelled()) return;
-        denial = std::move(reason);
+        verdict = std::move(given);
         settled.cancel();
     }
 
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
-    std::optional<std::string> denial = "the run was aborted";
+    detail::Verdict verdict{"the run was aborted"};
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
-void Approval::allow() const { state_->answer(std::nullopt); }
-void Approval::deny(std::string reason) const { state_->answer(std::move(reason)); }
+void Approval::allow() const { state_->answer({}); }
+void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
+void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
-std::optional<std::string> detail::ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
-                                                const CancelToken& cancel) {
+detail::Verdict detail::ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
+                                     const CancelToken& cancel) {
     using State = StateOf<Approval>;
     const auto state = std::make_shared<State>();
     state->call = std::move(call);
     state->settled = cancel.child();
     // The hook's copies count apart from ours, so that we learn when the last of them goes.
     const auto on_last_copy = [state](State* /*same*/) {
-        state->answer("nobody answered the request for approval");
+        state->answer({"nobody answered the request for approval"});
     };
     hook(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
     state->settled.wait_for(std::chrono::milliseconds::max());
     const std::lock_guard<std::mutex> lock(state->mutex);
-    return state->denial;
+    return state->verdict;
 }
 
 }  // namespace mini_agent
@@ -8420,9 +8427,9 @@ void check_tool_definitions(const Tools& tools) {
     }
 }
 
-// Returns the tool if the call may run. If not, fails with the reason for the model.
-static const Tool& prepare_call(const Conversation& conversation, const Message& reply,
-                                const ToolUseBlock& call) {
+// Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
+// model.
+static const Tool& prepare_call(const Conversation& conversation, const Message& reply, ToolUseBlock& call) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -8440,11 +8447,13 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto denial =
-        guarded([&] { return ask_approval(options.approve, std::move(validated), conversation.cancel); });
+    const Result<Verdict> verdict =
+        guarded([&] { return ask_approval(options.approve, validated, conversation.cancel); });
     fail_if_cancelled(conversation.cancel);
-    if (!denial) refuse("The call was denied: the approval failed: " + denial.error().message);
-    if (*denial) refuse("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
+    if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
+    if (verdict->denial)
+        refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
+    if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
     return *tool;
 }
 
@@ -8486,14 +8495,21 @@ static void finalize_call(Conversation& conversation, const ToolUseBlock& call, 
 
 bool run_calls(Conversation& conversation, const Message& reply) {
     bool stop = false;
-    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
-        conversation.observer.emit(ToolCallStart{call->id, call->name, call->input});
-        Result<ToolResult> result = guarded(
-            [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
+    for (const ToolUseBlock* asked : blocks_of<ToolUseBlock>(reply)) {
+        ToolUseBlock call = *asked;
+        conversation.observer.emit(ToolCallStart{call.id, call.name, call.input});
+        Result<ToolResult> result = guarded([&] {
+            const Tool& tool = prepare_call(conversation, reply, call);
+            return execute_call(conversation, tool, call);
+        });
         if (!result) result = ToolResult::error(result.error().message);
-        let_host_change(conversation.options, *call, *result);
+        if (conversation.options.approve && call.input != asked->input) {
+            result->output.insert(
+                0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
+        }
+        let_host_change(conversation.options, call, *result);
         stop |= result->stop;
-        finalize_call(conversation, *call, std::move(*result));
+        finalize_call(conversation, call, std::move(*result));
     }
     conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
     return stop;

@@ -15,6 +15,8 @@ public:
     const ToolUseBlock& call() const;
 
     void allow() const;
+    // Runs the call with this input, which is validated again. The model is told of the change.
+    void allow_with(Json input) const;
     // The reason goes to the model.
     void deny(std::string reason = "") const;
     // False once it is answered or the run is aborted.

@@ -24,9 +24,9 @@ void check_tool_definitions(const Tools& tools) {
     }
 }
 
-// Returns the tool if the call may run. If not, fails with the reason for the model.
-static const Tool& prepare_call(const Conversation& conversation, const Message& reply,
-                                const ToolUseBlock& call) {
+// Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
+// model.
+static const Tool& prepare_call(const Conversation& conversation, const Message& reply, ToolUseBlock& call) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -44,11 +44,13 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto denial =
-        guarded([&] { return ask_approval(options.approve, std::move(validated), conversation.cancel); });
+    const Result<Verdict> verdict =
+        guarded([&] { return ask_approval(options.approve, validated, conversation.cancel); });
     fail_if_cancelled(conversation.cancel);
-    if (!denial) refuse("The call was denied: the approval failed: " + denial.error().message);
-    if (*denial) refuse("The call was denied" + ((*denial)->empty() ? "" : ": " + **denial));
+    if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
+    if (verdict->denial)
+        refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
+    if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
     return *tool;
 }
 
@@ -90,14 +92,21 @@ static void finalize_call(Conversation& conversation, const ToolUseBlock& call, 
 
 bool run_calls(Conversation& conversation, const Message& reply) {
     bool stop = false;
-    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
-        conversation.observer.emit(ToolCallStart{call->id, call->name, call->input});
-        Result<ToolResult> result = guarded(
-            [&] { return execute_call(conversation, prepare_call(conversation, reply, *call), *call); });
+    for (const ToolUseBlock* asked : blocks_of<ToolUseBlock>(reply)) {
+        ToolUseBlock call = *asked;
+        conversation.observer.emit(ToolCallStart{call.id, call.name, call.input});
+        Result<ToolResult> result = guarded([&] {
+            const Tool& tool = prepare_call(conversation, reply, call);
+            return execute_call(conversation, tool, call);
+        });
         if (!result) result = ToolResult::error(result.error().message);
-        let_host_change(conversation.options, *call, *result);
+        if (conversation.options.approve && call.input != asked->input) {
+            result->output.insert(
+                0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
+        }
+        let_host_change(conversation.options, call, *result);
         stop |= result->stop;
-        finalize_call(conversation, *call, std::move(*result));
+        finalize_call(conversation, call, std::move(*result));
     }
     conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
     return stop;

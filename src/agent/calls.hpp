@@ -11,8 +11,12 @@ void check_tool_definitions(const Tools& tools);
 // Runs the calls in order, and saves each result. True if a tool asks to end the run.
 bool run_calls(Conversation& conversation, const Message& reply);
 
-// Asks the hook and waits for its answer. Returns the reason if the call is denied.
-std::optional<std::string> ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
-                                        const CancelToken& cancel);
+struct Verdict {
+    std::optional<std::string> denial{};  // the reason, if the call is denied
+    std::optional<Json> input{};          // in place of the model's
+};
+
+// Asks the hook and waits for its answer.
+Verdict ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call, const CancelToken& cancel);
 
 }  // namespace mini_agent::detail

@@ -50,3 +50,18 @@ TEST_CASE("what a hook remembers lasts from run to run") {
     CHECK((rig.agent.prompt("Go") && rig.agent.prompt("Again")));
     CHECK(rig.echoed == Strings{"b"});
 }
+
+TEST_CASE("an approval can change the input, which is validated again and shown to the model") {
+    Rig rig([](ma::AgentOptions& options) {
+        options.approve = [](const ma::Approval& approval) {
+            const Json& text = approval.call().input["text"];
+            approval.allow_with({{"text", text == "rude" ? Json("polite") : text == "bad" ? Json(5) : text}});
+        };
+    });
+    rig.model->reply({echo("rude"), echo("bad"), echo("same")}).say("Done");
+    CHECK(rig.agent.prompt("Go"));
+    CHECK(rig.echoed == Strings{"polite", "same"});
+    const std::string results = outline(rig.agent.messages()).at(2);
+    CHECK(has(results, "changed the input to {\"text\":\"polite\"}]\npolite]"));
+    CHECK((has(results, "expected string, got 5") && has(results, "[same]")));
+}
