@@ -1262,6 +1262,18 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
+// What before_turn may look at and change.
+struct Turn {
+    int number = 0;       // from 1
+    Usage usage{};        // of the run so far
+    std::string model{};  // a change holds for the rest of the run
+    bool stop = false;    // ends the run as completed; what is queued comes back as undelivered
+    std::vector<std::string> additions{};
+
+    // Saves the text as a user message at the end of the history, which keeps the prompt cache valid.
+    void add(std::string text) { additions.push_back(std::move(text)); }
+};
+
 struct AgentOptions {
     std::shared_ptr<Provider> provider{};  // null: anthropic_provider()
     std::string model = "claude-sonnet-5-5";
@@ -1283,6 +1295,9 @@ struct AgentOptions {
     // details are dropped, as they may repeat what it has removed. If it throws, the result is withheld. A
     // tool's progress does not pass through it; that is shown, but never saved or sent.
     std::function<void(const ToolUseBlock& call, ToolResult& result)> after_call{};
+
+    // Is called before each turn, on the prompting thread. If it throws, the run ends with an error.
+    std::function<void(Turn& turn)> before_turn{};
 };
 
 // About a dozen lines, with one for each tool.
@@ -7859,6 +7874,8 @@ public:
     // The most tokens that the provider will ask for; 0 if that is not known.
     int reply_limit(const Request& request) const;
 
+    const std::string& model() const { return model_; }
+    void set_model(std::string model);
     const ServerLimits& limits() const { return limits_; }
     void learn(const ServerLimits& limits);
 
@@ -7876,6 +7893,7 @@ public:
 private:
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
+    std::string model_;
     ServerLimits limits_;
 };
 
@@ -8052,6 +8070,7 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
     detail::share_between_copies(options.approve);
     detail::share_between_copies(options.project_context);
     detail::share_between_copies(options.after_call);
+    detail::share_between_copies(options.before_turn);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
 }
 
@@ -8598,7 +8617,7 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
         const std::vector<Message> prompt = {
             {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
         const Request request = conversation.with_room_for_reply(
-            {conversation.options.model, summary_role, prompt, no_tools, 0, refusal});
+            {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
         const Result<Message> reply =
             conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;
@@ -8775,7 +8794,14 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
       system_prompt_(whole_system_prompt(options, history.project_context())),
-      limits_(history.limits(options.model, options.compaction.context_window)) {}
+      model_(options.model),
+      limits_(history.limits(model_, options.compaction.context_window)) {}
+
+void Conversation::set_model(std::string model) {
+    if (model == model_) return;
+    model_ = std::move(model);
+    limits_ = history.limits(model_, options.compaction.context_window);
+}
 
 void Conversation::gather_project_context() {
     if (history.project_context() || !options.project_context) return;
@@ -8786,7 +8812,7 @@ void Conversation::gather_project_context() {
 }
 
 Request Conversation::request(const std::vector<Message>& messages) const {
-    return with_room_for_reply({options.model, system_prompt_, messages, tools_});
+    return with_room_for_reply({model_, system_prompt_, messages, tools_});
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
@@ -8805,7 +8831,7 @@ int Conversation::reply_limit(const Request& request) const {
 }
 
 void Conversation::learn(const ServerLimits& limits) {
-    history.set_limits(options.model, options.compaction.context_window, limits);
+    history.set_limits(model_, options.compaction.context_window, limits);
     limits_ = limits;
 }
 
@@ -8899,6 +8925,7 @@ private:
         int cut_offs = 0;
         int pauses = 0;
         for (int turn = 1;; ++turn) {
+            if (!let_host_prepare(turn)) return;
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
             compact_if_due(conversation_);
@@ -8969,6 +8996,25 @@ private:
         if (!answers.content.empty()) record(std::move(answers));
     }
 
+    // False if the host ends the run.
+    bool let_host_prepare(int number) {
+        if (!options_.before_turn) return true;
+        fail_if_cancelled(cancel_);
+        Turn turn{number, result_.usage, conversation_.model()};
+        options_.before_turn(turn);
+        if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+        conversation_.set_model(std::move(turn.model));
+        additions_.insert(additions_.end(), turn.additions.begin(), turn.additions.end());
+        if (turn.stop) record_additions();
+        return !turn.stop;
+    }
+
+    void record_additions() {
+        for (std::string& text : std::exchange(additions_, {})) {
+            if (!is_blank(text)) record({Role::user, {TextBlock{std::move(text)}}});
+        }
+    }
+
     void deliver_queued() {
         fail_if_cancelled(cancel_);
         if (!messages().empty() && is_paused(messages().back())) return;
@@ -8981,6 +9027,7 @@ private:
             result_.undelivered.pop_back();
             fail_if_cancelled(cancel_);
         }
+        record_additions();
         if (model_is_done()) record({Role::user, {TextBlock{continue_prompt}}});
     }
 
@@ -9029,6 +9076,7 @@ private:
     const std::function<void(const Usage&)>& on_usage_;
     const CancelToken cancel_;
     Conversation conversation_;
+    std::vector<std::string> additions_;  // the host's, which wait while a turn is paused
     RunResult result_;
     EndReason limit_ = EndReason::error;
     std::optional<Error> callback_error_;

@@ -119,6 +119,7 @@ Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/
     detail::share_between_copies(options.approve);
     detail::share_between_copies(options.project_context);
     detail::share_between_copies(options.after_call);
+    detail::share_between_copies(options.before_turn);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
 }
 

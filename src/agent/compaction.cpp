@@ -74,7 +74,7 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
         const std::vector<Message> prompt = {
             {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
         const Request request = conversation.with_room_for_reply(
-            {conversation.options.model, summary_role, prompt, no_tools, 0, refusal});
+            {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
         const Result<Message> reply =
             conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
         usage += reply ? reply->usage : reply.error().usage;

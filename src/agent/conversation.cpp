@@ -24,7 +24,14 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
       system_prompt_(whole_system_prompt(options, history.project_context())),
-      limits_(history.limits(options.model, options.compaction.context_window)) {}
+      model_(options.model),
+      limits_(history.limits(model_, options.compaction.context_window)) {}
+
+void Conversation::set_model(std::string model) {
+    if (model == model_) return;
+    model_ = std::move(model);
+    limits_ = history.limits(model_, options.compaction.context_window);
+}
 
 void Conversation::gather_project_context() {
     if (history.project_context() || !options.project_context) return;
@@ -35,7 +42,7 @@ void Conversation::gather_project_context() {
 }
 
 Request Conversation::request(const std::vector<Message>& messages) const {
-    return with_room_for_reply({options.model, system_prompt_, messages, tools_});
+    return with_room_for_reply({model_, system_prompt_, messages, tools_});
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
@@ -54,7 +61,7 @@ int Conversation::reply_limit(const Request& request) const {
 }
 
 void Conversation::learn(const ServerLimits& limits) {
-    history.set_limits(options.model, options.compaction.context_window, limits);
+    history.set_limits(model_, options.compaction.context_window, limits);
     limits_ = limits;
 }
 

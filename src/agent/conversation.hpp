@@ -43,6 +43,8 @@ public:
     // The most tokens that the provider will ask for; 0 if that is not known.
     int reply_limit(const Request& request) const;
 
+    const std::string& model() const { return model_; }
+    void set_model(std::string model);
     const ServerLimits& limits() const { return limits_; }
     void learn(const ServerLimits& limits);
 
@@ -60,6 +62,7 @@ public:
 private:
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
+    std::string model_;
     ServerLimits limits_;
 };
 

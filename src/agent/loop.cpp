@@ -55,6 +55,7 @@ private:
         int cut_offs = 0;
         int pauses = 0;
         for (int turn = 1;; ++turn) {
+            if (!let_host_prepare(turn)) return;
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
             compact_if_due(conversation_);
@@ -125,6 +126,25 @@ private:
         if (!answers.content.empty()) record(std::move(answers));
     }
 
+    // False if the host ends the run.
+    bool let_host_prepare(int number) {
+        if (!options_.before_turn) return true;
+        fail_if_cancelled(cancel_);
+        Turn turn{number, result_.usage, conversation_.model()};
+        options_.before_turn(turn);
+        if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+        conversation_.set_model(std::move(turn.model));
+        additions_.insert(additions_.end(), turn.additions.begin(), turn.additions.end());
+        if (turn.stop) record_additions();
+        return !turn.stop;
+    }
+
+    void record_additions() {
+        for (std::string& text : std::exchange(additions_, {})) {
+            if (!is_blank(text)) record({Role::user, {TextBlock{std::move(text)}}});
+        }
+    }
+
     void deliver_queued() {
         fail_if_cancelled(cancel_);
         if (!messages().empty() && is_paused(messages().back())) return;
@@ -137,6 +157,7 @@ private:
             result_.undelivered.pop_back();
             fail_if_cancelled(cancel_);
         }
+        record_additions();
         if (model_is_done()) record({Role::user, {TextBlock{continue_prompt}}});
     }
 
@@ -185,6 +206,7 @@ private:
     const std::function<void(const Usage&)>& on_usage_;
     const CancelToken cancel_;
     Conversation conversation_;
+    std::vector<std::string> additions_;  // the host's, which wait while a turn is paused
     RunResult result_;
     EndReason limit_ = EndReason::error;
     std::optional<Error> callback_error_;

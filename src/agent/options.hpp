@@ -16,6 +16,18 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
+// What before_turn may look at and change.
+struct Turn {
+    int number = 0;       // from 1
+    Usage usage{};        // of the run so far
+    std::string model{};  // a change holds for the rest of the run
+    bool stop = false;    // ends the run as completed; what is queued comes back as undelivered
+    std::vector<std::string> additions{};
+
+    // Saves the text as a user message at the end of the history, which keeps the prompt cache valid.
+    void add(std::string text) { additions.push_back(std::move(text)); }
+};
+
 struct AgentOptions {
     std::shared_ptr<Provider> provider{};  // null: anthropic_provider()
     std::string model = "claude-sonnet-5-5";
@@ -37,6 +49,9 @@ struct AgentOptions {
     // details are dropped, as they may repeat what it has removed. If it throws, the result is withheld. A
     // tool's progress does not pass through it; that is shown, but never saved or sent.
     std::function<void(const ToolUseBlock& call, ToolResult& result)> after_call{};
+
+    // Is called before each turn, on the prompting thread. If it throws, the run ends with an error.
+    std::function<void(Turn& turn)> before_turn{};
 };
 
 // About a dozen lines, with one for each tool.

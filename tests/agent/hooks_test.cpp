@@ -29,3 +29,29 @@ TEST_CASE("after_call changes a result before it is saved, sent or shown, and st
     CHECK(!has(Json(store.lines).dump(), "SECRET"));
     for (const ma::Event& event : rig.events) CHECK(!has(event.to_json().dump(), "SECRET"));
 }
+
+TEST_CASE("before_turn adds saved text, changes the model or stops, and cancels no follow-up") {
+    Strings models;
+    Rig rig([&](ma::AgentOptions& options) {
+        options.model = "small";
+        options.before_turn = [](ma::Turn& turn) {
+            if (turn.number == 2) turn.add("Opened main.cpp");
+            if (turn.number == 2) turn.model = "large";
+            turn.stop = turn.number == 4;
+        };
+    });
+    for (int i = 0; i < 4; ++i) {
+        rig.model->then([&](const ma::Request& request, const ma::CancelToken&) {
+            models.emplace_back(request.model);
+            return assistant({ma::TextBlock{"Ok"}});
+        });
+    }
+    for (const char* text : {"A", "B", "C"}) rig.agent.follow_up(text);
+    const ma::RunResult run = rig.agent.prompt("Go");
+    CHECK(outline(rig.agent.messages()) == Strings{"user:Go", "assistant:Ok", "user:A",
+                                                   "user:Opened main.cpp", "assistant:Ok", "user:B",
+                                                   "assistant:Ok"});
+    CHECK((run && run.undelivered.size() == 1 && !run.undelivered.at(0).cancelled));
+    CHECK(rig.agent.prompt("Again"));
+    CHECK(models == Strings{"small", "large", "large", "small"});
+}
