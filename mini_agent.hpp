@@ -171,7 +171,7 @@ enum class ErrorKind {
     file,              // a file cannot be read or written, or is no session
     busy,              // the session is in use, or the agent is running
     aborted,           // the cancel token was cancelled
-    limit,             // the run reached max_turns or max_tokens
+    limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
 };
 
@@ -413,7 +413,7 @@ struct ToolSchema {
 namespace mini_agent {
 
 // Why a run ended. More reasons may be added at the end.
-enum class EndReason { completed, aborted, error, max_turns, max_tokens };
+enum class EndReason { completed, aborted, error, max_turns, max_tokens, budget };
 
 struct AgentStart {
     static constexpr std::string_view event_type = "agent_start";
@@ -1262,6 +1262,15 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
+// For each run. One that is used up ends the run with EndReason::budget.
+struct Budget {
+    // All four counts of the run's usage, so cached tokens too. It is looked at before each turn. 0: no
+    // limit.
+    std::int64_t tokens = 0;
+    // It also ends a reply or a call that is under way, as an abort would. 0: no limit.
+    std::chrono::milliseconds time{0};
+};
+
 // What before_turn may look at and change.
 struct Turn {
     int number = 0;       // from 1
@@ -1298,6 +1307,8 @@ struct AgentOptions {
 
     // Is called before each turn, on the prompting thread. If it throws, the run ends with an error.
     std::function<void(Turn& turn)> before_turn{};
+
+    Budget budget{};
 };
 
 // About a dozen lines, with one for each tool.
@@ -2197,6 +2208,7 @@ static const char* name_of(EndReason reason) {
         case EndReason::aborted: return "aborted";
         case EndReason::max_turns: return "max_turns";
         case EndReason::max_tokens: return "max_tokens";
+        case EndReason::budget: return "budget";
         case EndReason::error: break;
     }
     return "error";
@@ -3044,10 +3056,13 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
+// What to say of work that this token has ended.
+const char* cancel_reason(const CancelToken& cancel);
+
 // `usage` is what the aborted work has cost.
 inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}) {
     if (!cancel.cancelled()) return;
-    Error error{ErrorKind::aborted, "Aborted by user"};
+    Error error{ErrorKind::aborted, cancel_reason(cancel)};
     error.usage = usage;
     throw Failure(std::move(error));
 }
@@ -3076,9 +3091,51 @@ bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const Canc
 
 }  // namespace mini_agent::detail
 
+// ---- src/os/posix/signals.hpp ----
+
+#include <csignal>
+
+namespace mini_agent::detail {
+
+// A thread that starts while this lives takes no signal that is meant for the host.
+struct BlockedSignals {
+    BlockedSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/timer.hpp ----
+
+#include <thread>
+
+namespace mini_agent::detail {
+
+// Cancels a token when a time has passed, unless it is destroyed first. It has a thread, so that the token's
+// wait_handles() wake too.
+class CancelTimer {
+public:
+    // `reason` takes the place of "Aborted by user". It must be a literal.
+    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
+    CancelTimer(const CancelTimer&) = delete;
+    CancelTimer& operator=(const CancelTimer&) = delete;
+    ~CancelTimer();
+
+private:
+    CancelToken stop_;
+    std::thread thread_;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/os/posix/cancel.cpp ----
 
-// CancelToken, and the wait that it wakes.
+// CancelToken, the wait that it wakes, and the timer that cancels it.
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/eventfd.h>
@@ -3117,6 +3174,7 @@ struct CancelToken::State {
     }
 
     std::atomic<bool> cancelled{false};
+    std::atomic<const char*> reason{nullptr};
     std::atomic<int> notify_fd{-1};
     std::atomic<int> maker{0};  // of the descriptor, which a forked child would share with its parent
     std::shared_ptr<State> parent;
@@ -3163,6 +3221,28 @@ CancelToken CancelToken::child() const {
 }
 
 namespace detail {
+
+const char* cancel_reason(const CancelToken& cancel) {
+    for (const auto* state = &Access::state(cancel); state; state = state->parent.get()) {
+        if (const char* reason = state->reason) return reason;
+    }
+    return "Aborted by user";
+}
+
+CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason)
+    : stop_(token.child()) {
+    const BlockedSignals blocked;
+    thread_ = std::thread([stop = stop_, token, time, reason] {
+        if (stop.wait_for(time)) return;
+        Access::state(token).reason = reason;
+        token.cancel();
+    });
+}
+
+CancelTimer::~CancelTimer() {
+    stop_.cancel();
+    thread_.join();
+}
 
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
     const std::size_t count = fds.size();
@@ -3656,17 +3736,6 @@ static void reap(pid_t pid) {
     while (::waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
     }
 }
-
-// A thread that starts while this lives takes no signal that is meant for the host.
-struct BlockedSignals {
-    BlockedSignals() {
-        sigset_t all;
-        sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-};
 
 Process::~Process() {
     if (!status_ || pipes_open()) signal_session(SIGKILL);
@@ -5865,7 +5934,7 @@ public:
             if (!progress.empty() && context.progress) context.progress(progress);
         }
 
-        std::string heading = "Aborted by user\n";
+        std::string heading = std::string(cancel_reason(context.cancel)) + "\n";
         if (!context.cancel.cancelled()) {
             const auto ms = timeout.count();
             const Json seconds = ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000);
@@ -8883,6 +8952,8 @@ struct MessageQueue::State {
 namespace mini_agent {
 namespace detail {
 
+static constexpr const char* out_of_time = "Stopped, as the budget of time is used up";
+
 class Loop {
 public:
     Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
@@ -8901,9 +8972,15 @@ public:
     RunResult run() {
         emit(AgentStart{});
         Result<> outcome = guarded([&] {
+            std::optional<CancelTimer> timer;
+            if (options_.budget.time.count() > 0) timer.emplace(cancel_, options_.budget.time, out_of_time);
             begin();
             take_turns();
         });
+        if (!outcome && outcome.error().kind == ErrorKind::aborted &&
+            outcome.error().message == out_of_time) {
+            outcome = guarded([&] { stop_at_limit(EndReason::budget, out_of_time); });
+        }
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         pass_on_warnings();
         if (callback_error_) outcome = *callback_error_;
@@ -8947,6 +9024,7 @@ private:
             if (pauses > 10)
                 fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
             if (!has_calls && pauses == 0 && !queue_.has_waiting()) return;
+            check_token_budget();
             if (turn == options_.max_turns) {
                 stop_at_limit(EndReason::max_turns,
                               "Stopped at the limit of " + std::to_string(turn) + " turns");
@@ -9034,6 +9112,14 @@ private:
     const Message& take_reply() {
         record(ask(conversation_));
         return result_.message = messages().back();
+    }
+
+    void check_token_budget() {
+        const Usage& usage = result_.usage;
+        const std::int64_t budget = options_.budget.tokens;
+        if (budget <= 0 || usage.total() + usage.cache_read + usage.cache_write < budget) return;
+        stop_at_limit(EndReason::budget,
+                      "Stopped, as the budget of " + std::to_string(budget) + " tokens is used up");
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {

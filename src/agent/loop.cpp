@@ -8,10 +8,13 @@
 #include "core/blocks.hpp"
 #include "core/open_calls.hpp"
 #include "core/text.hpp"
+#include "os/timer.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent {
 namespace detail {
+
+static constexpr const char* out_of_time = "Stopped, as the budget of time is used up";
 
 class Loop {
 public:
@@ -31,9 +34,15 @@ public:
     RunResult run() {
         emit(AgentStart{});
         Result<> outcome = guarded([&] {
+            std::optional<CancelTimer> timer;
+            if (options_.budget.time.count() > 0) timer.emplace(cancel_, options_.budget.time, out_of_time);
             begin();
             take_turns();
         });
+        if (!outcome && outcome.error().kind == ErrorKind::aborted &&
+            outcome.error().message == out_of_time) {
+            outcome = guarded([&] { stop_at_limit(EndReason::budget, out_of_time); });
+        }
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         pass_on_warnings();
         if (callback_error_) outcome = *callback_error_;
@@ -77,6 +86,7 @@ private:
             if (pauses > 10)
                 fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
             if (!has_calls && pauses == 0 && !queue_.has_waiting()) return;
+            check_token_budget();
             if (turn == options_.max_turns) {
                 stop_at_limit(EndReason::max_turns,
                               "Stopped at the limit of " + std::to_string(turn) + " turns");
@@ -164,6 +174,14 @@ private:
     const Message& take_reply() {
         record(ask(conversation_));
         return result_.message = messages().back();
+    }
+
+    void check_token_budget() {
+        const Usage& usage = result_.usage;
+        const std::int64_t budget = options_.budget.tokens;
+        if (budget <= 0 || usage.total() + usage.cache_read + usage.cache_write < budget) return;
+        stop_at_limit(EndReason::budget,
+                      "Stopped, as the budget of " + std::to_string(budget) + " tokens is used up");
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {

@@ -16,6 +16,15 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
+// For each run. One that is used up ends the run with EndReason::budget.
+struct Budget {
+    // All four counts of the run's usage, so cached tokens too. It is looked at before each turn. 0: no
+    // limit.
+    std::int64_t tokens = 0;
+    // It also ends a reply or a call that is under way, as an abort would. 0: no limit.
+    std::chrono::milliseconds time{0};
+};
+
 // What before_turn may look at and change.
 struct Turn {
     int number = 0;       // from 1
@@ -52,6 +61,8 @@ struct AgentOptions {
 
     // Is called before each turn, on the prompting thread. If it throws, the run ends with an error.
     std::function<void(Turn& turn)> before_turn{};
+
+    Budget budget{};
 };
 
 // About a dozen lines, with one for each tool.

@@ -26,7 +26,7 @@ enum class ErrorKind {
     file,              // a file cannot be read or written, or is no session
     busy,              // the session is in use, or the agent is running
     aborted,           // the cancel token was cancelled
-    limit,             // the run reached max_turns or max_tokens
+    limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
 };
 

@@ -18,6 +18,7 @@ static const char* name_of(EndReason reason) {
         case EndReason::aborted: return "aborted";
         case EndReason::max_turns: return "max_turns";
         case EndReason::max_tokens: return "max_tokens";
+        case EndReason::budget: return "budget";
         case EndReason::error: break;
     }
     return "error";

@@ -10,7 +10,7 @@
 namespace mini_agent {
 
 // Why a run ended. More reasons may be added at the end.
-enum class EndReason { completed, aborted, error, max_turns, max_tokens };
+enum class EndReason { completed, aborted, error, max_turns, max_tokens, budget };
 
 struct AgentStart {
     static constexpr std::string_view event_type = "agent_start";

@@ -17,10 +17,13 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
+// What to say of work that this token has ended.
+const char* cancel_reason(const CancelToken& cancel);
+
 // `usage` is what the aborted work has cost.
 inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}) {
     if (!cancel.cancelled()) return;
-    Error error{ErrorKind::aborted, "Aborted by user"};
+    Error error{ErrorKind::aborted, cancel_reason(cancel)};
     error.usage = usage;
     throw Failure(std::move(error));
 }

@@ -55,3 +55,36 @@ TEST_CASE("before_turn adds saved text, changes the model or stops, and cancels 
     CHECK(rig.agent.prompt("Again"));
     CHECK(models == Strings{"small", "large", "large", "small"});
 }
+
+TEST_CASE("a budget of tokens counts cached ones, and stops only a run that would go on") {
+    Rig rig([](ma::AgentOptions& options) { options.budget.tokens = 200; });
+    for (const ma::Block& block : {echo("a"), echo("b"), echo("c"), ma::Block(ma::TextBlock{"Done"})}) {
+        ma::Message reply = assistant({block});
+        reply.usage = {1, 1, 90, 8};
+        rig.model->then([reply](const auto&, const auto&) { return reply; });
+    }
+    const ma::RunResult run = rig.agent.prompt("Go");
+    CHECK((run.reason == ma::EndReason::budget && run.error->kind == ma::ErrorKind::limit));
+    CHECK(rig.echoed == Strings{"a", "b"});
+    CHECK(rig.agent.resume());
+}
+
+TEST_CASE("a budget of time ends a command or a reply as a limit, and nobody is told of a user's abort") {
+    for (const bool in_command : {true, false}) {
+        Rig rig([](ma::AgentOptions& options) {
+            options.budget.time = 50ms;
+            options.tools = {ma::bash_tool()};
+        });
+        if (in_command)
+            rig.model->reply({use("bash", {{"command", "sleep 600"}}), use("bash", {{"command", "true"}})});
+        rig.model->then([](const auto&, const ma::CancelToken& cancel) {
+            cancel.wait_for(24h);
+            return ma::Error{ma::ErrorKind::aborted, "Aborted"};
+        });
+        const ma::CancelToken mine;
+        const ma::RunResult run = rig.agent.prompt("Go", mine);
+        CHECK((run.reason == ma::EndReason::budget && has(run.error->message, "budget of time") &&
+               !mine.cancelled()));
+        for (const ma::Event& event : rig.events) CHECK(!has(event.to_json().dump(), "Aborted"));
+    }
+}

@@ -1,4 +1,4 @@
-// CancelToken, and the wait that it wakes.
+// CancelToken, the wait that it wakes, and the timer that cancels it.
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/eventfd.h>
@@ -10,6 +10,8 @@
 
 #include "core/access.hpp"
 #include "os/posix/poll.hpp"
+#include "os/posix/signals.hpp"
+#include "os/timer.hpp"
 
 namespace mini_agent {
 
@@ -40,6 +42,7 @@ struct CancelToken::State {
     }
 
     std::atomic<bool> cancelled{false};
+    std::atomic<const char*> reason{nullptr};
     std::atomic<int> notify_fd{-1};
     std::atomic<int> maker{0};  // of the descriptor, which a forked child would share with its parent
     std::shared_ptr<State> parent;
@@ -86,6 +89,28 @@ CancelToken CancelToken::child() const {
 }
 
 namespace detail {
+
+const char* cancel_reason(const CancelToken& cancel) {
+    for (const auto* state = &Access::state(cancel); state; state = state->parent.get()) {
+        if (const char* reason = state->reason) return reason;
+    }
+    return "Aborted by user";
+}
+
+CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason)
+    : stop_(token.child()) {
+    const BlockedSignals blocked;
+    thread_ = std::thread([stop = stop_, token, time, reason] {
+        if (stop.wait_for(time)) return;
+        Access::state(token).reason = reason;
+        token.cancel();
+    });
+}
+
+CancelTimer::~CancelTimer() {
+    stop_.cancel();
+    thread_.join();
+}
 
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
     const std::size_t count = fds.size();

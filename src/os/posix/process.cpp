@@ -15,6 +15,7 @@
 #include "core/failure.hpp"
 #include "os/file.hpp"
 #include "os/posix/poll.hpp"
+#include "os/posix/signals.hpp"
 
 namespace mini_agent::detail {
 
@@ -116,17 +117,6 @@ static void reap(pid_t pid) {
     while (::waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
     }
 }
-
-// A thread that starts while this lives takes no signal that is meant for the host.
-struct BlockedSignals {
-    BlockedSignals() {
-        sigset_t all;
-        sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-};
 
 Process::~Process() {
     if (!status_ || pipes_open()) signal_session(SIGKILL);

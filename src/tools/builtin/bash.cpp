@@ -45,7 +45,7 @@ public:
             if (!progress.empty() && context.progress) context.progress(progress);
         }
 
-        std::string heading = "Aborted by user\n";
+        std::string heading = std::string(cancel_reason(context.cancel)) + "\n";
         if (!context.cancel.cancelled()) {
             const auto ms = timeout.count();
             const Json seconds = ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000);
