@@ -802,7 +802,7 @@ private:
 
 // ---- src/tools/params.hpp ----
 
-// A tool's parameters, declared once:
+// A tool's parameters or a typed answer, declared once:
 //
 //   struct Bug {
 //       std::string title;
@@ -813,14 +813,22 @@ private:
 //       }
 //   };
 //
-// A field is a std::string, a bool, a number, a Json (any value), a struct with describe(), or a std::vector
-// or std::optional of these. A struct cannot contain itself.
+// For an enum, or a struct that you do not own, write a free function in its namespace or the global one:
+//
+//   void describe(Params& p, Level& level) { p.names(level, {{"low", Level::low}, {"high", Level::high}}); }
+//
+// A field is a described type, a std::string, a path, a bool, a number, a Json or nlohmann::json (any value),
+// or a std::vector, a std::optional or a map with string keys of these. A struct cannot contain itself.
 
+#include <filesystem>
 #include <limits>
 #include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
+
+// As a base of Params, it makes the compiler look for describe() in the global namespace too.
+struct mini_agent_detail_global_lookup {};
 
 namespace mini_agent {
 
@@ -828,10 +836,20 @@ class Params;
 
 namespace detail {
 template <class T, class = void>
-struct HasDescribe : std::false_type {};
+struct HasMemberDescribe : std::false_type {};
 template <class T>
-struct HasDescribe<T, std::void_t<decltype(std::declval<T&>().describe(std::declval<Params&>()))>>
+struct HasMemberDescribe<T, std::void_t<decltype(std::declval<T&>().describe(std::declval<Params&>()))>>
     : std::true_type {};
+template <class T, class = void>
+struct HasFreeDescribe : std::false_type {};
+template <class T>
+struct HasFreeDescribe<T, std::void_t<decltype(describe(std::declval<Params&>(), std::declval<T&>()))>>
+    : std::true_type {};
+template <class T>
+inline constexpr bool is_described =
+    std::conjunction_v<std::disjunction<HasMemberDescribe<T>, HasFreeDescribe<T>>,
+                       std::is_default_constructible<T>>;
+
 template <class T>
 struct IsOptional : std::false_type {};
 template <class T>
@@ -840,23 +858,42 @@ template <class T>
 struct IsVector : std::false_type {};
 template <class T>
 struct IsVector<std::vector<T>> : std::true_type {};
+template <class T, class = void>
+struct IsMap : std::false_type {};
+template <class T>
+struct IsMap<T, std::void_t<typename T::mapped_type>> : std::is_same<typename T::key_type, std::string> {};
+template <class T>
+inline constexpr bool is_json = std::is_same_v<T, Json> || std::is_same_v<T, nlohmann::json>;
+
+// What a type's describe() gives.
+struct Schemas {
+    Json shown;                         // for the model
+    Json checked;                       // also with the range of each C++ type, which the model is spared
+    std::vector<std::string> warnings;  // of narrowings that do not fit their parameter
+};
 }  // namespace detail
 
-// Narrows the parameter that was just declared; for a vector, its items. Do not keep it.
+// Narrows the parameter that was just declared; for a vector or a map, its items. One that does not fit the
+// parameter's type is ignored, and each run warns of it. Do not keep a Param.
 class Param {
 public:
-    // Both ends are allowed.
+    // For a number. Both ends are allowed.
     Param& range(double minimum, double maximum = std::numeric_limits<double>::infinity());
     // For a string.
     Param& choices(const std::vector<std::string>& values);
 
 private:
     friend class Params;
-    explicit Param(Json* schema) : schema_(schema) {}
-    Json* schema_;
+    Param() = default;
+    Param(Json& schema, std::string name, std::vector<std::string>* warnings);
+    bool fits(const char* narrowing, bool wants_string) const;
+
+    Json* schema_ = nullptr;
+    std::string name_;
+    std::vector<std::string>* warnings_ = nullptr;
 };
 
-class Params {
+class Params : mini_agent_detail_global_lookup {
 public:
     template <class T>
     Param required(const std::string& name, T& field, const std::string& description = "") {
@@ -869,50 +906,83 @@ public:
         return declare(name, field, description, false);
     }
 
+    // The whole of an enum's describe(): the model writes one of these names.
+    template <class T>
+    void names(T& field, const std::vector<std::pair<std::string, std::decay_t<T>>>& values) {
+        if (!input_) schema_ = typed("string");
+        for (const auto& [name, value] : values) {
+            if (!input_) schema_["enum"].push_back(name);
+            if (input_ && *input_ == name) field = value;
+        }
+    }
+
 private:
     friend class Tool;
+    friend class Agent;
 
     // describe() runs in two modes: it builds a schema, or it reads input that the schema has passed.
     template <class T>
     Param declare(const std::string& name, T& field, const std::string& description, bool is_required) {
         if (input_) {
             if (const Json* value = find(name)) read(*value, field);
-            return Param(nullptr);
+            return {};
         }
         Json initial;
         if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) initial = field;
-        return add(name, schema_of<T>(with_limits_), description, is_required, initial);
+        return add(name, schema_of<T>(warnings_), description, is_required, initial);
     }
 
-    // With limits, the schema also holds the range of each C++ type. The model is spared those.
     template <class T>
-    static Json schema_of(bool with_limits) {
-        if constexpr (std::is_same_v<T, Json>) {
+    static detail::Schemas schemas_of() {
+        detail::Schemas schemas;
+        schemas.shown = schema_of<T>(nullptr);
+        schemas.checked = schema_of<T>(&schemas.warnings);
+        return schemas;
+    }
+
+    // With a place for warnings, it makes the schema that is checked.
+    template <class T>
+    static Json schema_of([[maybe_unused]] std::vector<std::string>* warnings) {
+        if constexpr (detail::is_described<T>) {
+            Params params(nullptr, warnings);
+            T initial{};
+            params.visit(initial);
+            return std::move(params.schema_);
+        } else if constexpr (detail::is_json<T>) {
             return Json::object();
-        } else if constexpr (std::is_same_v<T, std::string>) {
+        } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, std::filesystem::path>) {
             return typed("string");
         } else if constexpr (std::is_same_v<T, bool>) {
             return typed("boolean");
         } else if constexpr (std::is_arithmetic_v<T>) {
             const char* type = std::is_integral_v<T> ? "integer" : "number";
-            if (!with_limits) return typed(type);
+            if (!warnings) return typed(type);
             return typed(type, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
         } else if constexpr (detail::IsOptional<T>::value) {
-            return schema_of<typename T::value_type>(with_limits);
+            return schema_of<typename T::value_type>(warnings);
         } else if constexpr (detail::IsVector<T>::value) {
-            return array_of(schema_of<typename T::value_type>(with_limits));
+            return array_of(schema_of<typename T::value_type>(warnings));
+        } else if constexpr (detail::IsMap<T>::value) {
+            return map_of(schema_of<typename T::mapped_type>(warnings));
         } else {
-            Params params(nullptr, with_limits);
-            T initial{};
-            initial.describe(params);
-            return std::move(params.schema_);
+            static_assert(
+                sizeof(T) == 0,
+                "This type cannot be a parameter or an answer. Use a string, path, bool, number, Json, "
+                "vector, optional or "
+                "map with string keys, or give the struct or enum a describe() and a default constructor.");
+            return {};
         }
     }
 
     template <class T>
-    static void read(const Json& value, T& field) {
-        if constexpr (std::is_same_v<T, Json> || std::is_same_v<T, std::string> || std::is_arithmetic_v<T>) {
+    static void read([[maybe_unused]] const Json& value, [[maybe_unused]] T& field) {
+        if constexpr (detail::is_described<T>) {
+            Params(&value, nullptr).visit(field);
+        } else if constexpr (detail::is_json<T> || std::is_same_v<T, std::string> ||
+                             std::is_arithmetic_v<T>) {
             field = value.get<T>();
+        } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+            field = value.get<std::string>();
         } else if constexpr (detail::IsOptional<T>::value) {
             read(value, field.emplace());
         } else if constexpr (detail::IsVector<T>::value) {
@@ -922,22 +992,32 @@ private:
                 read(element, item);
                 field.push_back(std::move(item));
             }
-        } else {
-            Params params(&value, false);
-            field.describe(params);
+        } else if constexpr (detail::IsMap<T>::value) {
+            field.clear();
+            for (auto it = value.begin(); it != value.end(); ++it) read(*it, field[it.key()]);
         }
     }
 
-    Params(const Json* input, bool with_limits);
+    template <class T>
+    void visit(T& value) {
+        if constexpr (detail::HasMemberDescribe<T>::value) {
+            value.describe(*this);
+        } else {
+            describe(*this, value);
+        }
+    }
+
+    Params(const Json* input, std::vector<std::string>* warnings);
     const Json* find(const std::string& name) const;
     Param add(const std::string& name, Json schema, const std::string& description, bool is_required,
               const Json& initial);
     static Json typed(const char* type);
     static Json typed(const char* type, const Json& minimum, const Json& maximum);
     static Json array_of(Json items);
+    static Json map_of(Json values);
 
     const Json* input_;
-    bool with_limits_;
+    std::vector<std::string>* warnings_;
     Json schema_;
 };
 
@@ -979,14 +1059,17 @@ struct ToolContext {
 class Tool {
 public:
     // `function` takes (const Args&), (const Args&, const ToolContext&), (const ToolContext&) or nothing,
-    // where Args has describe(Params&). It returns a ToolResult or a string, and may throw.
+    // where Args is a struct with describe(). It returns a ToolResult, a string or JSON, and may throw.
     template <class F>
     Tool(std::string name, std::string description, F function)
         : Tool(adapt({std::move(name), std::move(description)}, std::function(std::move(function)))) {}
 
-    // For a schema that is known only at run time, or to wrap another tool.
+    // For a schema that is known only at run time.
     using Function = std::function<ToolResult(const Json& input, const ToolContext& context)>;
     Tool(ToolSchema schema, Function function);
+
+    // A tool with the same schema and the same checks that calls `function`, which may call this one.
+    Tool wrap(Function function) const;
 
     const std::string& name() const { return schema().name; }
     const ToolSchema& schema() const;
@@ -1003,44 +1086,62 @@ private:
         void describe(Params& /*params*/) {}
     };
 
+    static ToolResult json_result(const Json& json);
+
+    template <class R>
+    static ToolResult to_result(R&& value) {
+        if constexpr (detail::is_json<std::decay_t<R>>) {
+            return json_result(Json(std::forward<R>(value)));
+        } else {
+            return std::forward<R>(value);
+        }
+    }
+
     template <class Args, class F>
     static Tool typed(ToolSchema schema, F function) {
-        schema.input_schema = Params::schema_of<Args>(false);
-        return {std::move(schema), Params::schema_of<Args>(true),
+        return {std::move(schema), Params::schemas_of<Args>(),
                 [call = std::move(function)](const Json& input, const ToolContext& context) -> ToolResult {
                     Args args{};
                     Params::read(input, args);
-                    return call(std::move(args), context);
+                    return to_result(call(std::move(args), context));
                 }};
     }
 
     template <class R, class... A>
     static Tool adapt(ToolSchema schema, std::function<R(A...)> function) {
-        static_assert(std::is_convertible_v<R, ToolResult>, "A tool returns a ToolResult or a string.");
         using First = std::decay_t<std::tuple_element_t<0, std::tuple<A..., NoArgs>>>;
         using Args = std::conditional_t<std::is_same_v<First, ToolContext>, NoArgs, First>;
+        constexpr bool returns_well = std::disjunction_v<std::bool_constant<detail::is_json<std::decay_t<R>>>,
+                                                         std::is_convertible<R, ToolResult>>;
+        constexpr bool takes_well = detail::is_described<Args> && std::is_class_v<Args>;
+        static_assert(returns_well, "A tool returns a ToolResult, a string or JSON.");
         static_assert(
-            detail::HasDescribe<Args>::value,
+            takes_well,
             "A tool takes a struct with describe(Params&). For raw JSON, use Tool(ToolSchema, Function).");
-        return typed<Args>(std::move(schema),
-                           [call = std::move(function)]([[maybe_unused]] Args args,
-                                                        [[maybe_unused]] const ToolContext& context) {
-                               if constexpr (sizeof...(A) == 0) {
-                                   return call();
-                               } else if constexpr (std::is_same_v<First, ToolContext>) {
-                                   return call(context);
-                               } else if constexpr (sizeof...(A) == 1) {
-                                   return call(std::move(args));
-                               } else {
-                                   return call(std::move(args), context);
-                               }
-                           });
+        if constexpr (returns_well && takes_well) {
+            return typed<Args>(std::move(schema),
+                               [call = std::move(function)]([[maybe_unused]] Args args,
+                                                            [[maybe_unused]] const ToolContext& context) {
+                                   if constexpr (sizeof...(A) == 0) {
+                                       return call();
+                                   } else if constexpr (std::is_same_v<First, ToolContext>) {
+                                       return call(context);
+                                   } else if constexpr (sizeof...(A) == 1) {
+                                       return call(std::move(args));
+                                   } else {
+                                       return call(std::move(args), context);
+                                   }
+                               });
+        } else {
+            return {std::move(schema), nullptr};
+        }
     }
 
-    Tool(ToolSchema schema, Json schema_to_check, Function function);
+    Tool(ToolSchema schema, detail::Schemas described, Function function);
 
+    friend struct detail::Access;
     struct State;
-    std::shared_ptr<const State> state_;
+    std::shared_ptr<State> state_;
 };
 
 // Tools in the order in which they were added.
@@ -6616,7 +6717,10 @@ namespace mini_agent {
 namespace detail {
 
 static Json& innermost(Json& schema) {
-    return schema.contains("items") ? innermost(schema["items"]) : schema;
+    for (const char* key : {"items", "additionalProperties"}) {
+        if (schema.contains(key)) return innermost(schema[key]);
+    }
+    return schema;
 }
 
 // Sets a bound, unless the schema has a tighter one.
@@ -6630,19 +6734,32 @@ static void tighten(Json& schema, const char* key, double bound, double directio
 
 }  // namespace detail
 
+Param::Param(Json& schema, std::string name, std::vector<std::string>* warnings)
+    : schema_(&detail::innermost(schema)), name_(std::move(name)), warnings_(warnings) {}
+
+bool Param::fits(const char* narrowing, bool wants_string) const {
+    if (!schema_) return false;
+    const std::string type(detail::string_at(*schema_, "type"));
+    if (type.empty() || (wants_string ? type == "string" : type == "number" || type == "integer"))
+        return true;
+    if (warnings_)
+        warnings_->push_back(narrowing + (" is ignored on the " + type) + " parameter \"" + name_ + "\"");
+    return false;
+}
+
 Param& Param::range(double minimum, double maximum) {
-    if (!schema_) return *this;
-    detail::tighten(detail::innermost(*schema_), "minimum", minimum, 1);
-    detail::tighten(detail::innermost(*schema_), "maximum", maximum, -1);
+    if (!fits("range()", false)) return *this;
+    detail::tighten(*schema_, "minimum", minimum, 1);
+    detail::tighten(*schema_, "maximum", maximum, -1);
     return *this;
 }
 
 Param& Param::choices(const std::vector<std::string>& values) {
-    if (schema_) detail::innermost(*schema_)["enum"] = values;
+    if (fits("choices()", true)) (*schema_)["enum"] = values;
     return *this;
 }
 
-Params::Params(const Json* input, bool with_limits) : input_(input), with_limits_(with_limits) {
+Params::Params(const Json* input, std::vector<std::string>* warnings) : input_(input), warnings_(warnings) {
     if (!input) schema_ = detail::make_object("type", "object", "properties", Json::object());
 }
 
@@ -6657,7 +6774,7 @@ Param Params::add(const std::string& name, Json schema, const std::string& descr
     if (is_required) schema_["required"].push_back(name);
     const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
     if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
-    return Param(&(schema_["properties"][name] = std::move(schema)));
+    return {schema_["properties"][name] = std::move(schema), name, warnings_};
 }
 
 Json Params::typed(const char* type) { return detail::make_object("type", type); }
@@ -6667,6 +6784,10 @@ Json Params::typed(const char* type, const Json& minimum, const Json& maximum) {
 }
 
 Json Params::array_of(Json items) { return detail::make_object("type", "array", "items", std::move(items)); }
+
+Json Params::map_of(Json values) {
+    return detail::make_object("type", "object", "additionalProperties", std::move(values));
+}
 
 }  // namespace mini_agent
 
@@ -6680,9 +6801,12 @@ Json Params::array_of(Json items) { return detail::make_object("type", "array", 
 namespace mini_agent::detail {
 
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
-// knows type, enum, minimum, maximum, items, properties, required and additionalProperties: false, and passes
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.
 std::vector<std::string> validate_input(const Json& schema, Json& input);
+
+// What is wrong with the tool's own describe().
+const std::vector<std::string>& warnings_of(const Tool& tool);
 
 }  // namespace mini_agent::detail
 
@@ -6699,14 +6823,30 @@ ToolResult ToolResult::error(std::string text) {
 struct Tool::State {
     ToolSchema schema;
     Json schema_to_check;  // null if it is the one that the model sees
+    std::vector<std::string> warnings;
     Function function;
 };
 
-Tool::Tool(ToolSchema schema, Function function) : Tool(std::move(schema), Json(), std::move(function)) {}
+Tool::Tool(ToolSchema schema, Function function)
+    : state_(std::make_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
 
-Tool::Tool(ToolSchema schema, Json schema_to_check, Function function)
-    : state_(std::make_shared<State>(
-          State{std::move(schema), std::move(schema_to_check), std::move(function)})) {}
+Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
+    : Tool(std::move(schema), std::move(function)) {
+    state_->schema.input_schema = std::move(described.shown);
+    state_->schema_to_check = std::move(described.checked);
+    state_->warnings = std::move(described.warnings);
+}
+
+Tool Tool::wrap(Function function) const {
+    return {
+        schema(), {schema().input_schema, state_->schema_to_check, state_->warnings}, std::move(function)};
+}
+
+ToolResult Tool::json_result(const Json& json) {
+    return json.is_string() ? json.get<std::string>() : detail::dump_json(json);
+}
+
+const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
 const ToolSchema& Tool::schema() const { return state_->schema; }
 
@@ -6840,8 +6980,10 @@ private:
         for (auto it = object.begin(); it != object.end();) {
             const Json& property = member(properties, it.key());
             if (property.is_null()) {
-                if (member(schema, "additionalProperties") == false)
-                    report(prefix + it.key(), "unknown parameter");
+                const Json& others = member(schema, "additionalProperties");
+                if (others == false) report(prefix + it.key(), "unknown parameter");
+                if (others.is_object() && !schema.contains("patternProperties"))
+                    check(others, *it, prefix + it.key());
             } else if (it->is_null() && !is_listed(required, it.key()) &&
                        !is_listed(member(property, "type"), "null")) {
                 it = object.erase(it);
@@ -8266,8 +8408,8 @@ Usage Agent::usage() const {
 
 namespace mini_agent::detail {
 
-// Fails on a tool that the API would refuse.
-void check_tool_definitions(const Tools& tools);
+// Fails on a tool that the API would refuse, and warns of one that is badly described.
+void check_tool_definitions(const Tools& tools, const EventSink& emit);
 
 // Runs the calls in order, and saves each result. True if a tool asks to end the run.
 bool run_calls(Conversation& conversation, const Message& reply);
@@ -8498,13 +8640,15 @@ Message ask(Conversation& conversation) {
 
 namespace mini_agent::detail {
 
-void check_tool_definitions(const Tools& tools) {
+void check_tool_definitions(const Tools& tools, const EventSink& emit) {
     for (const Tool& tool : tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }
+        for (const std::string& warning : warnings_of(tool))
+            emit(Warning{std::string("In the tool ").append(name).append(", ") + warning});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {
@@ -9038,7 +9182,7 @@ private:
 
     void begin() {
         pass_on_warnings();
-        check_tool_definitions(options_.tools);
+        check_tool_definitions(options_.tools, conversation_.observer.emit);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {
             return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);

@@ -4,16 +4,19 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
+#include "tools/validate.hpp"
 
 namespace mini_agent::detail {
 
-void check_tool_definitions(const Tools& tools) {
+void check_tool_definitions(const Tools& tools, const EventSink& emit) {
     for (const Tool& tool : tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }
+        for (const std::string& warning : warnings_of(tool))
+            emit(Warning{std::string("In the tool ").append(name).append(", ") + warning});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {

@@ -5,8 +5,8 @@
 
 namespace mini_agent::detail {
 
-// Fails on a tool that the API would refuse.
-void check_tool_definitions(const Tools& tools);
+// Fails on a tool that the API would refuse, and warns of one that is badly described.
+void check_tool_definitions(const Tools& tools, const EventSink& emit);
 
 // Runs the calls in order, and saves each result. True if a tool asks to end the run.
 bool run_calls(Conversation& conversation, const Message& reply);

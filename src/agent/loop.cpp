@@ -100,7 +100,7 @@ private:
 
     void begin() {
         pass_on_warnings();
-        check_tool_definitions(options_.tools);
+        check_tool_definitions(options_.tools, conversation_.observer.emit);
         if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
         const auto is_blank_text = [](const Block& b) {
             return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);

@@ -8,7 +8,10 @@ namespace mini_agent {
 namespace detail {
 
 static Json& innermost(Json& schema) {
-    return schema.contains("items") ? innermost(schema["items"]) : schema;
+    for (const char* key : {"items", "additionalProperties"}) {
+        if (schema.contains(key)) return innermost(schema[key]);
+    }
+    return schema;
 }
 
 // Sets a bound, unless the schema has a tighter one.
@@ -22,19 +25,32 @@ static void tighten(Json& schema, const char* key, double bound, double directio
 
 }  // namespace detail
 
+Param::Param(Json& schema, std::string name, std::vector<std::string>* warnings)
+    : schema_(&detail::innermost(schema)), name_(std::move(name)), warnings_(warnings) {}
+
+bool Param::fits(const char* narrowing, bool wants_string) const {
+    if (!schema_) return false;
+    const std::string type(detail::string_at(*schema_, "type"));
+    if (type.empty() || (wants_string ? type == "string" : type == "number" || type == "integer"))
+        return true;
+    if (warnings_)
+        warnings_->push_back(narrowing + (" is ignored on the " + type) + " parameter \"" + name_ + "\"");
+    return false;
+}
+
 Param& Param::range(double minimum, double maximum) {
-    if (!schema_) return *this;
-    detail::tighten(detail::innermost(*schema_), "minimum", minimum, 1);
-    detail::tighten(detail::innermost(*schema_), "maximum", maximum, -1);
+    if (!fits("range()", false)) return *this;
+    detail::tighten(*schema_, "minimum", minimum, 1);
+    detail::tighten(*schema_, "maximum", maximum, -1);
     return *this;
 }
 
 Param& Param::choices(const std::vector<std::string>& values) {
-    if (schema_) detail::innermost(*schema_)["enum"] = values;
+    if (fits("choices()", true)) (*schema_)["enum"] = values;
     return *this;
 }
 
-Params::Params(const Json* input, bool with_limits) : input_(input), with_limits_(with_limits) {
+Params::Params(const Json* input, std::vector<std::string>* warnings) : input_(input), warnings_(warnings) {
     if (!input) schema_ = detail::make_object("type", "object", "properties", Json::object());
 }
 
@@ -49,7 +65,7 @@ Param Params::add(const std::string& name, Json schema, const std::string& descr
     if (is_required) schema_["required"].push_back(name);
     const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
     if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
-    return Param(&(schema_["properties"][name] = std::move(schema)));
+    return {schema_["properties"][name] = std::move(schema), name, warnings_};
 }
 
 Json Params::typed(const char* type) { return detail::make_object("type", type); }
@@ -59,5 +75,9 @@ Json Params::typed(const char* type, const Json& minimum, const Json& maximum) {
 }
 
 Json Params::array_of(Json items) { return detail::make_object("type", "array", "items", std::move(items)); }
+
+Json Params::map_of(Json values) {
+    return detail::make_object("type", "object", "additionalProperties", std::move(values));
+}
 
 }  // namespace mini_agent

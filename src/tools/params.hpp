@@ -1,4 +1,4 @@
-// A tool's parameters, declared once:
+// A tool's parameters or a typed answer, declared once:
 //
 //   struct Bug {
 //       std::string title;
@@ -9,10 +9,15 @@
 //       }
 //   };
 //
-// A field is a std::string, a bool, a number, a Json (any value), a struct with describe(), or a std::vector
-// or std::optional of these. A struct cannot contain itself.
+// For an enum, or a struct that you do not own, write a free function in its namespace or the global one:
+//
+//   void describe(Params& p, Level& level) { p.names(level, {{"low", Level::low}, {"high", Level::high}}); }
+//
+// A field is a described type, a std::string, a path, a bool, a number, a Json or nlohmann::json (any value),
+// or a std::vector, a std::optional or a map with string keys of these. A struct cannot contain itself.
 #pragma once
 
+#include <filesystem>
 #include <limits>
 #include <optional>
 #include <string>
@@ -21,16 +26,29 @@
 
 #include "core/config.hpp"
 
+// As a base of Params, it makes the compiler look for describe() in the global namespace too.
+struct mini_agent_detail_global_lookup {};
+
 namespace mini_agent {
 
 class Params;
 
 namespace detail {
 template <class T, class = void>
-struct HasDescribe : std::false_type {};
+struct HasMemberDescribe : std::false_type {};
 template <class T>
-struct HasDescribe<T, std::void_t<decltype(std::declval<T&>().describe(std::declval<Params&>()))>>
+struct HasMemberDescribe<T, std::void_t<decltype(std::declval<T&>().describe(std::declval<Params&>()))>>
     : std::true_type {};
+template <class T, class = void>
+struct HasFreeDescribe : std::false_type {};
+template <class T>
+struct HasFreeDescribe<T, std::void_t<decltype(describe(std::declval<Params&>(), std::declval<T&>()))>>
+    : std::true_type {};
+template <class T>
+inline constexpr bool is_described =
+    std::conjunction_v<std::disjunction<HasMemberDescribe<T>, HasFreeDescribe<T>>,
+                       std::is_default_constructible<T>>;
+
 template <class T>
 struct IsOptional : std::false_type {};
 template <class T>
@@ -39,23 +57,42 @@ template <class T>
 struct IsVector : std::false_type {};
 template <class T>
 struct IsVector<std::vector<T>> : std::true_type {};
+template <class T, class = void>
+struct IsMap : std::false_type {};
+template <class T>
+struct IsMap<T, std::void_t<typename T::mapped_type>> : std::is_same<typename T::key_type, std::string> {};
+template <class T>
+inline constexpr bool is_json = std::is_same_v<T, Json> || std::is_same_v<T, nlohmann::json>;
+
+// What a type's describe() gives.
+struct Schemas {
+    Json shown;                         // for the model
+    Json checked;                       // also with the range of each C++ type, which the model is spared
+    std::vector<std::string> warnings;  // of narrowings that do not fit their parameter
+};
 }  // namespace detail
 
-// Narrows the parameter that was just declared; for a vector, its items. Do not keep it.
+// Narrows the parameter that was just declared; for a vector or a map, its items. One that does not fit the
+// parameter's type is ignored, and each run warns of it. Do not keep a Param.
 class Param {
 public:
-    // Both ends are allowed.
+    // For a number. Both ends are allowed.
     Param& range(double minimum, double maximum = std::numeric_limits<double>::infinity());
     // For a string.
     Param& choices(const std::vector<std::string>& values);
 
 private:
     friend class Params;
-    explicit Param(Json* schema) : schema_(schema) {}
-    Json* schema_;
+    Param() = default;
+    Param(Json& schema, std::string name, std::vector<std::string>* warnings);
+    bool fits(const char* narrowing, bool wants_string) const;
+
+    Json* schema_ = nullptr;
+    std::string name_;
+    std::vector<std::string>* warnings_ = nullptr;
 };
 
-class Params {
+class Params : mini_agent_detail_global_lookup {
 public:
     template <class T>
     Param required(const std::string& name, T& field, const std::string& description = "") {
@@ -68,50 +105,83 @@ public:
         return declare(name, field, description, false);
     }
 
+    // The whole of an enum's describe(): the model writes one of these names.
+    template <class T>
+    void names(T& field, const std::vector<std::pair<std::string, std::decay_t<T>>>& values) {
+        if (!input_) schema_ = typed("string");
+        for (const auto& [name, value] : values) {
+            if (!input_) schema_["enum"].push_back(name);
+            if (input_ && *input_ == name) field = value;
+        }
+    }
+
 private:
     friend class Tool;
+    friend class Agent;
 
     // describe() runs in two modes: it builds a schema, or it reads input that the schema has passed.
     template <class T>
     Param declare(const std::string& name, T& field, const std::string& description, bool is_required) {
         if (input_) {
             if (const Json* value = find(name)) read(*value, field);
-            return Param(nullptr);
+            return {};
         }
         Json initial;
         if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) initial = field;
-        return add(name, schema_of<T>(with_limits_), description, is_required, initial);
+        return add(name, schema_of<T>(warnings_), description, is_required, initial);
     }
 
-    // With limits, the schema also holds the range of each C++ type. The model is spared those.
     template <class T>
-    static Json schema_of(bool with_limits) {
-        if constexpr (std::is_same_v<T, Json>) {
+    static detail::Schemas schemas_of() {
+        detail::Schemas schemas;
+        schemas.shown = schema_of<T>(nullptr);
+        schemas.checked = schema_of<T>(&schemas.warnings);
+        return schemas;
+    }
+
+    // With a place for warnings, it makes the schema that is checked.
+    template <class T>
+    static Json schema_of([[maybe_unused]] std::vector<std::string>* warnings) {
+        if constexpr (detail::is_described<T>) {
+            Params params(nullptr, warnings);
+            T initial{};
+            params.visit(initial);
+            return std::move(params.schema_);
+        } else if constexpr (detail::is_json<T>) {
             return Json::object();
-        } else if constexpr (std::is_same_v<T, std::string>) {
+        } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, std::filesystem::path>) {
             return typed("string");
         } else if constexpr (std::is_same_v<T, bool>) {
             return typed("boolean");
         } else if constexpr (std::is_arithmetic_v<T>) {
             const char* type = std::is_integral_v<T> ? "integer" : "number";
-            if (!with_limits) return typed(type);
+            if (!warnings) return typed(type);
             return typed(type, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
         } else if constexpr (detail::IsOptional<T>::value) {
-            return schema_of<typename T::value_type>(with_limits);
+            return schema_of<typename T::value_type>(warnings);
         } else if constexpr (detail::IsVector<T>::value) {
-            return array_of(schema_of<typename T::value_type>(with_limits));
+            return array_of(schema_of<typename T::value_type>(warnings));
+        } else if constexpr (detail::IsMap<T>::value) {
+            return map_of(schema_of<typename T::mapped_type>(warnings));
         } else {
-            Params params(nullptr, with_limits);
-            T initial{};
-            initial.describe(params);
-            return std::move(params.schema_);
+            static_assert(
+                sizeof(T) == 0,
+                "This type cannot be a parameter or an answer. Use a string, path, bool, number, Json, "
+                "vector, optional or "
+                "map with string keys, or give the struct or enum a describe() and a default constructor.");
+            return {};
         }
     }
 
     template <class T>
-    static void read(const Json& value, T& field) {
-        if constexpr (std::is_same_v<T, Json> || std::is_same_v<T, std::string> || std::is_arithmetic_v<T>) {
+    static void read([[maybe_unused]] const Json& value, [[maybe_unused]] T& field) {
+        if constexpr (detail::is_described<T>) {
+            Params(&value, nullptr).visit(field);
+        } else if constexpr (detail::is_json<T> || std::is_same_v<T, std::string> ||
+                             std::is_arithmetic_v<T>) {
             field = value.get<T>();
+        } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+            field = value.get<std::string>();
         } else if constexpr (detail::IsOptional<T>::value) {
             read(value, field.emplace());
         } else if constexpr (detail::IsVector<T>::value) {
@@ -121,22 +191,32 @@ private:
                 read(element, item);
                 field.push_back(std::move(item));
             }
-        } else {
-            Params params(&value, false);
-            field.describe(params);
+        } else if constexpr (detail::IsMap<T>::value) {
+            field.clear();
+            for (auto it = value.begin(); it != value.end(); ++it) read(*it, field[it.key()]);
         }
     }
 
-    Params(const Json* input, bool with_limits);
+    template <class T>
+    void visit(T& value) {
+        if constexpr (detail::HasMemberDescribe<T>::value) {
+            value.describe(*this);
+        } else {
+            describe(*this, value);
+        }
+    }
+
+    Params(const Json* input, std::vector<std::string>* warnings);
     const Json* find(const std::string& name) const;
     Param add(const std::string& name, Json schema, const std::string& description, bool is_required,
               const Json& initial);
     static Json typed(const char* type);
     static Json typed(const char* type, const Json& minimum, const Json& maximum);
     static Json array_of(Json items);
+    static Json map_of(Json values);
 
     const Json* input_;
-    bool with_limits_;
+    std::vector<std::string>* warnings_;
     Json schema_;
 };
 

@@ -1,6 +1,8 @@
 #include "tools/tool.hpp"
 
+#include "core/access.hpp"
 #include "core/failure.hpp"
+#include "core/json.hpp"
 #include "tools/validate.hpp"
 
 namespace mini_agent {
@@ -14,14 +16,30 @@ ToolResult ToolResult::error(std::string text) {
 struct Tool::State {
     ToolSchema schema;
     Json schema_to_check;  // null if it is the one that the model sees
+    std::vector<std::string> warnings;
     Function function;
 };
 
-Tool::Tool(ToolSchema schema, Function function) : Tool(std::move(schema), Json(), std::move(function)) {}
+Tool::Tool(ToolSchema schema, Function function)
+    : state_(std::make_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
 
-Tool::Tool(ToolSchema schema, Json schema_to_check, Function function)
-    : state_(std::make_shared<State>(
-          State{std::move(schema), std::move(schema_to_check), std::move(function)})) {}
+Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
+    : Tool(std::move(schema), std::move(function)) {
+    state_->schema.input_schema = std::move(described.shown);
+    state_->schema_to_check = std::move(described.checked);
+    state_->warnings = std::move(described.warnings);
+}
+
+Tool Tool::wrap(Function function) const {
+    return {
+        schema(), {schema().input_schema, state_->schema_to_check, state_->warnings}, std::move(function)};
+}
+
+ToolResult Tool::json_result(const Json& json) {
+    return json.is_string() ? json.get<std::string>() : detail::dump_json(json);
+}
+
+const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
 const ToolSchema& Tool::schema() const { return state_->schema; }
 

@@ -38,14 +38,17 @@ struct ToolContext {
 class Tool {
 public:
     // `function` takes (const Args&), (const Args&, const ToolContext&), (const ToolContext&) or nothing,
-    // where Args has describe(Params&). It returns a ToolResult or a string, and may throw.
+    // where Args is a struct with describe(). It returns a ToolResult, a string or JSON, and may throw.
     template <class F>
     Tool(std::string name, std::string description, F function)
         : Tool(adapt({std::move(name), std::move(description)}, std::function(std::move(function)))) {}
 
-    // For a schema that is known only at run time, or to wrap another tool.
+    // For a schema that is known only at run time.
     using Function = std::function<ToolResult(const Json& input, const ToolContext& context)>;
     Tool(ToolSchema schema, Function function);
+
+    // A tool with the same schema and the same checks that calls `function`, which may call this one.
+    Tool wrap(Function function) const;
 
     const std::string& name() const { return schema().name; }
     const ToolSchema& schema() const;
@@ -62,44 +65,62 @@ private:
         void describe(Params& /*params*/) {}
     };
 
+    static ToolResult json_result(const Json& json);
+
+    template <class R>
+    static ToolResult to_result(R&& value) {
+        if constexpr (detail::is_json<std::decay_t<R>>) {
+            return json_result(Json(std::forward<R>(value)));
+        } else {
+            return std::forward<R>(value);
+        }
+    }
+
     template <class Args, class F>
     static Tool typed(ToolSchema schema, F function) {
-        schema.input_schema = Params::schema_of<Args>(false);
-        return {std::move(schema), Params::schema_of<Args>(true),
+        return {std::move(schema), Params::schemas_of<Args>(),
                 [call = std::move(function)](const Json& input, const ToolContext& context) -> ToolResult {
                     Args args{};
                     Params::read(input, args);
-                    return call(std::move(args), context);
+                    return to_result(call(std::move(args), context));
                 }};
     }
 
     template <class R, class... A>
     static Tool adapt(ToolSchema schema, std::function<R(A...)> function) {
-        static_assert(std::is_convertible_v<R, ToolResult>, "A tool returns a ToolResult or a string.");
         using First = std::decay_t<std::tuple_element_t<0, std::tuple<A..., NoArgs>>>;
         using Args = std::conditional_t<std::is_same_v<First, ToolContext>, NoArgs, First>;
+        constexpr bool returns_well = std::disjunction_v<std::bool_constant<detail::is_json<std::decay_t<R>>>,
+                                                         std::is_convertible<R, ToolResult>>;
+        constexpr bool takes_well = detail::is_described<Args> && std::is_class_v<Args>;
+        static_assert(returns_well, "A tool returns a ToolResult, a string or JSON.");
         static_assert(
-            detail::HasDescribe<Args>::value,
+            takes_well,
             "A tool takes a struct with describe(Params&). For raw JSON, use Tool(ToolSchema, Function).");
-        return typed<Args>(std::move(schema),
-                           [call = std::move(function)]([[maybe_unused]] Args args,
-                                                        [[maybe_unused]] const ToolContext& context) {
-                               if constexpr (sizeof...(A) == 0) {
-                                   return call();
-                               } else if constexpr (std::is_same_v<First, ToolContext>) {
-                                   return call(context);
-                               } else if constexpr (sizeof...(A) == 1) {
-                                   return call(std::move(args));
-                               } else {
-                                   return call(std::move(args), context);
-                               }
-                           });
+        if constexpr (returns_well && takes_well) {
+            return typed<Args>(std::move(schema),
+                               [call = std::move(function)]([[maybe_unused]] Args args,
+                                                            [[maybe_unused]] const ToolContext& context) {
+                                   if constexpr (sizeof...(A) == 0) {
+                                       return call();
+                                   } else if constexpr (std::is_same_v<First, ToolContext>) {
+                                       return call(context);
+                                   } else if constexpr (sizeof...(A) == 1) {
+                                       return call(std::move(args));
+                                   } else {
+                                       return call(std::move(args), context);
+                                   }
+                               });
+        } else {
+            return {std::move(schema), nullptr};
+        }
     }
 
-    Tool(ToolSchema schema, Json schema_to_check, Function function);
+    Tool(ToolSchema schema, detail::Schemas described, Function function);
 
+    friend struct detail::Access;
     struct State;
-    std::shared_ptr<const State> state_;
+    std::shared_ptr<State> state_;
 };
 
 // Tools in the order in which they were added.

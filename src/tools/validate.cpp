@@ -86,8 +86,10 @@ private:
         for (auto it = object.begin(); it != object.end();) {
             const Json& property = member(properties, it.key());
             if (property.is_null()) {
-                if (member(schema, "additionalProperties") == false)
-                    report(prefix + it.key(), "unknown parameter");
+                const Json& others = member(schema, "additionalProperties");
+                if (others == false) report(prefix + it.key(), "unknown parameter");
+                if (others.is_object() && !schema.contains("patternProperties"))
+                    check(others, *it, prefix + it.key());
             } else if (it->is_null() && !is_listed(required, it.key()) &&
                        !is_listed(member(property, "type"), "null")) {
                 it = object.erase(it);

@@ -4,13 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "core/config.hpp"
+#include "tools/tool.hpp"
 
 namespace mini_agent::detail {
 
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
-// knows type, enum, minimum, maximum, items, properties, required and additionalProperties: false, and passes
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.
 std::vector<std::string> validate_input(const Json& schema, Json& input);
+
+// What is wrong with the tool's own describe().
+const std::vector<std::string>& warnings_of(const Tool& tool);
 
 }  // namespace mini_agent::detail

@@ -169,10 +169,19 @@ class Header(Case):
         for compiler in ("g++ -std=c++20", "clang++ -std=c++17", "clang++ -std=c++20"):
             self.assertEqual(sh(f"{compiler} {STRICT} -fsyntax-only -I{ROOT} -DMINI_AGENT_IMPLEMENTATION use.cpp"), "")
 
-    def test_a_tool_that_takes_no_described_struct_does_not_compile(self):
-        code = '#include "mini_agent.hpp"\nmini_agent::Tool tool("t", "", [](const mini_agent::Json&) { return ""; });'
-        (OUT / "raw.cpp").write_text(code)
-        self.assertIn("A tool takes a struct", sh(f"c++ -std=c++17 -fsyntax-only -I{ROOT} raw.cpp", check=False))
+    def test_a_type_that_cannot_work_gives_one_readable_error(self):
+        odd = 'struct Odd {{ {}; void describe(mini_agent::Params& p) {{ p.required("x", x); }} }};'
+        for declaration, function, complaint in (
+            ("", '[](const mini_agent::Json&) { return ""; }', "A tool takes a struct"),
+            ("", "[] {}", "A tool returns"),
+            (odd.format("std::map<int, int> x"), '[](const Odd&) { return ""; }', "cannot be a parameter"),
+            (odd.format("enum { a } x"), '[](const Odd&) { return ""; }', "cannot be a parameter"),
+        ):
+            code = f'#include "mini_agent.hpp"\n{declaration}\nmini_agent::Tool tool("t", "", {function});'
+            (OUT / "odd.cpp").write_text(code)
+            log = sh(f"c++ -std=c++17 -fsyntax-only -I{ROOT} odd.cpp", check=False)
+            self.assertIn(complaint, log)
+            self.assertEqual(log.count("error: "), 1, log)
 
     def test_only_macros_with_our_prefix_are_left(self):
         ours = set(re.findall(r"(?m)^#define (\w+)", (ROOT / "mini_agent.hpp").read_text()))
@@ -230,7 +239,11 @@ class Header(Case):
         start = '#include <csignal>\n#include <iostream>\n#include "mini_agent.hpp"\nnamespace ma = mini_agent;\n'
         start += "extern ma::Agent agent;\nextern ma::AgentOptions options;\n"
         (OUT / "docs.cpp").write_text(
-            start + "".join(f"void example{i}() {{\n{code}}}\n" for i, code in enumerate(examples))
+            start
+            + "".join(
+                code if code.startswith("// At namespace") else f"void example{i}() {{\n{code}}}\n"
+                for i, code in enumerate(examples)
+            )
         )
         self.assertGreater(len(examples), 5)
         sh(f"c++ -std=c++17 -Wall -Werror -fsyntax-only -I{ROOT} docs.cpp")

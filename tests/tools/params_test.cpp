@@ -125,3 +125,71 @@ TEST_CASE("tools keep their order, and one of the same name takes the other's pl
     CHECK(tools.find("read")->schema().description == "Mine");
     CHECK(!tools.find("nope"));
 }
+
+namespace vendor {
+struct Point {
+    int x = 0;
+};
+enum class Shade { light, dark };
+}  // namespace vendor
+
+static void describe(ma::Params& p, vendor::Point& point) { p.required("x", point.x); }
+static void describe(ma::Params& p, vendor::Shade& shade) {
+    p.names(shade, {{"light", vendor::Shade::light}, {"dark", vendor::Shade::dark}});
+}
+
+struct Drawing {
+    std::vector<vendor::Shade> shades;
+    std::map<std::string, std::uint8_t> sizes;
+    std::optional<vendor::Point> origin;
+    fs::path file;
+    nlohmann::json extra;
+    void describe(ma::Params& p) {
+        p.required("shades", shades);
+        p.optional("sizes", sizes).range(1);
+        p.optional("origin", origin);
+        p.optional("file", file);
+        p.optional("extra", extra);
+    }
+};
+
+TEST_CASE("enums, maps, paths, plain json and foreign structs are parameters, and a tool may return JSON") {
+    const ma::Tool tool("draw", "", [](const Drawing& d) {
+        return nlohmann::json{d.shades.at(1) == vendor::Shade::dark, d.sizes.at("a"), d.origin->x,
+                              d.file.filename().string(), d.extra};
+    });
+    CHECK(tool.schema().input_schema["properties"]["shades"]["items"].dump() ==
+          R"({"type":"string","enum":["light","dark"]})");
+    CHECK(
+        tool(
+            Json::parse(
+                R"({"shades": ["light", "dark"], "sizes": {"a": "2"}, "origin": {"x": 3}, "file": "a/b", "extra": {"k": [1]}})"))
+            .output == R"([true,2,3,"b",{"k":[1]}])");
+    CHECK(tool(Json::parse(R"({"shades": ["pink"], "sizes": {"a": 0, "b": 256}})")).output ==
+          "Parameter validation failed:\n- shades[0]: expected one of [\"light\",\"dark\"], got \"pink\"\n"
+          "- sizes.a: expected at least 1, got 0\n- sizes.b: expected at most 255, got 256");
+    CHECK(ma::Tool("move", "", [](const vendor::Point& point) { return Json(point.x); })({{"x", 7}}).output ==
+          "7");
+
+    const ma::Tool wrapped = tool.wrap([](const Json&, const ma::ToolContext&) { return "reached"; });
+    CHECK(wrapped(Json::parse(R"({"shades": [], "sizes": {"b": 256}})")).is_error);
+    CHECK(wrapped(Json::parse(R"({"shades": []})")).output == "reached");
+}
+
+TEST_CASE_FIXTURE(Rig, "choices on a number and a range on a string are ignored, with a warning") {
+    struct Muddled {
+        int count = 0;
+        std::string name;
+        void describe(ma::Params& p) {
+            p.required("count", count).choices({"1", "2"});
+            p.required("name", name).range(1, 5);
+        }
+    };
+    agent.add_tool("muddled", "", [](const Muddled& args) { return args.name; });
+    model->call("muddled", {{"count", 1}, {"name", "Works"}}).say("Done");
+    CHECK(agent.prompt("Go"));
+    CHECK(outline(agent.messages()).at(2) == "user:[Works]");
+    CHECK(all<ma::Warning>().at(0).message ==
+          R"(In the tool muddled, choices() is ignored on the integer parameter "count")");
+    CHECK(all<ma::Warning>().size() == 2);
+}
