@@ -1513,6 +1513,21 @@ public:
     // The prompt stays in the history however the run ends, so try again with resume().
     RunResult prompt(std::string text, const CancelToken& cancel = {});
     RunResult prompt(std::vector<Block> content, const CancelToken& cancel = {});
+    // As prompt(), but the last reply must be JSON for a T: any type that a tool's parameter can have. A bad
+    // answer goes back to the model twice, and then is ErrorKind::bad_reply. No setting of the agent changes.
+    // Queued messages that the run does not reach wait for the next one, as follow-ups.
+    template <class T>
+    Result<T> prompt_as(std::string text, const CancelToken& cancel = {}) {
+        return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);
+    }
+    template <class T>
+    Result<T> prompt_as(std::vector<Block> content, const CancelToken& cancel = {}) {
+        const Result<Json> json = prompt_for_json(std::move(content), Params::schemas_of<T>(), cancel);
+        if (!json) return json.error();
+        T answer{};
+        Params::read(*json, answer);
+        return Result<T>(std::move(answer));
+    }
     // Runs on the history as it stands: after an error, an abort, a limit or a crash.
     RunResult resume(const CancelToken& cancel = {});
 
@@ -1560,6 +1575,8 @@ private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,
     // where they would otherwise crash.
     Agent(AgentOptions options, Session session, const Json* same_version);
+    Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
+                                 const CancelToken& cancel);
 
     struct State;
     std::shared_ptr<State> state_;
@@ -8042,6 +8059,35 @@ void Tree::apply_meta(const SessionEntry& entry) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/agent/answer.hpp ----
+
+// A typed answer. It is asked for in words: that works on any server, and a tool or an output format would
+// change the request's start, which the prompt cache and thinking signatures depend on.
+
+namespace mini_agent::detail {
+
+class AnswerCheck {
+public:
+    explicit AnswerCheck(Schemas schemas) : schemas_(std::move(schemas)) {}
+
+    // What follows the user's prompt.
+    std::string instructions() const;
+    const std::vector<std::string>& warnings() const { return schemas_.warnings; }
+
+    // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
+    std::optional<std::string> complain_about(const Message& reply);
+
+    // That of the newest reply, if it was valid.
+    const std::optional<Json>& answer() const { return answer_; }
+
+private:
+    Schemas schemas_;
+    std::optional<Json> answer_;
+    int bad_replies_ = 0;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/conversation.hpp ----
 
 // What the loop, compaction and recovery share during one run.
@@ -8108,9 +8154,9 @@ private:
     ServerLimits limits_;
 };
 
-// run_loop(), for an Agent. It may cancel `input.cancel`.
+// run_loop(), for an Agent. It may cancel `input.cancel`. With `answer`, it goes on until that is satisfied.
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage);
+                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer);
 
 }  // namespace mini_agent::detail
 
@@ -8212,13 +8258,14 @@ struct Agent::State : std::enable_shared_from_this<State> {
         });
     }
 
-    RunResult run(std::vector<Block> prompt, const CancelToken& cancel) {
+    RunResult run(std::vector<Block> prompt, const CancelToken& cancel,
+                  detail::AnswerCheck* answer = nullptr) {
         Result<RunResult> result =
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
                 const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
                                       token};
-                return detail::run_loop(current, session, input, context,
-                                        [this](const Usage& more) { count(more); });
+                return detail::run_loop(
+                    current, session, input, context, [this](const Usage& more) { count(more); }, answer);
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
@@ -8307,6 +8354,22 @@ RunResult Agent::prompt(std::string text, const CancelToken& cancel) {
 
 RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
     return content.empty() ? prompt("", cancel) : state_->run(std::move(content), cancel);
+}
+
+Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
+                                    const CancelToken& cancel) {
+    if (content.empty()) content.emplace_back(TextBlock{});
+    const MessageQueue queue = state_->queue;
+    detail::AnswerCheck check(std::move(schemas));
+    const RunResult run = state_->run(std::move(content), cancel, &check);
+    // There is no RunResult to hand them back in, so they wait for the next run.
+    for (const QueuedMessage& left : run.undelivered) {
+        if (!left.cancelled) queue.follow_up(left.text);
+    }
+    if (!run) return *run.error;
+    if (!check.answer())
+        return Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
+    return *check.answer();
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }
@@ -8401,6 +8464,56 @@ Usage Agent::usage() const {
 }
 
 }  // namespace mini_agent
+
+// ---- src/agent/answer.cpp ----
+
+namespace mini_agent::detail {
+
+std::string AnswerCheck::instructions() const {
+    return "When you are done, reply with nothing but one JSON value that fits this schema:\n" +
+           dump_json(schemas_.shown);
+}
+
+// The JSON in a reply, though the model may have put it in a code fence or between sentences.
+static Json json_in(std::string_view text, bool wants_array) {
+    std::vector<std::string_view> candidates = {text};
+    if (const std::size_t close = text.rfind("```"); close != std::string_view::npos) {
+        const std::size_t open = text.substr(0, close).rfind("```");
+        const std::size_t body =
+            open == std::string_view::npos ? close : std::min(text.find('\n', open), close);
+        candidates.push_back(text.substr(body, close - body));
+    }
+    const std::size_t first = text.find(wants_array ? '[' : '{');
+    const std::size_t last = text.rfind(wants_array ? ']' : '}');
+    if (first < last && last != std::string_view::npos)
+        candidates.push_back(text.substr(first, last - first + 1));
+    for (const std::string_view candidate : candidates) {
+        if (Json json = parse_json_or_null(candidate); !json.is_null()) return json;
+    }
+    return nullptr;
+}
+
+std::optional<std::string> AnswerCheck::complain_about(const Message& reply) {
+    const std::string text = reply.text();
+    const std::string_view type = string_at(schemas_.shown, "type");
+    Json json = json_in(text, type == "array");
+    if (type == "string" && !json.is_string() && !is_blank(text))
+        json = std::string(trim(text));  // it lacks its quotes
+    std::string faults = json.is_null() ? "\n- it is not valid JSON" : "";
+    if (faults.empty()) {
+        for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
+    }
+    answer_.reset();
+    if (faults.empty()) {
+        answer_.emplace(std::move(json));
+        return std::nullopt;
+    }
+    if (++bad_replies_ == 3)
+        fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: " + one_line(faults));
+    return "That reply cannot be used:" + faults + "\n\n" + instructions();
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/agent/calls.hpp ----
 
@@ -9101,12 +9214,13 @@ static constexpr const char* out_of_time = "Stopped, as the budget of time is us
 class Loop {
 public:
     Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-         const std::function<void(const Usage&)>& on_usage)
+         const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer)
         : options_(options),
           history_(history_of(session)),
           input_(input),
           queue_(Access::state(input.queue)),
           on_usage_(on_usage),
+          answer_(answer),
           cancel_(input.cancel),
           conversation_(
               options, session, state,
@@ -9167,13 +9281,19 @@ private:
             pauses = is_paused(reply) ? pauses + 1 : 0;
             if (pauses > 10)
                 fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
-            if (!has_calls && pauses == 0 && !queue_.has_waiting()) return;
+            if (!has_calls && pauses == 0 && !queue_.has_waiting() && accepts_answer(reply)) return;
             check_token_budget();
             if (turn == options_.max_turns) {
                 stop_at_limit(EndReason::max_turns,
                               "Stopped at the limit of " + std::to_string(turn) + " turns");
             }
         }
+    }
+
+    bool accepts_answer(const Message& reply) {
+        std::optional<std::string> complaint = answer_ ? answer_->complain_about(reply) : std::nullopt;
+        if (complaint) additions_.push_back(std::move(*complaint));
+        return !complaint;
     }
 
     void pass_on_warnings() {
@@ -9195,7 +9315,13 @@ private:
             fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
         }
         answer_interrupted_calls();
-        if (!prompt.empty()) record({Role::user, prompt});
+        Message message{Role::user, prompt};
+        if (answer_) {
+            for (const std::string& warning : answer_->warnings())
+                emit(Warning{"In the answer's type, " + warning});
+            message.content.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+        }
+        if (!prompt.empty()) record(std::move(message));
         conversation_.gather_project_context();
     }
 
@@ -9304,17 +9430,18 @@ private:
     const LoopInput& input_;
     StateOf<MessageQueue>& queue_;
     const std::function<void(const Usage&)>& on_usage_;
+    AnswerCheck* const answer_;
     const CancelToken cancel_;
     Conversation conversation_;
-    std::vector<std::string> additions_;  // the host's, which wait while a turn is paused
+    std::vector<std::string> additions_;  // text for the next turn, which waits while one is paused
     RunResult result_;
     EndReason limit_ = EndReason::error;
     std::optional<Error> callback_error_;
 };
 
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage) {
-    return Loop(options, session, input, state, on_usage).run();
+                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer) {
+    return Loop(options, session, input, state, on_usage, answer).run();
 }
 
 }  // namespace detail
@@ -9323,7 +9450,7 @@ RunResult run_loop(const AgentOptions& options, Session& session, const LoopInpu
     detail::ContextState state;
     LoopInput own = input;
     own.cancel = input.cancel.child();
-    return detail::run_loop(options, session, own, state, nullptr);
+    return detail::run_loop(options, session, own, state, nullptr, nullptr);
 }
 
 }  // namespace mini_agent

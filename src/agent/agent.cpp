@@ -50,13 +50,14 @@ struct Agent::State : std::enable_shared_from_this<State> {
         });
     }
 
-    RunResult run(std::vector<Block> prompt, const CancelToken& cancel) {
+    RunResult run(std::vector<Block> prompt, const CancelToken& cancel,
+                  detail::AnswerCheck* answer = nullptr) {
         Result<RunResult> result =
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
                 const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
                                       token};
-                return detail::run_loop(current, session, input, context,
-                                        [this](const Usage& more) { count(more); });
+                return detail::run_loop(
+                    current, session, input, context, [this](const Usage& more) { count(more); }, answer);
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
@@ -145,6 +146,22 @@ RunResult Agent::prompt(std::string text, const CancelToken& cancel) {
 
 RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
     return content.empty() ? prompt("", cancel) : state_->run(std::move(content), cancel);
+}
+
+Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
+                                    const CancelToken& cancel) {
+    if (content.empty()) content.emplace_back(TextBlock{});
+    const MessageQueue queue = state_->queue;
+    detail::AnswerCheck check(std::move(schemas));
+    const RunResult run = state_->run(std::move(content), cancel, &check);
+    // There is no RunResult to hand them back in, so they wait for the next run.
+    for (const QueuedMessage& left : run.undelivered) {
+        if (!left.cancelled) queue.follow_up(left.text);
+    }
+    if (!run) return *run.error;
+    if (!check.answer())
+        return Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
+    return *check.answer();
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }

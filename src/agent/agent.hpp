@@ -28,6 +28,21 @@ public:
     // The prompt stays in the history however the run ends, so try again with resume().
     RunResult prompt(std::string text, const CancelToken& cancel = {});
     RunResult prompt(std::vector<Block> content, const CancelToken& cancel = {});
+    // As prompt(), but the last reply must be JSON for a T: any type that a tool's parameter can have. A bad
+    // answer goes back to the model twice, and then is ErrorKind::bad_reply. No setting of the agent changes.
+    // Queued messages that the run does not reach wait for the next one, as follow-ups.
+    template <class T>
+    Result<T> prompt_as(std::string text, const CancelToken& cancel = {}) {
+        return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);
+    }
+    template <class T>
+    Result<T> prompt_as(std::vector<Block> content, const CancelToken& cancel = {}) {
+        const Result<Json> json = prompt_for_json(std::move(content), Params::schemas_of<T>(), cancel);
+        if (!json) return json.error();
+        T answer{};
+        Params::read(*json, answer);
+        return Result<T>(std::move(answer));
+    }
     // Runs on the history as it stands: after an error, an abort, a limit or a crash.
     RunResult resume(const CancelToken& cancel = {});
 
@@ -75,6 +90,8 @@ private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,
     // where they would otherwise crash.
     Agent(AgentOptions options, Session session, const Json* same_version);
+    Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
+                                 const CancelToken& cancel);
 
     struct State;
     std::shared_ptr<State> state_;

@@ -1,6 +1,7 @@
 // What the loop, compaction and recovery share during one run.
 #pragma once
 
+#include "agent/answer.hpp"
 #include "agent/loop.hpp"
 #include "session/history.hpp"
 
@@ -66,8 +67,8 @@ private:
     ServerLimits limits_;
 };
 
-// run_loop(), for an Agent. It may cancel `input.cancel`.
+// run_loop(), for an Agent. It may cancel `input.cancel`. With `answer`, it goes on until that is satisfied.
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage);
+                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer);
 
 }  // namespace mini_agent::detail

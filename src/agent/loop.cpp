@@ -19,12 +19,13 @@ static constexpr const char* out_of_time = "Stopped, as the budget of time is us
 class Loop {
 public:
     Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-         const std::function<void(const Usage&)>& on_usage)
+         const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer)
         : options_(options),
           history_(history_of(session)),
           input_(input),
           queue_(Access::state(input.queue)),
           on_usage_(on_usage),
+          answer_(answer),
           cancel_(input.cancel),
           conversation_(
               options, session, state,
@@ -85,13 +86,19 @@ private:
             pauses = is_paused(reply) ? pauses + 1 : 0;
             if (pauses > 10)
                 fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
-            if (!has_calls && pauses == 0 && !queue_.has_waiting()) return;
+            if (!has_calls && pauses == 0 && !queue_.has_waiting() && accepts_answer(reply)) return;
             check_token_budget();
             if (turn == options_.max_turns) {
                 stop_at_limit(EndReason::max_turns,
                               "Stopped at the limit of " + std::to_string(turn) + " turns");
             }
         }
+    }
+
+    bool accepts_answer(const Message& reply) {
+        std::optional<std::string> complaint = answer_ ? answer_->complain_about(reply) : std::nullopt;
+        if (complaint) additions_.push_back(std::move(*complaint));
+        return !complaint;
     }
 
     void pass_on_warnings() {
@@ -113,7 +120,13 @@ private:
             fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
         }
         answer_interrupted_calls();
-        if (!prompt.empty()) record({Role::user, prompt});
+        Message message{Role::user, prompt};
+        if (answer_) {
+            for (const std::string& warning : answer_->warnings())
+                emit(Warning{"In the answer's type, " + warning});
+            message.content.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+        }
+        if (!prompt.empty()) record(std::move(message));
         conversation_.gather_project_context();
     }
 
@@ -222,17 +235,18 @@ private:
     const LoopInput& input_;
     StateOf<MessageQueue>& queue_;
     const std::function<void(const Usage&)>& on_usage_;
+    AnswerCheck* const answer_;
     const CancelToken cancel_;
     Conversation conversation_;
-    std::vector<std::string> additions_;  // the host's, which wait while a turn is paused
+    std::vector<std::string> additions_;  // text for the next turn, which waits while one is paused
     RunResult result_;
     EndReason limit_ = EndReason::error;
     std::optional<Error> callback_error_;
 };
 
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage) {
-    return Loop(options, session, input, state, on_usage).run();
+                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer) {
+    return Loop(options, session, input, state, on_usage, answer).run();
 }
 
 }  // namespace detail
@@ -241,7 +255,7 @@ RunResult run_loop(const AgentOptions& options, Session& session, const LoopInpu
     detail::ContextState state;
     LoopInput own = input;
     own.cancel = input.cancel.child();
-    return detail::run_loop(options, session, own, state, nullptr);
+    return detail::run_loop(options, session, own, state, nullptr, nullptr);
 }
 
 }  // namespace mini_agent

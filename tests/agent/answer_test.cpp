@@ -1,0 +1,54 @@
+#include "../support/support.hpp"
+
+enum class Risk { low, high };
+static void describe(ma::Params& p, Risk& risk) { p.names(risk, {{"low", Risk::low}, {"high", Risk::high}}); }
+
+struct Assessment {
+    Risk risk = Risk::low;
+    std::uint8_t score = 0;
+    void describe(ma::Params& p) {
+        p.required("risk", risk);
+        p.required("score", score);
+    }
+};
+
+TEST_CASE_FIXTURE(Rig, "a typed answer is found bare, in a fence or between sentences, after any calls") {
+    const std::string json = R"({"risk": "high", "score": "7"})";
+    for (const std::string& reply :
+         {json, "Like {this}:\n```json\n" + json + "\n```\nDone.", "Here: " + json + "."}) {
+        model->reply({echo("look")}).say(reply);
+        const Assessment answer = must(agent.prompt_as<Assessment>("Judge"));
+        CHECK((answer.risk == Risk::high && answer.score == 7));
+    }
+    CHECK(has(agent.messages().at(0).text(), R"("enum":["low","high"])"));
+    model->say("I found [1, 2].").say("high\n").say("42");
+    CHECK(must(agent.prompt_as<std::vector<int>>("List")) == std::vector<int>{1, 2});
+    CHECK(must(agent.prompt_as<Risk>("Rate")) == Risk::high);
+    CHECK(must(agent.prompt_as<int>("Count")) == 42);
+}
+
+TEST_CASE_FIXTURE(Rig, "a bad answer goes back twice and then is an error, and nothing stays behind") {
+    model->say("Looks fine").say(R"({"risk": "low", "score": 300})").say(R"({"risk": "low", "score": 3})");
+    CHECK(must(agent.prompt_as<Assessment>("Judge")).score == 3);
+    CHECK(has(agent.messages().at(2).text(), "not valid JSON"));
+    CHECK(has(agent.messages().at(4).text(), "score: expected at most 255"));
+    CHECK(all<ma::AgentEnd>().size() == 1);
+
+    model->say("No").say("No").say("{}").say("Plain words");
+    CHECK(has(agent.prompt_as<Assessment>("Judge").error().message, "risk: required, but missing"));
+    CHECK(agent.prompt("Talk").message.text() == "Plain words");
+    CHECK(outline(model->last_messages()).back() == "user:Talk");
+}
+
+TEST_CASE_FIXTURE(Rig, "a run that ends without its answer is an error, and loses no queued message") {
+    agent.add_tool("quit", "", [] {
+        ma::ToolResult result("Bye");
+        result.stop = true;
+        return result;
+    });
+    model->call("quit").say("One").say("Two");
+    agent.follow_up("Later");
+    CHECK(agent.prompt_as<int>("Count").error().kind == ma::ErrorKind::bad_reply);
+    CHECK(agent.prompt_as<int>(" ").error().message == "The prompt is empty");
+    CHECK(agent.prompt("Go").message.text() == "Two");
+}
