@@ -1168,7 +1168,7 @@ private:
 // ---- src/tools/builtin/builtin.hpp ----
 
 // The built-in tools. Paths are relative to `directory`, or to the process's own if that is empty.
-// They are no sandbox: the model can reach whatever the process can. Agents on any threads may share them.
+// Unless they are confined, they can reach whatever the process can. Agents on any threads may share them.
 
 #include <filesystem>
 
@@ -1195,6 +1195,10 @@ Tools coding_tools(const std::filesystem::path& directory = {});
 
 // Lists a folder, so that an agent without bash can look around.
 Tool list_dir_tool(std::filesystem::path directory = {});
+
+// read, write, edit and list_dir, held to `directory`: no path or symbolic link leads them out of it, not
+// even a link that is swapped in during a call. bash cannot be held so; BashOptions::launcher is for that.
+Tools confined_file_tools(const std::filesystem::path& directory = {});
 
 }  // namespace mini_agent
 
@@ -2988,6 +2992,8 @@ public:
     ~Handle();
 
     int get() const { return fd_; }
+    // The caller closes it.
+    int release() { return std::exchange(fd_, -1); }
     explicit operator bool() const { return fd_ >= 0; }
 
 private:
@@ -3002,6 +3008,7 @@ private:
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -3009,6 +3016,20 @@ private:
 namespace mini_agent::detail {
 
 namespace fs = std::filesystem;
+
+// Where a file is, or is to be. A plain path converts to one.
+struct Location {
+    Location(const fs::path& whole) : path(whole), name(whole) {}
+
+    fs::path path;  // for messages
+    // If there is a folder, `name` is one entry of it, and a symbolic link there is not followed.
+    std::shared_ptr<const Handle> folder;
+    fs::path name;
+};
+
+// Follows `path` from `root` one entry at a time, holding each folder open, so that no link can be swapped in
+// behind its back. Fails if the way leads out of `root`.
+Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders);
 
 // An open regular file.
 class File {
@@ -3022,7 +3043,7 @@ public:
     };
 
     // A directory, FIFO or device is refused without opening it.
-    explicit File(fs::path path, Mode mode = Mode::read);
+    explicit File(const Location& where, Mode mode = Mode::read);
 
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
@@ -3069,7 +3090,7 @@ private:
 void sync_directory(const fs::path& path);
 
 // Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
-bool replace_file(const fs::path& path, std::string_view content);
+bool replace_file(const Location& where, std::string_view content);
 
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);
@@ -3078,7 +3099,7 @@ std::optional<double> modified_time(const fs::path& path);
 bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
-std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);
+std::vector<std::string> list_directory(const Location& where, std::size_t limit);
 
 }  // namespace mini_agent::detail
 
@@ -3107,17 +3128,106 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-std::vector<std::string> list_directory(const fs::path& path, std::size_t limit) {
-    std::vector<std::string> names;
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/file.hpp ----
+
+// What the POSIX sources know about a File, beyond os/file.hpp.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace mini_agent::detail {
+
+struct stat status_of(const File& file);
+
+// The first argument of openat() and its kin.
+inline int folder_of(const Location& where) { return where.folder ? where.folder->get() : AT_FDCWD; }
+
+// As stat() and open().
+inline int stat_at(const Location& where, struct stat& status) {
+    return ::fstatat(folder_of(where), where.name.c_str(), &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
+}
+inline Handle open_at(const Location& where, int flags, mode_t mode = 0) {
+    return Handle(::openat(folder_of(where), where.name.c_str(),
+                           flags | O_CLOEXEC | (where.folder ? O_NOFOLLOW : 0), mode));
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/beneath.cpp ----
+
+// Finding a file without ever leaving a folder.
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+
+namespace mini_agent::detail {
+
+// The rest of an absolute path that begins with `root`, by either of its names.
+static std::optional<fs::path> below_root(const fs::path& root, const fs::path& path) {
     std::error_code error;
-    for (fs::directory_iterator it(path, error), end; !error && it != end && names.size() < limit;
-         it.increment(error)) {
-        std::error_code broken_link;
-        names.push_back(it->path().filename().string() + (it->is_directory(broken_link) ? "/" : ""));
+    for (const fs::path& name :
+         {fs::canonical(root, error), (fs::absolute(root, error) / "x").lexically_normal().parent_path()}) {
+        auto [left, rest] = std::mismatch(name.begin(), name.end(), path.begin(), path.end());
+        if (name.empty() || left != name.end()) continue;
+        fs::path below;
+        for (; rest != path.end(); ++rest) below /= *rest;
+        return below;
     }
-    if (error) fail_errno("Cannot list " + path.string(), error.value());
-    std::sort(names.begin(), names.end());
-    return names;
+    return std::nullopt;
+}
+
+Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders) {
+    const std::string action = "Cannot reach " + path.string();
+    const auto refuse = [&] {
+        fail(ErrorKind::file, action + ": it is outside the folder that the tools are held to");
+    };
+    std::vector<std::shared_ptr<const Handle>> folders = {
+        std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
+    if (!*folders.back()) fail_errno(action);
+    std::deque<fs::path> steps;
+    const auto go_on_with = [&](fs::path way) {
+        if (way.is_absolute()) {
+            const std::optional<fs::path> below = below_root(root, way);
+            if (!below) refuse();
+            way = *below;
+            folders.resize(1);
+        }
+        steps.insert(steps.begin(), way.begin(), way.end());
+    };
+
+    go_on_with(path);
+    Location here(path);
+    for (int links = 0; !steps.empty();) {
+        here.folder = folders.back();
+        here.name = steps.front();
+        steps.pop_front();
+        char target[4096];
+        if (here.name == "..") {
+            if (folders.size() == 1) refuse();
+            folders.pop_back();
+        } else if (here.name.empty() || here.name == ".") {
+            continue;
+        } else if (const ssize_t size =
+                       ::readlinkat(folder_of(here), here.name.c_str(), target, sizeof target);
+                   size > 0) {
+            if (++links > 40) fail_errno(action, ELOOP);
+            go_on_with(std::string(target, static_cast<std::size_t>(size)));
+        } else if (steps.empty()) {
+            return here;
+        } else {
+            const bool ends_in_a_file =
+                !steps.back().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
+            if (make_folders && ends_in_a_file) ::mkdirat(folder_of(here), here.name.c_str(), 0777);
+            folders.push_back(std::make_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
+            if (!*folders.back()) fail_errno(action);
+        }
+    }
+    here.folder = folders.back();
+    here.name = ".";
+    return here;
 }
 
 }  // namespace mini_agent::detail
@@ -3496,23 +3606,14 @@ std::string platform_name() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/posix/file.hpp ----
-
-// What the POSIX sources know about a File, beyond os/file.hpp.
-
-#include <sys/stat.h>
-
-namespace mini_agent::detail {
-
-struct stat status_of(const File& file);
-
-}  // namespace mini_agent::detail
-
 // ---- src/os/posix/file.cpp ----
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace mini_agent::detail {
 
@@ -3520,6 +3621,7 @@ static void require_regular(const struct stat& status, const fs::path& path) {
     if (S_ISREG(status.st_mode)) return;
     const char* kind = S_ISDIR(status.st_mode)    ? "directory"
                        : S_ISFIFO(status.st_mode) ? "FIFO"
+                       : S_ISLNK(status.st_mode)  ? "symbolic link"
                        : S_ISSOCK(status.st_mode) ? "socket"
                                                   : "device";
     fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
@@ -3534,12 +3636,11 @@ static int open_flags(File::Mode mode) {
     }
 }
 
-File::File(fs::path path, Mode mode) : path_(std::move(path)) {
+File::File(const Location& where, Mode mode) : path_(where.path) {
     struct stat before {};
-    if (::stat(path_.c_str(), &before) == 0) require_regular(before, path_);
+    if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
-    const int flags = open_flags(mode) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    handle_ = Handle(::open(path_.c_str(), flags, mode == Mode::create ? 0666 : 0600));
+    handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
     if (!handle_) fail_errno("Cannot open " + path_.string());
     require_regular(status_of(*this), path_);
 }
@@ -3605,6 +3706,29 @@ FileLock::~FileLock() {
 void sync_directory(const fs::path& path) {
     const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));
     if (directory) ::fsync(directory.get());
+}
+
+std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+    Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
+    const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
+                                                        ::closedir);
+    if (!directory) fail_errno("Cannot list " + where.path.string());
+    const int fd = handle.release();
+    std::vector<std::string> names;
+    while (names.size() < limit) {
+        errno = 0;
+        const dirent* entry = ::readdir(directory.get());
+        if (!entry && errno != 0) fail_errno("Cannot list " + where.path.string());
+        if (!entry) break;
+        const std::string name = entry->d_name;
+        if (name == "." || name == "..") continue;
+        struct stat status {};
+        const bool must_ask = entry->d_type == DT_UNKNOWN || entry->d_type == DT_LNK;
+        if (must_ask) ::fstatat(fd, name.c_str(), &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
+        names.push_back(entry->d_type == DT_DIR || S_ISDIR(status.st_mode) ? name + "/" : name);
+    }
+    std::sort(names.begin(), names.end());
+    return names;
 }
 
 std::optional<double> modified_time(const fs::path& path) {
@@ -4054,23 +4178,30 @@ static bool copy_ownership(const File& from, const File& to) {
     return ::fchmod(to.handle().get(), old.st_mode & 07777) == 0;
 }
 
+// Another entry of the same folder.
+static Location beside(Location where, const std::string& name) {
+    where.path.replace_filename(name);
+    where.name.replace_filename(name);
+    return where;
+}
+
 // Writes a file beside `target` and renames it. False if that file cannot stand in for `old`.
-static bool replace_by_rename(const fs::path& target, const File* old, std::string_view content) {
-    struct Temporary {
-        fs::path path;
-        ~Temporary() { ::unlink(path.c_str()); }
-    } const temporary{target.parent_path() / (".mini_agent-" + random_id())};
+static bool replace_by_rename(const Location& target, const File* old, std::string_view content) {
+    struct Temporary : Location {
+        ~Temporary() { ::unlinkat(folder_of(*this), name.c_str(), 0); }
+    } const temporary{beside(target, ".mini_agent-" + random_id())};
     try {
-        File file(temporary.path, old ? File::Mode::create_private : File::Mode::create);
+        File file(temporary, old ? File::Mode::create_private : File::Mode::create);
         file.write_at(0, content);
         if (old && !copy_ownership(*old, file)) return false;
         file.sync();
     } catch (const Failure& failure) {
-        fail(ErrorKind::file, replace_all(failure.what(), temporary.path.string(), target.string()));
+        fail(ErrorKind::file, replace_all(failure.what(), temporary.path.string(), target.path.string()));
     }
-    if (::rename(temporary.path.c_str(), target.c_str()) == 0) return true;
+    if (::renameat(folder_of(target), temporary.name.c_str(), folder_of(target), target.name.c_str()) == 0)
+        return true;
     if (old && errno == EBUSY) return false;  // the file is a mount point
-    fail_errno("Cannot write " + target.string());
+    fail_errno("Cannot write " + target.path.string());
 }
 
 static void overwrite(File& file, std::string_view content) {
@@ -4089,21 +4220,23 @@ static void overwrite(File& file, std::string_view content) {
     file.sync();
 }
 
-bool replace_file(const fs::path& path, std::string_view content) {
-    const fs::path target = follow_links(path);
-    if (!target.has_filename()) fail_errno("Cannot write " + path.string(), EISDIR);
+static bool may_write(const Location& where) {
+    return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+bool replace_file(const Location& where, std::string_view content) {
+    const std::string shown = where.path.string();
+    const Location target = where.folder ? where : follow_links(where.path);
+    if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
     struct stat status {};
-    if (::stat(target.c_str(), &status) != 0) {
-        if (errno != ENOENT) fail_errno("Cannot write " + path.string());
-        make_directories(target.parent_path());
+    if (stat_at(target, status) != 0) {
+        if (errno != ENOENT) fail_errno("Cannot write " + shown);
+        make_directories(target.name.parent_path());
         return replace_by_rename(target, nullptr, content);
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || ::faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS) != 0) {
-        fail(ErrorKind::file, path.string() + " is read-only");
-    }
-    const bool may_rename =
-        ::faccessat(AT_FDCWD, (target.parent_path() / ".").c_str(), W_OK, AT_EACCESS) == 0;
+    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
+    const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
         File file(target, File::Mode::write);
@@ -6002,11 +6135,24 @@ inline constexpr std::size_t max_output_bytes = std::size_t{50} << 10;
 
 inline constexpr const char* path_help = "Absolute, or relative to the working directory";
 
-inline fs::path resolve_path(const fs::path& directory, const std::string& path) {
-    if (path.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-    if (path.find('\0') != std::string::npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
-    return directory / path;
-}
+// Where a file tool works.
+struct Workspace {
+    Location locate(const std::string& path, bool make_folders = false) const {
+        if (path.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
+        if (path.find('\0') != std::string::npos)
+            fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        return confined ? locate_beneath(directory.empty() ? "." : directory, path, make_folders)
+                        : directory / path;
+    }
+
+    fs::path directory;
+    bool confined = false;
+};
+
+Tool make_read_tool(Workspace workspace);
+Tool make_write_tool(Workspace workspace);
+Tool make_edit_tool(Workspace workspace);
+Tool make_list_dir_tool(Workspace workspace);
 
 }  // namespace mini_agent::detail
 
@@ -6125,8 +6271,27 @@ Tool bash_tool(std::filesystem::path directory, BashOptions options) {
         }};
 }
 
+}  // namespace mini_agent
+
+// ---- src/tools/builtin/builtin.cpp ----
+
+namespace mini_agent {
+
+Tool read_tool(std::filesystem::path directory) { return detail::make_read_tool({std::move(directory)}); }
+Tool write_tool(std::filesystem::path directory) { return detail::make_write_tool({std::move(directory)}); }
+Tool edit_tool(std::filesystem::path directory) { return detail::make_edit_tool({std::move(directory)}); }
+Tool list_dir_tool(std::filesystem::path directory) {
+    return detail::make_list_dir_tool({std::move(directory)});
+}
+
 Tools coding_tools(const std::filesystem::path& directory) {
     return {bash_tool(directory), read_tool(directory), write_tool(directory), edit_tool(directory)};
+}
+
+Tools confined_file_tools(const std::filesystem::path& directory) {
+    const detail::Workspace workspace{directory, true};
+    return {make_read_tool(workspace), make_write_tool(workspace), make_edit_tool(workspace),
+            make_list_dir_tool(workspace)};
 }
 
 }  // namespace mini_agent
@@ -6349,8 +6514,7 @@ std::string short_diff(std::string_view content, const Match& match, std::string
 
 // ---- src/tools/builtin/edit.cpp ----
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct EditArgs {
     std::string path;
@@ -6412,14 +6576,15 @@ static std::string read_whole(File& file, std::size_t limit, const CancelToken& 
     return content;
 }
 
-static ToolResult edit_file(const fs::path& directory, const EditArgs& args, const CancelToken& cancel) {
+static ToolResult edit_file(const Workspace& workspace, const EditArgs& args, const CancelToken& cancel) {
     constexpr std::size_t max_size = std::size_t{256} << 20;
     const auto refuse = [&](const std::string& why) {
         fail(ErrorKind::file, "Cannot edit " + args.path + ": " + why);
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    File file(resolve_path(directory, args.path));
+    const Location where = workspace.locate(args.path);
+    File file(where);
     std::string content = file.size() > max_size ? "" : read_whole(file, max_size, cancel);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 
@@ -6448,26 +6613,23 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     content.replace(match.begin, match.end - match.begin, replacement);
     if (encoding != Encoding::utf8) content = to_utf16(content, encoding, cancel);
     fail_if_cancelled(cancel);
-    replace_file(file.path(), content);
+    replace_file(where, content);
     return result;
 }
 
-}  // namespace detail
-
-Tool edit_tool(std::filesystem::path directory) {
+Tool make_edit_tool(Workspace workspace) {
     return {"edit",
             "Replace one exact piece of text in a file. old_text must match once, white space included.",
-            [base = std::move(directory)](const detail::EditArgs& args, const ToolContext& context) {
-                return detail::edit_file(base, args, context.cancel);
+            [base = std::move(workspace)](const EditArgs& args, const ToolContext& context) {
+                return edit_file(base, args, context.cancel);
             }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
 
 // ---- src/tools/builtin/list_dir.cpp ----
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct ListDirArgs {
     std::string path = ".";
@@ -6475,10 +6637,10 @@ struct ListDirArgs {
     void describe(Params& p) { p.optional("path", path, path_help); }
 };
 
-static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
+static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) {
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = list_directory(resolve_path(directory, path), max_scanned);
+    const std::vector<std::string> names = list_directory(workspace.locate(path), max_scanned);
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -6495,16 +6657,12 @@ static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
     return result;
 }
 
-}  // namespace detail
-
-Tool list_dir_tool(std::filesystem::path directory) {
+Tool make_list_dir_tool(Workspace workspace) {
     return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
-            [base = std::move(directory)](const detail::ListDirArgs& args) {
-                return detail::list_dir(base, args);
-            }};
+            [base = std::move(workspace)](const ListDirArgs& args) { return list_dir(base, args); }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
 
 // ---- src/tools/builtin/match.cpp ----
 
@@ -6558,8 +6716,7 @@ std::string with_line_ending(std::string_view text, std::string_view content, co
 
 // ---- src/tools/builtin/read.cpp ----
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct ReadArgs {
     std::string path;
@@ -6662,8 +6819,8 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
     return result;
 }
 
-static ToolResult read_file(const fs::path& directory, const ReadArgs& args, const CancelToken& cancel) {
-    File file(resolve_path(directory, args.path));
+static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
+    File file(workspace.locate(args.path));
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {
@@ -6679,24 +6836,20 @@ static ToolResult read_file(const fs::path& directory, const ReadArgs& args, con
     return page.finish(args.path);
 }
 
-}  // namespace detail
-
-Tool read_tool(std::filesystem::path directory) {
+Tool make_read_tool(Workspace workspace) {
     return {"read",
-            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; use "
-            "offset "
-            "and limit for the rest. The numbers are not part of the file.",
-            [base = std::move(directory)](const detail::ReadArgs& args, const ToolContext& context) {
-                return detail::read_file(base, args, context.cancel);
+            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
+            "use offset and limit for the rest. The numbers are not part of the file.",
+            [base = std::move(workspace)](const ReadArgs& args, const ToolContext& context) {
+                return read_file(base, args, context.cancel);
             }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
 
 // ---- src/tools/builtin/write.cpp ----
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct WriteArgs {
     std::string path;
@@ -6708,23 +6861,19 @@ struct WriteArgs {
     }
 };
 
-static ToolResult write_file(const fs::path& directory, const WriteArgs& args) {
-    const bool created = replace_file(resolve_path(directory, args.path), args.content);
+static ToolResult write_file(const Workspace& workspace, const WriteArgs& args) {
+    const bool created = replace_file(workspace.locate(args.path, true), args.content);
     ToolResult result("Wrote " + std::to_string(args.content.size()) + " bytes to " + args.path);
     result.details = make_object("path", args.path, "bytes_written", args.content.size(), "created", created);
     return result;
 }
 
-}  // namespace detail
-
-Tool write_tool(std::filesystem::path directory) {
+Tool make_write_tool(Workspace workspace) {
     return {"write", "Create or replace a whole file. Makes missing parent folders.",
-            [base = std::move(directory)](const detail::WriteArgs& args) {
-                return detail::write_file(base, args);
-            }};
+            [base = std::move(workspace)](const WriteArgs& args) { return write_file(base, args); }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
 
 // ---- src/tools/params.cpp ----
 
@@ -11157,7 +11306,7 @@ bool Tls::handshake() {
     if (verdict != X509_V_OK) {
         Error error{ErrorKind::tls,
                     "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { const File file(ca_file_); });
+        const auto readable = guarded([&] { const File file(fs::path{ca_file_}); });
         error.hint = readable ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
                               : readable.error().message;
         throw Failure(std::move(error));

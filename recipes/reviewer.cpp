@@ -46,7 +46,9 @@ int main() {
     options.system_prompt =
         "You review a change to the project in the working directory. Read the code around it. "
         "Call report for each real defect, and then call finish.";
-    options.tools = {ma::read_tool(), ma::list_dir_tool(), report, finish};
+    // The change may be a stranger's, so the model can look at the project and at nothing else.
+    const ma::Tools files = ma::confined_file_tools();
+    options.tools = {*files.find("read"), *files.find("list_dir"), report, finish};
     options.max_turns = 30;
     const ma::RunResult run = ma::Agent(options).prompt("Review this change:\n\n" + diff);
 

@@ -25,17 +25,4 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-std::vector<std::string> list_directory(const fs::path& path, std::size_t limit) {
-    std::vector<std::string> names;
-    std::error_code error;
-    for (fs::directory_iterator it(path, error), end; !error && it != end && names.size() < limit;
-         it.increment(error)) {
-        std::error_code broken_link;
-        names.push_back(it->path().filename().string() + (it->is_directory(broken_link) ? "/" : ""));
-    }
-    if (error) fail_errno("Cannot list " + path.string(), error.value());
-    std::sort(names.begin(), names.end());
-    return names;
-}
-
 }  // namespace mini_agent::detail

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,20 @@
 namespace mini_agent::detail {
 
 namespace fs = std::filesystem;
+
+// Where a file is, or is to be. A plain path converts to one.
+struct Location {
+    Location(const fs::path& whole) : path(whole), name(whole) {}
+
+    fs::path path;  // for messages
+    // If there is a folder, `name` is one entry of it, and a symbolic link there is not followed.
+    std::shared_ptr<const Handle> folder;
+    fs::path name;
+};
+
+// Follows `path` from `root` one entry at a time, holding each folder open, so that no link can be swapped in
+// behind its back. Fails if the way leads out of `root`.
+Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders);
 
 // An open regular file.
 class File {
@@ -27,7 +42,7 @@ public:
     };
 
     // A directory, FIFO or device is refused without opening it.
-    explicit File(fs::path path, Mode mode = Mode::read);
+    explicit File(const Location& where, Mode mode = Mode::read);
 
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
@@ -74,7 +89,7 @@ private:
 void sync_directory(const fs::path& path);
 
 // Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
-bool replace_file(const fs::path& path, std::string_view content);
+bool replace_file(const Location& where, std::string_view content);
 
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);
@@ -83,6 +98,6 @@ std::optional<double> modified_time(const fs::path& path);
 bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
-std::vector<std::string> list_directory(const fs::path& path, std::size_t limit);
+std::vector<std::string> list_directory(const Location& where, std::size_t limit);
 
 }  // namespace mini_agent::detail

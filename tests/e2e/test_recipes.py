@@ -30,6 +30,11 @@ class Reviewer(Case):
         self.assertEqual(self.review(say("Looks fine.")).code, 2)
         self.assertIn("limit of 30 turns", self.review(*(call("list_dir") for _ in range(30))).err)
 
+    def test_a_link_in_the_change_does_not_lead_it_out_of_the_project(self):
+        (self.rig.work / "README").symlink_to(self.rig.file("../private", "A-SECRET"))
+        self.review(call("read", path="README"), call("finish"))
+        self.assertIn("outside the folder", self.server.requests[1].results[0]["text"])
+
     def test_a_host_with_default_sigpipe_outlives_a_server_that_hangs_up_on_its_upload(self):
         env = self.rig.use_tls()
 

@@ -1,8 +1,11 @@
 #include "os/posix/file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 #include "core/failure.hpp"
 
@@ -12,6 +15,7 @@ static void require_regular(const struct stat& status, const fs::path& path) {
     if (S_ISREG(status.st_mode)) return;
     const char* kind = S_ISDIR(status.st_mode)    ? "directory"
                        : S_ISFIFO(status.st_mode) ? "FIFO"
+                       : S_ISLNK(status.st_mode)  ? "symbolic link"
                        : S_ISSOCK(status.st_mode) ? "socket"
                                                   : "device";
     fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
@@ -26,12 +30,11 @@ static int open_flags(File::Mode mode) {
     }
 }
 
-File::File(fs::path path, Mode mode) : path_(std::move(path)) {
+File::File(const Location& where, Mode mode) : path_(where.path) {
     struct stat before {};
-    if (::stat(path_.c_str(), &before) == 0) require_regular(before, path_);
+    if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
-    const int flags = open_flags(mode) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    handle_ = Handle(::open(path_.c_str(), flags, mode == Mode::create ? 0666 : 0600));
+    handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
     if (!handle_) fail_errno("Cannot open " + path_.string());
     require_regular(status_of(*this), path_);
 }
@@ -97,6 +100,29 @@ FileLock::~FileLock() {
 void sync_directory(const fs::path& path) {
     const Handle directory(::open((path / ".").c_str(), O_RDONLY | O_CLOEXEC));
     if (directory) ::fsync(directory.get());
+}
+
+std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+    Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
+    const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
+                                                        ::closedir);
+    if (!directory) fail_errno("Cannot list " + where.path.string());
+    const int fd = handle.release();
+    std::vector<std::string> names;
+    while (names.size() < limit) {
+        errno = 0;
+        const dirent* entry = ::readdir(directory.get());
+        if (!entry && errno != 0) fail_errno("Cannot list " + where.path.string());
+        if (!entry) break;
+        const std::string name = entry->d_name;
+        if (name == "." || name == "..") continue;
+        struct stat status {};
+        const bool must_ask = entry->d_type == DT_UNKNOWN || entry->d_type == DT_LNK;
+        if (must_ask) ::fstatat(fd, name.c_str(), &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
+        names.push_back(entry->d_type == DT_DIR || S_ISDIR(status.st_mode) ? name + "/" : name);
+    }
+    std::sort(names.begin(), names.end());
+    return names;
 }
 
 std::optional<double> modified_time(const fs::path& path) {

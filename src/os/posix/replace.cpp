@@ -43,23 +43,30 @@ static bool copy_ownership(const File& from, const File& to) {
     return ::fchmod(to.handle().get(), old.st_mode & 07777) == 0;
 }
 
+// Another entry of the same folder.
+static Location beside(Location where, const std::string& name) {
+    where.path.replace_filename(name);
+    where.name.replace_filename(name);
+    return where;
+}
+
 // Writes a file beside `target` and renames it. False if that file cannot stand in for `old`.
-static bool replace_by_rename(const fs::path& target, const File* old, std::string_view content) {
-    struct Temporary {
-        fs::path path;
-        ~Temporary() { ::unlink(path.c_str()); }
-    } const temporary{target.parent_path() / (".mini_agent-" + random_id())};
+static bool replace_by_rename(const Location& target, const File* old, std::string_view content) {
+    struct Temporary : Location {
+        ~Temporary() { ::unlinkat(folder_of(*this), name.c_str(), 0); }
+    } const temporary{beside(target, ".mini_agent-" + random_id())};
     try {
-        File file(temporary.path, old ? File::Mode::create_private : File::Mode::create);
+        File file(temporary, old ? File::Mode::create_private : File::Mode::create);
         file.write_at(0, content);
         if (old && !copy_ownership(*old, file)) return false;
         file.sync();
     } catch (const Failure& failure) {
-        fail(ErrorKind::file, replace_all(failure.what(), temporary.path.string(), target.string()));
+        fail(ErrorKind::file, replace_all(failure.what(), temporary.path.string(), target.path.string()));
     }
-    if (::rename(temporary.path.c_str(), target.c_str()) == 0) return true;
+    if (::renameat(folder_of(target), temporary.name.c_str(), folder_of(target), target.name.c_str()) == 0)
+        return true;
     if (old && errno == EBUSY) return false;  // the file is a mount point
-    fail_errno("Cannot write " + target.string());
+    fail_errno("Cannot write " + target.path.string());
 }
 
 static void overwrite(File& file, std::string_view content) {
@@ -78,21 +85,23 @@ static void overwrite(File& file, std::string_view content) {
     file.sync();
 }
 
-bool replace_file(const fs::path& path, std::string_view content) {
-    const fs::path target = follow_links(path);
-    if (!target.has_filename()) fail_errno("Cannot write " + path.string(), EISDIR);
+static bool may_write(const Location& where) {
+    return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+bool replace_file(const Location& where, std::string_view content) {
+    const std::string shown = where.path.string();
+    const Location target = where.folder ? where : follow_links(where.path);
+    if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
     struct stat status {};
-    if (::stat(target.c_str(), &status) != 0) {
-        if (errno != ENOENT) fail_errno("Cannot write " + path.string());
-        make_directories(target.parent_path());
+    if (stat_at(target, status) != 0) {
+        if (errno != ENOENT) fail_errno("Cannot write " + shown);
+        make_directories(target.name.parent_path());
         return replace_by_rename(target, nullptr, content);
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || ::faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS) != 0) {
-        fail(ErrorKind::file, path.string() + " is read-only");
-    }
-    const bool may_rename =
-        ::faccessat(AT_FDCWD, (target.parent_path() / ".").c_str(), W_OK, AT_EACCESS) == 0;
+    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
+    const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
         File file(target, File::Mode::write);

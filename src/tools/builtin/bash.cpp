@@ -118,8 +118,4 @@ Tool bash_tool(std::filesystem::path directory, BashOptions options) {
         }};
 }
 
-Tools coding_tools(const std::filesystem::path& directory) {
-    return {bash_tool(directory), read_tool(directory), write_tool(directory), edit_tool(directory)};
-}
-
 }  // namespace mini_agent

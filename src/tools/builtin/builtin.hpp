@@ -1,5 +1,5 @@
 // The built-in tools. Paths are relative to `directory`, or to the process's own if that is empty.
-// They are no sandbox: the model can reach whatever the process can. Agents on any threads may share them.
+// Unless they are confined, they can reach whatever the process can. Agents on any threads may share them.
 #pragma once
 
 #include <filesystem>
@@ -29,5 +29,9 @@ Tools coding_tools(const std::filesystem::path& directory = {});
 
 // Lists a folder, so that an agent without bash can look around.
 Tool list_dir_tool(std::filesystem::path directory = {});
+
+// read, write, edit and list_dir, held to `directory`: no path or symbolic link leads them out of it, not
+// even a link that is swapped in during a call. bash cannot be held so; BashOptions::launcher is for that.
+Tools confined_file_tools(const std::filesystem::path& directory = {});
 
 }  // namespace mini_agent

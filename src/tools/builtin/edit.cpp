@@ -1,12 +1,9 @@
-
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin/builtin.hpp"
 #include "tools/builtin/diff.hpp"
 #include "tools/builtin/shared.hpp"
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct EditArgs {
     std::string path;
@@ -68,14 +65,15 @@ static std::string read_whole(File& file, std::size_t limit, const CancelToken& 
     return content;
 }
 
-static ToolResult edit_file(const fs::path& directory, const EditArgs& args, const CancelToken& cancel) {
+static ToolResult edit_file(const Workspace& workspace, const EditArgs& args, const CancelToken& cancel) {
     constexpr std::size_t max_size = std::size_t{256} << 20;
     const auto refuse = [&](const std::string& why) {
         fail(ErrorKind::file, "Cannot edit " + args.path + ": " + why);
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    File file(resolve_path(directory, args.path));
+    const Location where = workspace.locate(args.path);
+    File file(where);
     std::string content = file.size() > max_size ? "" : read_whole(file, max_size, cancel);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 
@@ -104,18 +102,16 @@ static ToolResult edit_file(const fs::path& directory, const EditArgs& args, con
     content.replace(match.begin, match.end - match.begin, replacement);
     if (encoding != Encoding::utf8) content = to_utf16(content, encoding, cancel);
     fail_if_cancelled(cancel);
-    replace_file(file.path(), content);
+    replace_file(where, content);
     return result;
 }
 
-}  // namespace detail
-
-Tool edit_tool(std::filesystem::path directory) {
+Tool make_edit_tool(Workspace workspace) {
     return {"edit",
             "Replace one exact piece of text in a file. old_text must match once, white space included.",
-            [base = std::move(directory)](const detail::EditArgs& args, const ToolContext& context) {
-                return detail::edit_file(base, args, context.cancel);
+            [base = std::move(workspace)](const EditArgs& args, const ToolContext& context) {
+                return edit_file(base, args, context.cancel);
             }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail

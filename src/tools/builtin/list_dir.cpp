@@ -1,10 +1,8 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin/builtin.hpp"
 #include "tools/builtin/shared.hpp"
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct ListDirArgs {
     std::string path = ".";
@@ -12,10 +10,10 @@ struct ListDirArgs {
     void describe(Params& p) { p.optional("path", path, path_help); }
 };
 
-static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
+static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) {
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = list_directory(resolve_path(directory, path), max_scanned);
+    const std::vector<std::string> names = list_directory(workspace.locate(path), max_scanned);
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -32,13 +30,9 @@ static ToolResult list_dir(const fs::path& directory, const ListDirArgs& args) {
     return result;
 }
 
-}  // namespace detail
-
-Tool list_dir_tool(std::filesystem::path directory) {
+Tool make_list_dir_tool(Workspace workspace) {
     return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
-            [base = std::move(directory)](const detail::ListDirArgs& args) {
-                return detail::list_dir(base, args);
-            }};
+            [base = std::move(workspace)](const ListDirArgs& args) { return list_dir(base, args); }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail

@@ -1,13 +1,10 @@
-
 #include "core/base64.hpp"
 #include "core/image.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin/builtin.hpp"
 #include "tools/builtin/shared.hpp"
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct ReadArgs {
     std::string path;
@@ -110,8 +107,8 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
     return result;
 }
 
-static ToolResult read_file(const fs::path& directory, const ReadArgs& args, const CancelToken& cancel) {
-    File file(resolve_path(directory, args.path));
+static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
+    File file(workspace.locate(args.path));
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {
@@ -127,16 +124,13 @@ static ToolResult read_file(const fs::path& directory, const ReadArgs& args, con
     return page.finish(args.path);
 }
 
-}  // namespace detail
-
-Tool read_tool(std::filesystem::path directory) {
+Tool make_read_tool(Workspace workspace) {
     return {"read",
-            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; use "
-            "offset "
-            "and limit for the rest. The numbers are not part of the file.",
-            [base = std::move(directory)](const detail::ReadArgs& args, const ToolContext& context) {
-                return detail::read_file(base, args, context.cancel);
+            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
+            "use offset and limit for the rest. The numbers are not part of the file.",
+            [base = std::move(workspace)](const ReadArgs& args, const ToolContext& context) {
+                return read_file(base, args, context.cancel);
             }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail

@@ -3,6 +3,7 @@
 
 #include "os/file.hpp"
 #include "os/wait.hpp"
+#include "tools/tool.hpp"
 
 namespace mini_agent::detail {
 
@@ -12,10 +13,23 @@ inline constexpr std::size_t max_output_bytes = std::size_t{50} << 10;
 
 inline constexpr const char* path_help = "Absolute, or relative to the working directory";
 
-inline fs::path resolve_path(const fs::path& directory, const std::string& path) {
-    if (path.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-    if (path.find('\0') != std::string::npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
-    return directory / path;
-}
+// Where a file tool works.
+struct Workspace {
+    Location locate(const std::string& path, bool make_folders = false) const {
+        if (path.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
+        if (path.find('\0') != std::string::npos)
+            fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        return confined ? locate_beneath(directory.empty() ? "." : directory, path, make_folders)
+                        : directory / path;
+    }
+
+    fs::path directory;
+    bool confined = false;
+};
+
+Tool make_read_tool(Workspace workspace);
+Tool make_write_tool(Workspace workspace);
+Tool make_edit_tool(Workspace workspace);
+Tool make_list_dir_tool(Workspace workspace);
 
 }  // namespace mini_agent::detail

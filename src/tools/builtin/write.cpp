@@ -1,9 +1,7 @@
 #include "core/json.hpp"
-#include "tools/builtin/builtin.hpp"
 #include "tools/builtin/shared.hpp"
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 struct WriteArgs {
     std::string path;
@@ -15,20 +13,16 @@ struct WriteArgs {
     }
 };
 
-static ToolResult write_file(const fs::path& directory, const WriteArgs& args) {
-    const bool created = replace_file(resolve_path(directory, args.path), args.content);
+static ToolResult write_file(const Workspace& workspace, const WriteArgs& args) {
+    const bool created = replace_file(workspace.locate(args.path, true), args.content);
     ToolResult result("Wrote " + std::to_string(args.content.size()) + " bytes to " + args.path);
     result.details = make_object("path", args.path, "bytes_written", args.content.size(), "created", created);
     return result;
 }
 
-}  // namespace detail
-
-Tool write_tool(std::filesystem::path directory) {
+Tool make_write_tool(Workspace workspace) {
     return {"write", "Create or replace a whole file. Makes missing parent folders.",
-            [base = std::move(directory)](const detail::WriteArgs& args) {
-                return detail::write_file(base, args);
-            }};
+            [base = std::move(workspace)](const WriteArgs& args) { return write_file(base, args); }};
 }
 
-}  // namespace mini_agent
+}  // namespace mini_agent::detail
