@@ -39,7 +39,10 @@ $(BUILD)/example: $(BUILD)/example.o $(LIBRARY)
 $(BUILD)/mini-agent: $(BUILD)/cli/main.o $(LIBRARY)
 	$(LINK)
 
-$(RECIPES): $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
+$(BUILD)/demo $(BUILD)/reviewer: $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
+	$(LINK)
+
+$(BUILD)/assistant $(BUILD)/hub: $(BUILD)/%: $(BUILD)/recipes/%/main.o $(LIBRARY)
 	$(LINK)
 
 # Without a key or a server, a small model runs on this machine. docs/local-model.md says how.

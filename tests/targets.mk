@@ -110,7 +110,7 @@ format: | $(CONDA)/ruff
 
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
 TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp cli/main.cpp \
-    $(wildcard tests/fuzz/*.cpp recipes/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
+    $(wildcard tests/fuzz/*.cpp recipes/*.cpp recipes/*/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
     tests/simulation/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
