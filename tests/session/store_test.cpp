@@ -1,5 +1,6 @@
 #include <sstream>
 
+#include "../../recipes/store_check.hpp"
 #include "../support/support.hpp"
 
 TEST_CASE("the lines of a file open to the same session from a host's store") {
@@ -56,4 +57,16 @@ TEST_CASE("a host's own entries are saved and never sent, also from another thre
           Strings{"user:Go", "assistant:<echo><echo>", "user:[a][b]", "assistant:Done"});
     CHECK(reopened.entries().size() == 5 + 23);
     CHECK((reopened.entries().at(0).type == "custom" && reopened.entries().at(0).data["title"] == "Mine"));
+}
+
+TEST_CASE("the checks for stores pass a good one, and fail one that sorts or rewrites its lines") {
+    const auto faults_if = [](const std::function<void(Strings&)>& damage) {
+        Lines kept;
+        return check_store([&] { return damage(kept.lines), kept.store(); });
+    };
+    CHECK(faults_if([](Strings&) {}) == Strings{});
+    CHECK(faults_if([](Strings& lines) { std::sort(lines.begin(), lines.end()); }).size() == 1);
+    CHECK(faults_if([](Strings& lines) {
+              for (std::string& line : lines) line = Json::parse(line).dump();
+          }).size() == 1);
 }

@@ -195,4 +195,4 @@ private:
 
 }  // namespace
 
-ma::Session Lines::open() { return must(ma::Session::open(std::make_unique<LinesStore>(*this))); }
+std::unique_ptr<ma::SessionStore> Lines::store() { return std::make_unique<LinesStore>(*this); }

@@ -87,7 +87,8 @@ T must(ma::Result<T> result) {
 
 // Lines that outlive the sessions that are opened on them.
 struct Lines {
-    ma::Session open();
+    std::unique_ptr<ma::SessionStore> store();
+    ma::Session open() { return must(ma::Session::open(store())); }
 
     Strings lines;
     std::size_t synced = 0;  // this many of them
