@@ -11,9 +11,9 @@ COMPILE = $(CXX) -std=c++17 -I. @$(BUILD)/compile.flags $(WARNINGS) $(CPPFLAGS) 
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) @$(BUILD)/link.flags
 REQUIRE = CXX="$(CXX)" CPPFLAGS="@$(BUILD)/compile.flags $(CPPFLAGS)" scripts/require
 LIBRARY = $(BUILD)/mini_agent.o
-RECIPES = $(addprefix $(BUILD)/,demo reviewer assistant hub)
+RECIPES = $(addprefix $(BUILD)/,demo reviewer assistant hub analyst)
 
-.PHONY: all run demo recipes header bundle install dist clean FORCE
+.PHONY: all run demo recipes recipe-packages header bundle install dist clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -44,6 +44,16 @@ $(BUILD)/demo $(BUILD)/reviewer: $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
 
 $(BUILD)/assistant $(BUILD)/hub: $(BUILD)/%: $(BUILD)/recipes/%/main.o $(LIBRARY)
 	$(LINK)
+
+recipe-packages: $(BUILD)/settings
+	@$(REQUIRE) sqlite3.h:libsqlite3-dev curl/curl.h:libcurl4-openssl-dev
+
+$(BUILD)/mini_agent_no_http.o: mini_agent.hpp $(BUILD)/settings
+	$(COMPILE) -DMINI_AGENT_IMPLEMENTATION -DMINI_AGENT_NO_HTTP -MD -x c++ -c $< -o $@
+
+$(BUILD)/recipes/analyst/main.o: | recipe-packages
+$(BUILD)/analyst: $(BUILD)/recipes/analyst/main.o $(BUILD)/mini_agent_no_http.o
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ -lsqlite3 -lcurl -pthread
 
 # Without a key or a server, a small model runs on this machine. docs/local-model.md says how.
 HAS_SERVER = $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(ANTHROPIC_BASE_URL)$(filter --api-key% --base-url%,$(ARGS))

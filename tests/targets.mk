@@ -54,7 +54,7 @@ $(VENV)/complete: tests/servers/requirements.txt | test-tools
 	$(VENV)/bin/pip install -q --no-compile -r $<
 	touch $@
 
-test-servers: $(BUILD)/mini-agent $(VENV)/complete
+test-servers: $(BUILD)/mini-agent $(BUILD)/analyst $(VENV)/complete
 	cd tests && PYTHONPATH=../scripts BUILD="$(abspath $(BUILD))" "$(abspath $(VENV))/bin/python" -B -m unittest \
 	    $(or $(SERVERS),discover -s servers -t .)
 
@@ -114,7 +114,7 @@ TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp cli/main.cpp \
     tests/simulation/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
-lint-tools: test-tools | $(CONDA)/ruff
+lint-tools: test-tools recipe-packages | $(CONDA)/ruff
 	@$(REQUIRE) clang++:clang clang-format:clang-format clang-tidy:clang-tidy mypy:mypy
 
 lint: $(TIDY) $(ALONE) | lint-tools
