@@ -46,7 +46,12 @@ $(BUILD)/assistant $(BUILD)/hub: $(BUILD)/%: $(BUILD)/recipes/%/main.o $(LIBRARY
 	$(LINK)
 
 recipe-packages: $(BUILD)/settings
-	@$(REQUIRE) sqlite3.h:libsqlite3-dev curl/curl.h:libcurl4-openssl-dev
+	@$(REQUIRE) sqlite3.h:libsqlite3-dev curl/curl.h:libcurl4-openssl-dev pg_config:libpq-dev
+
+POSTGRES_INCLUDE = -isystem "$$(pg_config --includedir)"
+$(BUILD)/recipes/hub/main.o: private COMPILE += $(POSTGRES_INCLUDE)
+$(BUILD)/recipes/hub/main.o: | recipe-packages
+$(BUILD)/hub: private LINK += -lpq
 
 $(BUILD)/mini_agent_no_http.o: mini_agent.hpp $(BUILD)/settings
 	$(COMPILE) -DMINI_AGENT_IMPLEMENTATION -DMINI_AGENT_NO_HTTP -MD -x c++ -c $< -o $@

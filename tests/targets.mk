@@ -6,11 +6,11 @@ FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 UNITTEST = BUILD="$(abspath $(BUILD))" python3 -B -m unittest
 
 .PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-tools format fuzz bench live
-.PHONY: test-simulation test-servers eval
+.PHONY: server-tools test-simulation test-servers eval
 
 test: test-unit test-e2e
 
-test-tools: $(BUILD)/settings
+test-tools: recipe-packages
 	@$(REQUIRE) doctest/doctest.h:doctest-dev python3:python3 openssl:openssl git:git tinyproxy:tinyproxy-bin
 
 # The files of a suite are compiled as one, because each would spend most of its time on json and doctest.
@@ -54,7 +54,15 @@ $(VENV)/complete: tests/servers/requirements.txt | test-tools
 	$(VENV)/bin/pip install -q --no-compile -r $<
 	touch $@
 
-test-servers: $(BUILD)/mini-agent $(BUILD)/analyst $(VENV)/complete
+$(BUILD)/tests/servers/store_check.o: private COMPILE += $(POSTGRES_INCLUDE)
+$(BUILD)/tests/servers/store_check.o: | recipe-packages
+$(BUILD)/store-check: $(BUILD)/tests/servers/store_check.o $(BUILD)/mini_agent_no_http.o
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ -lsqlite3 -lpq -pthread
+
+server-tools: recipe-packages $(VENV)/complete
+	@[ -e "$$(pg_config --bindir)/initdb" ] || scripts/install-packages postgresql
+
+test-servers: $(addprefix $(BUILD)/,mini-agent analyst hub store-check) server-tools
 	cd tests && PYTHONPATH=../scripts BUILD="$(abspath $(BUILD))" "$(abspath $(VENV))/bin/python" -B -m unittest \
 	    $(or $(SERVERS),discover -s servers -t .)
 
@@ -111,10 +119,10 @@ format: | $(CONDA)/ruff
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
 TIDY = $(addprefix tidy/,$(BUILD)/tests/all.cpp example.cpp cli/main.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp recipes/*/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
-    tests/simulation/*.cpp))
+    tests/servers/*.cpp tests/simulation/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp'))
 
-lint-tools: test-tools recipe-packages | $(CONDA)/ruff
+lint-tools: test-tools | $(CONDA)/ruff
 	@$(REQUIRE) clang++:clang clang-format:clang-format clang-tidy:clang-tidy mypy:mypy
 
 lint: $(TIDY) $(ALONE) | lint-tools
@@ -129,7 +137,7 @@ $(BUILD)/tests/all.cpp: $(SUITES:%=$(BUILD)/tests/%.suite.cpp)
 
 tidy/%: % | lint-tools
 	clang-tidy --quiet --config-file=.clang-tidy $< -- -std=c++17 -I. -DEXAMPLE_LINKS_IMPLEMENTATION \
-	    $$(cat $(BUILD)/compile.flags)
+	    $(POSTGRES_INCLUDE) $$(cat $(BUILD)/compile.flags)
 
 # Each file of src/ compiles by itself. json is precompiled, as it would take most of the time.
 $(BUILD)/json.pch: $(BUILD)/settings | lint-tools

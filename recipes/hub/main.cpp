@@ -1,4 +1,4 @@
-// A chat hub: many conversations in one process, each with a session file of its own.
+// A chat hub: many conversations in one process, each with a session of its own, in a file or in PostgreSQL.
 // It reads {"channel", "chat", "text"} as JSON lines and answers in the same form. See docs/recipes.md.
 //
 // Whoever can write to its input can run commands as the user that it runs as.
@@ -12,6 +12,7 @@
 
 #include "keyed_pool.hpp"
 #include "mini_agent.hpp"
+#include "postgres_store.hpp"
 
 namespace ma = mini_agent;
 
@@ -54,8 +55,10 @@ struct SpawnArgs {
 
 class Hub {
 public:
-    Hub(ma::AgentOptions options, std::filesystem::path directory, const ma::CancelToken& stop)
-        : options_(std::move(options)), directory_(std::move(directory)), stop_(stop) {}
+    using OpenSession = std::function<ma::Result<ma::Session>(const std::string& key)>;
+
+    Hub(ma::AgentOptions options, OpenSession open_session, const ma::CancelToken& stop)
+        : options_(std::move(options)), open_session_(std::move(open_session)), stop_(stop) {}
 
     void take_line(const std::string& line) {
         if (line.find_first_not_of(" \t\r") == std::string::npos) return;
@@ -80,7 +83,7 @@ private:
     // A conversation is loaded for one message, so an idle one takes no memory and no descriptor.
     void converse(const Address& address, const std::string& text, int chain) {
         if (stop_.cancelled()) return send(address, "error", "The hub is shutting down");
-        ma::Result<ma::Session> session = ma::Session::open(directory_ / (address.key() + ".jsonl"));
+        ma::Result<ma::Session> session = open_session_(address.key());
         if (!session) return send(address, "error", to_string(session.error()));
         for (const std::string& warning : session->warnings()) std::cerr << warning + '\n';
         const std::vector<ma::Message> before = session->messages();
@@ -145,7 +148,7 @@ private:
     }
 
     const ma::AgentOptions options_;
-    const std::filesystem::path directory_;
+    const OpenSession open_session_;
     const ma::CancelToken stop_;
     std::mutex output_mutex_;
     std::atomic<int> background_tasks_{0};
@@ -187,8 +190,11 @@ int main(int argc, char** argv) {
     ma::AnthropicOptions provider;
     ma::AgentOptions options;
     std::string directory = "sessions";
-    const std::map<std::string, std::string*> values = {
-        {"--base-url", &provider.base_url}, {"--model", &options.model}, {"--session-dir", &directory}};
+    std::string postgres;
+    const std::map<std::string, std::string*> values = {{"--base-url", &provider.base_url},
+                                                        {"--model", &options.model},
+                                                        {"--session-dir", &directory},
+                                                        {"--postgres", &postgres}};
     for (int i = 1; i < argc; ++i) {
         const std::string flag = argv[i];
         if (flag == "--web") {
@@ -200,7 +206,8 @@ int main(int argc, char** argv) {
         } else {
             if (flag != "--help")
                 std::cerr << "hub: unknown flag, or one without its value: " << flag << '\n';
-            std::cerr << "Usage: hub [--base-url URL] [--model ID] [--session-dir DIR] [--web]\n";
+            std::cerr
+                << "Usage: hub [--base-url URL] [--model ID] [--session-dir DIR | --postgres URL] [--web]\n";
             return flag == "--help" ? 0 : 2;
         }
     }
@@ -210,13 +217,23 @@ int main(int argc, char** argv) {
         return ma::render_project_context(ma::gather_project_context({}, cancel));
     };
 
+    if (const ma::Result<> ready = postgres.empty() ? ma::Result<>() : PostgresStore::set_up(postgres);
+        !ready) {
+        std::cerr << "hub: " << to_string(ready.error()) << '\n';
+        return 1;
+    }
+    const auto open_session = [&](const std::string& key) {
+        return postgres.empty() ? ma::Session::open(std::filesystem::path(directory) / (key + ".jsonl"))
+                                : ma::Session::open(std::make_unique<PostgresStore>(postgres, key, stop));
+    };
+
     if (::pipe(wake_pipe) != 0) return 1;
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGTERM, on_signal);
     std::signal(SIGINT, on_signal);
     if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // under nohup
     {
-        Hub hub(options, directory, stop);
+        Hub hub(options, open_session, stop);
         read_lines(hub);
     }
     return stop_signal != 0 ? 128 + stop_signal : stop.cancelled() ? 1 : 0;

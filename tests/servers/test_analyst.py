@@ -63,3 +63,10 @@ class Analyst(Case):
         self.assertNotRegex((BUILD / "mini_agent_no_http.d").read_text(), "httplib|openssl")
         symbols = subprocess.check_output(["nm", "-u", BUILD / "mini_agent_no_http.o"], text=True)
         self.assertNotRegex(symbols, "SSL|httplib|getaddrinfo")
+
+    def test_a_missing_transport_is_a_clear_error(self):
+        self.assertRegex(self.finish("store-check").out, "MINI_AGENT_NO_HTTP; set `transport`")
+
+    def test_its_store_passes_the_checks_for_stores(self):
+        run = self.finish("store-check", "sqlite", "checked.db")
+        self.assertEqual(run.code, 0, run.err)
