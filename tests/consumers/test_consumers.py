@@ -236,8 +236,8 @@ class Header(Case):
             for page in (ROOT / "docs").glob("*.md")
             for code in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())
         ]
-        start = '#include <csignal>\n#include <iostream>\n#include "mini_agent.hpp"\nnamespace ma = mini_agent;\n'
-        start += "extern ma::Agent agent;\nextern ma::AgentOptions options;\n"
+        start = '#include <poll.h>\n#include <csignal>\n#include <iostream>\n#include "mini_agent.hpp"\n'
+        start += "namespace ma = mini_agent;\nextern ma::Agent agent;\nextern ma::AgentOptions options;\n"
         (OUT / "docs.cpp").write_text(
             start
             + "".join(
