@@ -24,7 +24,7 @@ static Result<Message> send_and_recover(Conversation& conversation) {
     for (int round = 0; round < 2; ++round) {
         std::optional<Error> refusal = refusal_in(reply, conversation, conversation.request());
         if (!refusal) break;
-        Recovered recovered = recover(conversation, std::move(*refusal));
+        Recovered recovered = recover(conversation, std::move(*refusal), round == 1);
         // If nothing helps, a reply that the window has cut off is better than none.
         if (recovered.saved || !reply || !refusal_in(recovered.reply, conversation, conversation.request()))
             reply = std::move(recovered.reply);

@@ -12,7 +12,8 @@
 
 namespace mini_agent::detail {
 
-static constexpr int max_trials = 32;
+static constexpr int max_trials = 40;
+static constexpr int kept_for_last_resort = 10;  // of those
 static constexpr int max_summaries = 3;
 
 std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation& conversation,
@@ -35,11 +36,12 @@ std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation
 // changed.
 class Recovery {
 public:
-    Recovery(Conversation& conversation, Error refusal)
+    Recovery(Conversation& conversation, Error refusal, bool is_last)
         : conversation_(conversation),
           refusal_(std::move(refusal)),
           base_(conversation),
-          first_refusal_(refusal_.message) {}
+          first_refusal_(refusal_.message),
+          saves_early_(!is_last && !is_cut_reply()) {}
 
     Recovered run() {
         tried_.insert(base_.fingerprint());
@@ -183,15 +185,19 @@ private:
             return try_revision(from.changed("the newest results are left out", drop_newest_results)) ||
                    try_revision(with_old_prompts(from, 1000)) || try_revision(with_old_prompts(from, 0));
         };
-        return try_on(base_) || try_on(smallest());
+        // Two faults may have the same words.
+        return try_on(base_) || try_on(smallest()) ||
+               (suspects(ErrorKind::bad_image) && try_on(without_attachments(smallest())));
     }
 
     bool try_fresh_start() {
         const std::string task = summary_in(base_.messages.front()).value_or(base_.messages.front().text());
         const std::string note = "Earlier messages are left out, as the server would not take them.";
         const auto try_with = [&](const char* loss, const std::string& summary) {
-            return try_revision(
-                base_.changed(loss, [&](Messages& messages) { start_afresh(messages, summary); }));
+            const Revision fresh =
+                base_.changed(loss, [&](Messages& messages) { start_afresh(messages, summary); });
+            return try_revision(fresh, max_trials) ||
+                   (suspects(ErrorKind::bad_image) && try_revision(without_attachments(fresh), max_trials));
         };
         const char* const only_prompt = "the model sees only the newest prompt";
         if (base_.messages.size() < 2) return false;
@@ -232,19 +238,17 @@ private:
 
     bool is_cut_reply() const { return refusal_.type == "model_context_window_exceeded"; }
 
-    bool try_revision(const Revision& revision) {
-        if (trials_ == max_trials || !tried_.insert(revision.fingerprint()).second) return false;
+    bool try_revision(const Revision& revision, int limit = max_trials - kept_for_last_resort) {
+        if (trials_ >= limit || !tried_.insert(revision.fingerprint()).second) return false;
         conversation_.observer.emit(Retry{++trials_, 0, refusal_});
         Request request = revision.request(conversation_);
         request.refusal = &refusal_;
 
-        // The first piece of a reply shows that the server has taken the request, unless its window ends
-        // replies.
         std::optional<Result<>> saved;
         Result<Message> reply =
             conversation_.send(request, Conversation::Purpose::reply, [&](const Event& event) {
                 const bool is_piece = !event.get_if<Retry>() && !event.get_if<Warning>();
-                if (is_piece && !saved && !is_cut_reply()) saved = guarded([&] { keep(revision); });
+                if (is_piece && !saved && saves_early_) saved = guarded([&] { keep(revision); });
                 conversation_.observer.emit(event);
             });
         std::optional<Error> refusal = refusal_in(reply, conversation_, request);
@@ -320,6 +324,10 @@ private:
     Revision base_;                       // what `refusal_` is about
     std::optional<Revision> summarized_;  // the base with its start summarised
     const std::string first_refusal_;
+    // The first piece of a reply nearly always shows that the server has taken the request. Saving then puts
+    // the warning before the reply, and keeps a summary through an abort. But a full window may yet cut the
+    // reply off.
+    const bool saves_early_;
     std::set<std::vector<std::size_t>> tried_;
     int trials_ = 0;
     int summaries_ = 0;
@@ -328,8 +336,8 @@ private:
     std::optional<Recovered> outcome_;
 };
 
-Recovered recover(Conversation& conversation, Error refusal) {
-    return Recovery(conversation, std::move(refusal)).run();
+Recovered recover(Conversation& conversation, Error refusal, bool is_last) {
+    return Recovery(conversation, std::move(refusal), is_last).run();
 }
 
 }  // namespace mini_agent::detail

@@ -17,6 +17,7 @@ struct Recovered {
 
 // Tries changes on a copy of the history, from the least loss to the most, and saves the first that the
 // server takes.
-Recovered recover(Conversation& conversation, Error refusal);
+// Unless this `is_last` search of the turn, that reply may itself amount to a refusal.
+Recovered recover(Conversation& conversation, Error refusal, bool is_last);
 
 }  // namespace mini_agent::detail

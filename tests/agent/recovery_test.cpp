@@ -306,3 +306,10 @@ TEST_CASE_FIXTURE(
     CHECK(agent.prompt("Go"));
     CHECK((model->request_count() == 8 && all<ma::Warning>().size() == 2));
 }
+
+TEST_CASE_FIXTURE(Picky, "two faults that have the same words are both found") {
+    begin_with({user("TABOO"), assistant({ma::TextBlock{"Hm"}})});
+    objects = [](const Seen& seen) { return has_picture(seen) || has(seen.raw, "TABOO"); };
+    REQUIRE(prompt({picture, ma::TextBlock{"NEWEST"}}));
+    CHECK(has(context(), "NEWEST"));
+}

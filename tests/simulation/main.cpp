@@ -1,5 +1,6 @@
-// The proof of "never stuck, never lost": simulation FIRST COUNT runs that many seeds, and prints each that
-// fails. A seed draws a server, and then prompts, outages, failures of the store, aborts and restarts.
+// The proof of "never stuck, never lost". A seed draws a server, and then prompts, outages, failures of the
+// store, aborts and restarts. `simulation FIRST COUNT` runs that many seeds, and names each that fails. With
+// a count of 1, it prints every request and event.
 #define DOCTEST_CONFIG_DISABLE
 #include <iostream>
 
@@ -20,7 +21,7 @@ struct WorkArgs {
 
 class Simulation {
 public:
-    explicit Simulation(unsigned seed) : dice_{std::mt19937(seed)} {
+    Simulation(unsigned seed, bool traces) : dice_{std::mt19937(seed)}, traces_(traces) {
         ma::AnthropicOptions provider;
         provider.use_environment = false;
         provider.base_url = "http://simulated";
@@ -28,6 +29,7 @@ public:
         provider.max_retries = 1;
         provider.retry_delay = 0ms;
         provider.transport = [this](const auto& request, auto& receiver, const auto&) {
+            if (traces_) std::cout << "-> " << request.body.size() << " bytes: " << request.body << '\n';
             return server_(request, receiver);
         };
         options_.provider = ma::anthropic_provider(provider);
@@ -71,12 +73,13 @@ private:
     }
 
     void watch(const ma::Event& event) {
+        if (traces_) std::cout << event.type() << ' ' << event.to_json()["data"] << '\n';
         if (event.get_if<ma::TurnStart>()) {
             server_.requests = 0;
             server_.forms.clear();
         }
-        // Two searches of 32 changes, and both once more after a reply that says nothing.
-        if (server_.forms.size() > 130 || server_.requests > 400)
+        // Two searches of 40 changes, and both once more after a reply that says nothing.
+        if (server_.forms.size() > 162 || server_.requests > 400)
             fault_ = "a turn took more requests than its bound";
         if (const auto* message = event.get_if<ma::MessageEvent>())
             finished_.push_back(R"({"id":")" + message->message.id);
@@ -105,8 +108,8 @@ private:
         const std::string text = dice_.one_in(15)
                                      ? SimulatedServer::taboo
                                      : repeat("p", dice_.pick<std::size_t>({9, 9, 9, 400, 1400, 9000}));
-        std::vector<ma::Block> prompt = {ma::TextBlock{text}};
-        if (dice_.one_in(8)) prompt.emplace_back(ma::ImageBlock{tiny_png, "image/png"});
+        std::vector<ma::Block> prompt = {ma::TextBlock{text}, ma::ImageBlock{tiny_png, "image/png"}};
+        if (!dice_.one_in(8)) prompt.pop_back();
         const Strings lines_before = store_.lines;
         const ma::RunResult run = !calm && dice_.one_in(5) ? agent_->resume() : agent_->prompt(prompt);
 
@@ -143,6 +146,7 @@ private:
     }
 
     Dice dice_;
+    const bool traces_;
     SimulatedServer server_{dice_};
     Lines store_;
     ma::AgentOptions options_;
@@ -165,7 +169,7 @@ int main(int argc, char** argv) {
     unsigned failed = 0;
     int recoveries = 0;
     for (unsigned seed = first; seed < first + count; ++seed) {
-        Simulation simulation(seed);
+        Simulation simulation(seed, count == 1);
         try {
             simulation.run();
         } catch (const std::exception& fault) {
