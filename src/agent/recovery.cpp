@@ -41,7 +41,7 @@ public:
           refusal_(std::move(refusal)),
           base_(conversation),
           first_refusal_(refusal_.message),
-          saves_early_(!is_last && !is_cut_reply()) {}
+          saves_early_(!is_last && !is_cut_reply() && refusal_.status != 200) {}
 
     Recovered run() {
         tried_.insert(base_.fingerprint());
@@ -55,8 +55,7 @@ private:
         const bool size = suspects(ErrorKind::context_overflow) && conversation_.options.compaction.enabled;
         const bool unknown = refusal_.kind == ErrorKind::history_refused;
         // An overflow that does not mention the reply is nearly always about the history.
-        const bool reply_first =
-            unknown || mentions("max_tokens") || mentions("completion") || mentions("output");
+        const bool reply_first = unknown || mentions_reply();
         // Calls as text teach a model to write such text, so many of them are a late resort.
         const bool text_first =
             count_bare_calls(base_.messages) <= 4 || mentions("thinking") || mentions("reasoning");
@@ -74,6 +73,9 @@ private:
         return refusal_.kind == cause || refusal_.kind == ErrorKind::history_refused;
     }
     bool mentions(const char* word) const { return contains(to_lower(refusal_.message), word); }
+    bool mentions_reply() const {
+        return mentions("max_tokens") || mentions("completion") || mentions("output");
+    }
     std::int64_t tokens_in(const Revision& revision) const {
         return measure_context(revision.request(conversation_));
     }
@@ -230,6 +232,7 @@ private:
         constexpr std::int64_t smallest_threshold = 4000;
         if (refusal_.status == 413) return revision;
         const std::int64_t threshold = std::max(tokens_in(base_) / 5 * 4, smallest_threshold);
+        if (threshold == smallest_threshold && refusal_.kind != ErrorKind::context_overflow) return revision;
         revision.limits.compact_above = lower_limit(revision.limits.compact_above, threshold);
         return revision;
     }
@@ -264,13 +267,17 @@ private:
     // Other words mean that the change has helped, and has uncovered a second fault. The search goes on from
     // it.
     bool take_refusal(Error refusal, const Revision& revision) {
-        const bool helped = refusal.kind == refusal_.kind ? refusal.kind == ErrorKind::history_refused &&
-                                                                !same_wording(refusal, refusal_)
-                                                          : !same_wording(refusal, refusal_);
+        const bool may_differ = refusal.kind != refusal_.kind || refusal.kind == ErrorKind::history_refused;
+        // Some servers word each error anew, so this is believed only a few times, and for max_tokens only of
+        // a server that had mentioned it.
+        const bool believable =
+            faults_found_ < 3 && (revision.limits.max_tokens == base_.limits.max_tokens || mentions_reply());
+        const bool helped = may_differ && believable && !same_wording(refusal, refusal_);
         const bool misread = refusal.kind == ErrorKind::history_refused && refusal_.kind != refusal.kind;
         if (!helped && !misread) return false;
         refusal_ = std::move(refusal);
         if (!helped) return true;
+        ++faults_found_;
         base_ = Revision(revision);
         summarized_.reset();
         return true;
@@ -325,12 +332,13 @@ private:
     std::optional<Revision> summarized_;  // the base with its start summarised
     const std::string first_refusal_;
     // The first piece of a reply nearly always shows that the server has taken the request. Saving then puts
-    // the warning before the reply, and keeps a summary through an abort. But a full window may yet cut the
-    // reply off.
+    // the warning before the reply, and keeps a summary through an abort. Not so where replies have broken
+    // off.
     const bool saves_early_;
     std::set<std::vector<std::size_t>> tried_;
     int trials_ = 0;
     int summaries_ = 0;
+    int faults_found_ = 0;
     Usage summary_usage_;
     bool dropped_all_images_ = false;
     std::optional<Recovered> outcome_;

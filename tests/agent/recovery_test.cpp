@@ -313,3 +313,21 @@ TEST_CASE_FIXTURE(Picky, "two faults that have the same words are both found") {
     REQUIRE(prompt({picture, ma::TextBlock{"NEWEST"}}));
     CHECK(has(context(), "NEWEST"));
 }
+
+TEST_CASE_FIXTURE(Picky,
+                  "a refusal in the middle of a reply, or in ever new words, keeps no useless change") {
+    begin_with(
+        {user("TABOO"), assistant({ma::TextBlock{"Hm"}}), user("Two"), assistant({ma::TextBlock{"Hm"}})});
+    objects = [](const Seen& seen) { return has(seen.raw, "TABOO"); };
+    SUBCASE("in the middle") {
+        const Strings events = events_for(Json::array({text_block("Half")}));
+        refusal = stream({events[0], events[1], events[2], event(error_body("invalid_request_error", "No"))});
+    }
+    SUBCASE("in new words") {
+        refusal = [&](Peer& peer, const Seen& seen) {
+            refuse(400, "any", "No, see " + repeat("z", static_cast<std::size_t>(refusals)))(peer, seen);
+        };
+    }
+    REQUIRE(prompt("Go on"));
+    CHECK(!has(dir.read("s.jsonl"), "limits"));
+}
