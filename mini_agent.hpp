@@ -8295,6 +8295,8 @@ public:
     const Observer observer;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
+    std::size_t new_prompts =
+        0;  // that this run has added since the last reply, steering and the host's text too
 
 private:
     const std::vector<ToolSchema> tools_;
@@ -8778,6 +8780,9 @@ using Messages = std::vector<Message>;
 // Where the prompts at the end begin, which the model has not answered; the size if there are none.
 std::size_t first_unanswered(const Messages& messages);
 
+// Makes the last `count` prompts one, which is then spared as a whole. The request stays the same.
+void join_newest_prompts(Messages& messages, std::size_t count);
+
 // Puts an excerpt of `budget` bytes, or for 0 a note, in the place of the unanswered prompts before the
 // newest.
 void shorten_unanswered(Messages& messages, std::size_t budget);
@@ -8795,8 +8800,7 @@ void calls_to_text(Messages& messages);
 // Replaces the first `count` messages, and outdates the rest.
 void put_summary(Messages& messages, std::size_t count, const std::string& summary);
 
-// Cuts the largest blocks, so that all come to about `budget` bytes if they can. It spares a prompt at the
-// end.
+// Cuts the largest blocks to about `budget` bytes in all, if it can. It spares the newest prompt.
 void shorten_largest(Messages& messages, std::size_t budget);
 
 // Puts a note in the place of the results that the model has not seen.
@@ -9555,6 +9559,8 @@ private:
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
+        const bool is_prompt = message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
+        conversation_.new_prompts = is_prompt ? conversation_.new_prompts + 1 : 0;
         history_.append(std::move(message));
         emit(MessageEvent{messages().back()});
     }
@@ -9656,7 +9662,9 @@ namespace mini_agent::detail {
 
 struct Revision {
     explicit Revision(const Conversation& conversation)
-        : messages(conversation.history.messages()), limits(conversation.limits()) {}
+        : messages(conversation.history.messages()), limits(conversation.limits()) {
+        join_newest_prompts(messages, conversation.new_prompts);
+    }
 
     // A copy with `edit` applied. `loss` says what the model then no longer sees.
     Revision changed(const std::string& loss, const std::function<void(Messages&)>& edit) const;
@@ -10034,6 +10042,14 @@ std::size_t first_unanswered(const Messages& messages) {
     return first == 0 && !messages.empty() && summary_in(messages[0]) ? 1 : first;
 }
 
+void join_newest_prompts(Messages& messages, std::size_t count) {
+    for (count = std::min(count, messages.size() - first_unanswered(messages)); count > 1; --count) {
+        const std::vector<Block> blocks = std::move(messages.back().content);
+        messages.pop_back();
+        messages.back().content.insert(messages.back().content.end(), blocks.begin(), blocks.end());
+    }
+}
+
 void shorten_unanswered(Messages& messages, std::size_t budget) {
     const std::size_t first = first_unanswered(messages);
     if (first + 1 >= messages.size()) return;
@@ -10136,10 +10152,12 @@ static void shorten_block(Block& block, Role role, std::size_t limit) {
 void shorten_largest(Messages& messages, std::size_t budget) {
     constexpr std::size_t shortest = 100;
     constexpr std::size_t notice = 100;  // what cutting a block adds, and a little more
-    const std::size_t count = messages.size() - (first_unanswered(messages) < messages.size() ? 1 : 0);
+    const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
+    const Message* spared = prompt == messages.rend() || summary_in(*prompt) ? nullptr : &*prompt;
     std::vector<std::size_t> sizes;
-    for (std::size_t m = 0; m < count; ++m) {
-        for (const Block& block : messages[m].content) sizes.push_back(block_size(block));
+    for (const Message& message : messages) {
+        if (&message == spared) continue;
+        for (const Block& block : message.content) sizes.push_back(block_size(block));
     }
     const auto size_at = [&](std::size_t limit) {
         std::size_t total = 0;
@@ -10148,9 +10166,10 @@ void shorten_largest(Messages& messages, std::size_t budget) {
     };
     std::size_t limit = std::max(budget, shortest);
     while (limit > shortest && size_at(limit) > budget) limit -= limit / 8;
-    for (std::size_t m = 0; m < count; ++m) {
-        for (Block& block : messages[m].content) {
-            if (block_size(block) > limit + notice) shorten_block(block, messages[m].role, limit);
+    for (Message& message : messages) {
+        if (&message == spared) continue;
+        for (Block& block : message.content) {
+            if (block_size(block) > limit + notice) shorten_block(block, message.role, limit);
         }
     }
 }
@@ -10167,6 +10186,8 @@ void drop_newest_results(Messages& messages) {
 }
 
 void start_afresh(Messages& messages, std::string summary) {
+    // Only the very last resort shortens a prompt, and only one that the model has answered.
+    const std::size_t limit = summary.empty() ? 2000 : SIZE_MAX;
     const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
     if (prompt == messages.rbegin() && prompt != messages.rend()) {
         messages.erase(messages.begin(), messages.end() - 1);
@@ -10178,7 +10199,7 @@ void start_afresh(Messages& messages, std::string summary) {
         "\n\nYour latest calls are left out, as the server would not take them. Check what is done already "
         "before you go on.";
     if (prompt != messages.rend())
-        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), 4000);
+        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), limit);
     put_summary(messages, messages.size(), std::string(trim(summary)));
 }
 

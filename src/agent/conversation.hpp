@@ -59,6 +59,8 @@ public:
     const Observer observer;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
+    std::size_t new_prompts =
+        0;  // that this run has added since the last reply, steering and the host's text too
 
 private:
     const std::vector<ToolSchema> tools_;

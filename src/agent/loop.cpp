@@ -210,6 +210,8 @@ private:
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
+        const bool is_prompt = message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
+        conversation_.new_prompts = is_prompt ? conversation_.new_prompts + 1 : 0;
         history_.append(std::move(message));
         emit(MessageEvent{messages().back()});
     }

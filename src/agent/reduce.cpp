@@ -19,6 +19,14 @@ std::size_t first_unanswered(const Messages& messages) {
     return first == 0 && !messages.empty() && summary_in(messages[0]) ? 1 : first;
 }
 
+void join_newest_prompts(Messages& messages, std::size_t count) {
+    for (count = std::min(count, messages.size() - first_unanswered(messages)); count > 1; --count) {
+        const std::vector<Block> blocks = std::move(messages.back().content);
+        messages.pop_back();
+        messages.back().content.insert(messages.back().content.end(), blocks.begin(), blocks.end());
+    }
+}
+
 void shorten_unanswered(Messages& messages, std::size_t budget) {
     const std::size_t first = first_unanswered(messages);
     if (first + 1 >= messages.size()) return;
@@ -121,10 +129,12 @@ static void shorten_block(Block& block, Role role, std::size_t limit) {
 void shorten_largest(Messages& messages, std::size_t budget) {
     constexpr std::size_t shortest = 100;
     constexpr std::size_t notice = 100;  // what cutting a block adds, and a little more
-    const std::size_t count = messages.size() - (first_unanswered(messages) < messages.size() ? 1 : 0);
+    const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
+    const Message* spared = prompt == messages.rend() || summary_in(*prompt) ? nullptr : &*prompt;
     std::vector<std::size_t> sizes;
-    for (std::size_t m = 0; m < count; ++m) {
-        for (const Block& block : messages[m].content) sizes.push_back(block_size(block));
+    for (const Message& message : messages) {
+        if (&message == spared) continue;
+        for (const Block& block : message.content) sizes.push_back(block_size(block));
     }
     const auto size_at = [&](std::size_t limit) {
         std::size_t total = 0;
@@ -133,9 +143,10 @@ void shorten_largest(Messages& messages, std::size_t budget) {
     };
     std::size_t limit = std::max(budget, shortest);
     while (limit > shortest && size_at(limit) > budget) limit -= limit / 8;
-    for (std::size_t m = 0; m < count; ++m) {
-        for (Block& block : messages[m].content) {
-            if (block_size(block) > limit + notice) shorten_block(block, messages[m].role, limit);
+    for (Message& message : messages) {
+        if (&message == spared) continue;
+        for (Block& block : message.content) {
+            if (block_size(block) > limit + notice) shorten_block(block, message.role, limit);
         }
     }
 }
@@ -152,6 +163,8 @@ void drop_newest_results(Messages& messages) {
 }
 
 void start_afresh(Messages& messages, std::string summary) {
+    // Only the very last resort shortens a prompt, and only one that the model has answered.
+    const std::size_t limit = summary.empty() ? 2000 : SIZE_MAX;
     const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
     if (prompt == messages.rbegin() && prompt != messages.rend()) {
         messages.erase(messages.begin(), messages.end() - 1);
@@ -163,7 +176,7 @@ void start_afresh(Messages& messages, std::string summary) {
         "\n\nYour latest calls are left out, as the server would not take them. Check what is done already "
         "before you go on.";
     if (prompt != messages.rend())
-        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), 4000);
+        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), limit);
     put_summary(messages, messages.size(), std::string(trim(summary)));
 }
 

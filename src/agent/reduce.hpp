@@ -13,6 +13,9 @@ using Messages = std::vector<Message>;
 // Where the prompts at the end begin, which the model has not answered; the size if there are none.
 std::size_t first_unanswered(const Messages& messages);
 
+// Makes the last `count` prompts one, which is then spared as a whole. The request stays the same.
+void join_newest_prompts(Messages& messages, std::size_t count);
+
 // Puts an excerpt of `budget` bytes, or for 0 a note, in the place of the unanswered prompts before the
 // newest.
 void shorten_unanswered(Messages& messages, std::size_t budget);
@@ -30,8 +33,7 @@ void calls_to_text(Messages& messages);
 // Replaces the first `count` messages, and outdates the rest.
 void put_summary(Messages& messages, std::size_t count, const std::string& summary);
 
-// Cuts the largest blocks, so that all come to about `budget` bytes if they can. It spares a prompt at the
-// end.
+// Cuts the largest blocks to about `budget` bytes in all, if it can. It spares the newest prompt.
 void shorten_largest(Messages& messages, std::size_t budget);
 
 // Puts a note in the place of the results that the model has not seen.

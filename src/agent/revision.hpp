@@ -8,7 +8,9 @@ namespace mini_agent::detail {
 
 struct Revision {
     explicit Revision(const Conversation& conversation)
-        : messages(conversation.history.messages()), limits(conversation.limits()) {}
+        : messages(conversation.history.messages()), limits(conversation.limits()) {
+        join_newest_prompts(messages, conversation.new_prompts);
+    }
 
     // A copy with `edit` applied. `loss` says what the model then no longer sees.
     Revision changed(const std::string& loss, const std::function<void(Messages&)>& edit) const;

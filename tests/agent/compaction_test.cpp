@@ -314,3 +314,15 @@ TEST_CASE("the host can ask how full the context is, and where it will be compac
     CHECK(c.rig.agent.context_size().tokens > 1000);
     CHECK(c.rig.agent.context_size().compact_at < 7500);
 }
+
+TEST_CASE("text that follows a prompt does not take its place as the one to spare") {
+    Compacting c(ma::CompactionOptions{});
+    CHECK(c.run_steps(2));
+    c.model->window = 25000;
+    c.model->say("Ok");
+    c.rig.agent.steer("Be brief");
+    CHECK(c.rig.agent.prompt(repeat("p", 20000)));
+    CHECK(has(describe(c.model->last_messages()), repeat("p", 20000)));
+    CHECK(describe(c.rig.agent.messages()).rfind("Be brief") ==
+          describe(c.rig.agent.messages()).find("Be brief"));
+}
