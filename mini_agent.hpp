@@ -7821,7 +7821,8 @@ void History::branch(const std::string& id) {
 // Readers need not wait for the disk.
 void History::sync() {
     const std::lock_guard<std::mutex> store_lock(store_mutex_);
-    if (std::exchange(unsynced_, false) && store_) value_or_fail(store_->sync());
+    if (unsynced_ && store_) value_or_fail(store_->sync());
+    unsynced_ = false;
 }
 
 }  // namespace mini_agent::detail

@@ -70,3 +70,12 @@ TEST_CASE("the checks for stores pass a good one, and fail one that sorts or rew
               for (std::string& line : lines) line = Json::parse(line).dump();
           }).size() == 1);
 }
+
+TEST_CASE("a sync that has failed is tried again") {
+    Lines store;
+    store.fails = [calls = 0]() mutable { return ++calls == 3; };  // after the prompt and the reply
+    Rig rig(nullptr, store.open());
+    rig.model->say("Done");
+    CHECK(!rig.agent.prompt("Go"));
+    CHECK(store.synced == 2);
+}
