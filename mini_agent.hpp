@@ -620,15 +620,17 @@ struct HttpRequest {
 };
 
 // Where a transport puts the response. Call these on the thread that called the transport. None throws.
+// To watch the response, copy the receiver and replace a member of the copy.
 struct HttpReceiver {
     // Takes the status and the headers, once, before the body.
     std::function<void(int status, const Headers& headers)> on_head{};
     // Takes the next piece of the body, cut anywhere. If it returns false, end the request.
     std::function<bool(std::string_view bytes)> on_body{};
     // How long the server may be silent from now on; 0: no limit. It may change with each piece.
-    std::function<std::chrono::milliseconds()> timeout{};
-    // Says that the server has been reached, so that a later failure is no mistyped URL. Optional.
-    std::function<void()> on_connect{};
+    std::function<std::chrono::milliseconds()> timeout = [] { return std::chrono::milliseconds(0); };
+    // Says that the server has been reached, so that a later failure is no mistyped URL. It need not be
+    // called.
+    std::function<void()> on_connect = [] {};
 };
 
 // Sends the request and returns when the response has ended, whatever its status, or soon after `cancel` is
@@ -8970,11 +8972,11 @@ static void let_host_change(const AgentOptions& options, const ToolUseBlock& cal
     const Result<> done = guarded([&] { options.after_call(call, result); });
     if (!done) {
         result = ToolResult::error("The result is withheld, as the host could not check it");
-        result.usage = before.usage;
         result.stop = before.stop;
     } else if (result.output != before.output && result.details == before.details) {
         result.details = nullptr;
     }
+    result.usage = before.usage;  // it has been spent, whatever the hook makes of the result
 }
 
 // Makes the result fit to be saved and sent, saves it, and then tells the host.
@@ -11012,7 +11014,7 @@ public:
         const std::string head = post_head(request, server, proxy);
 
         const auto exchange = [&](std::unique_ptr<Connection>& connection) {
-            if (receiver.on_connect) receiver.on_connect();
+            receiver.on_connect();
             const WaitLimits limits{cancel, receiver.timeout()};
             connection->write(head, limits);
             connection->write(request.body, limits);

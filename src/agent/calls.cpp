@@ -70,11 +70,11 @@ static void let_host_change(const AgentOptions& options, const ToolUseBlock& cal
     const Result<> done = guarded([&] { options.after_call(call, result); });
     if (!done) {
         result = ToolResult::error("The result is withheld, as the host could not check it");
-        result.usage = before.usage;
         result.stop = before.stop;
     } else if (result.output != before.output && result.details == before.details) {
         result.details = nullptr;
     }
+    result.usage = before.usage;  // it has been spent, whatever the hook makes of the result
 }
 
 // Makes the result fit to be saved and sent, saves it, and then tells the host.

@@ -46,7 +46,7 @@ public:
         const std::string head = post_head(request, server, proxy);
 
         const auto exchange = [&](std::unique_ptr<Connection>& connection) {
-            if (receiver.on_connect) receiver.on_connect();
+            receiver.on_connect();
             const WaitLimits limits{cancel, receiver.timeout()};
             connection->write(head, limits);
             connection->write(request.body, limits);

@@ -21,15 +21,17 @@ struct HttpRequest {
 };
 
 // Where a transport puts the response. Call these on the thread that called the transport. None throws.
+// To watch the response, copy the receiver and replace a member of the copy.
 struct HttpReceiver {
     // Takes the status and the headers, once, before the body.
     std::function<void(int status, const Headers& headers)> on_head{};
     // Takes the next piece of the body, cut anywhere. If it returns false, end the request.
     std::function<bool(std::string_view bytes)> on_body{};
     // How long the server may be silent from now on; 0: no limit. It may change with each piece.
-    std::function<std::chrono::milliseconds()> timeout{};
-    // Says that the server has been reached, so that a later failure is no mistyped URL. Optional.
-    std::function<void()> on_connect{};
+    std::function<std::chrono::milliseconds()> timeout = [] { return std::chrono::milliseconds(0); };
+    // Says that the server has been reached, so that a later failure is no mistyped URL. It need not be
+    // called.
+    std::function<void()> on_connect = [] {};
 };
 
 // Sends the request and returns when the response has ended, whatever its status, or soon after `cancel` is

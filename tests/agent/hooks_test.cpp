@@ -7,6 +7,7 @@ TEST_CASE("after_call changes a result before it is saved, sent or shown, and st
             options.after_call = [](const ma::ToolUseBlock& call, ma::ToolResult& result) {
                 if (call.id == "throws") throw std::runtime_error(result.output);
                 if (call.id != "kept") result.output = "scrubbed";
+                if (call.id == "both") result = "scrubbed";
                 if (call.id == "both") result.details = "own";
             };
         },
@@ -14,6 +15,7 @@ TEST_CASE("after_call changes a result before it is saved, sent or shown, and st
     rig.agent.add_tool("leak", "", [](const ma::ToolContext& context) {
         ma::ToolResult result(context.id == "kept" ? "fine" : "SECRET");
         result.details = result.output;
+        result.usage.input = 1;
         return result;
     });
     rig.model
@@ -26,6 +28,7 @@ TEST_CASE("after_call changes a result before it is saved, sent or shown, and st
     Json details;
     for (const ma::ToolResultEvent& event : rig.all<ma::ToolResultEvent>()) details.push_back(event.details);
     CHECK(details.dump() == R"([null,"own","fine",null])");
+    CHECK(rig.agent.usage().input == 4);
     CHECK(!has(Json(store.lines).dump(), "SECRET"));
     for (const ma::Event& event : rig.events) CHECK(!has(event.to_json().dump(), "SECRET"));
 }
