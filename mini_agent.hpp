@@ -6151,6 +6151,21 @@ struct Workspace {
     bool confined = false;
 };
 
+// A sentence on what the nearest folder above `path` holds, or "".
+std::string what_is_near(const Workspace& workspace, const std::string& path);
+
+// Calls `open` with the location of `path`. If that is missing, the failure says what there is instead.
+template <class F>
+auto open_existing(const Workspace& workspace, const std::string& path, F open) {
+    try {
+        return open(workspace.locate(path));
+    } catch (Failure& failure) {
+        if (ends_with(failure.error.message, errno_text(ENOENT)))
+            failure.error.message += what_is_near(workspace, path);
+        throw;
+    }
+}
+
 Tool make_read_tool(Workspace workspace);
 Tool make_write_tool(Workspace workspace);
 Tool make_edit_tool(Workspace workspace);
@@ -6585,8 +6600,8 @@ static ToolResult edit_file(const Workspace& workspace, const EditArgs& args, co
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    const Location where = workspace.locate(args.path);
-    File file(where);
+    auto [where, file] = open_existing(workspace, args.path,
+                                       [](const Location& found) { return std::pair(found, File(found)); });
     std::string content = file.size() > max_size ? "" : read_whole(file, max_size, cancel);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 
@@ -6642,7 +6657,8 @@ struct ListDirArgs {
 static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) {
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = list_directory(workspace.locate(path), max_scanned);
+    const std::vector<std::string> names = open_existing(
+        workspace, path, [](const Location& where) { return list_directory(where, max_scanned); });
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -6712,6 +6728,32 @@ std::string with_line_ending(std::string_view text, std::string_view content, co
     if (newline == std::string_view::npos) newline = content.rfind('\n');
     const bool crlf = newline != std::string_view::npos && newline > 0 && content[newline - 1] == '\r';
     return crlf ? replace_all(replace_all(text, "\r\n", "\n"), "\n", "\r\n") : std::string(text);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/missing.cpp ----
+
+// Helping a model that has named a file which does not exist.
+
+namespace mini_agent::detail {
+
+std::string what_is_near(const Workspace& workspace, const std::string& path) {
+    constexpr std::size_t max_shown = 20;
+    for (fs::path folder = fs::path(path).parent_path();; folder = folder.parent_path()) {
+        const std::string name = folder.empty() ? "." : folder.string();
+        if (const auto names = guarded([&] { return list_directory(workspace.locate(name), 1000); })) {
+            std::string list;
+            for (std::size_t i = 0; i < std::min(names->size(), max_shown); ++i)
+                list += (i == 0 ? "" : ", ") + (*names)[i];
+            if (names->size() > max_shown) list += ", ...";
+            return std::string(". The folder ")
+                .append(name)
+                .append(list.empty() ? " is empty" : " holds: ")
+                .append(list);
+        }
+        if (folder == folder.parent_path()) return "";
+    }
 }
 
 }  // namespace mini_agent::detail
@@ -6822,7 +6864,7 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
 }
 
 static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
-    File file(workspace.locate(args.path));
+    File file = open_existing(workspace, args.path, [](const Location& where) { return File(where); });
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {

@@ -267,3 +267,13 @@ TEST_CASE_FIXTURE(Files, "a file is overwritten in place where a new one could n
     CHECK((status == 0 && dir.read("open/theirs") == "two" && dir.read("closed/f") == "three"));
     CHECK((identity("closed/f") == before.second && (!is_root || identity("open/theirs") == before.first)));
 }
+
+TEST_CASE_FIXTURE(Files, "a missing path is answered with what the nearest folder holds") {
+    dir.write("src/when.py", "");
+    dir.write("src/ui/draw.py", "");
+    const std::string near = "No such file or directory. The folder src holds: ui/, when.py";
+    CHECK(has(read("src/utils/dates.py").output, near));
+    CHECK(has(edit("src/wen.py", "a", "b").output, near));
+    CHECK(has(ma::list_dir_tool(dir.path())({{"path", "src/utils"}}).output, near));
+    CHECK(has(read("gone").output, "The folder . holds: src/"));
+}

@@ -72,8 +72,8 @@ static ToolResult edit_file(const Workspace& workspace, const EditArgs& args, co
     };
     if (args.old_text.empty())
         fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
-    const Location where = workspace.locate(args.path);
-    File file(where);
+    auto [where, file] = open_existing(workspace, args.path,
+                                       [](const Location& found) { return std::pair(found, File(found)); });
     std::string content = file.size() > max_size ? "" : read_whole(file, max_size, cancel);
     if (std::max<std::uint64_t>(file.size(), content.size()) > max_size) refuse("it is over 256 MiB");
 

@@ -108,7 +108,7 @@ static ToolResult read_image(File& file, std::string bytes, const std::string& p
 }
 
 static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
-    File file(workspace.locate(args.path));
+    File file = open_existing(workspace, args.path, [](const Location& where) { return File(where); });
     std::string start = file.read(chunk_size);
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     if (detect_encoding(start) == Encoding::binary) {

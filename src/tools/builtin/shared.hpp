@@ -1,6 +1,7 @@
 // What the built-in tools have in common.
 #pragma once
 
+#include "core/text.hpp"
 #include "os/file.hpp"
 #include "os/wait.hpp"
 #include "tools/tool.hpp"
@@ -26,6 +27,21 @@ struct Workspace {
     fs::path directory;
     bool confined = false;
 };
+
+// A sentence on what the nearest folder above `path` holds, or "".
+std::string what_is_near(const Workspace& workspace, const std::string& path);
+
+// Calls `open` with the location of `path`. If that is missing, the failure says what there is instead.
+template <class F>
+auto open_existing(const Workspace& workspace, const std::string& path, F open) {
+    try {
+        return open(workspace.locate(path));
+    } catch (Failure& failure) {
+        if (ends_with(failure.error.message, errno_text(ENOENT)))
+            failure.error.message += what_is_near(workspace, path);
+        throw;
+    }
+}
 
 Tool make_read_tool(Workspace workspace);
 Tool make_write_tool(Workspace workspace);
