@@ -50,9 +50,9 @@
 //
 // LIMITS
 //
-//   The tools are no sandbox: the model can run, read and change whatever the process can. Choose the tools, or
-//   set AgentOptions::approve. Linux is tested; Windows is not supported. A reply is at most 32 MiB. A built-in
-//   tool sends the model at most 2000 lines and 50 KiB in one result.
+//   The tools are no sandbox: the model can run, read and change whatever the process can. Choose the tools,
+//   confine them, or set AgentOptions::approve. Linux is tested; Windows is not supported. A reply is at most
+//   32 MiB. A built-in tool sends the model at most 2000 lines and 50 KiB in one result.
 //
 // MACROS
 //
@@ -1527,8 +1527,8 @@ public:
         return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);
     }
     template <class T>
-    Result<T> prompt_as(std::vector<Block> content, const CancelToken& cancel = {}) {
-        const Result<Json> json = prompt_for_json(std::move(content), Params::schemas_of<T>(), cancel);
+    Result<T> prompt_as(const std::vector<Block>& content, const CancelToken& cancel = {}) {
+        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
         if (!json) return json.error();
         T answer{};
         Params::read(*json, answer);
@@ -9140,7 +9140,8 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
     for (int attempt = 0;; ++attempt) {
         const std::string text = transcript(messages, count, budget);
         const std::vector<Message> prompt = {
-            {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
+            {Role::user,
+             {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
         const Request request = conversation.with_room_for_reply(
             {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
         const Result<Message> reply =

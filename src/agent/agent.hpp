@@ -36,8 +36,8 @@ public:
         return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);
     }
     template <class T>
-    Result<T> prompt_as(std::vector<Block> content, const CancelToken& cancel = {}) {
-        const Result<Json> json = prompt_for_json(std::move(content), Params::schemas_of<T>(), cancel);
+    Result<T> prompt_as(const std::vector<Block>& content, const CancelToken& cancel = {}) {
+        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
         if (!json) return json.error();
         T answer{};
         Params::read(*json, answer);

@@ -72,7 +72,8 @@ std::string summarize(Conversation& conversation, const std::vector<Message>& me
     for (int attempt = 0;; ++attempt) {
         const std::string text = transcript(messages, count, budget);
         const std::vector<Message> prompt = {
-            {Role::user, {TextBlock{"<conversation>\n" + text + "</conversation>\n\n" + instructions}}}};
+            {Role::user,
+             {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
         const Request request = conversation.with_room_for_reply(
             {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
         const Result<Message> reply =

@@ -27,9 +27,9 @@ bool has_only(const Json& object, const Names& allowed) {
 }
 
 Json blocks_in(const Json& holder, const char* key = "content") {
-    const Json content = holder.value(key, Json::array());
+    Json content = holder.value(key, Json::array());
     if (!content.is_string()) return content;
-    return content == "" ? Json::array() : Json::array({text_block(content)});
+    return content.get_ref<const std::string&>().empty() ? Json::array() : Json::array({text_block(content)});
 }
 
 void check_tools(const Json& tools) {
