@@ -68,6 +68,7 @@ class Outcome:
             )
             self.answer = "".join(block.get("text", "") for block in (replies[-1] if replies else []))
             self.log += f"< {self.answer}\n"
+        self.completed = done.returncode == 0
         self.compactions = len(self.data("compaction"))
 
     def _jailed(self, *command):
@@ -112,7 +113,7 @@ def main():
             outcome = Outcome(
                 task, Path(root), args.build / "mini-agent", [*flags, "--tools", "read,list_dir,edit,write,bash"]
             )
-            solved = bool(task.judge(outcome))
+            solved = outcome.completed and bool(task.judge(outcome))
             shutil.copy(Path(root, "sessions/task.jsonl"), transcripts / f"{task.name}.jsonl")
         (transcripts / f"{task.name}.txt").write_text(outcome.log)
         tokens = sum(sum(spent["usage"].values()) for spent in outcome.data("turn_end") + outcome.data("compaction"))

@@ -1,6 +1,7 @@
 """Small tasks for a real model. A program judges each one."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,8 +16,8 @@ class Task:
     earlier: list[tuple[str, str]] = field(default_factory=list)  # roles and texts that the session begins with
 
 
-def answer_has(word, *wrong):
-    return lambda outcome: word in outcome.answer.lower() and not any(w in outcome.answer.lower() for w in wrong)
+def answer_has(word):
+    return lambda outcome: word in outcome.answer.lower()
 
 
 SUM = "def total(numbers):\n    return sum(numbers[1:])\n"
@@ -51,7 +52,7 @@ TASKS = [
             "src/ui.py": "def draw():\n    pass\n",
         },
         ["Which file in src defines the function parse_date?"],
-        answer_has("when.py", "net.py", "ui.py"),
+        lambda outcome: set(re.findall(r"[\w/]+\.py", outcome.answer)) in ({"when.py"}, {"src/when.py"}),
     ),
     Task(
         "run-a-command",
