@@ -10876,16 +10876,19 @@ private:
     WaitLimits limits_;
     std::exception_ptr failure_;
     Stage stage_ = Stage::start;
-    std::string ahead_;        // a line that httplib is to read next
-    std::string line_;         // the one that is being read
-    std::size_t framing_ = 0;  // bytes since the last piece of the body
-    std::string body_;         // what the receiver has not got yet
+    std::string ahead_;             // a line that httplib is to read next
+    std::string line_;              // the one that is being read
+    std::size_t framing_ = 0;       // bytes since the last piece of the body
+    std::uint64_t chunk_left_ = 0;  // bytes of data that the last size line has announced
+    std::string body_;              // what the receiver has not got yet
     bool wanted_ = true;
 };
 
 }  // namespace mini_agent::detail
 
 // ---- src/net/framing.cpp ----
+
+#include <charconv>
 
 namespace mini_agent::detail {
 
@@ -10912,8 +10915,12 @@ std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
 std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
     if (!bytes_.has_unread() && !pass_on_body()) return 0;
     const std::size_t count = bytes_.read(buffer, size, limits_);
-    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
-    if (size == 1 && count == 1) take_line_byte(*buffer);
+    // httplib reads lines byte by byte. If such a byte was of a body without chunks, take_body() follows.
+    if (chunk_left_ == 0 && size == 1 && count == 1) {
+        take_line_byte(*buffer);
+    } else {
+        chunk_left_ -= std::min<std::uint64_t>(chunk_left_, count);
+    }
     return count;
 }
 
@@ -10944,9 +10951,10 @@ void ResponseSource::take_line_byte(char byte) {
         fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
     }
     if (byte != '\n' || !ends_with(line_, "\r\n")) return;
-    const std::size_t digits = line_.find_first_not_of('0');
-    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
-        stage_ = Stage::trailers;
+    const bool is_size =
+        stage_ == Stage::chunks &&
+        std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
+    if (is_size && chunk_left_ == 0) stage_ = Stage::trailers;
     line_.clear();
 }
 

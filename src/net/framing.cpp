@@ -1,5 +1,7 @@
 #include "net/framing.hpp"
 
+#include <charconv>
+
 #include "core/text.hpp"
 #include "net/headers.hpp"
 
@@ -28,8 +30,12 @@ std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
 std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
     if (!bytes_.has_unread() && !pass_on_body()) return 0;
     const std::size_t count = bytes_.read(buffer, size, limits_);
-    // httplib reads lines byte by byte. If this byte was of the body, take_body() follows.
-    if (size == 1 && count == 1) take_line_byte(*buffer);
+    // httplib reads lines byte by byte. If such a byte was of a body without chunks, take_body() follows.
+    if (chunk_left_ == 0 && size == 1 && count == 1) {
+        take_line_byte(*buffer);
+    } else {
+        chunk_left_ -= std::min<std::uint64_t>(chunk_left_, count);
+    }
     return count;
 }
 
@@ -60,9 +66,10 @@ void ResponseSource::take_line_byte(char byte) {
         fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
     }
     if (byte != '\n' || !ends_with(line_, "\r\n")) return;
-    const std::size_t digits = line_.find_first_not_of('0');
-    if (stage_ == Stage::chunks && digits > 0 && contains("; \t\r", line_.substr(digits, 1)))
-        stage_ = Stage::trailers;
+    const bool is_size =
+        stage_ == Stage::chunks &&
+        std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
+    if (is_size && chunk_left_ == 0) stage_ = Stage::trailers;
     line_.clear();
 }
 

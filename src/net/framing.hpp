@@ -38,10 +38,11 @@ private:
     WaitLimits limits_;
     std::exception_ptr failure_;
     Stage stage_ = Stage::start;
-    std::string ahead_;        // a line that httplib is to read next
-    std::string line_;         // the one that is being read
-    std::size_t framing_ = 0;  // bytes since the last piece of the body
-    std::string body_;         // what the receiver has not got yet
+    std::string ahead_;             // a line that httplib is to read next
+    std::string line_;              // the one that is being read
+    std::size_t framing_ = 0;       // bytes since the last piece of the body
+    std::uint64_t chunk_left_ = 0;  // bytes of data that the last size line has announced
+    std::string body_;              // what the receiver has not got yet
     bool wanted_ = true;
 };
 
