@@ -5,9 +5,6 @@
 #include <csignal>
 #include <sstream>
 
-const std::string tiny_png =
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-
 TempDir::TempDir() {
     std::string name = fs::temp_directory_path() / "mini_agent-test-XXXXXX";
     if (!::mkdtemp(name.data())) throw std::runtime_error("mkdtemp failed");

@@ -68,7 +68,8 @@ std::string read_file(const fs::path& path);
 std::string random_text(std::mt19937& random, const Strings& pieces, std::size_t count);
 
 // A 1x1 PNG, in base64.
-extern const std::string tiny_png;
+inline const std::string tiny_png =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 ma::Message user(const std::string& text);
 ma::Message assistant(std::vector<ma::Block> content, const std::string& stop_reason = "end_turn");
