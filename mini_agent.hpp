@@ -10078,8 +10078,18 @@ Recovered recover(Conversation& conversation, Error refusal, bool is_last) {
 
 namespace mini_agent::detail {
 
+static constexpr const char* result_heading = "[The call's result]\n";
+static constexpr const char* failure_heading = "[The call failed]\n";
+
+// Also one that calls_to_text() has made text of.
+static bool is_result(const Block& block) {
+    const auto* text = block.get_if<TextBlock>();
+    if (!text) return block.get_if<ToolResultBlock>() != nullptr;
+    return starts_with(text->text, result_heading) || starts_with(text->text, failure_heading);
+}
+
 static bool is_prompt(const Message& message) {
-    return message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
+    return message.role == Role::user && !any_block(message, is_result);
 }
 
 std::size_t first_unanswered(const Messages& messages) {
@@ -10164,8 +10174,8 @@ void calls_to_text(Messages& messages) {
                 blocks.emplace_back(
                     TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
             } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-                blocks.emplace_back(TextBlock{
-                    (result->is_error ? "[The call failed]\n" : "[The call's result]\n") + result->content});
+                blocks.emplace_back(
+                    TextBlock{(result->is_error ? failure_heading : result_heading) + result->content});
                 blocks.insert(blocks.end(), result->images.begin(), result->images.end());
             } else {
                 blocks.push_back(block);
