@@ -2472,6 +2472,7 @@ struct Failure : std::exception {
 
     Error error;
     bool transient;                     // the same request may work later
+    bool may_recur = false;             // or it may fail in the same way, and be paid for each time
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
@@ -6190,7 +6191,7 @@ private:
     SseParser sse_;
     DeltaReader delta_reader_;
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
-    std::string plain_;  // the body so far, unless it is a stream
+    std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
@@ -6255,8 +6256,11 @@ struct ApiFailure : Failure {
     std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
 };
 
-// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-ApiFailure api_failure(int status, const Headers& headers, std::string_view body);
+// `status` is 200 for an error inside a stream, or in the place of a reply.
+ApiFailure api_failure(int status, std::string_view body, bool in_stream = false);
+
+// Applies what the response's headers say about retries. Their names are in lower case.
+void follow_advice(Failure& failure, const Headers& headers);
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 void tidy_error(Error& error, const Headers& sent);
@@ -6493,7 +6497,7 @@ private:
         std::optional<Attempt> attempt;
         const auto send_once = [&] { return post(http, call, attempt); };
         const auto max_retries = [&](const Failure& failure) {
-            return is_known_refusal(failure, request) ? 0 : retries_after(*attempt, call);
+            return is_known_refusal(failure, request) ? 0 : retries_after(failure, *attempt, call);
         };
         try {
             return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
@@ -6526,11 +6530,13 @@ private:
         return reply;
     }
 
-    int retries_after(const Attempt& attempt, const Call& call) {
+    int retries_after(const Failure& failure, const Attempt& attempt, const Call& call) {
         if (attempt.reached_server()) reached_server_ = true;
         // The model was probably still writing. It would be as slow again, and each attempt is paid for.
         const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
-        return std::min(options_.max_retries, too_slow ? 1 : reached_server_ ? options_.max_retries : 2);
+        return std::min(options_.max_retries, too_slow || failure.may_recur ? 1
+                                              : reached_server_             ? options_.max_retries
+                                                                            : 2);
     }
 
     AnthropicOptions options_;
@@ -6563,6 +6569,7 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
         error.usage = reader_.usage();
+        if (error.status != 0) follow_advice(failure, headers_);
         tidy_error(error, request.headers);
         throw;
     }
@@ -6595,7 +6602,7 @@ Message Attempt::exchange(const Transport& transport, const HttpRequest& request
                  std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
 
     // An error status or a finished reply stands, whatever then happens to the connection.
-    if (is_refused()) throw api_failure(status_, headers_, complaint_);
+    if (is_refused()) throw api_failure(status_, complaint_);
     try {
         if (thrown) std::rethrow_exception(thrown);
         if (!sent && Clock::now() < deadline_) {
@@ -6775,16 +6782,17 @@ static bool mentions(const std::string& text, std::initializer_list<std::string_
     return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
 }
 
-// The status that an error of this type or code would have had, had it come before the reply began.
-static int status_meant(std::string_view type, const Json& code) {
-    if (code.is_number_unsigned() && code >= 400 && code < 600) return code.get<int>();
+// The status that an error of this type would have had, had it come before the reply began; 0 if unknown.
+static int status_of_type(std::string_view type) {
     if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
     if (type == "authentication_error") return 401;
     if (type == "billing_error") return 402;
     if (type == "permission_error") return 403;
     if (type == "not_found_error") return 404;
+    if (type == "conflict_error") return 409;
     if (type == "request_too_large") return 413;
-    return 500;
+    if (type == "rate_limit_error") return 429;
+    return is_one_of(type, {"api_error", "timeout_error", "overloaded_error"}) ? 500 : 0;
 }
 
 static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
@@ -6826,39 +6834,50 @@ static bool may_lie_in_history(int status, const std::string& type) {
                              "overloaded_error"});
 }
 
-ApiFailure api_failure(int status, const Headers& headers, std::string_view body) {
-    const Json json = parse_json_or_null(body);
+ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
+    const Json whole = parse_json_or_null(body);
+    const Json& json = whole.is_array() && !whole.empty() ? whole.front() : whole;
     const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
 
     Error error;
     error.status = status;
     error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
     error.request_id = string_at(json, "request_id");
-    // Servers word it as error.message, message or error; a gateway may send a page, or nothing.
-    for (const std::string_view text : {string_at(inner, "message"), string_at(json, "error"), body,
-                                        std::string_view("The server gave no reason")}) {
+    // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
+    const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
+    for (const std::string_view text :
+         {string_at(inner, "message"), string_at(json, "error"), std::string_view(all),
+          std::string_view("The server gave no reason")}) {
         if (is_blank(error.message)) error.message = text;
     }
     const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
     if (!upstream.empty()) error.message.append(": ").append(upstream);
 
-    const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
+    const int known = status == 200 ? status_of_type(error.type) : status;
+    const Json& number = member(inner, "code");
+    const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
+    const int meant = known != 0 ? known : coded != 0 ? coded : 500;
     const Json& details = member(inner, "details");
     const std::string_view code = string_at(details, "error_code");
     error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
-    ApiFailure failure(std::move(error), is_transient_status(meant));
-    failure.may_lie_in_history = may_lie_in_history(meant, failure.error.type);
+    // A gateway that sends its own errors with status 200 has its own idea of what their codes mean.
+    const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
+    ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
+    failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
+    failure.may_recur = known == 0 && coded == 0;
     for (const Json& path : member(details, "paths")) {
         if (path.is_string()) failure.paths.push_back(path.get<std::string>());
     }
     if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
-    if (ends_with(code, "_spend_limit_reached")) failure.transient = false;
+    return failure;
+}
+
+void follow_advice(Failure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
-    return failure;
 }
 
 void tidy_error(Error& error, const Headers& sent) {
@@ -7105,7 +7124,7 @@ void ReplyReader::feed(std::string_view bytes) {
     // The first character tells the form: servers get the content type wrong.
     const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
     if (form_ == Form::unknown && first != std::string_view::npos) {
-        form_ = bytes[first] == '{' || bytes[first] == '<' ? Form::plain : Form::stream;
+        form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
     }
     require_within_limit(plain_.size() + bytes.size(), "a reply");
     plain_ += bytes;
@@ -7238,7 +7257,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
     if (ended_) return;
     if (const Delta* delta = delta_reader_.read_alike(data)) return add_delta(*delta);
     std::optional<Json> event = parse_json(data);
-    if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, {}, data);
+    if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, data, true);
     if (!event) {
         ended_ = trim(data) == "[DONE]";
         const bool matters =
@@ -7248,6 +7267,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
                        "The server sent an event that is not JSON: " + std::string(data));
     }
     const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
+    if (type.empty() && blocks_.empty()) plain_ = data;
     const Json& index_json = member(*event, "index");
     const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
     if (type == "message_start") take_message(take(*event, "message"));
@@ -7270,11 +7290,13 @@ Message ReplyReader::finish() {
     if (form_ == Form::plain) {
         std::optional<Json> json = parse_json(plain_);
         if (!json) fail_transient(ErrorKind::bad_reply, "The server's reply is not valid JSON: " + plain_);
-        if (is_error_body(*json)) throw api_failure(200, {}, plain_);
         take_stop(*json);
+        const bool is_message = has_stop_reason() || string_at(*json, "type") == "message";
+        if (!is_message || is_error_body(*json)) throw api_failure(200, plain_);
         take_message(std::move(*json));
     } else if (!has_stop_reason()) {
         sse_.finish();
+        if (!has_stop_reason() && blocks_.empty() && !is_blank(plain_)) throw api_failure(200, plain_);
     }
     flush();
     if (!has_stop_reason())

@@ -68,7 +68,7 @@ private:
         std::optional<Attempt> attempt;
         const auto send_once = [&] { return post(http, call, attempt); };
         const auto max_retries = [&](const Failure& failure) {
-            return is_known_refusal(failure, request) ? 0 : retries_after(*attempt, call);
+            return is_known_refusal(failure, request) ? 0 : retries_after(failure, *attempt, call);
         };
         try {
             return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
@@ -101,11 +101,13 @@ private:
         return reply;
     }
 
-    int retries_after(const Attempt& attempt, const Call& call) {
+    int retries_after(const Failure& failure, const Attempt& attempt, const Call& call) {
         if (attempt.reached_server()) reached_server_ = true;
         // The model was probably still writing. It would be as slow again, and each attempt is paid for.
         const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
-        return std::min(options_.max_retries, too_slow ? 1 : reached_server_ ? options_.max_retries : 2);
+        return std::min(options_.max_retries, too_slow || failure.may_recur ? 1
+                                              : reached_server_             ? options_.max_retries
+                                                                            : 2);
     }
 
     AnthropicOptions options_;

@@ -16,6 +16,7 @@ Message Attempt::run(const Transport& transport, const HttpRequest& request, con
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
         error.usage = reader_.usage();
+        if (error.status != 0) follow_advice(failure, headers_);
         tidy_error(error, request.headers);
         throw;
     }
@@ -48,7 +49,7 @@ Message Attempt::exchange(const Transport& transport, const HttpRequest& request
                  std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
 
     // An error status or a finished reply stands, whatever then happens to the connection.
-    if (is_refused()) throw api_failure(status_, headers_, complaint_);
+    if (is_refused()) throw api_failure(status_, complaint_);
     try {
         if (thrown) std::rethrow_exception(thrown);
         if (!sent && Clock::now() < deadline_) {

@@ -10,16 +10,17 @@ static bool mentions(const std::string& text, std::initializer_list<std::string_
     return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
 }
 
-// The status that an error of this type or code would have had, had it come before the reply began.
-static int status_meant(std::string_view type, const Json& code) {
-    if (code.is_number_unsigned() && code >= 400 && code < 600) return code.get<int>();
+// The status that an error of this type would have had, had it come before the reply began; 0 if unknown.
+static int status_of_type(std::string_view type) {
     if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
     if (type == "authentication_error") return 401;
     if (type == "billing_error") return 402;
     if (type == "permission_error") return 403;
     if (type == "not_found_error") return 404;
+    if (type == "conflict_error") return 409;
     if (type == "request_too_large") return 413;
-    return 500;
+    if (type == "rate_limit_error") return 429;
+    return is_one_of(type, {"api_error", "timeout_error", "overloaded_error"}) ? 500 : 0;
 }
 
 static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
@@ -61,39 +62,50 @@ static bool may_lie_in_history(int status, const std::string& type) {
                              "overloaded_error"});
 }
 
-ApiFailure api_failure(int status, const Headers& headers, std::string_view body) {
-    const Json json = parse_json_or_null(body);
+ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
+    const Json whole = parse_json_or_null(body);
+    const Json& json = whole.is_array() && !whole.empty() ? whole.front() : whole;
     const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
 
     Error error;
     error.status = status;
     error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
     error.request_id = string_at(json, "request_id");
-    // Servers word it as error.message, message or error; a gateway may send a page, or nothing.
-    for (const std::string_view text : {string_at(inner, "message"), string_at(json, "error"), body,
-                                        std::string_view("The server gave no reason")}) {
+    // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
+    const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
+    for (const std::string_view text :
+         {string_at(inner, "message"), string_at(json, "error"), std::string_view(all),
+          std::string_view("The server gave no reason")}) {
         if (is_blank(error.message)) error.message = text;
     }
     const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
     if (!upstream.empty()) error.message.append(": ").append(upstream);
 
-    const int meant = status == 200 ? status_meant(error.type, member(inner, "code")) : status;
+    const int known = status == 200 ? status_of_type(error.type) : status;
+    const Json& number = member(inner, "code");
+    const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
+    const int meant = known != 0 ? known : coded != 0 ? coded : 500;
     const Json& details = member(inner, "details");
     const std::string_view code = string_at(details, "error_code");
     error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
-    ApiFailure failure(std::move(error), is_transient_status(meant));
-    failure.may_lie_in_history = may_lie_in_history(meant, failure.error.type);
+    // A gateway that sends its own errors with status 200 has its own idea of what their codes mean.
+    const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
+    ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
+    failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
+    failure.may_recur = known == 0 && coded == 0;
     for (const Json& path : member(details, "paths")) {
         if (path.is_string()) failure.paths.push_back(path.get<std::string>());
     }
     if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
-    if (ends_with(code, "_spend_limit_reached")) failure.transient = false;
+    return failure;
+}
+
+void follow_advice(Failure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
-    return failure;
 }
 
 void tidy_error(Error& error, const Headers& sent) {

@@ -12,8 +12,11 @@ struct ApiFailure : Failure {
     std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
 };
 
-// `status` is 200 for an error inside a reply. The names in `headers` are in lower case.
-ApiFailure api_failure(int status, const Headers& headers, std::string_view body);
+// `status` is 200 for an error inside a stream, or in the place of a reply.
+ApiFailure api_failure(int status, std::string_view body, bool in_stream = false);
+
+// Applies what the response's headers say about retries. Their names are in lower case.
+void follow_advice(Failure& failure, const Headers& headers);
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 void tidy_error(Error& error, const Headers& sent);

@@ -16,7 +16,7 @@ void ReplyReader::feed(std::string_view bytes) {
     // The first character tells the form: servers get the content type wrong.
     const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
     if (form_ == Form::unknown && first != std::string_view::npos) {
-        form_ = bytes[first] == '{' || bytes[first] == '<' ? Form::plain : Form::stream;
+        form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
     }
     require_within_limit(plain_.size() + bytes.size(), "a reply");
     plain_ += bytes;
@@ -149,7 +149,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
     if (ended_) return;
     if (const Delta* delta = delta_reader_.read_alike(data)) return add_delta(*delta);
     std::optional<Json> event = parse_json(data);
-    if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, {}, data);
+    if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, data, true);
     if (!event) {
         ended_ = trim(data) == "[DONE]";
         const bool matters =
@@ -159,6 +159,7 @@ void ReplyReader::take_event(std::string_view name, std::string_view data) {
                        "The server sent an event that is not JSON: " + std::string(data));
     }
     const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
+    if (type.empty() && blocks_.empty()) plain_ = data;
     const Json& index_json = member(*event, "index");
     const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
     if (type == "message_start") take_message(take(*event, "message"));
@@ -181,11 +182,13 @@ Message ReplyReader::finish() {
     if (form_ == Form::plain) {
         std::optional<Json> json = parse_json(plain_);
         if (!json) fail_transient(ErrorKind::bad_reply, "The server's reply is not valid JSON: " + plain_);
-        if (is_error_body(*json)) throw api_failure(200, {}, plain_);
         take_stop(*json);
+        const bool is_message = has_stop_reason() || string_at(*json, "type") == "message";
+        if (!is_message || is_error_body(*json)) throw api_failure(200, plain_);
         take_message(std::move(*json));
     } else if (!has_stop_reason()) {
         sse_.finish();
+        if (!has_stop_reason() && blocks_.empty() && !is_blank(plain_)) throw api_failure(200, plain_);
     }
     flush();
     if (!has_stop_reason())

@@ -55,7 +55,7 @@ private:
     SseParser sse_;
     DeltaReader delta_reader_;
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
-    std::string plain_;  // the body so far, unless it is a stream
+    std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index

@@ -161,3 +161,36 @@ TEST_CASE("what the server has reported for a retried or aborted reply counts as
     CHECK(run.reason == ma::EndReason::aborted);
     CHECK((run.usage.input == 20 && run.usage.cache_read == 6 && rig.agent.usage().input == 20));
 }
+
+TEST_CASE("JSON with status 200 that is no reply is shown in the server's words, and is final") {
+    for (const char* body :
+         {R"({"code":401,"msg":"cl\u00e9 lapsed","success":false})", R"({"code":500,"msg":"clé lapsed"})",
+          R"({"detail":[{"why":"clé lapsed"}]})", R"([{"error":{"code":503,"message":"clé lapsed"}}])",
+          R"({"content":null,"base_resp":{"status_code":1004,"status_msg":"clé lapsed"}})",
+          R"({"error":{"type":"their_own","message":"clé lapsed"}})", R"("clé lapsed")",
+          "data: {\"code\":7,\"msg\":\"clé lapsed\"}\n\n"}) {
+        CAPTURE(body);
+        Server server;
+        server.fallback = respond(200, body);
+        const Exchange done = ask(server.options(), {user("A"), assistant({ma::TextBlock{"B"}}), user("C")});
+        CHECK(has(error_of(done).message, "clé lapsed"));
+        CHECK(server.requests().size() == 1);
+    }
+}
+
+TEST_CASE("an error of a known type with status 200 is treated as that type") {
+    for (const char* type : {"overloaded_error", "rate_limit_error", "api_error", "timeout_error"}) {
+        const Exchange done = answered_by({refuse(200, type, "No", "retry-after-ms: 2\r\n"), say("Ok")});
+        CHECK((done.reply && done.retries.at(0).delay == 0.002));
+    }
+    CHECK(error_of(answered_by({refuse(200, "authentication_error", "No")})).kind == ma::ErrorKind::auth);
+}
+
+TEST_CASE("an unknown error inside a stream is retried once, as each attempt is paid for") {
+    Server server;
+    const Strings events = events_for(Json::array({text_block("Half")}));
+    server.fallback =
+        stream({events[0], events[1], events[2], event(error_body("content_filter", "Blocked"))});
+    CHECK(error_of(ask(server.options())).message == "Blocked");
+    CHECK(server.requests().size() == 2);
+}
