@@ -2473,6 +2473,7 @@ struct Failure : std::exception {
     Error error;
     bool transient;                     // the same request may work later
     bool may_recur = false;             // or it may fail in the same way, and be paid for each time
+    bool may_lie_in_history = false;    // a request with less in it may work
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
@@ -5764,7 +5765,7 @@ namespace mini_agent::detail {
 // The header's value, or "". `name` and the names in `headers` are in lower case.
 std::string header_value(const Headers& headers, const std::string& name);
 
-// The seconds that a response asks us to wait before the next request.
+// The seconds that a response asks us to wait before the next request, if that is more than 0.
 std::optional<double> requested_delay(const Headers& headers);
 
 // Fails on a header that HTTP cannot carry.
@@ -5799,9 +5800,9 @@ static bool scan(const std::string& text, double& number) {
 
 std::optional<double> requested_delay(const Headers& headers) {
     double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
+    if (scan(header_value(headers, "retry-after-ms"), number) && number > 0) return number / 1000;
     const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number >= 0) return number;
+    if (scan(value, number) && number > 0) return number;
     // The three forms of an HTTP date, after the name of the day.
     const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
     for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
@@ -5983,8 +5984,7 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
         } catch (const Failure& failure) {
             fail_if_cancelled(cancel, failure.error.usage);
             if (!failure.transient || retries >= policy.max_retries(failure)) throw;
-            const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
-                                                     : back_off(policy.first_delay, retries);
+            const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
             cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
         }
@@ -6252,8 +6252,7 @@ namespace mini_agent::detail {
 
 struct ApiFailure : Failure {
     using Failure::Failure;
-    bool may_lie_in_history = false;  // it is not about credentials, money, rate or load
-    std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
+    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
 };
 
 // `status` is 200 for an error inside a stream, or in the place of a reply.
@@ -6776,6 +6775,8 @@ Message diagnose(ApiFailure refusal, const Request& request, const std::vector<P
 
 // ---- src/anthropic/errors.cpp ----
 
+#include <cmath>
+
 namespace mini_agent::detail {
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
@@ -6878,6 +6879,14 @@ void follow_advice(Failure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
+    const double seconds = std::min(failure.retry_after.value_or(0), 1e12);
+    if (seconds <= 600) return;
+    const auto count = [&](double unit) { return std::to_string(std::llround(seconds / unit)); };
+    const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
+                                : seconds >= 2 * 3600 ? count(3600) + " hours"
+                                                      : count(60) + " minutes";
+    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
+    failure.transient = failure.may_lie_in_history = false;
 }
 
 void tidy_error(Error& error, const Headers& sent) {

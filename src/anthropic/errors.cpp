@@ -1,5 +1,7 @@
 #include "anthropic/errors.hpp"
 
+#include <cmath>
+
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "net/headers.hpp"
@@ -106,6 +108,14 @@ void follow_advice(Failure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
+    const double seconds = std::min(failure.retry_after.value_or(0), 1e12);
+    if (seconds <= 600) return;
+    const auto count = [&](double unit) { return std::to_string(std::llround(seconds / unit)); };
+    const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
+                                : seconds >= 2 * 3600 ? count(3600) + " hours"
+                                                      : count(60) + " minutes";
+    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
+    failure.transient = failure.may_lie_in_history = false;
 }
 
 void tidy_error(Error& error, const Headers& sent) {

@@ -8,8 +8,7 @@ namespace mini_agent::detail {
 
 struct ApiFailure : Failure {
     using Failure::Failure;
-    bool may_lie_in_history = false;  // it is not about credentials, money, rate or load
-    std::vector<std::string> paths;   // such as "messages.0.content.1", for the blocks that the server names
+    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
 };
 
 // `status` is 200 for an error inside a stream, or in the place of a reply.

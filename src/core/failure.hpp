@@ -16,6 +16,7 @@ struct Failure : std::exception {
     Error error;
     bool transient;                     // the same request may work later
     bool may_recur = false;             // or it may fail in the same way, and be paid for each time
+    bool may_lie_in_history = false;    // a request with less in it may work
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 

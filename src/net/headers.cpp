@@ -23,9 +23,9 @@ static bool scan(const std::string& text, double& number) {
 
 std::optional<double> requested_delay(const Headers& headers) {
     double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number >= 0) return number / 1000;
+    if (scan(header_value(headers, "retry-after-ms"), number) && number > 0) return number / 1000;
     const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number >= 0) return number;
+    if (scan(value, number) && number > 0) return number;
     // The three forms of an HTTP date, after the name of the day.
     const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
     for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {

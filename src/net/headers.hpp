@@ -8,7 +8,7 @@ namespace mini_agent::detail {
 // The header's value, or "". `name` and the names in `headers` are in lower case.
 std::string header_value(const Headers& headers, const std::string& name);
 
-// The seconds that a response asks us to wait before the next request.
+// The seconds that a response asks us to wait before the next request, if that is more than 0.
 std::optional<double> requested_delay(const Headers& headers);
 
 // Fails on a header that HTTP cannot carry.

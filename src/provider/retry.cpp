@@ -21,8 +21,7 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
         } catch (const Failure& failure) {
             fail_if_cancelled(cancel, failure.error.usage);
             if (!failure.transient || retries >= policy.max_retries(failure)) throw;
-            const double delay = failure.retry_after ? std::min(*failure.retry_after, 120.0)
-                                                     : back_off(policy.first_delay, retries);
+            const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
             cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
         }

@@ -44,24 +44,41 @@ TEST_CASE("retries are bounded, double their delay, and stop early for a server 
           "Cannot connect to 127.0.0.1:" + std::to_string(port) + ": Connection refused");
 }
 
-TEST_CASE("retry-after is obeyed in each of its forms, up to two minutes, and an abort ends the wait") {
+TEST_CASE("retry-after is obeyed in each of its forms, up to ten minutes, and an abort ends the wait") {
     const auto delay_for = [](const std::string& headers) {
         Server server;
         server.then(refuse(429, "rate_limit_error", "Slow", headers + "\r\n"));
-        const Exchange done = ask(*ma::anthropic_provider(server.options()), {user("Hi")}, {}, true);
+        ma::AnthropicOptions options = server.options();
+        options.retry_delay = 500ms;
+        const Exchange done = ask(*ma::anthropic_provider(options), {user("Hi")}, {}, true);
         CHECK(error_of(done).kind == ma::ErrorKind::aborted);
         return done.retries.at(0).delay;
     };
     CHECK(delay_for("Retry-After: 7") == 7);
     CHECK(delay_for("retry-after: 1.5") == 1.5);
     CHECK(delay_for("retry-after: 9\r\nretry-after-ms: 250") == 0.25);
-    CHECK(delay_for("retry-after: 86400") == 120);
-    for (const char* date :
-         {"Fri, 31 Dec 2066 23:59:59 GMT", "Friday, 31-Dec-66 23:59:59 GMT", "Fri Dec  3 23:59:59 2066"}) {
-        CHECK(delay_for("retry-after: "s + date) == 120);
+    CHECK(delay_for("retry-after: 600") == 600);
+    CHECK(delay_for("retry-after: 3\r\nretry-after-ms: 0") == 3);
+    for (const char* useless : {"0", "soon", "-5", "nan", "Thu, 01 Jan 1970 00:00:00 GMT"}) {
+        const double delay = delay_for("retry-after: "s + useless);
+        CHECK((delay >= 0.375 && delay <= 0.5));
     }
-    for (const char* useless : {"soon", "-5", "nan", "Thu, 01 Jan 1970 00:00:00 GMT"}) {
-        CHECK(delay_for("retry-after: "s + useless) == 0);
+}
+
+TEST_CASE("a retry-after of more than ten minutes is final, and the error says how long it is") {
+    const auto hint_for = [](const std::string& value) {
+        Server server;
+        server.fallback = refuse(503, "any", "Later", "retry-after: " + value + "\r\n");
+        const Exchange done = ask(server.options(), {user("A"), assistant({ma::TextBlock{"B"}}), user("C")});
+        CHECK(server.requests().size() == 1);
+        return error_of(done).hint;
+    };
+    CHECK(hint_for("660") == "the server asks to wait 11 minutes (660 s)");
+    CHECK(has(hint_for("18000"), " 5 hours"));
+    CHECK(has(hint_for("777600"), " 9 days"));
+    for (const char* far : {"1e300", "Fri, 31 Dec 2066 23:59:59 GMT", "Friday, 31-Dec-66 23:59:59 GMT",
+                            "Fri Dec  3 23:59:59 2066"}) {
+        CHECK(has(hint_for(far), " days"));
     }
 }
 
