@@ -202,6 +202,9 @@ Message ReplyReader::finish() {
                                   : own_call ? Json(block.partial_json)
                                              : Json::object();
         }
+        // Some gateways encode a call's arguments twice.
+        Json decoded = parse_json_or_null(string_at(block.json, "input"));
+        if (decoded.is_object()) block.json["input"] = std::move(decoded);
         message_.content.push_back(block_from_json(std::move(block.json)));
     }
     return std::move(message_);

@@ -130,6 +130,17 @@ TEST_CASE("arguments that are not JSON are kept as a string") {
               {stream(events_for(Json::array({call_block("a", "echo", "{\"te")})))}))[0]["input"] == "{\"te");
 }
 
+TEST_CASE("arguments that were encoded twice are decoded, streamed or not") {
+    const Json input = {{"text", "a \"b\"\n"}};
+    const Json once = Json::array({call_block("a", "echo", input.dump())});
+    const Json twice = Json::array({call_block("a", "echo", Json(input.dump()).dump())});
+    for (const Handler& handler :
+         {stream(events_for(twice)),
+          respond(200, Json{{"content", once}, {"stop_reason", "tool_use"}}.dump())}) {
+        CHECK(content_of(answered_by({handler}))[0]["input"] == input);
+    }
+}
+
 TEST_CASE("an unfinished or broken reply is dropped whole and asked for again") {
     Strings half = events_for(Json::array({text_block("HALF"), call_block("a", "echo", {{"k", 1}})}));
     half.resize(half.size() - 2);
