@@ -47,6 +47,11 @@ class CommandLine(Case):
         self.assertIn("From stdin", request.history)
         self.assertIn("RULE", request.body["system"][0]["text"])
 
+    def test_cache_off_sends_no_marks(self):
+        for choice in ("on", "off"):
+            self.rig.run(say("Hi."), flags=("--cache", choice))
+        self.assertEqual([b"cache_control" in request.raw for request in self.server.requests], [True, False])
+
     def test_a_resumed_session_is_told_once_of_new_rules_and_keeps_its_system_prompt(self):
         self.rig.file("../secret", "SECRET")
         (self.rig.work / "README.md").symlink_to("../secret")
@@ -73,6 +78,7 @@ class CommandLine(Case):
             ["--max-turns", "0"],
             ["--timeout", "2s"],
             ["--model"],
+            ["--cache", "never"],
             ["one", "two"],
         ]
         for words in [*cases, ["--tree"], ["--base-url", "htp://localhost"], ["--json=1"]]:
