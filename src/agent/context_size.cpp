@@ -68,7 +68,9 @@ bool was_cut_by_server(const std::vector<Message>& messages, const Message& repl
     for (const Message& message : messages) {
         if (message.model == reply.model) before = std::max(before, reported_input(message));
         for (const Block& block : message.content) {
-            if (!block.get_if<OpaqueBlock>() && !block.get_if<ImageBlock>()) bytes += block_size(block);
+            // Only text counts, as an image may cost a few tokens or thousands.
+            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
+            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
         }
     }
     // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round

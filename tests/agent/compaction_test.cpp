@@ -308,6 +308,21 @@ TEST_CASE("usage that shows a cut prompt gets one warning with the remedy") {
     CHECK(warnings_for(100, growing) == 1);
 }
 
+TEST_CASE_FIXTURE(Rig, "small images in results are no sign of a cut prompt") {
+    agent.add_tool("icon", "", [] {
+        ma::ToolResult result("An icon");
+        result.images = {{tiny_png, "image/png"}};
+        return result;
+    });
+    ma::Message reply = assistant({ma::TextBlock{"Seen"}});
+    reply.usage.input = 1100;
+    model->reply({use("icon"), use("icon"), use("icon")}).then([&](const auto&, const auto&) {
+        return reply;
+    });
+    CHECK(agent.prompt("Look"));
+    CHECK(all<ma::Warning>().empty());
+}
+
 TEST_CASE("the host can ask how full the context is, and where it will be compacted") {
     Compacting c({true, 50000});
     const ma::ContextSize empty = c.rig.agent.context_size();
