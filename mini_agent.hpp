@@ -186,6 +186,8 @@ struct Error {
     // The blocks that the server objects to, if it names any. Each pair is an index into Request::messages
     // and an index into the content of that message. A Provider sets this to guide recovery.
     std::vector<std::pair<std::size_t, std::size_t>> blocks{};
+    // The request's max_tokens, if the server objects to that. A Provider sets this to be asked for less.
+    int refused_max_tokens = 0;
 };
 
 // Describes the error in one line for a person.
@@ -389,6 +391,7 @@ struct Message {
     Usage usage{};
     std::string container{};        // the id of the server's sandbox that this reply used
     std::string requested_model{};  // the id in the request, where the server has put another into `model`
+    Json view{};  // what the request left out, if the server would not take it all; else null
 
     // Joins the text of all its TextBlocks.
     std::string text() const;
@@ -699,15 +702,20 @@ struct Request {
     // While recovery tries a changed history, this is the error that the original got. Otherwise it is null.
     // If the server gives the same error again, a retry is not worth the wait.
     const Error* previous_error = nullptr;
+    // False if the host has turned views off. Then nothing is gained by finding out whether an error lies in
+    // the history.
+    bool views = true;
+    // True while recovery tries one request after another. Do not retry this one.
+    bool is_trial = false;
 };
 
 // Derive from this to reach a model in another way. Only complete() must be overridden. The functions that
 // take a Request block until they have a whole assistant message with a stop reason, or an error. They must
 // return soon after `cancel` is cancelled. Agents that share a provider call it from several threads at once.
 //
-// A provider gets the history as it is stored, which may break the API's rules, and does its own retrying.
-// After the errors context_overflow, stale_thinking, bad_image and history_refused, the loop changes the
-// history and asks again. Any other error ends the run.
+// A provider gets the history as it is stored, or a view of it, which may break the API's rules, and does its
+// own retrying. After the errors context_overflow, stale_thinking, bad_image and history_refused, the loop
+// changes the request and asks again. Any other error ends the run.
 class Provider {
 public:
     virtual ~Provider();
@@ -1468,7 +1476,8 @@ struct CompactionOptions {
 
 // Limits for each run. A run that reaches one ends with EndReason::budget. 0 is no limit.
 struct Budget {
-    // Input, output and cached tokens together. They are checked between turns, so the last turn may go over.
+    // Input, output and cached tokens together. They are checked between turns and before each retry, so the
+    // last request may go over.
     std::int64_t tokens = 0;
     // When the time is up, a reply, a call or a wait for approval ends as if it were aborted.
     std::chrono::milliseconds time{0};
@@ -1524,6 +1533,11 @@ struct AgentOptions {
     std::function<void(Turn& turn)> before_turn{};
 
     Budget budget{};
+
+    // If the server refuses the whole conversation, the model is sent a view of it that leaves something out,
+    // and the user is warned. The session stays whole. If this is false, the run ends with the server's
+    // error.
+    bool views = true;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
@@ -1959,9 +1973,6 @@ namespace mini_agent::detail {
 
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
-// The smallest request, to find out what a server takes. Some gateways want at least 16 tokens of output.
-inline constexpr const char* probe_prompt = "Say OK.";
-inline constexpr int probe_max_tokens = 16;
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
@@ -1989,8 +2000,10 @@ bool is_attachment(const Block& block);
 bool has_image(const Block& block);
 bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
-// Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
-void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
+// Removes what holds only after the history that the server saw: signed thinking, the usage and the view.
+void outdate(Message& message);
+// Removes all thinking, and the usage.
+void drop_thinking(Message& message);
 // Whether the block is the call of a tool that the server runs itself.
 bool is_server_call(const Block& block);
 // Whether the server wants this reply sent back, to go on with it.
@@ -2338,11 +2351,18 @@ bool is_signed_thinking(const Block& block) {
     return is_thinking(block) && !string_at(block.get_if<OpaqueBlock>()->json, proof).empty();
 }
 
-void outdate(Message& message, bool (*goes)(const Block&)) {
+static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
+
+void outdate(Message& message) {
+    drop_blocks_and_usage(message, is_signed_thinking);
+    message.view = nullptr;
+}
+
+void drop_thinking(Message& message) { drop_blocks_and_usage(message, is_thinking); }
 
 bool is_server_call(const Block& block) { return ends_with(opaque_type(block), "_tool_use"); }
 
@@ -2461,6 +2481,7 @@ std::string encode_utf16(std::string_view text, Encoding encoding) {
 // Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
 
 #include <cerrno>
+#include <climits>
 #include <exception>
 #include <type_traits>
 
@@ -2472,7 +2493,7 @@ struct Failure : std::exception {
 
     Error error;
     bool transient;                     // the same request may work later
-    bool may_recur = false;             // or it may fail in the same way, and be paid for each time
+    int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
@@ -2482,9 +2503,6 @@ struct Failure : std::exception {
 // Fails with "{action}: {what errno says}".
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
-
-// Whether two errors say the same, apart from words with digits in them, such as counts and ids.
-bool same_wording(const Error& a, const Error& b);
 
 // Describes the exception that is being handled.
 Error current_error();
@@ -2540,17 +2558,6 @@ std::string errno_text(int number) { return std::generic_category().message(numb
 
 void fail_errno(const std::string& action, int number) {
     fail(ErrorKind::file, action + ": " + errno_text(number));
-}
-
-bool same_wording(const Error& a, const Error& b) {
-    const auto words_of = [](const Error& error) {
-        std::vector<std::string_view> words;
-        for (const std::string_view word : split(error.message, " ")) {
-            if (word.find_first_of("0123456789") == std::string_view::npos) words.push_back(word);
-        }
-        return words;
-    };
-    return a.status == b.status && words_of(a) == words_of(b);
 }
 
 Error current_error() {
@@ -3054,6 +3061,7 @@ Json Message::to_json() const {
     if (!stop_details.empty()) json["stop_details"] = stop_details;
     if (!container.empty()) json["container"] = container;
     if (!requested_model.empty()) json["requested_model"] = requested_model;
+    if (!view.is_null()) json["view"] = view;
     return json;
 }
 
@@ -3078,6 +3086,7 @@ Result<Message> Message::from_json(Json json) {
     detail::merge_usage(message.usage, detail::member(json, "usage"));
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
+    message.view = detail::take(json, "view");
     return message;
 }
 
@@ -3343,6 +3352,8 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
+// `reason` takes the place of "Aborted by user". It must be a literal.
+void cancel_because(const CancelToken& token, const char* reason);
 // What to say of work that this token has ended.
 const char* cancel_reason(const CancelToken& cancel);
 
@@ -3407,7 +3418,6 @@ namespace mini_agent::detail {
 // wait_handles() wake too.
 class CancelTimer {
 public:
-    // `reason` takes the place of "Aborted by user". It must be a literal.
     CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
     CancelTimer(const CancelTimer&) = delete;
     CancelTimer& operator=(const CancelTimer&) = delete;
@@ -3464,6 +3474,11 @@ CancelToken CancelToken::child() const {
 
 namespace detail {
 
+void cancel_because(const CancelToken& token, const char* reason) {
+    if (!token.cancelled()) Access::state(token).reason = reason;
+    token.cancel();
+}
+
 const char* cancel_reason(const CancelToken& cancel) {
     for (const auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         if (const char* reason = state->reason) return reason;
@@ -3475,9 +3490,7 @@ CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds tim
     : stop_(token.child()) {
     without_signals([&] {
         thread_ = std::thread([stop = stop_, token, time, reason] {
-            if (stop.wait_for(time)) return;
-            Access::state(token).reason = reason;
-            token.cancel();
+            if (!stop.wait_for(time)) cancel_because(token, reason);
         });
     });
 }
@@ -5950,8 +5963,7 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 namespace mini_agent::detail {
 
 struct RetryPolicy {
-    // How many retries in all a request gets that has just failed so.
-    std::function<int(const Failure&)> max_retries;
+    int max_retries;
     // It doubles with each retry, unless the server names a delay.
     std::chrono::milliseconds first_delay;
 };
@@ -5960,6 +5972,18 @@ struct RetryPolicy {
 // between attempts is announced by a Retry event.
 Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
                      const EventSink& on_event, const CancelToken& cancel);
+
+// Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
+inline constexpr int least_max_tokens = 4000;
+inline int halved(int max_tokens) { return std::max(max_tokens / 2, least_max_tokens); }
+
+// Whether the loop may answer this error with a changed request.
+bool is_refusal(const Error& error);
+// Whether the server says that the context is too long. A limit on bytes is about this server alone.
+bool is_named_overflow(const Error& error);
+bool is_billed(const Error& error);
+// The error as a run reports it.
+Error for_the_host(Error error);
 
 }  // namespace mini_agent::detail
 
@@ -5983,12 +6007,31 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
             return attempt();
         } catch (const Failure& failure) {
             fail_if_cancelled(cancel, failure.error.usage);
-            if (!failure.transient || retries >= policy.max_retries(failure)) throw;
+            if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
             const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
             cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
         }
     }
+}
+
+bool is_refusal(const Error& error) {
+    return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
+           error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
+}
+
+bool is_named_overflow(const Error& error) {
+    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
+           error.type != "request_too_large";
+}
+
+bool is_billed(const Error& error) {
+    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
+}
+
+Error for_the_host(Error error) {
+    if (error.kind == ErrorKind::history_refused) error.kind = ErrorKind::api;
+    return error;
 }
 
 }  // namespace mini_agent::detail
@@ -6252,6 +6295,7 @@ namespace mini_agent::detail {
 
 struct ApiFailure : Failure {
     using Failure::Failure;
+    bool names_max_tokens = false;
     std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
 };
 
@@ -6259,7 +6303,7 @@ struct ApiFailure : Failure {
 ApiFailure api_failure(int status, std::string_view body, bool in_stream = false);
 
 // Applies what the response's headers say about retries. Their names are in lower case.
-void follow_advice(Failure& failure, const Headers& headers);
+void follow_advice(ApiFailure& failure, const Headers& headers);
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 void tidy_error(Error& error, const Headers& sent);
@@ -6297,19 +6341,25 @@ Json part_to_json(const Part& part);
 
 // ---- src/anthropic/diagnose.hpp ----
 
-// Finding out whether a refusal lies in the history. Servers word that in too many ways to tell by reading.
+// Finding out whether a failure lies in the history. Servers word that in too many ways to tell by reading.
 
 namespace mini_agent::detail {
 
-// Whether recovery has met this refusal before, so that neither retries nor a diagnosis are needed.
-bool is_known_refusal(const Failure& failure, const Request& request);
+// Checks what the server complains of against what it was sent, and notes the blocks that it points at.
+void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
+                       const Json& max_tokens);
 
-// Fails with `refusal`, and gives that the kind history_refused if the server takes a fresh conversation but
-// still not this one. Returns the reply if the server has changed its mind. `parts` are those that
-// were sent. `probe` sends another request, and `resend` the same one, each without retries.
-Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
-                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
-                 const EventSink& on_event);
+// How to go on after a request has failed and its retries are used up. Neither function retries.
+struct Diagnosis {
+    std::function<Message()> resend;
+    std::function<Message(const Request&)> probe;
+    EventSink on_event;
+    int paid_failures;
+};
+
+// Returns the reply if the same request passes now. Otherwise it fails, with an error that is_refusal() only
+// if the server names a cause, or takes a fresh conversation.
+Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how);
 
 }  // namespace mini_agent::detail
 
@@ -6491,51 +6541,48 @@ private:
     }
 
     Message converse(const Request& request, const Call& call, BodyWriter& writer) {
-        const std::vector<Part> parts = parts_for(request);
-        HttpRequest& http = write(request, parts, call, writer);
-        std::optional<Attempt> attempt;
-        const auto send_once = [&] { return post(http, call, attempt); };
-        const auto max_retries = [&](const Failure& failure) {
-            return is_known_refusal(failure, request) ? 0 : retries_after(failure, *attempt, call);
-        };
+        int paid_failures = 0;
+        const auto send_once = [&] { return post(request, call, writer, paid_failures); };
+        const int max_retries = request.is_trial ? 0 : options_.max_retries;
         try {
             return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
-        } catch (const ApiFailure& refusal) {
+        } catch (const Failure& failure) {
             const auto probe = [&](const Request& trial) {
-                const Call quiet{call.streaming, call.summary, nullptr, call.cancel};
                 BodyWriter own;
-                return post(write(trial, parts_for(trial), quiet, own), quiet, attempt);
+                return post(trial, {call.streaming, call.summary, nullptr, call.cancel}, own, paid_failures);
             };
-            return diagnose(refusal, request, parts, probe, send_once, call.on_event);
+            return diagnose(failure, request, call.summary, {send_once, probe, call.on_event, paid_failures});
         }
     }
 
-    std::vector<Part> parts_for(const Request& request) const {
-        return repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
-    }
-
-    HttpRequest& write(const Request& request, const std::vector<Part>& parts, const Call& call,
-                       BodyWriter& writer) const {
+    Message post(const Request& request, const Call& call, BodyWriter& writer, int& paid_failures) {
+        fail_if_cancelled(call.cancel);
+        const std::vector<Part> parts =
+            repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
         const Json fields = request_fields(request, options_, call.streaming, call.summary);
-        return writer.write(parts, fields, options_.prompt_caching && !call.summary);
-    }
-
-    Message post(HttpRequest& http, const Call& call, std::optional<Attempt>& attempt) {
+        HttpRequest& http = writer.write(parts, fields, options_.prompt_caching && !call.summary);
         http.url = endpoint_->url;
         http.headers = request_headers(options_, *endpoint_);
-        attempt.emplace(call.on_event, silence_limit(options_, call.streaming));
-        Message reply = attempt->run(transport_, http, call.cancel);
-        reached_server_ = true;
-        return reply;
-    }
-
-    int retries_after(const Failure& failure, const Attempt& attempt, const Call& call) {
-        if (attempt.reached_server()) reached_server_ = true;
-        // The model was probably still writing. It would be as slow again, and each attempt is paid for.
-        const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
-        return std::min(options_.max_retries, too_slow || failure.may_recur ? 1
-                                              : reached_server_             ? options_.max_retries
-                                                                            : 2);
+        Attempt attempt(call.on_event, silence_limit(options_, call.streaming));
+        try {
+            Message reply = attempt.run(transport_, http, call.cancel);
+            reached_server_ = true;
+            return reply;
+        } catch (ApiFailure& failure) {
+            relate_to_request(failure, request, parts, member(fields, "max_tokens"));
+            reached_server_ = true;
+            paid_failures += is_billed(failure.error) ? 1 : 0;
+            throw;
+        } catch (Failure& failure) {
+            if (attempt.reached_server()) reached_server_ = true;
+            paid_failures += is_billed(failure.error) ? 1 : 0;
+            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+            const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
+            if (too_slow || !reached_server_) failure.max_retries = too_slow ? 1 : 2;
+            failure.may_lie_in_history =
+                failure.transient && failure.error.kind == ErrorKind::network && reached_server_ && !too_slow;
+            throw;
+        }
     }
 
     AnthropicOptions options_;
@@ -6563,12 +6610,16 @@ Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
 
 Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     try {
-        return exchange(transport, request, cancel);
+        try {
+            return exchange(transport, request, cancel);
+        } catch (ApiFailure& failure) {
+            follow_advice(failure, headers_);
+            throw;
+        }
     } catch (Failure& failure) {
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
         error.usage = reader_.usage();
-        if (error.status != 0) follow_advice(failure, headers_);
         tidy_error(error, request.headers);
         throw;
     }
@@ -6707,68 +6758,74 @@ static const Block* block_at(std::string_view path, const std::vector<Part>& par
     return nullptr;
 }
 
-static void locate_blocks(ApiFailure& refusal, const std::vector<Message>& messages,
-                          const std::vector<Part>& parts) {
+void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
+                       const Json& max_tokens) {
+    Error& error = failure.error;
     std::set<const Block*> named;
-    for (const std::string& path : refusal.paths) named.insert(block_at(path, parts));
-    for (std::size_t m = 0; m < messages.size(); ++m) {
-        for (std::size_t b = 0; b < messages[m].content.size(); ++b) {
-            if (named.count(&messages[m].content[b]) != 0) refusal.error.blocks.emplace_back(m, b);
+    for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
+    for (std::size_t m = 0; m < request.messages.size(); ++m) {
+        for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {
+            if (named.count(&request.messages[m].content[b]) != 0) error.blocks.emplace_back(m, b);
         }
+    }
+    // A word such as "image" explains nothing about a request that has none.
+    if ((error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment)) ||
+        (error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking))) {
+        error.kind = ErrorKind::api;
+    }
+    if (failure.names_max_tokens && max_tokens.is_number() && max_tokens > least_max_tokens &&
+        request.max_tokens != least_max_tokens) {
+        error.refused_max_tokens = max_tokens.get<int>();
     }
 }
 
-static bool is_fresh(const std::vector<Message>& messages) {
+static bool names_its_cause(const Error& error) {
+    return is_named_overflow(error) || error.kind == ErrorKind::stale_thinking ||
+           error.refused_max_tokens > 0;
+}
+
+static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
     return messages.empty() ||
            (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
 }
 
-// A word such as "image" explains nothing about a request that has none.
-static bool is_explained(const Error& error, const std::vector<Message>& messages) {
-    if (error.kind == ErrorKind::bad_image) return any_block(messages, is_attachment);
-    if (error.kind == ErrorKind::stale_thinking) return any_block(messages, is_thinking);
-    return error.kind != ErrorKind::api;
+[[noreturn]] static void fail_as_refusal(Error error) {
+    if (!is_refusal(error)) error.kind = ErrorKind::history_refused;
+    throw Failure(std::move(error));
 }
 
-bool is_known_refusal(const Failure& failure, const Request& request) {
-    return request.previous_error && request.previous_error->kind == ErrorKind::history_refused &&
-           same_wording(failure.error, *request.previous_error);
+[[noreturn]] static void fail_for_good(Error error) {
+    if (is_refusal(error)) error.kind = ErrorKind::api;
+    throw Failure(std::move(error));
 }
 
-Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
-                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
-                 const EventSink& on_event) {
-    locate_blocks(refusal, request.messages, parts);
-    Error& error = refusal.error;
-    const bool fresh = is_fresh(request.messages);
-    if (!refusal.may_lie_in_history || is_explained(error, request.messages) ||
-        (fresh && !request.previous_error))
-        throw Failure(error);
-    if (fresh || is_known_refusal(refusal, request)) {
-        error.kind = ErrorKind::history_refused;
-        throw Failure(error);
+Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how) {
+    Error error = first.error;
+    if (names_its_cause(error) || !request.views) throw Failure(error);
+    if (!first.may_lie_in_history) fail_for_good(error);
+    if (request.is_trial) fail_as_refusal(error);
+    if (!is_summary && is_one_prompt_of_text(request.messages)) throw Failure(error);
+    if (is_billed(error) && how.paid_failures >= 2) fail_for_good(error);
+
+    // A gateway may have one bad node, or an outage may just have ended.
+    if (how.on_event) how.on_event(Retry{1, 0, error});
+    try {
+        return how.resend();
+    } catch (const Failure& again) {
+        if (names_its_cause(again.error)) throw;
+        if (!again.may_lie_in_history || (is_billed(again.error) && how.paid_failures > 0))
+            fail_for_good(again.error);
+        if (how.on_event) how.on_event(Retry{2, 0, again.error});
     }
-
-    error.kind = ErrorKind::api;
-    if (on_event) on_event(Retry{1, 0, error});
-    const std::vector<Message> one_line = {{Role::user, {TextBlock{probe_prompt}}}};
+    // Some gateways want at least 16 tokens of output.
+    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
     const Result<Message> taken = guarded([&] {
-        return probe({request.model, request.system_prompt, one_line, request.tools, probe_max_tokens});
+        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
     });
     if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
     error.usage = taken ? taken->usage : taken.error().usage;
-    if (!taken) throw Failure(error);
-
-    // An outage may just have ended.
-    if (on_event) on_event(Retry{2, 0, error});
-    try {
-        return resend();
-    } catch (ApiFailure& again) {
-        if (again.may_lie_in_history && !is_explained(again.error, request.messages))
-            again.error.kind = ErrorKind::history_refused;
-        locate_blocks(again, request.messages, parts);
-        throw;
-    }
+    if (!taken) fail_for_good(error);
+    fail_as_refusal(error);
 }
 
 }  // namespace mini_agent::detail
@@ -6801,21 +6858,32 @@ static ErrorKind kind_of(int status, std::string_view code, const std::string& m
                          "document_text_limit_exceeded"})) {
         return ErrorKind::bad_image;
     }
-    if (code == "request_json_values_limit_exceeded") return ErrorKind::context_overflow;
     if (status == 401) return ErrorKind::auth;
-    if (status == 413) return ErrorKind::context_overflow;
-    if (status != 400) return ErrorKind::api;
+    if (status == 413 || is_one_of(code, {"request_json_values_limit_exceeded", "context_length_exceeded",
+                                          "exceed_context_size_error"})) {
+        return ErrorKind::context_overflow;
+    }
     const std::string text = to_lower(message);
+    if (status != 400 && status != 422 && status != 500) return ErrorKind::api;
     if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
-    if (mentions(text, {"prompt is too long", "exceeds the available context size", "maximum context length",
-                        "context window exceeded", "prompt too long", "prompt exceeds max length",
-                        "context window exceeds limit", "exceeded model token limit"})) {
+    if (mentions(text,
+                 {"prompt is too long", "exceeds the available context size", "maximum context length",
+                  "context window exceeded", "prompt too long", "prompt exceeds max length",
+                  "context window exceeds limit", "exceeded model token limit", "input is too long",
+                  "context size has been exceeded", "than the context length",
+                  "than the model's context length", "exceeds the context window", "exceed context limit"})) {
         return ErrorKind::context_overflow;
     }
     if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
         return ErrorKind::stale_thinking;
     }
-    return contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+    return status == 400 && contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+}
+
+// Gateways call it as the API behind them does.
+static bool names_max_tokens(const std::string& words) {
+    const std::string text = replace_all(replace_all(to_lower(words), "_", ""), " ", "");
+    return mentions(text, {"maxtokens", "maxcompletiontokens", "maxoutputtokens", "maxnewtokens"});
 }
 
 static std::string hint_for(int status, const std::string& message) {
@@ -6828,11 +6896,10 @@ static std::string hint_for(int status, const std::string& message) {
     return "";
 }
 
+// Anything may, but for credentials and money. Firewalls answer with 403 too.
 static bool may_lie_in_history(int status, const std::string& type) {
-    return status >= 400 && status != 401 && status != 402 && status != 407 && status != 408 &&
-           status != 429 && status != 529 &&
-           !is_one_of(type, {"authentication_error", "permission_error", "billing_error", "rate_limit_error",
-                             "overloaded_error"});
+    return status >= 400 && status != 401 && status != 402 && status != 407 &&
+           !is_one_of(type, {"authentication_error", "permission_error", "billing_error"});
 }
 
 ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
@@ -6847,8 +6914,8 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
     const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
     for (const std::string_view text :
-         {string_at(inner, "message"), string_at(json, "error"), std::string_view(all),
-          std::string_view("The server gave no reason")}) {
+         {string_at(inner, "message"), json.size() == 1 ? string_at(json, "error") : "",
+          std::string_view(all), std::string_view("The server gave no reason")}) {
         if (is_blank(error.message)) error.message = text;
     }
     const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
@@ -6859,7 +6926,9 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
     const int meant = known != 0 ? known : coded != 0 ? coded : 500;
     const Json& details = member(inner, "details");
-    const std::string_view code = string_at(details, "error_code");
+    std::string_view code = string_at(details, "error_code");
+    if (code.empty()) code = number.is_string() ? string_at(inner, "code") : string_at(inner, "type");
+    if (status == 200 && meant == 413) error.type = "request_too_large";
     error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
@@ -6867,7 +6936,10 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
     ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
     failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
-    failure.may_recur = known == 0 && coded == 0;
+    failure.names_max_tokens =
+        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
+    // It may be a filter that blocks the reply half way, and each attempt is paid for.
+    if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
     for (const Json& path : member(details, "paths")) {
         if (path.is_string()) failure.paths.push_back(path.get<std::string>());
     }
@@ -6875,7 +6947,7 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     return failure;
 }
 
-void follow_advice(Failure& failure, const Headers& headers) {
+void follow_advice(ApiFailure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
@@ -6886,7 +6958,8 @@ void follow_advice(Failure& failure, const Headers& headers) {
                                 : seconds >= 2 * 3600 ? count(3600) + " hours"
                                                       : count(60) + " minutes";
     failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
-    failure.transient = failure.may_lie_in_history = false;
+    failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
+    if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
 }
 
 void tidy_error(Error& error, const Headers& sent) {
@@ -10159,6 +10232,7 @@ static Json entry_data(const SessionEntry& entry) {
                                 message.stop_reason, "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
+        if (!message.view.is_null()) data["view"] = message.view;
         return data;
     }
     if (message.content.size() == 1) {
@@ -10217,6 +10291,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
         message.requested_model = take_string(data, "requested_model");
+        message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;
@@ -10284,8 +10359,6 @@ public:
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
-    // The newest entry of the meta type "limits" for this model, on any branch, or null.
-    const SessionEntry* limits_of(const std::string& model) const;
 
 private:
     void apply(Position position);
@@ -10298,7 +10371,6 @@ private:
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
-    std::unordered_map<std::string, Position> limits_;  // by model
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
@@ -10315,15 +10387,8 @@ private:
 
 namespace mini_agent::detail {
 
-// What a server's refusals have shown about one model.
-struct ServerLimits {
-    std::int64_t compact_above = 0;  // tokens; 0: unknown
-    int max_tokens = 0;              // for a reply; 0: unknown
-    bool no_images = false;
-};
-
 // One thread at a time changes it, and that thread may use every member. Other threads use only
-// append_custom(), limits(), path(), warnings() and read(). A change that fails has changed nothing.
+// append_custom(), path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
@@ -10334,9 +10399,6 @@ public:
     const std::vector<Message>& messages() const { return tree_.context(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }
 
-    // Limits lapse after a day, or when the host names another window, as servers get upgraded.
-    ServerLimits limits(const std::string& model, std::int64_t named_window) const;
-
     // Returns the id of the message's last entry.
     std::string append(Message message);
     std::string append_custom(Json data);
@@ -10344,7 +10406,6 @@ public:
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
     void set_project_context(const std::string& text);
-    void set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits);
     void branch(const std::string& id);
     // Returns when all that was appended would outlive a power cut.
     void sync();
@@ -10559,25 +10620,6 @@ void History::drop_thinking() { append_entries({meta_entry(drop_thinking_meta())
 
 void History::set_project_context(const std::string& text) {
     append_entries({meta_entry(project_context_meta(text))});
-}
-
-ServerLimits History::limits(const std::string& model, std::int64_t named_window) const {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    const SessionEntry* entry = tree_.limits_of(model);
-    const auto number = [&](const char* key) {
-        const Json& value = member(entry->data, key);
-        return value.is_number() ? static_cast<int>(std::clamp(value.get<double>(), 0.0, 2e9)) : 0;
-    };
-    if (!entry || number("context_window") != named_window ||
-        seconds_since_epoch() - entry->timestamp > 24 * 3600)
-        return {};
-    return {number("compact_above"), number("max_tokens"), member(entry->data, "no_images") == true};
-}
-
-void History::set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits) {
-    append_entries({meta_entry(make_object("type", "limits", "model", model, "context_window", named_window,
-                                           "compact_above", limits.compact_above, "max_tokens",
-                                           limits.max_tokens, "no_images", limits.no_images))});
 }
 
 void History::branch(const std::string& id) {
@@ -10885,7 +10927,6 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
     }
     const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
     if (meta_type == "project_context" && !project_context_) project_context_ = string_at(entry.data, "text");
-    if (meta_type == "limits") limits_[std::string(string_at(entry.data, "model"))] = entries_.size() + 1;
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
     parents_.push_back(parent);
@@ -10895,11 +10936,6 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
 Tree::Position Tree::find(const std::string& id) const {
     const auto found = positions_.find(id);
     return found == positions_.end() ? 0 : found->second;
-}
-
-const SessionEntry* Tree::limits_of(const std::string& model) const {
-    const auto found = limits_.find(model);
-    return found == limits_.end() ? nullptr : &entries_[found->second - 1];
 }
 
 void Tree::move_leaf(Position position) {
@@ -10947,7 +10983,7 @@ void Tree::outdate_all() {
 void Tree::apply_meta(const SessionEntry& entry) {
     const std::string_view type = string_at(entry.data, "type");
     if (type == "drop_thinking") {
-        for (Message& message : context_) outdate(message, is_thinking);
+        for (Message& message : context_) drop_thinking(message);
     }
     if (type == "rewind") {
         const Json& id = member(entry.data, "first_dropped_id");
@@ -11007,9 +11043,54 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/agent/views.hpp ----
+
+// A view says what a request leaves out of the context. docs/recovery.md has the table of views, and
+// docs/sessions.md their form. Everything here is a pure function.
+
+namespace mini_agent::detail {
+
+using Messages = std::vector<Message>;
+// A list of cuts, each of them [kind, from, to] with positions in the context. Null leaves nothing out.
+using View = Json;
+
+// Where the messages begin that follow the newest reply.
+std::size_t first_unseen(const Messages& context);
+// Whether the message is from the user's side, and holds no results.
+bool is_prompt(const Message& message);
+View view_of_newest_reply(const Messages& context);
+
+// What the model is sent under `view`; nothing if that is the context as it stands. Messages that are added
+// later do not change it, so the prompt cache and thinking signatures hold.
+std::optional<Messages> shown_under(const View& view, const Messages& context);
+
+// The part of `view` that has kept things from the model since they came.
+View never_shown(const View& view);
+
+// How much a view leaves out. Each includes those before it.
+enum class Depth { nothing, attachments, thinking, anything };
+Depth depth_of(const View& view);
+
+struct Row {
+    View view;
+    Depth depth;  // of what the row has added
+};
+
+// `base` with one row of the table added, for each row that changes something, from the least loss to the
+// most. `prompt` is the position of the newest prompt. `blamed` are the blocks that the server points at.
+std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
+                          const std::vector<Block>& blamed);
+
+// What the model does not see, in words for the user.
+std::vector<std::string> losses_of(const View& view);
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/conversation.hpp ----
 
 // What the loop, compaction and recovery share during one run.
+
+#include <set>
 
 namespace mini_agent::detail {
 
@@ -11025,10 +11106,11 @@ struct ContextState {
     bool warned_of_cut = false;
 };
 
-// Where a run's events and costs go. Neither function throws.
+// Where a run's events and costs go. No function throws.
 struct Observer {
     EventSink emit;
     std::function<void(const Usage&)> count;
+    std::function<void()> before_retry = [] {};  // may cancel the run
 };
 
 // With the session's project context.
@@ -11042,22 +11124,29 @@ public:
 
     // Gathers the project context, if the host wants one and the session has none.
     void gather_project_context();
-    // The request for the reply to these messages, within the limits that are known.
+    // The request for the reply to these messages.
     Request request(const std::vector<Message>& messages) const;
     Request request() const { return request(history.messages()); }
-    // Limits the reply to what the window has left, and to what the server is known to take.
+    // Limits the reply to what the window has left, and to `max_tokens`.
     Request with_room_for_reply(Request request) const;
     // The most tokens that the provider will ask for; 0 if that is not known.
     int reply_limit(const Request& request) const;
 
     const std::string& model() const { return model_; }
     void set_model(std::string model);
-    const ServerLimits& limits() const { return limits_; }
-    void learn(const ServerLimits& limits);
+    // The position of the prompt that the model is working on.
+    std::size_t newest_prompt() const;
 
     enum class Purpose { reply, summary };
-    // Asks the provider, and counts what each attempt has cost. The text of a summary is not passed on.
-    Result<Message> send(const Request& request, Purpose purpose, const EventSink& on_event);
+    // Asks the provider, and counts what each attempt has cost. While the server refuses max_tokens, it
+    // lowers that, also in `request`. The text of a summary is not passed on.
+    Result<Message> send(Request& request, Purpose purpose);
+    // Whether this turn is still within the bounds of recovery.
+    bool may_ask_again() const { return effort.requests < 16 && effort.paid_failures < 2; }
+    void announce_retry(const Error& error);
+    // Each of these warns only of what is new in this run.
+    void limit_replies(int limit);
+    void warn_of(const View& used, const Error& refusal);
 
     const AgentOptions& options;
     History& history;
@@ -11065,14 +11154,22 @@ public:
     const Observer observer;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
-    std::size_t new_prompts =
-        0;  // that this run has added since the last reply, steering and the host's text too
+    std::string prompt_id;  // of this run's newest prompt, to which steering and the host's text belong
+    // What has helped with this server holds until the run ends.
+    View view;
+    int max_tokens = 0;
+    // How far recovery has gone in this turn.
+    struct Effort {
+        int requests = 0;  // apart from the first and the usual retries
+        int paid_failures = 0;
+        bool is_searching = false;  // the usual retries are over
+    } effort;
 
 private:
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
     std::string model_;
-    ServerLimits limits_;
+    std::set<std::string> warned_of_;
 };
 
 // run_loop(), for an Agent. It may cancel `input.cancel`. With `answer`, it goes on until that is satisfied.
@@ -11087,25 +11184,16 @@ RunResult run_loop(const AgentOptions& options, Session& session, const LoopInpu
 
 namespace mini_agent::detail {
 
-// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
-// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
-// model has not seen always stays.
-std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                       bool needed);
-
 // The number of tokens above which the context is compacted.
-std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits);
-std::int64_t compaction_threshold(const Conversation& conversation);
+std::int64_t compaction_threshold(const CompactionOptions& wanted);
 
 // Whether the reply was cut off because the history had left it too little of the window.
 bool fills_window(const Message& reply, const Conversation& conversation, const Request& request);
 
-// The model's summary of the first `count` messages. It adds its cost to `usage`, also when it fails.
-std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
-                      const Error* refusal, Usage& usage);
-
-// A summary that fails is a warning.
+// For these two, a summary that fails is a warning.
 void compact_if_due(Conversation& conversation);
+// True if it has compacted.
+bool compact_after(Conversation& conversation, const Error& overflow);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact(Conversation& conversation);
 
@@ -11121,7 +11209,8 @@ namespace mini_agent::detail {
 std::int64_t estimate_tokens(const Message& message);
 std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
 
-// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+// The size of the request that got this reply, as the server has reported it; 0 if it has not, or if that
+// request had a view.
 std::int64_t reported_input(const Message& reply);
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
@@ -11374,9 +11463,7 @@ ContextSize Agent::context_size() const {
                                         detail::whole_system_prompt(options, tree.project_context()),
                                         tree.context(), options.tools.schemas()});
     });
-    const detail::ServerLimits limits = history.limits(options.model, options.compaction.context_window);
-    return {tokens,
-            options.compaction.enabled ? detail::compaction_threshold(options.compaction, limits) : 0};
+    return {tokens, options.compaction.enabled ? detail::compaction_threshold(options.compaction) : 0};
 }
 
 Usage Agent::usage() const {
@@ -11501,177 +11588,6 @@ detail::Verdict detail::ask_approval(const std::function<void(Approval)>& hook, 
 }
 
 }  // namespace mini_agent
-
-// ---- src/agent/ask.hpp ----
-
-// Getting the model's next reply.
-
-namespace mini_agent::detail {
-
-// Fails unless it gets a reply that can join the history. It may change the history to get one.
-Message ask(Conversation& conversation);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/recovery.hpp ----
-
-// If the server would take a fresh conversation, an old one goes on too. A change that does not help is not
-// kept. docs/recovery.md lists the changes and the bounds.
-
-namespace mini_agent::detail {
-
-// The refusal that `reply` amounts to, if a change of the history or of max_tokens might end it.
-std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation& conversation,
-                                const Request& request);
-
-struct Recovered {
-    Result<Message> reply;
-    bool saved;  // if not, the history is as it was
-};
-
-// Tries changes on a copy of the history, from the least loss to the most, and saves the first that the
-// server takes.
-// Unless this `is_last` search of the turn, that reply may itself amount to a refusal.
-Recovered recover(Conversation& conversation, Error refusal, bool is_last);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/reduce.hpp ----
-
-// The changes that recovery tries on a copy of the messages. Each leaves the blocks that it does not change
-// shared with the original. No I/O.
-
-#include <functional>
-
-namespace mini_agent::detail {
-
-using Messages = std::vector<Message>;
-
-// Where the prompts at the end begin, which the model has not answered; the size if there are none.
-std::size_t first_unanswered(const Messages& messages);
-
-// Makes the last `count` prompts one, which is then spared as a whole. The request stays the same.
-void join_newest_prompts(Messages& messages, std::size_t count);
-
-// Puts an excerpt of `budget` bytes, or for 0 a note, in the place of the unanswered prompts before the
-// newest.
-void shorten_unanswered(Messages& messages, std::size_t budget);
-
-// Puts a note in the place of each attachment that `goes` picks by its message's position and its own.
-void drop_attachments(Messages& messages,
-                      const std::function<bool(std::size_t message, std::size_t block)>& goes);
-void drop_images(Messages& messages);
-
-// How many replies have calls and no thinking. Some servers refuse those.
-std::size_t count_bare_calls(const Messages& messages);
-// Turns the calls of those replies, and their results, into text.
-void calls_to_text(Messages& messages);
-
-// Replaces the first `count` messages, and outdates the rest.
-void put_summary(Messages& messages, std::size_t count, const std::string& summary);
-
-// Cuts the largest blocks to about `budget` bytes in all, if it can. It spares the newest prompt.
-void shorten_largest(Messages& messages, std::size_t budget);
-
-// Puts a note in the place of the results that the model has not seen.
-void drop_newest_results(Messages& messages);
-
-// Leaves `summary`, unless that is empty, and the newest prompt.
-void start_afresh(Messages& messages, std::string summary);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/ask.cpp ----
-
-namespace mini_agent::detail {
-
-static void leave_out_images(Conversation& conversation) {
-    if (!conversation.limits().no_images || !any_block(conversation.history.messages(), has_image)) return;
-    Messages messages = conversation.history.messages();
-    drop_images(messages);
-    conversation.history.replace_messages(std::move(messages));
-    conversation.observer.emit(Warning{"An image is left out, as the server takes none for this model"});
-}
-
-static Result<Message> send_and_recover(Conversation& conversation) {
-    Result<Message> reply =
-        conversation.send(conversation.request(), Conversation::Purpose::reply, conversation.observer.emit);
-    // A server that takes a changed request may still refuse it in the middle of its reply.
-    for (int round = 0; round < 2; ++round) {
-        std::optional<Error> refusal = refusal_in(reply, conversation, conversation.request());
-        if (!refusal) break;
-        Recovered recovered = recover(conversation, std::move(*refusal), round == 1);
-        // If nothing helps, a reply that the window has cut off is better than none.
-        if (recovered.saved || !reply || !refusal_in(recovered.reply, conversation, conversation.request()))
-            reply = std::move(recovered.reply);
-        if (!recovered.saved) break;
-    }
-    if (reply || reply.error().kind != ErrorKind::history_refused) return reply;
-    Error error = reply.error();
-    error.kind = ErrorKind::api;
-    return error;
-}
-
-static void check_stop_reason(const Message& reply) {
-    if (reply.stop_reason == "refusal") {
-        fail(ErrorKind::refusal, "The model refused to answer" +
-                                     (reply.stop_details.empty() ? "" : ": " + one_line(reply.stop_details)));
-    }
-    if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
-        !is_paused(reply)) {
-        fail(ErrorKind::bad_reply,
-             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
-    }
-}
-
-static bool lacks_its_call(const Message& reply) {
-    return reply.stop_reason == "tool_use" && blocks_of<ToolUseBlock>(reply).empty();
-}
-
-// Whether the model answers a tool's result with neither words nor calls.
-static bool is_silent(const Message& reply, const Messages& history) {
-    const auto says_something = [](const Block& block) {
-        const auto* text = block.get_if<TextBlock>();
-        return text ? !is_blank(text->text) : !is_thinking(block);
-    };
-    return reply.stop_reason == "end_turn" && !any_block(reply, says_something) &&
-           !blocks_of<ToolResultBlock>(history.back()).empty();
-}
-
-static void warn_if_cut(Conversation& conversation, const Message& reply) {
-    if (conversation.state.warned_of_cut || !was_cut_by_server(conversation.history.messages(), reply))
-        return;
-    conversation.state.warned_of_cut = true;
-    conversation.observer.emit(
-        Warning{"The server read only " + std::to_string(reported_input(reply)) +
-                " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
-                "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
-}
-
-Message ask(Conversation& conversation) {
-    const Messages& history = conversation.history.messages();
-    const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
-    const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
-
-    leave_out_images(conversation);
-    Message reply = value_or_fail(send_and_recover(conversation));
-    if (lacks_its_call(reply)) {
-        conversation.observer.emit(Retry{1, 0, no_call});
-        reply = value_or_fail(send_and_recover(conversation));
-    } else if (is_silent(reply, history) && !reply.content.empty()) {
-        // It began to answer and lost its way. One that writes nothing at all is done, and would say so
-        // again.
-        conversation.observer.emit(Retry{1, 0, no_words});
-        if (Result<Message> again = send_and_recover(conversation)) reply = std::move(*again);
-    }
-    if (lacks_its_call(reply)) throw Failure(no_call);
-    check_stop_reason(reply);
-    if (is_silent(reply, history)) conversation.observer.emit(Warning{no_words.message});
-    warn_if_cut(conversation, reply);
-    return reply;
-}
-
-}  // namespace mini_agent::detail
 
 // ---- src/agent/calls.cpp ----
 
@@ -11800,7 +11716,8 @@ namespace mini_agent::detail {
 
 // The first `count` messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
-std::string transcript(const std::vector<Message>& messages, std::size_t count, std::size_t budget);
+std::string transcript(const std::vector<Message>& messages, std::size_t count,
+                       std::size_t budget = SIZE_MAX / 64);
 
 }  // namespace mini_agent::detail
 
@@ -11820,10 +11737,12 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                       bool needed) {
-    std::size_t seen = messages.size();
-    while (seen > 0 && messages[seen - 1].role == Role::user) --seen;
+// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
+// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
+// model has not seen always stays.
+static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
+                              bool needed) {
+    const std::size_t seen = first_unseen(messages);
     const auto may_cut_at = [&](std::size_t at) {
         if (at > seen || (at < messages.size() && !blocks_of<ToolResultBlock>(messages[at]).empty()))
             return false;
@@ -11844,114 +11763,135 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     return needed || kept_tokens > room ? cut : 0;
 }
 
-std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits) {
-    const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window, limits.compact_above);
-}
-
-std::int64_t compaction_threshold(const Conversation& conversation) {
-    return compaction_threshold(conversation.options.compaction, conversation.limits());
+std::int64_t compaction_threshold(const CompactionOptions& wanted) {
+    if (wanted.threshold > 0) return wanted.threshold;
+    return wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
-// to fit.
-std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
-                      const Error* refusal, Usage& usage) {
+// to fit. It adds its cost to `usage`.
+static Result<Message> ask_for_summary(Conversation& conversation, const Messages& messages,
+                                       const Error* refusal, Usage& usage) {
     const CompactionOptions& options = conversation.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
-    conversation.observer.emit(CompactionStart{measure_context(conversation.request(messages))});
     const std::vector<ToolSchema> no_tools;
-    // A low threshold says nothing about the window, unless the host or the server has named that.
+    // A low threshold says nothing about the window, unless the host has named that.
     const std::int64_t window = options.context_window > 0
                                     ? options.context_window / 5 * 4
                                     : std::max<std::int64_t>(options.threshold, 100000);
-    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(
-                                 lower_limit(window, conversation.limits().compact_above), 10000000));
+    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(window, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(messages, count, budget);
-        const std::vector<Message> prompt = {
+        const std::string text = transcript(messages, messages.size(), budget);
+        const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
-        const Request request = conversation.with_room_for_reply(
+        Request request = conversation.with_room_for_reply(
             {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
-        const Result<Message> reply =
-            conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
+        ++conversation.effort.requests;
+        Result<Message> reply = conversation.send(request, Conversation::Purpose::summary);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
                                           fills_window(*reply, conversation, request)
-                                    : reply.error().kind == ErrorKind::context_overflow ||
-                                          reply.error().kind == ErrorKind::history_refused;
+                                    : reply.error().kind == ErrorKind::context_overflow;
         budget = text.size() / 2;
-        if (too_long && attempt < max_halvings && budget >= 500) continue;
-        if (!reply) throw Failure(reply.error());
-        if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"})) {
-            fail(ErrorKind::bad_reply,
-                 "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
-        }
-        if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
-        return mend_utf8(reply->text());
+        if (!too_long || attempt == max_halvings || budget < 500) return reply;
     }
+}
+
+// The summary is made from the whole of `messages`, and from their view only if the server refuses that.
+static std::string summarize(Conversation& conversation, const Messages& messages, const Error* refusal,
+                             Usage& usage) {
+    Result<Message> reply = ask_for_summary(conversation, messages, refusal, usage);
+    const View view = conversation.view.is_null() ? view_of_newest_reply(conversation.history.messages())
+                                                  : conversation.view;
+    if (!reply && is_refusal(reply.error()) && !view.is_null() && conversation.options.views) {
+        const Error of_whole = reply.error();
+        conversation.announce_retry(of_whole);
+        reply = ask_for_summary(conversation, *shown_under(view, messages), &of_whole, usage);
+        if (reply) conversation.warn_of(view, of_whole);
+    }
+    if (!reply) throw Failure(for_the_host(reply.error()));
+    if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
+        fail(ErrorKind::bad_reply,
+             "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
+    if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
+    return mend_utf8(reply->text());
 }
 
 bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
     const std::int64_t input = reported_input(reply);
     const std::int64_t output = reply.usage.output;
-    // No window is smaller than this. A reply that is longer than its history is to blame itself.
-    if (!is_cut_off(reply) || input + output < 2000 || output > input) return false;
+    // A reply that is longer than its history is to blame itself.
+    if (!is_cut_off(reply) || output > input) return false;
     if (reply.stop_reason != "max_tokens") return true;
+    if (input + output < 2000) return false;  // no window is this small
     const int asked = conversation.reply_limit(request);
     if (output >= asked)
-        return asked <
-               lower_limit(conversation.provider->requested_max_tokens(), conversation.limits().max_tokens);
+        return asked < lower_limit(conversation.provider->requested_max_tokens(), conversation.max_tokens);
     // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
     // replies.
     const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
     return output < asked - asked / 10 && !is_round;
 }
 
-static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed) {
-    const std::vector<Message>& messages = conversation.history.messages();
+static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed,
+                               const Error* refusal = nullptr) {
+    Messages older = conversation.history.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
-    const std::size_t cut = choose_cut(messages, conversation.options.compaction.keep_messages, room, needed);
-    if (cut == 0) return done;
-    conversation.history.replace_with_summary(cut,
-                                              summarize(conversation, messages, cut, nullptr, done.usage));
+    older.resize(choose_cut(older, conversation.options.compaction.keep_messages, room, needed));
+    if (older.empty()) return done;
+    conversation.observer.emit(CompactionStart{done.estimated_tokens});
+    conversation.history.replace_with_summary(older.size(),
+                                              summarize(conversation, older, refusal, done.usage));
+    conversation.view = nullptr;
     conversation.history.sync();
     done.tokens_after = measure_context(conversation.request());
     conversation.observer.emit(done);
     return done;
 }
 
-void compact_if_due(Conversation& conversation) {
-    if (!conversation.options.compaction.enabled) return;
-    const std::vector<Message>& messages = conversation.history.messages();
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& m) { return m.role == Role::assistant; });
-    const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
-    const std::int64_t tokens = measure_context(conversation.request());
-    const std::int64_t threshold = compaction_threshold(conversation);
-    std::int64_t& tried_at = conversation.state.tried_at;
-    if ((tokens <= threshold && !hit_window) || std::abs(tokens - tried_at) < tried_at / 10) return;
-    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
-    // compacts.
-    if (estimate_tokens(messages, first_unanswered(messages), messages.size()) > threshold) return;
-
-    const Result<Compaction> done =
-        guarded([&] { return compact_into(conversation, std::min(threshold, tokens) / 2, true); });
+static Result<Compaction> compact_or_warn(Conversation& conversation, std::int64_t room,
+                                          const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true, refusal); });
     fail_if_cancelled(conversation.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
         conversation.observer.emit(
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+    return done;
+}
+
+void compact_if_due(Conversation& conversation) {
+    if (!conversation.options.compaction.enabled) return;
+    const Messages& messages = conversation.history.messages();
+    const std::int64_t tokens = measure_context(conversation.request());
+    const std::int64_t threshold = compaction_threshold(conversation.options.compaction);
+    std::int64_t& tried_at = conversation.state.tried_at;
+    if (tokens <= threshold || std::abs(tokens - tried_at) < tried_at / 10) return;
+    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
+    // compacts.
+    std::size_t unanswered = messages.size();
+    while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
+    if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
+
+    const Result<Compaction> done = compact_or_warn(conversation, threshold / 2, nullptr);
     const std::int64_t after = done ? done->tokens_after : tokens;
     tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
+bool compact_after(Conversation& conversation, const Error& overflow) {
+    const std::string first = conversation.history.messages().front().id;
+    const std::int64_t refused = measure_context(conversation.request());
+    const std::int64_t room = std::min(compaction_threshold(conversation.options.compaction), refused) / 4;
+    return compact_or_warn(conversation, room, &overflow) &&
+           conversation.history.messages().front().id != first;
+}
+
 Compaction compact(Conversation& conversation) {
-    return compact_into(conversation, compaction_threshold(conversation) / 2, false);
+    return compact_into(conversation, compaction_threshold(conversation.options.compaction) / 2, false);
 }
 
 }  // namespace detail
@@ -11994,7 +11934,9 @@ std::int64_t reported_input(const Message& reply) {
     const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
-    return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+    return made_rounds || !reply.view.is_null()
+               ? 0
+               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
 std::int64_t measure_context(const Request& request) {
@@ -12068,13 +12010,13 @@ Conversation::Conversation(const AgentOptions& settings, Session& session, Conte
       provider(options.provider ? options.provider : anthropic_provider()),
       tools_(options.tools.schemas()),
       system_prompt_(whole_system_prompt(options, history.project_context())),
-      model_(options.model),
-      limits_(history.limits(model_, options.compaction.context_window)) {}
+      model_(options.model) {}
 
 void Conversation::set_model(std::string model) {
     if (model == model_) return;
     model_ = std::move(model);
-    limits_ = history.limits(model_, options.compaction.context_window);
+    view = nullptr;
+    max_tokens = 0;
 }
 
 void Conversation::gather_project_context() {
@@ -12095,7 +12037,7 @@ Request Conversation::with_room_for_reply(Request request) const {
     // A quarter of the free room is left for the error of our estimate.
     const std::int64_t room =
         size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
-    request.max_tokens = lower_limit(static_cast<int>(room), limits_.max_tokens);
+    request.max_tokens = lower_limit(static_cast<int>(room), max_tokens);
     return request;
 }
 
@@ -12104,24 +12046,75 @@ int Conversation::reply_limit(const Request& request) const {
     return own > 0 ? lower_limit(own, request.max_tokens) : 0;
 }
 
-void Conversation::learn(const ServerLimits& limits) {
-    history.set_limits(model_, options.compaction.context_window, limits);
-    limits_ = limits;
+std::size_t Conversation::newest_prompt() const {
+    const Messages& context = history.messages();
+    std::size_t newest = 0;
+    for (std::size_t i = 0; i < context.size(); ++i) {
+        if (is_prompt(context[i])) newest = i;
+        if (context[i].id == prompt_id) break;
+    }
+    return newest;
 }
 
-Result<Message> Conversation::send(const Request& request, Purpose purpose, const EventSink& on_event) {
+Result<Message> Conversation::send(Request& request, Purpose purpose) {
     fail_if_cancelled(cancel);
+    request.views = options.views;
+    request.is_trial = effort.is_searching;
+    std::optional<bool> was_paid;  // whether one of the provider's own attempts was
     const EventSink sink = [&](const Event& event) {
         const auto* retry = event.get_if<Retry>();
-        if (retry) observer.count(retry->error.usage);
-        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) on_event(event);
+        if (retry) {
+            observer.count(retry->error.usage);
+            was_paid = was_paid.value_or(false) || is_billed(retry->error);
+            observer.before_retry();
+            if (cancel.cancelled()) return;
+        }
+        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) observer.emit(event);
     };
     Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
                                                       : provider->summarize(request, sink, cancel);
     observer.count(reply ? reply->usage : reply.error().usage);
-    if (!reply) fail_if_cancelled(cancel);
-    if (reply) reply->role = Role::assistant;
-    return reply;
+    if (reply) {
+        reply->role = Role::assistant;
+        return reply;
+    }
+    fail_if_cancelled(cancel);
+    const Error& error = reply.error();
+    // After attempts of its own, the provider has also sent the same request again, and a probe. The usage
+    // in the error is then that of the probe.
+    if (was_paid && !std::exchange(effort.is_searching, true)) effort.requests += 2;
+    if (purpose == Purpose::reply && was_paid.value_or(is_billed(error))) ++effort.paid_failures;
+    const int refused = lower_limit(error.refused_max_tokens, request.max_tokens);
+    if (error.refused_max_tokens == 0 || refused <= least_max_tokens || !may_ask_again()) return reply;
+    announce_retry(error);
+    limit_replies(request.max_tokens = halved(refused));
+    Request lower = request;
+    if (!lower.previous_error) lower.previous_error = &error;
+    Result<Message> again = send(lower, purpose);
+    request.max_tokens = lower.max_tokens;
+    return again;
+}
+
+void Conversation::announce_retry(const Error& error) {
+    observer.before_retry();
+    fail_if_cancelled(cancel);
+    observer.emit(Retry{++effort.requests, 0, error});
+}
+
+void Conversation::limit_replies(int limit) {
+    max_tokens = lower_limit(max_tokens, limit);
+    if (warned_of_.insert("max_tokens").second)
+        observer.emit(Warning{"The server refused the request, so this run asks for a lower max_tokens"});
+}
+
+void Conversation::warn_of(const View& used, const Error& refusal) {
+    std::string losses;
+    for (const std::string& loss : losses_of(used)) {
+        if (warned_of_.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
+    }
+    if (losses.empty()) return;
+    observer.emit(Warning{"The server refused the whole conversation (" + refusal.message +
+                          "), so the model does not see " + losses + ". The session keeps everything"});
 }
 
 }  // namespace mini_agent::detail
@@ -12152,12 +12145,24 @@ struct MessageQueue::State {
 
 }  // namespace mini_agent
 
+// ---- src/agent/reply.hpp ----
+
+// Getting the model's next reply. docs/recovery.md says what is tried if the server refuses the request.
+
+namespace mini_agent::detail {
+
+// Fails unless it gets a reply that can join the history.
+Message next_reply(Conversation& conversation);
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/loop.cpp ----
 
 namespace mini_agent {
 namespace detail {
 
 static constexpr const char* out_of_time = "Stopped, as the budget of time is used up";
+static constexpr const char* out_of_tokens = "Stopped, as failed requests have used up the budget of tokens";
 
 class Loop {
 public:
@@ -12173,7 +12178,10 @@ public:
           cancel_(input.cancel),
           conversation_(
               options, session, state,
-              {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); }},
+              {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); },
+               [this] {
+                   if (budget_is_used_up()) cancel_because(cancel_, out_of_tokens);
+               }},
               cancel_) {}
 
     RunResult run() {
@@ -12185,8 +12193,8 @@ public:
             take_turns();
         });
         if (!outcome && outcome.error().kind == ErrorKind::aborted &&
-            outcome.error().message == out_of_time) {
-            outcome = guarded([&] { stop_at_limit(EndReason::budget, out_of_time); });
+            is_one_of(outcome.error().message, {out_of_time, out_of_tokens})) {
+            outcome = guarded([&] { stop_at_limit(EndReason::budget, outcome.error().message); });
         }
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         pass_on_warnings();
@@ -12212,6 +12220,7 @@ private:
             if (!let_host_prepare(turn)) return;
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
+            conversation_.effort = {};
             compact_if_due(conversation_);
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
@@ -12332,16 +12341,20 @@ private:
     }
 
     const Message& take_reply() {
-        record(ask(conversation_));
+        record(next_reply(conversation_));
         return result_.message = messages().back();
     }
 
-    void check_token_budget() {
+    bool budget_is_used_up() const {
         const Usage& usage = result_.usage;
         const std::int64_t budget = options_.budget.tokens;
-        if (budget <= 0 || usage.total() + usage.cache_read + usage.cache_write < budget) return;
-        stop_at_limit(EndReason::budget,
-                      "Stopped, as the budget of " + std::to_string(budget) + " tokens is used up");
+        return budget > 0 && usage.total() + usage.cache_read + usage.cache_write >= budget;
+    }
+
+    void check_token_budget() {
+        if (!budget_is_used_up()) return;
+        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
+                                             std::to_string(options_.budget.tokens) + " tokens is used up");
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
@@ -12357,9 +12370,10 @@ private:
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
-        const bool is_prompt = message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
-        conversation_.new_prompts = is_prompt ? conversation_.new_prompts + 1 : 0;
-        history_.append(std::move(message));
+        const bool model_spoke_last = !messages().empty() && messages().back().role == Role::assistant;
+        const bool begins_work = is_prompt(message) && (conversation_.prompt_id.empty() || model_spoke_last);
+        const std::string id = history_.append(std::move(message));
+        if (begins_work) conversation_.prompt_id = id;
         emit(MessageEvent{messages().back()});
     }
 
@@ -12453,623 +12467,221 @@ void MessageQueue::State::hand_back(std::vector<QueuedMessage>& undelivered) {
 
 }  // namespace mini_agent
 
-// ---- src/agent/revision.hpp ----
-
-// A changed copy of the context. Recovery sends it, and saves it only if the server takes it.
+// ---- src/agent/reply.cpp ----
 
 namespace mini_agent::detail {
 
-struct Revision {
-    explicit Revision(const Conversation& conversation)
-        : messages(conversation.history.messages()), limits(conversation.limits()) {
-        join_newest_prompts(messages, conversation.new_prompts);
-    }
-
-    // A copy with `edit` applied. `loss` says what the model then no longer sees.
-    Revision changed(const std::string& loss, const std::function<void(Messages&)>& edit) const;
-
-    Request request(const Conversation& conversation) const;
-
-    // Tells apart revisions that would make different requests.
-    std::vector<std::size_t> fingerprint() const;
-
-    // Makes this the history, and saves its limits. Returns the event for a summary, if it has a new one.
-    std::optional<Compaction> save(Conversation& conversation) const;
-
-    Messages messages;
-    ServerLimits limits;
-    std::vector<std::string> losses;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/recovery.cpp ----
-
-#include <set>
-
-namespace mini_agent::detail {
-
-static constexpr int max_trials = 40;
-static constexpr int kept_for_last_resort = 10;  // of those
-static constexpr int max_summaries = 3;
-
-std::optional<Error> refusal_in(const Result<Message>& reply, const Conversation& conversation,
-                                const Request& request) {
-    const bool may_shrink = conversation.options.compaction.enabled;
-    if (reply) {
-        if (!may_shrink || !fills_window(*reply, conversation, request)) return std::nullopt;
-        Error error{ErrorKind::context_overflow, "The reply ran into the end of the context window"};
-        error.type = "model_context_window_exceeded";
-        return error;
-    }
-    const ErrorKind kind = reply.error().kind;
-    const bool is_refusal = kind == ErrorKind::history_refused || kind == ErrorKind::stale_thinking ||
-                            kind == ErrorKind::bad_image ||
-                            (kind == ErrorKind::context_overflow && may_shrink);
-    return is_refusal ? std::optional(reply.error()) : std::nullopt;
-}
-
-// Each try_ function returns true if the search is over, or has to begin again because the refusal has
-// changed.
-class Recovery {
+// Sends the context, and then changed requests until the server takes one. A cause that the server names gets
+// its cure, and anything else is tried with views. Each try_ function returns true if the search is over.
+class Search {
 public:
-    Recovery(Conversation& conversation, Error refusal, bool is_last)
-        : conversation_(conversation),
-          refusal_(std::move(refusal)),
-          base_(conversation),
-          first_refusal_(refusal_.message),
-          saves_early_(!is_last && !is_cut_reply() && refusal_.status != 200) {}
+    explicit Search(Conversation& conversation)
+        : run_(conversation), context_(conversation.history.messages()) {}
 
-    Recovered run() {
-        tried_.insert(base_.fingerprint());
-        while (!outcome_ && try_all()) {
-        }
-        return outcome_ ? std::move(*outcome_) : Recovered{refusal_, false};
+    Result<Message> run() {
+        (void)(try_with_cures(run_.view) || try_remembered_view() || try_lower_limits() || try_views());
+        // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
+        Outcome& outcome = refusal_ ? first_ : last_;
+        if (!outcome.reply) return for_the_host(outcome.reply.error());
+        if (outcome.drops_thinking) run_.history.drop_thinking();
+        if (outcome.view != run_.view) run_.warn_of(outcome.view, *cause_);
+        if (outcome.max_tokens > 0 && outcome.view == base_) run_.limit_replies(outcome.max_tokens);
+        outcome.reply->view = run_.view = outcome.view;
+        return std::move(outcome.reply);
     }
 
 private:
-    bool try_all() {
-        const bool size = suspects(ErrorKind::context_overflow) && conversation_.options.compaction.enabled;
-        const bool unknown = refusal_.kind == ErrorKind::history_refused;
-        // An overflow that does not mention the reply is nearly always about the history.
-        const bool reply_first = unknown || mentions_reply();
-        // Calls as text teach a model to write such text, so many of them are a late resort.
-        const bool text_first =
-            count_bare_calls(base_.messages) <= 4 || mentions("thinking") || mentions("reasoning");
-        return (size && try_shorter_old_prompts()) ||
-               (suspects(ErrorKind::context_overflow) && reply_first && try_lower_max_tokens()) ||
-               (suspects(ErrorKind::bad_image) && try_fewer_attachments()) ||
-               (suspects(ErrorKind::stale_thinking) && try_no_thinking()) ||
-               (unknown && text_first && try_revision(as_text(base_))) || (size && try_summaries()) ||
-               (suspects(ErrorKind::context_overflow) && try_lower_max_tokens()) ||
-               (unknown && try_revision(as_text(without_attachments(smallest())))) ||
-               (size && (try_shorter_blocks() || try_notes() || try_fresh_start()));
-    }
+    struct Outcome {
+        View view{};
+        int max_tokens = 0;
+        bool drops_thinking = false;
+        Result<Message> reply = Error{};
+    };
 
-    bool suspects(ErrorKind cause) const {
-        return refusal_.kind == cause || refusal_.kind == ErrorKind::history_refused;
-    }
-    bool mentions(const char* word) const { return contains(to_lower(refusal_.message), word); }
-    bool mentions_reply() const {
-        return mentions("max_tokens") || mentions("completion") || mentions("output");
-    }
-    std::int64_t tokens_in(const Revision& revision) const {
-        return measure_context(revision.request(conversation_));
-    }
-    const Revision& smallest() const { return summarized_ ? *summarized_ : base_; }
-
-    static std::size_t bytes_in(const Revision& revision) {
-        return 4 * static_cast<std::size_t>(estimate_tokens(revision.messages, 0, revision.messages.size()));
-    }
-
-    // ---- The changes
-
-    // A prompt that could not fit is the first thing to give way, once another follows.
-    bool try_shorter_old_prompts() {
-        const Messages& messages = base_.messages;
-        const std::size_t bytes = 4 * static_cast<std::size_t>(estimate_tokens(
-                                          messages, first_unanswered(messages), messages.size() - 1));
-        return bytes > bytes_in(base_) / 2 &&
-               (try_revision(with_old_prompts(base_, std::clamp<std::size_t>(bytes / 4, 1000, 16000))) ||
-                try_revision(with_old_prompts(base_, 1000)));
-    }
-
-    // A reply keeps room for a quarter of the context's size. Below that, a summary is the smaller loss.
-    bool try_lower_max_tokens() {
-        if (is_cut_reply()) return false;
-        const std::int64_t least = std::max<std::int64_t>(tokens_in(base_) / 4, 500);
-        for (int limit = conversation_.reply_limit(base_.request(conversation_)) / 4; limit >= least;
-             limit /= 4) {
-            Revision lower = base_;
-            lower.limits.max_tokens = limit;
-            lower.losses.push_back("replies are limited to " + std::to_string(limit) + " tokens");
-            if (try_revision(lower)) return true;
-        }
-        return false;
-    }
-
-    bool try_fewer_attachments() {
-        const Messages& messages = base_.messages;
-        std::size_t seen = messages.size();
-        while (seen > 0 && messages[seen - 1].role == Role::user) --seen;
-        const auto try_without = [&](const char* loss,
-                                     const std::function<bool(std::size_t, std::size_t)>& goes) {
-            return try_revision(base_.changed(loss, [&](Messages& copy) { drop_attachments(copy, goes); }));
-        };
-        const auto is_named = [&](std::size_t message, std::size_t block) {
-            return std::count(refusal_.blocks.begin(), refusal_.blocks.end(), std::pair(message, block)) > 0;
-        };
-        return try_without("the images or documents that it names are left out", is_named) ||
-               try_without("the older images and documents are left out",
-                           [&](std::size_t at, std::size_t) { return at < seen; }) ||
-               try_without("the newest images and documents are left out",
-                           [&](std::size_t at, std::size_t) { return at >= seen; }) ||
-               try_revision(base_.changed("the images so far are left out", drop_images)) ||
-               try_revision(without_attachments(base_));
-    }
-
-    bool try_no_thinking() {
-        return try_revision(base_.changed("the model's earlier thinking is left out", [](Messages& messages) {
-            for (Message& message : messages) outdate(message, is_thinking);
-        }));
-    }
-
-    // First with a few recent messages kept, then with only those that the model has not seen.
-    bool try_summaries() {
-        const std::int64_t refused = tokens_in(base_);
-        for (const std::int64_t room :
-             {std::min(compaction_threshold(conversation_), refused) / 4, std::int64_t{0}}) {
-            const std::size_t cut =
-                choose_cut(smallest().messages, conversation_.options.compaction.keep_messages, room, true);
-            if (cut == 0 || summaries_++ >= max_summaries) return false;
-            summarized_ = summarize_start(smallest(), cut);
-            if (try_revision(with_window(*summarized_))) return true;
-        }
-        return false;
-    }
-
-    // Where no summary can be had, an excerpt stands in. It favours the user's words.
-    Revision summarize_start(const Revision& from, std::size_t count) {
-        Result<std::string> summary = guarded(
-            [&] { return summarize(conversation_, from.messages, count, &refusal_, summary_usage_); });
-        fail_if_cancelled(conversation_.cancel);
-        std::string loss = summary_loss;
-        if (!summary) {
-            loss = "older messages are cut down to an excerpt, as their summary failed (" +
-                   summary.error().message + ")";
-            const std::size_t budget = std::clamp<std::size_t>(bytes_in(base_) / 8, 1000, 16000);
-            summary =
-                "There is no summary, only this excerpt.\n\n" + transcript(from.messages, count, budget);
-        }
-        return from.changed(loss, [&](Messages& messages) { put_summary(messages, count, *summary); });
-    }
-
-    bool try_shorter_blocks() {
-        const auto threshold_bytes = 4 * static_cast<std::size_t>(compaction_threshold(conversation_));
-        std::size_t budget = std::min(bytes_in(smallest()) / 2, threshold_bytes / 4 * 3);
-        for (int step = 0; step < 5; ++step, budget /= 3) {
-            const Revision shorter =
-                smallest().changed("the largest messages and results are shortened",
-                                   [&](Messages& messages) { shorten_largest(messages, budget); });
-            // Shortening also removes a phrase that a server objects to, so only a plain overflow shows a
-            // window.
-            if (try_revision(refusal_.kind == ErrorKind::context_overflow ? with_window(shorter) : shorter))
-                return true;
-        }
-        return false;
-    }
-
-    bool try_notes() {
-        const auto try_on = [&](const Revision& from) {
-            return try_revision(from.changed("the newest results are left out", drop_newest_results)) ||
-                   try_revision(with_old_prompts(from, 1000)) || try_revision(with_old_prompts(from, 0));
-        };
-        // Two faults may have the same words.
-        return try_on(base_) || try_on(smallest()) ||
-               (suspects(ErrorKind::bad_image) && try_on(without_attachments(smallest())));
-    }
-
-    bool try_fresh_start() {
-        const std::string task = summary_in(base_.messages.front()).value_or(base_.messages.front().text());
-        const std::string note = "Earlier messages are left out, as the server would not take them.";
-        const auto try_with = [&](const char* loss, const std::string& summary) {
-            const Revision fresh =
-                base_.changed(loss, [&](Messages& messages) { start_afresh(messages, summary); });
-            return try_revision(fresh, max_trials) ||
-                   (suspects(ErrorKind::bad_image) && try_revision(without_attachments(fresh), max_trials));
-        };
-        const char* const only_prompt = "the model sees only the newest prompt";
-        if (base_.messages.size() < 2) return false;
-        return (summarized_ && try_with("the model sees only a summary and the newest prompt",
-                                        *summary_in(summarized_->messages.front()))) ||
-               try_with("the model sees only how the conversation began and the newest prompt",
-                        note + " It began:\n" + shorten(task, 2000)) ||
-               try_with(only_prompt, note) || try_with(only_prompt, "");
-    }
-
-    static Revision with_old_prompts(const Revision& from, std::size_t budget) {
-        return from.changed(budget > 0 ? "earlier prompts that got no answer are shortened"
-                                       : "earlier prompts that got no answer are left out",
-                            [&](Messages& messages) { shorten_unanswered(messages, budget); });
-    }
-
-    static Revision without_attachments(const Revision& from) {
-        return from.changed("the images and documents so far are left out", [](Messages& messages) {
-            drop_attachments(messages, [](std::size_t, std::size_t) { return true; });
-        });
-    }
-
-    static Revision as_text(const Revision& from) {
-        return from.changed("earlier calls without thinking are sent as text", calls_to_text);
-    }
-
-    // If a smaller context is taken, the refused one was too large. A 413 is about bytes, not tokens.
-    Revision with_window(Revision revision) const {
-        // Below this, a refusal says little about the window, and the next turns should not all be compacted.
-        constexpr std::int64_t smallest_threshold = 4000;
-        if (refusal_.status == 413) return revision;
-        const std::int64_t threshold = std::max(tokens_in(base_) / 5 * 4, smallest_threshold);
-        if (threshold == smallest_threshold && refusal_.kind != ErrorKind::context_overflow) return revision;
-        revision.limits.compact_above = lower_limit(revision.limits.compact_above, threshold);
-        return revision;
-    }
-
-    // ---- Trying one
-
-    bool is_cut_reply() const { return refusal_.type == "model_context_window_exceeded"; }
-
-    bool try_revision(const Revision& revision, int limit = max_trials - kept_for_last_resort) {
-        if (trials_ >= limit || !tried_.insert(revision.fingerprint()).second) return false;
-        conversation_.observer.emit(Retry{++trials_, 0, refusal_});
-        Request request = revision.request(conversation_);
-        request.previous_error = &refusal_;
-
-        std::optional<Result<>> saved;
-        Result<Message> reply =
-            conversation_.send(request, Conversation::Purpose::reply, [&](const Event& event) {
-                const bool is_piece = !event.get_if<Retry>() && !event.get_if<Warning>();
-                if (is_piece && !saved && saves_early_) saved = guarded([&] { keep(revision); });
-                conversation_.observer.emit(event);
-            });
-        std::optional<Error> refusal = refusal_in(reply, conversation_, request);
-        if (refusal && !saved) return take_refusal(std::move(*refusal), revision);
-        if (saved) value_or_fail(*saved);
-        if (reply && !saved) keep(revision);
-        if (reply && dropped_all_images_) look_for_vision();
-        const bool kept = saved || reply;
-        outcome_ = {std::move(reply), kept};
-        return true;
-    }
-
-    // Other words mean that the change has helped, and has uncovered a second fault. The search goes on from
-    // it.
-    bool take_refusal(Error refusal, const Revision& revision) {
-        const bool may_differ = refusal.kind != refusal_.kind || refusal.kind == ErrorKind::history_refused;
-        // Some servers word each error anew, so this is believed only a few times, and for max_tokens only of
-        // a server that had mentioned it.
-        const bool believable =
-            faults_found_ < 3 && (revision.limits.max_tokens == base_.limits.max_tokens || mentions_reply());
-        const bool helped = may_differ && believable && !same_wording(refusal, refusal_);
-        const bool misread = refusal.kind == ErrorKind::history_refused && refusal_.kind != refusal.kind;
-        if (!helped && !misread) return false;
-        refusal_ = std::move(refusal);
-        if (!helped) return true;
-        ++faults_found_;
-        base_ = Revision(revision);
-        summarized_.reset();
-        return true;
-    }
-
-    void keep(const Revision& revision) {
-        dropped_all_images_ = any_block(conversation_.history.messages(), has_image) &&
-                              !any_block(revision.messages, has_image) && !summarized_;
-        if (std::optional<Compaction> compaction = revision.save(conversation_)) {
-            compaction->usage = summary_usage_;
-            conversation_.observer.emit(*compaction);
-        }
-        std::string losses;
-        for (const std::string& loss : revision.losses) {
-            // These two are routine where the server has asked for them, and a summary has its own event.
-            const bool routine = refusal_.kind == ErrorKind::stale_thinking ||
-                                 (refusal_.kind == ErrorKind::context_overflow && loss == summary_loss);
-            if (!routine || revision.losses.size() > 1) losses += (losses.empty() ? "" : ", and ") + loss;
-        }
-        if (losses.empty()) return;
-        conversation_.observer.emit(
-            Warning{"The server refused the conversation (" + first_refusal_ + "), so " + losses});
-    }
-
-    // One bad image is no reason to keep later ones from the model, so ask about a good one.
-    void look_for_vision() {
-        if (conversation_.provider->requested_max_tokens() == 0 || !refusal_.blocks.empty()) return;
-        const char* const black_square =
-            "iVBORw0KGgoAAAANSUhEUgAAAEAAAABACAAAAACPAi4CAAAAG0lEQVR4"
-            "2u3BgQAAAADDoPlT3+AEVQEAAAB8AxBAAAG9PLePAAAAAElFTkSuQmCC";
-        const Messages messages = {
-            {Role::user, {ImageBlock{black_square, "image/png"}, TextBlock{probe_prompt}}}};
-        Request request = conversation_.request(messages);
-        request.max_tokens = probe_max_tokens;
-        request.previous_error = &refusal_;
-        // The reply that we hold must not be lost, whatever happens here.
-        (void)guarded([&] {
-            const Result<Message> reply =
-                conversation_.send(request, Conversation::Purpose::reply, [](const Event&) {});
-            if (reply || !same_wording(reply.error(), refusal_)) return;
-            ServerLimits limits = conversation_.limits();
-            limits.no_images = true;
-            conversation_.learn(limits);
-        });
-    }
-
-    static constexpr const char* summary_loss = "older messages are summarised";
-
-    Conversation& conversation_;
-    Error refusal_;
-    Revision base_;                       // what `refusal_` is about
-    std::optional<Revision> summarized_;  // the base with its start summarised
-    const std::string first_refusal_;
-    // The first piece of a reply nearly always shows that the server has taken the request. Saving then puts
-    // the warning before the reply, and keeps a summary through an abort. Not so where replies have broken
-    // off.
-    const bool saves_early_;
-    std::set<std::vector<std::size_t>> tried_;
-    int trials_ = 0;
-    int summaries_ = 0;
-    int faults_found_ = 0;
-    Usage summary_usage_;
-    bool dropped_all_images_ = false;
-    std::optional<Recovered> outcome_;
-};
-
-Recovered recover(Conversation& conversation, Error refusal, bool is_last) {
-    return Recovery(conversation, std::move(refusal), is_last).run();
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/reduce.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr const char* result_heading = "[The call's result]\n";
-static constexpr const char* failure_heading = "[The call failed]\n";
-
-// Also one that calls_to_text() has made text of.
-static bool is_result(const Block& block) {
-    const auto* text = block.get_if<TextBlock>();
-    if (!text) return block.get_if<ToolResultBlock>() != nullptr;
-    return starts_with(text->text, result_heading) || starts_with(text->text, failure_heading);
-}
-
-static bool is_prompt(const Message& message) {
-    return message.role == Role::user && !any_block(message, is_result);
-}
-
-std::size_t first_unanswered(const Messages& messages) {
-    std::size_t first = messages.size();
-    while (first > 0 && is_prompt(messages[first - 1])) --first;
-    return first == 0 && !messages.empty() && summary_in(messages[0]) ? 1 : first;
-}
-
-void join_newest_prompts(Messages& messages, std::size_t count) {
-    for (count = std::min(count, messages.size() - first_unanswered(messages)); count > 1; --count) {
-        const std::vector<Block> blocks = std::move(messages.back().content);
-        messages.pop_back();
-        messages.back().content.insert(messages.back().content.end(), blocks.begin(), blocks.end());
-    }
-}
-
-void shorten_unanswered(Messages& messages, std::size_t budget) {
-    const std::size_t first = first_unanswered(messages);
-    if (first + 1 >= messages.size()) return;
-    const auto begin = messages.begin() + static_cast<std::ptrdiff_t>(first);
-    const Messages earlier(begin, messages.end() - 1);
-    if (budget > 0 && 4 * static_cast<std::size_t>(estimate_tokens(earlier, 0, earlier.size())) <= budget)
-        return;
-    const std::string text = budget == 0
-                                 ? "[Earlier prompts are left out, as the server would not take them.]"
-                                 : "[Earlier prompts, shortened as the server would not take them whole]\n" +
-                                       transcript(earlier, earlier.size(), budget);
-    *begin = {Role::user, {TextBlock{text}}};
-    messages.erase(begin + 1, messages.end() - 1);
-}
-
-static ToolResultBlock with_content(const ToolResultBlock& result, std::string content) {
-    return {result.tool_use_id, std::move(content), result.is_error, {}, result.details};
-}
-
-static void drop_attachment(Block& block, Role role) {
-    const std::string what = has_image(block) ? "An image" : "An attachment";
-    const std::string note = "[" + what + " is left out, as the server would not take it.]";
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        block = with_content(*result, result->content + "\n" + note);
-    } else {
-        block = TextBlock{role == Role::user ? note : ""};  // blank text is not sent
-    }
-}
-
-void drop_attachments(Messages& messages,
-                      const std::function<bool(std::size_t message, std::size_t block)>& goes) {
-    bool sources_gone = false;
-    for (std::size_t m = 0; m < messages.size(); ++m) {
-        for (std::size_t b = 0; b < messages[m].content.size(); ++b) {
-            Block& block = messages[m].content[b];
-            const auto* text = block.get_if<TextBlock>();
-            if (text && sources_gone && !text->citations.empty()) block = TextBlock{text->text};
-            if (!is_attachment(block) || !goes(m, b)) continue;
-            sources_gone = sources_gone || !has_image(block);
-            drop_attachment(block, messages[m].role);
-        }
-    }
-}
-
-void drop_images(Messages& messages) {
-    drop_attachments(messages,
-                     [&](std::size_t m, std::size_t b) { return has_image(messages[m].content[b]); });
-}
-
-static bool has_bare_calls(const Message& message) {
-    return !blocks_of<ToolUseBlock>(message).empty() && !any_block(message, is_thinking);
-}
-
-std::size_t count_bare_calls(const Messages& messages) {
-    return static_cast<std::size_t>(std::count_if(messages.begin(), messages.end(), has_bare_calls));
-}
-
-void calls_to_text(Messages& messages) {
-    bool converting = false;
-    for (Message& message : messages) {
-        if (message.role == Role::assistant) converting = has_bare_calls(message);
-        if (!converting) continue;
-        std::vector<Block> blocks;
-        for (const Block& block : message.content) {
-            if (const auto* call = block.get_if<ToolUseBlock>()) {
-                blocks.emplace_back(
-                    TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
-            } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-                blocks.emplace_back(
-                    TextBlock{(result->is_error ? failure_heading : result_heading) + result->content});
-                blocks.insert(blocks.end(), result->images.begin(), result->images.end());
-            } else {
-                blocks.push_back(block);
+    bool try_with_cures(const View& view) {
+        base_ = view;
+        while (!try_request(base_)) {
+            const bool is_stale = refusal_->kind == ErrorKind::stale_thinking;
+            if (is_stale && !drops_thinking_ && any_block(context_, is_thinking)) {
+                drops_thinking_ = true;
+            } else if (!compact()) {
+                return false;
             }
         }
-        message.content = std::move(blocks);
+        return true;
+    }
+
+    bool try_remembered_view() {
+        run_.effort.is_searching = true;
+        const View view = view_of_newest_reply(context_);
+        return base_.is_null() && !view.is_null() && depth_of(view) <= allowed_depth() &&
+               try_with_cures(view);
+    }
+
+    // Some servers count max_tokens against the window.
+    bool try_lower_limits() {
+        if (!is_named_overflow(*refusal_) || last_.reply) return false;
+        for (int limit = run_.reply_limit(run_.request()); limit > least_max_tokens;) {
+            if (try_request(base_, limit = halved(limit))) return true;
+        }
+        return false;
+    }
+
+    bool try_views() {
+        const std::vector<Row> rows = rows_for(base_, context_, run_.newest_prompt(), blamed_);
+        // The allowed depth can grow on the way, as when a request without images is refused too.
+        const auto try_each = [&](int max_tokens) {
+            return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
+                return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
+            });
+        };
+        if (try_each(0)) return true;
+        // They may all have failed for max_tokens, which not every server names.
+        const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
+        if (!is_unnamed && !is_named_overflow(*cause_)) return false;
+        if (last_.reply || run_.reply_limit(run_.request()) <= least_max_tokens) return false;
+        return (is_unnamed && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
+    }
+
+    Depth allowed_depth() const {
+        if (!run_.options.views || cause_->kind == ErrorKind::stale_thinking) return Depth::nothing;
+        if (cause_->kind == ErrorKind::bad_image) return Depth::attachments;
+        if (run_.options.compaction.enabled) return Depth::anything;
+        return is_named_overflow(*cause_) ? Depth::nothing : Depth::thinking;
+    }
+
+    // There is one compaction at most, and it clears the view.
+    bool compact() {
+        if (!is_named_overflow(*refusal_) || !run_.options.compaction.enabled || is_mostly_unseen() ||
+            std::exchange(has_compacted_, true) || !compact_after(run_, *refusal_)) {
+            return false;
+        }
+        base_ = nullptr;
+        return true;
+    }
+
+    // If so, a summary would give up the history for a prompt or a result that may never fit.
+    bool is_mostly_unseen() const {
+        const auto tokens = [](const View& view, const Messages& messages) {
+            const Messages shown = shown_under(never_shown(view), messages).value_or(messages);
+            return estimate_tokens(shown, 0, shown.size());
+        };
+        Messages answered = context_;
+        answered.resize(first_unseen(context_));
+        return 2 * tokens(view_of_newest_reply(context_), answered) < tokens(base_, context_);
+    }
+
+    bool try_request(const View& view, int max_tokens = 0) {
+        if (refusal_) run_.announce_retry(*refusal_);
+        std::optional<Messages> changed = shown_under(view, context_);
+        if (drops_thinking_ && !changed) changed = context_;
+        for (std::size_t i = 0; drops_thinking_ && i < changed->size(); ++i) drop_thinking((*changed)[i]);
+        Request request = run_.request(changed ? *changed : context_);
+        request.max_tokens = lower_limit(request.max_tokens, max_tokens);
+        request.previous_error = cause_ ? &*cause_ : nullptr;
+
+        last_ = {view, max_tokens, drops_thinking_, run_.send(request, Conversation::Purpose::reply)};
+        refusal_ = refusal_in(last_.reply, request);
+        if (!refusal_) {
+            if (last_.reply) warn_if_cut(request, *last_.reply);
+            return true;
+        }
+        if (last_.reply) ++run_.effort.paid_failures;
+        if (view == run_.view) first_ = last_;
+        if (!cause_ || cause_->kind != ErrorKind::history_refused) cause_ = refusal_;
+        for (const auto& [message, block] : refusal_->blocks) {
+            if (message < request.messages.size() && block < request.messages[message].content.size())
+                blamed_.push_back(request.messages[message].content[block]);
+        }
+        return !run_.may_ask_again();
+    }
+
+    // The refusal that `reply` amounts to, if another request may do better.
+    std::optional<Error> refusal_in(const Result<Message>& reply, const Request& request) const {
+        if (!reply) return is_refusal(reply.error()) ? std::optional(reply.error()) : std::nullopt;
+        if (!run_.options.compaction.enabled || !fills_window(*reply, run_, request)) return std::nullopt;
+        const bool is_named = reply->stop_reason == "model_context_window_exceeded";
+        return Error{is_named ? ErrorKind::context_overflow : ErrorKind::history_refused,
+                     "The reply ran into the end of the context window"};
+    }
+
+    void warn_if_cut(const Request& request, const Message& reply) {
+        if (run_.state.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
+        run_.state.warned_of_cut = true;
+        run_.observer.emit(
+            Warning{"The server read only " + std::to_string(reported_input(reply)) +
+                    " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
+                    "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
+    }
+
+    Conversation& run_;
+    const Messages& context_;
+    View base_;                     // the view that rows are added to
+    Outcome first_, last_;          // the newest under the run's own view, and the newest of all
+    std::optional<Error> refusal_;  // in `last_`
+    std::optional<Error> cause_;    // the newest refusal, or the first that names no cause
+    std::vector<Block> blamed_;
+    bool drops_thinking_ = false;
+    bool has_compacted_ = false;
+};
+
+// A history that keeps what the model has declined is declined again.
+static std::string way_out_of_refusal(const Messages& context) {
+    std::size_t kept = first_unseen(context);
+    // Results go together with their calls.
+    if (kept > 0 && (kept == context.size() || !is_prompt(context[kept]))) --kept;
+    return "what it declined is still in the history, so branch to before it: " +
+           (kept == 0 ? "the start, or a new session" : "the entry " + context[kept - 1].id);
+}
+
+static void check_stop_reason(const Message& reply, const Messages& context) {
+    if (reply.stop_reason == "refusal") {
+        Error error{ErrorKind::refusal, "The model refused to answer"};
+        if (!reply.stop_details.empty()) error.message += ": " + one_line(reply.stop_details);
+        error.hint = way_out_of_refusal(context);
+        throw Failure(std::move(error));
+    }
+    if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
+        !is_paused(reply)) {
+        fail(ErrorKind::bad_reply,
+             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
     }
 }
 
-void put_summary(Messages& messages, std::size_t count, const std::string& summary) {
-    messages.erase(messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count));
-    for (Message& message : messages) outdate(message);
-    messages.insert(messages.begin(), summary_message(summary));
+static bool lacks_its_call(const Message& reply) {
+    return reply.stop_reason == "tool_use" && blocks_of<ToolUseBlock>(reply).empty();
 }
 
-static void shorten_block(Block& block, Role role, std::size_t limit) {
-    if (is_attachment(block)) drop_attachment(block, role);
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        block = with_content(*result, shorten(result->content, limit));
-    } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-        block = ToolUseBlock{call->id, call->name,
-                             make_object("shortened_input", shorten(dump_json(call->input), limit))};
-    } else if (const auto* text = block.get_if<TextBlock>()) {
-        block = TextBlock{shorten(text->text, limit)};
-    } else {
-        block = TextBlock{""};  // thinking cannot be cut
-    }
-}
-
-void shorten_largest(Messages& messages, std::size_t budget) {
-    constexpr std::size_t shortest = 100;
-    constexpr std::size_t notice = 100;  // what cutting a block adds, and a little more
-    const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
-    const Message* spared = prompt == messages.rend() || summary_in(*prompt) ? nullptr : &*prompt;
-    std::vector<std::size_t> sizes;
-    for (const Message& message : messages) {
-        if (&message == spared) continue;
-        for (const Block& block : message.content) sizes.push_back(block_size(block));
-    }
-    const auto size_at = [&](std::size_t limit) {
-        std::size_t total = 0;
-        for (const std::size_t size : sizes) total += std::min(size, limit + notice);
-        return total;
+// Whether the model answers a tool's result with neither words nor calls.
+static bool is_silent(const Message& reply, const Messages& history) {
+    const auto says_something = [](const Block& block) {
+        const auto* text = block.get_if<TextBlock>();
+        return text ? !is_blank(text->text) : !is_thinking(block);
     };
-    std::size_t limit = std::max(budget, shortest);
-    while (limit > shortest && size_at(limit) > budget) limit -= limit / 8;
-    for (Message& message : messages) {
-        if (&message == spared) continue;
-        for (Block& block : message.content) {
-            if (block_size(block) > limit + notice) shorten_block(block, message.role, limit);
-        }
+    return reply.stop_reason == "end_turn" && !any_block(reply, says_something) &&
+           !blocks_of<ToolResultBlock>(history.back()).empty();
+}
+
+Message next_reply(Conversation& conversation) {
+    const Messages& context = conversation.history.messages();
+    const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
+    const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
+
+    conversation.effort = {};
+    Message reply = value_or_fail(Search(conversation).run());
+    if (lacks_its_call(reply) && conversation.may_ask_again()) {
+        conversation.announce_retry(no_call);
+        reply = value_or_fail(Search(conversation).run());
+    } else if (is_silent(reply, context) && !reply.content.empty() && conversation.may_ask_again()) {
+        // It began to answer and lost its way. One that writes nothing at all is done, and would say so
+        // again.
+        conversation.announce_retry(no_words);
+        if (Result<Message> again = Search(conversation).run()) reply = std::move(*again);
     }
-}
-
-void drop_newest_results(Messages& messages) {
-    for (auto message = messages.rbegin(); message != messages.rend() && message->role == Role::user;
-         ++message) {
-        for (Block& block : message->content) {
-            const auto* result = block.get_if<ToolResultBlock>();
-            if (result)
-                block = with_content(*result, "[The call ran, but the server would not take its result.]");
-        }
-    }
-}
-
-void start_afresh(Messages& messages, std::string summary) {
-    // Only the very last resort shortens a prompt, and only one that the model has answered.
-    const std::size_t limit = summary.empty() ? 2000 : SIZE_MAX;
-    const auto prompt = std::find_if(messages.rbegin(), messages.rend(), is_prompt);
-    if (prompt == messages.rbegin() && prompt != messages.rend()) {
-        messages.erase(messages.begin(), messages.end() - 1);
-        if (!summary.empty()) put_summary(messages, 0, summary);
-        return;
-    }
-    // The model is in the middle of its work.
-    summary +=
-        "\n\nYour latest calls are left out, as the server would not take them. Check what is done already "
-        "before you go on.";
-    if (prompt != messages.rend())
-        summary += "\n\nThe user's newest message:\n" + shorten(prompt->text(), limit);
-    put_summary(messages, messages.size(), std::string(trim(summary)));
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/revision.cpp ----
-
-namespace mini_agent::detail {
-
-static bool same_blocks(const Message& a, const Message& b) {
-    return std::equal(
-        a.content.begin(), a.content.end(), b.content.begin(), b.content.end(),
-        [](const Block& x, const Block& y) { return Access::identity(x) == Access::identity(y); });
-}
-
-Revision Revision::changed(const std::string& loss, const std::function<void(Messages&)>& edit) const {
-    Revision next = *this;
-    edit(next.messages);
-    // What is sent must be what is saved, or the signatures of the reply would not hold.
-    const auto first = std::mismatch(next.messages.begin(), next.messages.end(), messages.begin(),
-                                     messages.end(), same_blocks)
-                           .first;
-    if (first == next.messages.end()) return next;
-    std::for_each(first, next.messages.end(), [](Message& message) { outdate(message); });
-    if (std::find(losses.begin(), losses.end(), loss) == losses.end()) next.losses.push_back(loss);
-    return next;
-}
-
-Request Revision::request(const Conversation& conversation) const {
-    Request made = conversation.request(messages);
-    made.max_tokens = lower_limit(made.max_tokens, limits.max_tokens);
-    return made;
-}
-
-std::vector<std::size_t> Revision::fingerprint() const {
-    std::vector<std::size_t> sizes = {static_cast<std::size_t>(limits.max_tokens)};
-    for (const Message& message : messages) {
-        sizes.push_back(std::hash<std::string>()(message.text()));
-        for (const Block& block : message.content) sizes.push_back(block_size(block));
-    }
-    return sizes;
-}
-
-std::optional<Compaction> Revision::save(Conversation& conversation) const {
-    History& history = conversation.history;
-    const Messages& old = history.messages();
-    const std::int64_t before = measure_context(conversation.request());
-    // These two have entries of their own, which spare writing the messages again.
-    if (any_block(old, is_thinking) && !any_block(messages, is_thinking)) history.drop_thinking();
-    const std::optional<std::string> summary = summary_in(messages.front());
-    const bool summarized = summary && summary != summary_in(old.front());
-    if (summarized)
-        history.replace_with_summary(old.size() - std::min(old.size(), messages.size() - 1), *summary);
-    history.replace_messages(messages);
-
-    const ServerLimits& known = conversation.limits();
-    if (limits.compact_above != known.compact_above || limits.max_tokens != known.max_tokens)
-        conversation.learn(limits);
-    history.sync();
-    if (!summarized) return std::nullopt;
-    return Compaction{before, measure_context(conversation.request())};
+    if (lacks_its_call(reply)) throw Failure(no_call);
+    check_stop_reason(reply, context);
+    if (is_silent(reply, context)) conversation.observer.emit(Warning{no_words.message});
+    return reply;
 }
 
 }  // namespace mini_agent::detail
@@ -13138,6 +12750,272 @@ std::string transcript(const std::vector<Message>& messages, std::size_t count, 
     std::string text;
     for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
     return shorten(text, budget);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/agent/views.cpp ----
+
+#include <set>
+
+namespace mini_agent::detail {
+
+struct Cut {
+    // In the order in which they are applied.
+    enum Kind { block, attachments, results, new_results, prompts, thinking, all, all_but_words, kinds };
+
+    Kind kind;
+    // The messages from `from` up to `to`, with two exceptions. For `block`, these are the positions of a
+    // message and of one of its blocks. The last two kinds start at 0, and `from` is the prompt that they
+    // keep.
+    std::size_t from, to;
+};
+
+// For each kind, its name in a session and its loss.
+static constexpr std::pair<const char*, const char*> cut_words[Cut::kinds] = {
+    {"block", "some images or documents"},
+    {"attachments", "some images or documents"},
+    {"results", "older results"},
+    {"new_results", "the results that the server refused"},
+    {"prompts", "earlier prompts that got no answer"},
+    {"thinking", "its earlier thinking"},
+    {"all", "anything before the newest prompt"},
+    {"all_but_words", "anything older than the newest turn, apart from the user's words"}};
+
+// A view may come from a file, so what is not understood is passed over.
+static std::vector<Cut> cuts_of(const View& view) {
+    std::vector<Cut> cuts;
+    for (int kind = 0; kind < Cut::kinds; ++kind) {
+        for (const Json& cut : view) {
+            if (cut.is_array() && cut.size() == 3 && cut[0] == cut_words[kind].first &&
+                cut[1].is_number_unsigned() && cut[2].is_number_unsigned()) {
+                cuts.push_back({static_cast<Cut::Kind>(kind), cut[1], cut[2]});
+            }
+        }
+    }
+    return cuts;
+}
+
+static void add_cut(View& view, const Cut& cut) {
+    view.push_back(Json::array({cut_words[cut.kind].first, cut.from, cut.to}));
+}
+
+// Adds the cut, and drops those that it makes needless.
+static View with_cut(const View& view, const Cut& added) {
+    View wider;
+    for (const Cut& cut : cuts_of(view)) {
+        const bool is_covered = added.kind >= Cut::all ? cut.kind >= added.kind
+                                                       : cut.kind == added.kind && cut.kind != Cut::block &&
+                                                             cut.from >= added.from && cut.to <= added.to;
+        if (!is_covered) add_cut(wider, cut);
+    }
+    add_cut(wider, added);
+    return wider;
+}
+
+static Block note_on(const std::string& what) {
+    return TextBlock{"[" + what + " left out, as the server would not take it.]"};
+}
+
+static void hide_attachment(Block& block, Role role) {
+    if (!is_attachment(block)) return;
+    const Block note = note_on(has_image(block) ? "An image is" : "An attachment is");
+    if (const auto* result = block.get_if<ToolResultBlock>()) {
+        const std::string text = result->content + "\n" + note.get_if<TextBlock>()->text;
+        block = ToolResultBlock{result->tool_use_id, text, result->is_error};
+    } else {
+        block = role == Role::user ? note : TextBlock{""};  // blank text is not sent
+    }
+}
+
+static void hide_result(Block& block) {
+    const auto* result = block.get_if<ToolResultBlock>();
+    if (!result) return;
+    const char* note = "[The result is left out, as the server would not take the request with it.]";
+    block = ToolResultBlock{result->tool_use_id, note, result->is_error};
+}
+
+static void make_calls_text(Message& message) {
+    std::vector<Block> blocks;
+    for (const Block& block : message.content) {
+        if (const auto* call = block.get_if<ToolUseBlock>()) {
+            blocks.emplace_back(
+                TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
+        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+            const char* heading = result->is_error ? "[The call failed]\n" : "[The call's result]\n";
+            blocks.emplace_back(TextBlock{heading + result->content});
+            blocks.insert(blocks.end(), result->images.begin(), result->images.end());
+        } else if (!is_thinking(block)) {
+            blocks.push_back(block);
+        }
+    }
+    message.content = std::move(blocks);
+}
+
+// Leaves only messages from the user's side, which the server gets as one.
+static void collapse(Messages& shown, const Messages& context, const Cut& cut, std::size_t end) {
+    constexpr std::size_t bytes_of_words = 8000;
+    const bool keeps_words = cut.kind == Cut::all_but_words;
+    std::size_t newest_reply = end - 1;
+    while (newest_reply > 0 && context[newest_reply].role == Role::user) --newest_reply;
+    Messages words;
+    for (std::size_t i = 0; i < end; ++i) {
+        const bool prompt = is_prompt(context[i]);
+        const bool stays = prompt ? i >= cut.from : keeps_words && i >= newest_reply;
+        if (keeps_words && prompt && !stays) words.push_back(shown[i]);
+        if (keeps_words && stays) shown[i] = {Role::user, {TextBlock{transcript({shown[i]}, 1)}}};
+        if (!stays) shown[i] = {};
+    }
+    std::string before = "[The conversation is left out, as the server would not take it.";
+    if (cut.from < newest_reply) {
+        before += " You have begun the work that the newest prompt asks for, so check what is done already.";
+    }
+    before +=
+        words.empty() ? "]\n\n" : " The user said:]\n" + transcript(words, words.size(), bytes_of_words);
+    shown[0].content.insert(shown[0].content.begin(), TextBlock{std::move(before)});
+}
+
+// Each message keeps its position, though it may be left empty.
+static Messages apply_cuts(const View& view, const Messages& context) {
+    Messages shown = context;
+    for (const Cut& cut : cuts_of(view)) {
+        const std::size_t end = std::min(cut.to, shown.size());
+        if (cut.kind == Cut::block && cut.from < shown.size() && cut.to < shown[cut.from].content.size())
+            hide_attachment(shown[cut.from].content[cut.to], shown[cut.from].role);
+        if (cut.kind >= Cut::all && end > 0) collapse(shown, context, cut, end);
+        for (std::size_t i = cut.from; i < end && cut.kind != Cut::block; ++i) {
+            for (Block& block : shown[i].content) {
+                if (cut.kind == Cut::attachments) hide_attachment(block, shown[i].role);
+                if (cut.kind == Cut::results || cut.kind == Cut::new_results) hide_result(block);
+            }
+            if (cut.kind == Cut::prompts && is_prompt(context[i]))
+                shown[i].content = {note_on("A prompt is")};
+            if (cut.kind == Cut::thinking) make_calls_text(shown[i]);
+        }
+    }
+    return shown;
+}
+
+std::size_t first_unseen(const Messages& context) {
+    std::size_t first = context.size();
+    while (first > 0 && context[first - 1].role == Role::user) --first;
+    return first;
+}
+
+bool is_prompt(const Message& message) {
+    return message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
+}
+
+View view_of_newest_reply(const Messages& context) {
+    const std::size_t seen = first_unseen(context);
+    if (seen == 0) return nullptr;
+    // In a damaged file, it may reach past the messages that it was made for.
+    for (const Cut& cut : cuts_of(context[seen - 1].view)) {
+        if (cut.kind != Cut::block && cut.to >= seen) return nullptr;
+    }
+    return context[seen - 1].view;
+}
+
+std::optional<Messages> shown_under(const View& view, const Messages& context) {
+    const auto has_view = [](const Message& message) { return !message.view.is_null(); };
+    if (view.is_null() && std::none_of(context.begin(), context.end(), has_view)) return std::nullopt;
+    Messages shown;
+    for (Message& message : apply_cuts(view, context)) {
+        // A signature, a count of tokens and a citation hold only after the messages that their request had.
+        const bool is_foreign = message.view != view;
+        if (is_foreign) outdate(message);
+        for (Block& block : message.content) {
+            const auto* text = block.get_if<TextBlock>();
+            if (is_foreign && text && !text->citations.empty()) block = TextBlock{text->text};
+        }
+        message.view = nullptr;
+        if (!message.content.empty()) shown.push_back(std::move(message));
+    }
+    return shown;
+}
+
+View never_shown(const View& view) {
+    View part;
+    for (const Cut& cut : cuts_of(view)) {
+        if (cut.kind == Cut::new_results || cut.kind == Cut::prompts) add_cut(part, cut);
+    }
+    return part;
+}
+
+Depth depth_of(const View& view) {
+    Depth depth = Depth::nothing;
+    for (const Cut& cut : cuts_of(view)) {
+        depth = std::max(depth, cut.kind <= Cut::attachments ? Depth::attachments
+                                : cut.kind == Cut::thinking  ? Depth::thinking
+                                                             : Depth::anything);
+    }
+    return depth;
+}
+
+static std::size_t fingerprint(const View& view, const Messages& context) {
+    std::string text;
+    for (const Message& message : apply_cuts(view, context))
+        append_json(text, blocks_to_json(message.content));
+    return std::hash<std::string>()(text);
+}
+
+static std::vector<Cut> cuts_for(const std::vector<Block>& blamed, const Messages& context) {
+    std::set<const void*> wanted;
+    for (const Block& block : blamed) wanted.insert(Access::identity(block));
+    std::vector<Cut> cuts;
+    for (std::size_t m = 0; m < context.size(); ++m) {
+        for (std::size_t b = 0; b < context[m].content.size(); ++b) {
+            if (wanted.count(Access::identity(context[m].content[b])) != 0)
+                cuts.push_back({Cut::block, m, b});
+        }
+    }
+    return cuts;
+}
+
+std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
+                          const std::vector<Block>& blamed) {
+    const std::size_t seen = first_unseen(context);
+    const std::size_t end = context.size();
+    const Cut older_results{Cut::results, 0, seen};
+    const Cut new_results{Cut::new_results, seen, end};
+    const Cut unanswered{Cut::prompts, seen, prompt};
+    const Cut thinking{Cut::thinking, 0, end};
+    const std::vector<Cut> table[] = {cuts_for(blamed, context),
+                                      {{Cut::attachments, 0, seen}},
+                                      {{Cut::attachments, seen, end}},
+                                      {{Cut::attachments, 0, end}},
+                                      {older_results},
+                                      {new_results, unanswered},
+                                      {thinking},
+                                      {older_results, new_results, unanswered, thinking},
+                                      {{Cut::all_but_words, prompt, end}},
+                                      {{Cut::all, prompt, end}},
+                                      {{Cut::all, prompt, end}, {Cut::attachments, 0, end}}};
+
+    const std::size_t of_base = fingerprint(base, context);
+    std::set<std::size_t> known = {of_base};
+    std::vector<Row> rows;
+    for (const std::vector<Cut>& cuts : table) {
+        View view = base, added;
+        std::size_t print = of_base;
+        for (const Cut& cut : cuts) {
+            // Before the first reply there is no conversation to leave out.
+            if (cut.kind >= Cut::all && seen == 0 && prompt == 0) continue;
+            View next = with_cut(view, cut);
+            const std::size_t before = std::exchange(print, fingerprint(next, context));
+            if (print == before) continue;
+            view = std::move(next);
+            add_cut(added, cut);
+        }
+        if (known.insert(print).second) rows.push_back({std::move(view), depth_of(added)});
+    }
+    return rows;
+}
+
+std::vector<std::string> losses_of(const View& view) {
+    std::vector<std::string> losses;
+    for (const Cut& cut : cuts_of(view)) losses.emplace_back(cut_words[cut.kind].second);
+    return losses;
 }
 
 }  // namespace mini_agent::detail

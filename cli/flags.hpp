@@ -37,6 +37,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --max-tokens N      for one reply (default: 32000)
   --timeout SECONDS   without a byte from the server (default: 300)
   --no-stream         for a server that cannot stream
+  --no-views          if the server refuses the conversation, fail, and do not send the model less of it
   --cache on|off      off for a server that refuses marks for the prompt cache (default: on)
   --help, --version
 
@@ -136,6 +137,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
             if (texts.at(flag)->empty()) quit(2, flag + " needs a value");
         } else if (word == "--no-stream") {
             flags.provider.streaming = false;
+        } else if (word == "--no-views") {
+            flags.agent.views = false;
         } else if (flag == "--cache") {
             const std::string choice = value();
             if (choice != "on" && choice != "off") quit(2, "--cache takes on or off, not \"" + choice + "\"");

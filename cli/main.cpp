@@ -99,6 +99,8 @@ int main(int argc, char** argv) {
         // A slow writer may have had nothing for us at the start.
         input_is_settled = input_is_settled || warn_of_unread_input();
         status = conclude(run, flags.quiet);
+        if (run.error && run.error->kind == ma::ErrorKind::refusal && !agent.session().path().empty())
+            note("To go on without it, give that entry to --branch, or use --new.");
         if (displays && run.usage.total() > 0)
             show_context_size(agent.context_size(), options.compaction.context_window);
         for (const ma::QueuedMessage& late : run.undelivered)

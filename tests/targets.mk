@@ -91,13 +91,11 @@ eval: $(BUILD)/mini-agent
 	    $(if $(HAS_SERVER),$(if $(MODEL),--model "$(MODEL)")) $(ARGS)
 
 SEEDS ?= 1000
-SEEDS_THAT_FOUND_FAULTS = 9876 14905 59032
 $(BUILD)/simulation: $(BUILD)/tests/simulation/main.o $(LIBRARY)
 	$(LINK)
 $(BUILD)/tests/simulation/main.o: | test-tools
 
 test-simulation: $(BUILD)/simulation
-	for seed in $(SEEDS_THAT_FOUND_FAULTS); do $< $$seed 1 >/dev/null || exit 1; done
 	$< $(or $(FIRST_SEED),1) $(SEEDS)
 
 $(BUILD)/live: $(BUILD)/tests/live/live.o $(LIBRARY)

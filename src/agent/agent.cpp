@@ -245,9 +245,7 @@ ContextSize Agent::context_size() const {
                                         detail::whole_system_prompt(options, tree.project_context()),
                                         tree.context(), options.tools.schemas()});
     });
-    const detail::ServerLimits limits = history.limits(options.model, options.compaction.context_window);
-    return {tokens,
-            options.compaction.enabled ? detail::compaction_threshold(options.compaction, limits) : 0};
+    return {tokens, options.compaction.enabled ? detail::compaction_threshold(options.compaction) : 0};
 }
 
 Usage Agent::usage() const {

@@ -1,11 +1,11 @@
 #include "agent/compaction.hpp"
 
 #include "agent/context_size.hpp"
-#include "agent/reduce.hpp"
 #include "agent/transcript.hpp"
 #include "core/blocks.hpp"
 #include "core/text.hpp"
 #include "os/wait.hpp"
+#include "provider/retry.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -21,10 +21,12 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                       bool needed) {
-    std::size_t seen = messages.size();
-    while (seen > 0 && messages[seen - 1].role == Role::user) --seen;
+// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
+// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
+// model has not seen always stays.
+static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
+                              bool needed) {
+    const std::size_t seen = first_unseen(messages);
     const auto may_cut_at = [&](std::size_t at) {
         if (at > seen || (at < messages.size() && !blocks_of<ToolResultBlock>(messages[at]).empty()))
             return false;
@@ -45,114 +47,135 @@ std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, s
     return needed || kept_tokens > room ? cut : 0;
 }
 
-std::int64_t compaction_threshold(const CompactionOptions& wanted, const ServerLimits& limits) {
-    const std::int64_t by_window = wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
-    return lower_limit(wanted.threshold > 0 ? wanted.threshold : by_window, limits.compact_above);
-}
-
-std::int64_t compaction_threshold(const Conversation& conversation) {
-    return compaction_threshold(conversation.options.compaction, conversation.limits());
+std::int64_t compaction_threshold(const CompactionOptions& wanted) {
+    if (wanted.threshold > 0) return wanted.threshold;
+    return wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
 }
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
-// to fit.
-std::string summarize(Conversation& conversation, const std::vector<Message>& messages, std::size_t count,
-                      const Error* refusal, Usage& usage) {
+// to fit. It adds its cost to `usage`.
+static Result<Message> ask_for_summary(Conversation& conversation, const Messages& messages,
+                                       const Error* refusal, Usage& usage) {
     const CompactionOptions& options = conversation.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
-    conversation.observer.emit(CompactionStart{measure_context(conversation.request(messages))});
     const std::vector<ToolSchema> no_tools;
-    // A low threshold says nothing about the window, unless the host or the server has named that.
+    // A low threshold says nothing about the window, unless the host has named that.
     const std::int64_t window = options.context_window > 0
                                     ? options.context_window / 5 * 4
                                     : std::max<std::int64_t>(options.threshold, 100000);
-    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(
-                                 lower_limit(window, conversation.limits().compact_above), 10000000));
+    std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(window, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(messages, count, budget);
-        const std::vector<Message> prompt = {
+        const std::string text = transcript(messages, messages.size(), budget);
+        const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
-        const Request request = conversation.with_room_for_reply(
+        Request request = conversation.with_room_for_reply(
             {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
-        const Result<Message> reply =
-            conversation.send(request, Conversation::Purpose::summary, conversation.observer.emit);
+        ++conversation.effort.requests;
+        Result<Message> reply = conversation.send(request, Conversation::Purpose::summary);
         usage += reply ? reply->usage : reply.error().usage;
         fail_if_cancelled(conversation.cancel);
         const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
                                           fills_window(*reply, conversation, request)
-                                    : reply.error().kind == ErrorKind::context_overflow ||
-                                          reply.error().kind == ErrorKind::history_refused;
+                                    : reply.error().kind == ErrorKind::context_overflow;
         budget = text.size() / 2;
-        if (too_long && attempt < max_halvings && budget >= 500) continue;
-        if (!reply) throw Failure(reply.error());
-        if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"})) {
-            fail(ErrorKind::bad_reply,
-                 "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
-        }
-        if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
-        return mend_utf8(reply->text());
+        if (!too_long || attempt == max_halvings || budget < 500) return reply;
     }
+}
+
+// The summary is made from the whole of `messages`, and from their view only if the server refuses that.
+static std::string summarize(Conversation& conversation, const Messages& messages, const Error* refusal,
+                             Usage& usage) {
+    Result<Message> reply = ask_for_summary(conversation, messages, refusal, usage);
+    const View view = conversation.view.is_null() ? view_of_newest_reply(conversation.history.messages())
+                                                  : conversation.view;
+    if (!reply && is_refusal(reply.error()) && !view.is_null() && conversation.options.views) {
+        const Error of_whole = reply.error();
+        conversation.announce_retry(of_whole);
+        reply = ask_for_summary(conversation, *shown_under(view, messages), &of_whole, usage);
+        if (reply) conversation.warn_of(view, of_whole);
+    }
+    if (!reply) throw Failure(for_the_host(reply.error()));
+    if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
+        fail(ErrorKind::bad_reply,
+             "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
+    if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
+    return mend_utf8(reply->text());
 }
 
 bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
     const std::int64_t input = reported_input(reply);
     const std::int64_t output = reply.usage.output;
-    // No window is smaller than this. A reply that is longer than its history is to blame itself.
-    if (!is_cut_off(reply) || input + output < 2000 || output > input) return false;
+    // A reply that is longer than its history is to blame itself.
+    if (!is_cut_off(reply) || output > input) return false;
     if (reply.stop_reason != "max_tokens") return true;
+    if (input + output < 2000) return false;  // no window is this small
     const int asked = conversation.reply_limit(request);
     if (output >= asked)
-        return asked <
-               lower_limit(conversation.provider->requested_max_tokens(), conversation.limits().max_tokens);
+        return asked < lower_limit(conversation.provider->requested_max_tokens(), conversation.max_tokens);
     // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
     // replies.
     const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
     return output < asked - asked / 10 && !is_round;
 }
 
-static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed) {
-    const std::vector<Message>& messages = conversation.history.messages();
+static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed,
+                               const Error* refusal = nullptr) {
+    Messages older = conversation.history.messages();
     Compaction done;
     done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
-    const std::size_t cut = choose_cut(messages, conversation.options.compaction.keep_messages, room, needed);
-    if (cut == 0) return done;
-    conversation.history.replace_with_summary(cut,
-                                              summarize(conversation, messages, cut, nullptr, done.usage));
+    older.resize(choose_cut(older, conversation.options.compaction.keep_messages, room, needed));
+    if (older.empty()) return done;
+    conversation.observer.emit(CompactionStart{done.estimated_tokens});
+    conversation.history.replace_with_summary(older.size(),
+                                              summarize(conversation, older, refusal, done.usage));
+    conversation.view = nullptr;
     conversation.history.sync();
     done.tokens_after = measure_context(conversation.request());
     conversation.observer.emit(done);
     return done;
 }
 
-void compact_if_due(Conversation& conversation) {
-    if (!conversation.options.compaction.enabled) return;
-    const std::vector<Message>& messages = conversation.history.messages();
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& m) { return m.role == Role::assistant; });
-    const bool hit_window = reply != messages.rend() && reply->stop_reason == "model_context_window_exceeded";
-    const std::int64_t tokens = measure_context(conversation.request());
-    const std::int64_t threshold = compaction_threshold(conversation);
-    std::int64_t& tried_at = conversation.state.tried_at;
-    if ((tokens <= threshold && !hit_window) || std::abs(tokens - tried_at) < tried_at / 10) return;
-    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
-    // compacts.
-    if (estimate_tokens(messages, first_unanswered(messages), messages.size()) > threshold) return;
-
-    const Result<Compaction> done =
-        guarded([&] { return compact_into(conversation, std::min(threshold, tokens) / 2, true); });
+static Result<Compaction> compact_or_warn(Conversation& conversation, std::int64_t room,
+                                          const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true, refusal); });
     fail_if_cancelled(conversation.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
         conversation.observer.emit(
             Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+    return done;
+}
+
+void compact_if_due(Conversation& conversation) {
+    if (!conversation.options.compaction.enabled) return;
+    const Messages& messages = conversation.history.messages();
+    const std::int64_t tokens = measure_context(conversation.request());
+    const std::int64_t threshold = compaction_threshold(conversation.options.compaction);
+    std::int64_t& tried_at = conversation.state.tried_at;
+    if (tokens <= threshold || std::abs(tokens - tried_at) < tried_at / 10) return;
+    // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
+    // compacts.
+    std::size_t unanswered = messages.size();
+    while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
+    if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
+
+    const Result<Compaction> done = compact_or_warn(conversation, threshold / 2, nullptr);
     const std::int64_t after = done ? done->tokens_after : tokens;
     tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
+bool compact_after(Conversation& conversation, const Error& overflow) {
+    const std::string first = conversation.history.messages().front().id;
+    const std::int64_t refused = measure_context(conversation.request());
+    const std::int64_t room = std::min(compaction_threshold(conversation.options.compaction), refused) / 4;
+    return compact_or_warn(conversation, room, &overflow) &&
+           conversation.history.messages().front().id != first;
+}
+
 Compaction compact(Conversation& conversation) {
-    return compact_into(conversation, compaction_threshold(conversation) / 2, false);
+    return compact_into(conversation, compaction_threshold(conversation.options.compaction) / 2, false);
 }
 
 }  // namespace detail

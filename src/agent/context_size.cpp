@@ -29,7 +29,9 @@ std::int64_t reported_input(const Message& reply) {
     const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
-    return made_rounds ? 0 : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+    return made_rounds || !reply.view.is_null()
+               ? 0
+               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
 std::int64_t measure_context(const Request& request) {

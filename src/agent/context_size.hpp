@@ -9,7 +9,8 @@ namespace mini_agent::detail {
 std::int64_t estimate_tokens(const Message& message);
 std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
 
-// The size of the request that got this reply, as the server has reported it; 0 if it has not.
+// The size of the request that got this reply, as the server has reported it; 0 if it has not, or if that
+// request had a view.
 std::int64_t reported_input(const Message& reply);
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.

@@ -1,9 +1,9 @@
 #include "agent/loop.hpp"
 
-#include "agent/ask.hpp"
 #include "agent/calls.hpp"
 #include "agent/compaction.hpp"
 #include "agent/queue_state.hpp"
+#include "agent/reply.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/open_calls.hpp"
@@ -15,6 +15,7 @@ namespace mini_agent {
 namespace detail {
 
 static constexpr const char* out_of_time = "Stopped, as the budget of time is used up";
+static constexpr const char* out_of_tokens = "Stopped, as failed requests have used up the budget of tokens";
 
 class Loop {
 public:
@@ -30,7 +31,10 @@ public:
           cancel_(input.cancel),
           conversation_(
               options, session, state,
-              {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); }},
+              {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); },
+               [this] {
+                   if (budget_is_used_up()) cancel_because(cancel_, out_of_tokens);
+               }},
               cancel_) {}
 
     RunResult run() {
@@ -42,8 +46,8 @@ public:
             take_turns();
         });
         if (!outcome && outcome.error().kind == ErrorKind::aborted &&
-            outcome.error().message == out_of_time) {
-            outcome = guarded([&] { stop_at_limit(EndReason::budget, out_of_time); });
+            is_one_of(outcome.error().message, {out_of_time, out_of_tokens})) {
+            outcome = guarded([&] { stop_at_limit(EndReason::budget, outcome.error().message); });
         }
         if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
         pass_on_warnings();
@@ -69,6 +73,7 @@ private:
             if (!let_host_prepare(turn)) return;
             deliver_queued();
             emit(TurnStart{turn, options_.max_turns});
+            conversation_.effort = {};
             compact_if_due(conversation_);
             deliver_queued();  // a summary takes a while
             const Message& reply = take_reply();
@@ -189,16 +194,20 @@ private:
     }
 
     const Message& take_reply() {
-        record(ask(conversation_));
+        record(next_reply(conversation_));
         return result_.message = messages().back();
     }
 
-    void check_token_budget() {
+    bool budget_is_used_up() const {
         const Usage& usage = result_.usage;
         const std::int64_t budget = options_.budget.tokens;
-        if (budget <= 0 || usage.total() + usage.cache_read + usage.cache_write < budget) return;
-        stop_at_limit(EndReason::budget,
-                      "Stopped, as the budget of " + std::to_string(budget) + " tokens is used up");
+        return budget > 0 && usage.total() + usage.cache_read + usage.cache_write >= budget;
+    }
+
+    void check_token_budget() {
+        if (!budget_is_used_up()) return;
+        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
+                                             std::to_string(options_.budget.tokens) + " tokens is used up");
     }
 
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
@@ -214,9 +223,10 @@ private:
             const auto* text = block.get_if<TextBlock>();
             if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
         }
-        const bool is_prompt = message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
-        conversation_.new_prompts = is_prompt ? conversation_.new_prompts + 1 : 0;
-        history_.append(std::move(message));
+        const bool model_spoke_last = !messages().empty() && messages().back().role == Role::assistant;
+        const bool begins_work = is_prompt(message) && (conversation_.prompt_id.empty() || model_spoke_last);
+        const std::string id = history_.append(std::move(message));
+        if (begins_work) conversation_.prompt_id = id;
         emit(MessageEvent{messages().back()});
     }
 

@@ -19,7 +19,8 @@ struct CompactionOptions {
 
 // Limits for each run. A run that reaches one ends with EndReason::budget. 0 is no limit.
 struct Budget {
-    // Input, output and cached tokens together. They are checked between turns, so the last turn may go over.
+    // Input, output and cached tokens together. They are checked between turns and before each retry, so the
+    // last request may go over.
     std::int64_t tokens = 0;
     // When the time is up, a reply, a call or a wait for approval ends as if it were aborted.
     std::chrono::milliseconds time{0};
@@ -75,6 +76,11 @@ struct AgentOptions {
     std::function<void(Turn& turn)> before_turn{};
 
     Budget budget{};
+
+    // If the server refuses the whole conversation, the model is sent a view of it that leaves something out,
+    // and the user is warned. The session stays whole. If this is false, the run ends with the server's
+    // error.
+    bool views = true;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and

@@ -63,51 +63,48 @@ private:
     }
 
     Message converse(const Request& request, const Call& call, BodyWriter& writer) {
-        const std::vector<Part> parts = parts_for(request);
-        HttpRequest& http = write(request, parts, call, writer);
-        std::optional<Attempt> attempt;
-        const auto send_once = [&] { return post(http, call, attempt); };
-        const auto max_retries = [&](const Failure& failure) {
-            return is_known_refusal(failure, request) ? 0 : retries_after(failure, *attempt, call);
-        };
+        int paid_failures = 0;
+        const auto send_once = [&] { return post(request, call, writer, paid_failures); };
+        const int max_retries = request.is_trial ? 0 : options_.max_retries;
         try {
             return with_retries(send_once, {max_retries, options_.retry_delay}, call.on_event, call.cancel);
-        } catch (const ApiFailure& refusal) {
+        } catch (const Failure& failure) {
             const auto probe = [&](const Request& trial) {
-                const Call quiet{call.streaming, call.summary, nullptr, call.cancel};
                 BodyWriter own;
-                return post(write(trial, parts_for(trial), quiet, own), quiet, attempt);
+                return post(trial, {call.streaming, call.summary, nullptr, call.cancel}, own, paid_failures);
             };
-            return diagnose(refusal, request, parts, probe, send_once, call.on_event);
+            return diagnose(failure, request, call.summary, {send_once, probe, call.on_event, paid_failures});
         }
     }
 
-    std::vector<Part> parts_for(const Request& request) const {
-        return repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
-    }
-
-    HttpRequest& write(const Request& request, const std::vector<Part>& parts, const Call& call,
-                       BodyWriter& writer) const {
+    Message post(const Request& request, const Call& call, BodyWriter& writer, int& paid_failures) {
+        fail_if_cancelled(call.cancel);
+        const std::vector<Part> parts =
+            repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
         const Json fields = request_fields(request, options_, call.streaming, call.summary);
-        return writer.write(parts, fields, options_.prompt_caching && !call.summary);
-    }
-
-    Message post(HttpRequest& http, const Call& call, std::optional<Attempt>& attempt) {
+        HttpRequest& http = writer.write(parts, fields, options_.prompt_caching && !call.summary);
         http.url = endpoint_->url;
         http.headers = request_headers(options_, *endpoint_);
-        attempt.emplace(call.on_event, silence_limit(options_, call.streaming));
-        Message reply = attempt->run(transport_, http, call.cancel);
-        reached_server_ = true;
-        return reply;
-    }
-
-    int retries_after(const Failure& failure, const Attempt& attempt, const Call& call) {
-        if (attempt.reached_server()) reached_server_ = true;
-        // The model was probably still writing. It would be as slow again, and each attempt is paid for.
-        const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
-        return std::min(options_.max_retries, too_slow || failure.may_recur ? 1
-                                              : reached_server_             ? options_.max_retries
-                                                                            : 2);
+        Attempt attempt(call.on_event, silence_limit(options_, call.streaming));
+        try {
+            Message reply = attempt.run(transport_, http, call.cancel);
+            reached_server_ = true;
+            return reply;
+        } catch (ApiFailure& failure) {
+            relate_to_request(failure, request, parts, member(fields, "max_tokens"));
+            reached_server_ = true;
+            paid_failures += is_billed(failure.error) ? 1 : 0;
+            throw;
+        } catch (Failure& failure) {
+            if (attempt.reached_server()) reached_server_ = true;
+            paid_failures += is_billed(failure.error) ? 1 : 0;
+            // The model was probably still writing. It would be as slow again, and each attempt is paid for.
+            const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
+            if (too_slow || !reached_server_) failure.max_retries = too_slow ? 1 : 2;
+            failure.may_lie_in_history =
+                failure.transient && failure.error.kind == ErrorKind::network && reached_server_ && !too_slow;
+            throw;
+        }
     }
 
     AnthropicOptions options_;

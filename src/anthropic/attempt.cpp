@@ -11,12 +11,16 @@ Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
 
 Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
     try {
-        return exchange(transport, request, cancel);
+        try {
+            return exchange(transport, request, cancel);
+        } catch (ApiFailure& failure) {
+            follow_advice(failure, headers_);
+            throw;
+        }
     } catch (Failure& failure) {
         Error& error = failure.error;
         if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
         error.usage = reader_.usage();
-        if (error.status != 0) follow_advice(failure, headers_);
         tidy_error(error, request.headers);
         throw;
     }

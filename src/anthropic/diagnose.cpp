@@ -4,6 +4,7 @@
 
 #include "core/blocks.hpp"
 #include "core/text.hpp"
+#include "provider/retry.hpp"
 
 namespace mini_agent::detail {
 
@@ -20,68 +21,74 @@ static const Block* block_at(std::string_view path, const std::vector<Part>& par
     return nullptr;
 }
 
-static void locate_blocks(ApiFailure& refusal, const std::vector<Message>& messages,
-                          const std::vector<Part>& parts) {
+void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
+                       const Json& max_tokens) {
+    Error& error = failure.error;
     std::set<const Block*> named;
-    for (const std::string& path : refusal.paths) named.insert(block_at(path, parts));
-    for (std::size_t m = 0; m < messages.size(); ++m) {
-        for (std::size_t b = 0; b < messages[m].content.size(); ++b) {
-            if (named.count(&messages[m].content[b]) != 0) refusal.error.blocks.emplace_back(m, b);
+    for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
+    for (std::size_t m = 0; m < request.messages.size(); ++m) {
+        for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {
+            if (named.count(&request.messages[m].content[b]) != 0) error.blocks.emplace_back(m, b);
         }
+    }
+    // A word such as "image" explains nothing about a request that has none.
+    if ((error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment)) ||
+        (error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking))) {
+        error.kind = ErrorKind::api;
+    }
+    if (failure.names_max_tokens && max_tokens.is_number() && max_tokens > least_max_tokens &&
+        request.max_tokens != least_max_tokens) {
+        error.refused_max_tokens = max_tokens.get<int>();
     }
 }
 
-static bool is_fresh(const std::vector<Message>& messages) {
+static bool names_its_cause(const Error& error) {
+    return is_named_overflow(error) || error.kind == ErrorKind::stale_thinking ||
+           error.refused_max_tokens > 0;
+}
+
+static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
     return messages.empty() ||
            (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
 }
 
-// A word such as "image" explains nothing about a request that has none.
-static bool is_explained(const Error& error, const std::vector<Message>& messages) {
-    if (error.kind == ErrorKind::bad_image) return any_block(messages, is_attachment);
-    if (error.kind == ErrorKind::stale_thinking) return any_block(messages, is_thinking);
-    return error.kind != ErrorKind::api;
+[[noreturn]] static void fail_as_refusal(Error error) {
+    if (!is_refusal(error)) error.kind = ErrorKind::history_refused;
+    throw Failure(std::move(error));
 }
 
-bool is_known_refusal(const Failure& failure, const Request& request) {
-    return request.previous_error && request.previous_error->kind == ErrorKind::history_refused &&
-           same_wording(failure.error, *request.previous_error);
+[[noreturn]] static void fail_for_good(Error error) {
+    if (is_refusal(error)) error.kind = ErrorKind::api;
+    throw Failure(std::move(error));
 }
 
-Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
-                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
-                 const EventSink& on_event) {
-    locate_blocks(refusal, request.messages, parts);
-    Error& error = refusal.error;
-    const bool fresh = is_fresh(request.messages);
-    if (!refusal.may_lie_in_history || is_explained(error, request.messages) ||
-        (fresh && !request.previous_error))
-        throw Failure(error);
-    if (fresh || is_known_refusal(refusal, request)) {
-        error.kind = ErrorKind::history_refused;
-        throw Failure(error);
+Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how) {
+    Error error = first.error;
+    if (names_its_cause(error) || !request.views) throw Failure(error);
+    if (!first.may_lie_in_history) fail_for_good(error);
+    if (request.is_trial) fail_as_refusal(error);
+    if (!is_summary && is_one_prompt_of_text(request.messages)) throw Failure(error);
+    if (is_billed(error) && how.paid_failures >= 2) fail_for_good(error);
+
+    // A gateway may have one bad node, or an outage may just have ended.
+    if (how.on_event) how.on_event(Retry{1, 0, error});
+    try {
+        return how.resend();
+    } catch (const Failure& again) {
+        if (names_its_cause(again.error)) throw;
+        if (!again.may_lie_in_history || (is_billed(again.error) && how.paid_failures > 0))
+            fail_for_good(again.error);
+        if (how.on_event) how.on_event(Retry{2, 0, again.error});
     }
-
-    error.kind = ErrorKind::api;
-    if (on_event) on_event(Retry{1, 0, error});
-    const std::vector<Message> one_line = {{Role::user, {TextBlock{probe_prompt}}}};
+    // Some gateways want at least 16 tokens of output.
+    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
     const Result<Message> taken = guarded([&] {
-        return probe({request.model, request.system_prompt, one_line, request.tools, probe_max_tokens});
+        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
     });
     if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
     error.usage = taken ? taken->usage : taken.error().usage;
-    if (!taken) throw Failure(error);
-
-    // An outage may just have ended.
-    if (on_event) on_event(Retry{2, 0, error});
-    try {
-        return resend();
-    } catch (ApiFailure& again) {
-        if (again.may_lie_in_history && !is_explained(again.error, request.messages))
-            again.error.kind = ErrorKind::history_refused;
-        locate_blocks(again, request.messages, parts);
-        throw;
-    }
+    if (!taken) fail_for_good(error);
+    fail_as_refusal(error);
 }
 
 }  // namespace mini_agent::detail

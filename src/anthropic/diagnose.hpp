@@ -1,4 +1,4 @@
-// Finding out whether a refusal lies in the history. Servers word that in too many ways to tell by reading.
+// Finding out whether a failure lies in the history. Servers word that in too many ways to tell by reading.
 #pragma once
 
 #include "anthropic/errors.hpp"
@@ -6,14 +6,20 @@
 
 namespace mini_agent::detail {
 
-// Whether recovery has met this refusal before, so that neither retries nor a diagnosis are needed.
-bool is_known_refusal(const Failure& failure, const Request& request);
+// Checks what the server complains of against what it was sent, and notes the blocks that it points at.
+void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
+                       const Json& max_tokens);
 
-// Fails with `refusal`, and gives that the kind history_refused if the server takes a fresh conversation but
-// still not this one. Returns the reply if the server has changed its mind. `parts` are those that
-// were sent. `probe` sends another request, and `resend` the same one, each without retries.
-Message diagnose(ApiFailure refusal, const Request& request, const std::vector<Part>& parts,
-                 const std::function<Message(const Request&)>& probe, const std::function<Message()>& resend,
-                 const EventSink& on_event);
+// How to go on after a request has failed and its retries are used up. Neither function retries.
+struct Diagnosis {
+    std::function<Message()> resend;
+    std::function<Message(const Request&)> probe;
+    EventSink on_event;
+    int paid_failures;
+};
+
+// Returns the reply if the same request passes now. Otherwise it fails, with an error that is_refusal() only
+// if the server names a cause, or takes a fresh conversation.
+Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how);
 
 }  // namespace mini_agent::detail

@@ -5,6 +5,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "net/headers.hpp"
+#include "provider/retry.hpp"
 
 namespace mini_agent::detail {
 
@@ -30,21 +31,32 @@ static ErrorKind kind_of(int status, std::string_view code, const std::string& m
                          "document_text_limit_exceeded"})) {
         return ErrorKind::bad_image;
     }
-    if (code == "request_json_values_limit_exceeded") return ErrorKind::context_overflow;
     if (status == 401) return ErrorKind::auth;
-    if (status == 413) return ErrorKind::context_overflow;
-    if (status != 400) return ErrorKind::api;
+    if (status == 413 || is_one_of(code, {"request_json_values_limit_exceeded", "context_length_exceeded",
+                                          "exceed_context_size_error"})) {
+        return ErrorKind::context_overflow;
+    }
     const std::string text = to_lower(message);
+    if (status != 400 && status != 422 && status != 500) return ErrorKind::api;
     if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
-    if (mentions(text, {"prompt is too long", "exceeds the available context size", "maximum context length",
-                        "context window exceeded", "prompt too long", "prompt exceeds max length",
-                        "context window exceeds limit", "exceeded model token limit"})) {
+    if (mentions(text,
+                 {"prompt is too long", "exceeds the available context size", "maximum context length",
+                  "context window exceeded", "prompt too long", "prompt exceeds max length",
+                  "context window exceeds limit", "exceeded model token limit", "input is too long",
+                  "context size has been exceeded", "than the context length",
+                  "than the model's context length", "exceeds the context window", "exceed context limit"})) {
         return ErrorKind::context_overflow;
     }
     if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
         return ErrorKind::stale_thinking;
     }
-    return contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+    return status == 400 && contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+}
+
+// Gateways call it as the API behind them does.
+static bool names_max_tokens(const std::string& words) {
+    const std::string text = replace_all(replace_all(to_lower(words), "_", ""), " ", "");
+    return mentions(text, {"maxtokens", "maxcompletiontokens", "maxoutputtokens", "maxnewtokens"});
 }
 
 static std::string hint_for(int status, const std::string& message) {
@@ -57,11 +69,10 @@ static std::string hint_for(int status, const std::string& message) {
     return "";
 }
 
+// Anything may, but for credentials and money. Firewalls answer with 403 too.
 static bool may_lie_in_history(int status, const std::string& type) {
-    return status >= 400 && status != 401 && status != 402 && status != 407 && status != 408 &&
-           status != 429 && status != 529 &&
-           !is_one_of(type, {"authentication_error", "permission_error", "billing_error", "rate_limit_error",
-                             "overloaded_error"});
+    return status >= 400 && status != 401 && status != 402 && status != 407 &&
+           !is_one_of(type, {"authentication_error", "permission_error", "billing_error"});
 }
 
 ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
@@ -76,8 +87,8 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
     const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
     for (const std::string_view text :
-         {string_at(inner, "message"), string_at(json, "error"), std::string_view(all),
-          std::string_view("The server gave no reason")}) {
+         {string_at(inner, "message"), json.size() == 1 ? string_at(json, "error") : "",
+          std::string_view(all), std::string_view("The server gave no reason")}) {
         if (is_blank(error.message)) error.message = text;
     }
     const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
@@ -88,7 +99,9 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
     const int meant = known != 0 ? known : coded != 0 ? coded : 500;
     const Json& details = member(inner, "details");
-    const std::string_view code = string_at(details, "error_code");
+    std::string_view code = string_at(details, "error_code");
+    if (code.empty()) code = number.is_string() ? string_at(inner, "code") : string_at(inner, "type");
+    if (status == 200 && meant == 413) error.type = "request_too_large";
     error.kind = kind_of(meant, code, error.message);
     error.hint = hint_for(meant, error.message);
 
@@ -96,7 +109,10 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
     ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
     failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
-    failure.may_recur = known == 0 && coded == 0;
+    failure.names_max_tokens =
+        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
+    // It may be a filter that blocks the reply half way, and each attempt is paid for.
+    if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
     for (const Json& path : member(details, "paths")) {
         if (path.is_string()) failure.paths.push_back(path.get<std::string>());
     }
@@ -104,7 +120,7 @@ ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
     return failure;
 }
 
-void follow_advice(Failure& failure, const Headers& headers) {
+void follow_advice(ApiFailure& failure, const Headers& headers) {
     const std::string advice = header_value(headers, "x-should-retry");
     if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
     failure.retry_after = requested_delay(headers);
@@ -115,7 +131,8 @@ void follow_advice(Failure& failure, const Headers& headers) {
                                 : seconds >= 2 * 3600 ? count(3600) + " hours"
                                                       : count(60) + " minutes";
     failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
-    failure.transient = failure.may_lie_in_history = false;
+    failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
+    if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
 }
 
 void tidy_error(Error& error, const Headers& sent) {

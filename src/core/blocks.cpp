@@ -176,11 +176,18 @@ bool is_signed_thinking(const Block& block) {
     return is_thinking(block) && !string_at(block.get_if<OpaqueBlock>()->json, proof).empty();
 }
 
-void outdate(Message& message, bool (*goes)(const Block&)) {
+static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
 }
+
+void outdate(Message& message) {
+    drop_blocks_and_usage(message, is_signed_thinking);
+    message.view = nullptr;
+}
+
+void drop_thinking(Message& message) { drop_blocks_and_usage(message, is_thinking); }
 
 bool is_server_call(const Block& block) { return ends_with(opaque_type(block), "_tool_use"); }
 

@@ -9,9 +9,6 @@ namespace mini_agent::detail {
 
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
-// The smallest request, to find out what a server takes. Some gateways want at least 16 tokens of output.
-inline constexpr const char* probe_prompt = "Say OK.";
-inline constexpr int probe_max_tokens = 16;
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
@@ -39,8 +36,10 @@ bool is_attachment(const Block& block);
 bool has_image(const Block& block);
 bool is_thinking(const Block& block);
 bool is_signed_thinking(const Block& block);
-// Removes what holds only after the history that the server saw: the usage, and the blocks that `goes` picks.
-void outdate(Message& message, bool (*goes)(const Block&) = is_signed_thinking);
+// Removes what holds only after the history that the server saw: signed thinking, the usage and the view.
+void outdate(Message& message);
+// Removes all thinking, and the usage.
+void drop_thinking(Message& message);
 // Whether the block is the call of a tool that the server runs itself.
 bool is_server_call(const Block& block);
 // Whether the server wants this reply sent back, to go on with it.

@@ -1,7 +1,6 @@
 #include <system_error>
 
 #include "core/failure.hpp"
-#include "core/text.hpp"
 
 namespace mini_agent {
 
@@ -27,17 +26,6 @@ std::string errno_text(int number) { return std::generic_category().message(numb
 
 void fail_errno(const std::string& action, int number) {
     fail(ErrorKind::file, action + ": " + errno_text(number));
-}
-
-bool same_wording(const Error& a, const Error& b) {
-    const auto words_of = [](const Error& error) {
-        std::vector<std::string_view> words;
-        for (const std::string_view word : split(error.message, " ")) {
-            if (word.find_first_of("0123456789") == std::string_view::npos) words.push_back(word);
-        }
-        return words;
-    };
-    return a.status == b.status && words_of(a) == words_of(b);
 }
 
 Error current_error() {

@@ -42,6 +42,8 @@ struct Error {
     // The blocks that the server objects to, if it names any. Each pair is an index into Request::messages
     // and an index into the content of that message. A Provider sets this to guide recovery.
     std::vector<std::pair<std::size_t, std::size_t>> blocks{};
+    // The request's max_tokens, if the server objects to that. A Provider sets this to be asked for less.
+    int refused_max_tokens = 0;
 };
 
 // Describes the error in one line for a person.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <climits>
 #include <exception>
 #include <type_traits>
 
@@ -15,7 +16,7 @@ struct Failure : std::exception {
 
     Error error;
     bool transient;                     // the same request may work later
-    bool may_recur = false;             // or it may fail in the same way, and be paid for each time
+    int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
@@ -25,9 +26,6 @@ struct Failure : std::exception {
 // Fails with "{action}: {what errno says}".
 [[noreturn]] void fail_errno(const std::string& action, int number = errno);
 std::string errno_text(int number);
-
-// Whether two errors say the same, apart from words with digits in them, such as counts and ids.
-bool same_wording(const Error& a, const Error& b);
 
 // Describes the exception that is being handled.
 Error current_error();

@@ -28,6 +28,7 @@ Json Message::to_json() const {
     if (!stop_details.empty()) json["stop_details"] = stop_details;
     if (!container.empty()) json["container"] = container;
     if (!requested_model.empty()) json["requested_model"] = requested_model;
+    if (!view.is_null()) json["view"] = view;
     return json;
 }
 
@@ -52,6 +53,7 @@ Result<Message> Message::from_json(Json json) {
     detail::merge_usage(message.usage, detail::member(json, "usage"));
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
+    message.view = detail::take(json, "view");
     return message;
 }
 

@@ -93,6 +93,7 @@ struct Message {
     Usage usage{};
     std::string container{};        // the id of the server's sandbox that this reply used
     std::string requested_model{};  // the id in the request, where the server has put another into `model`
+    Json view{};  // what the request left out, if the server would not take it all; else null
 
     // Joins the text of all its TextBlocks.
     std::string text() const;

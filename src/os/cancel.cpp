@@ -43,6 +43,11 @@ CancelToken CancelToken::child() const {
 
 namespace detail {
 
+void cancel_because(const CancelToken& token, const char* reason) {
+    if (!token.cancelled()) Access::state(token).reason = reason;
+    token.cancel();
+}
+
 const char* cancel_reason(const CancelToken& cancel) {
     for (const auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         if (const char* reason = state->reason) return reason;
@@ -54,9 +59,7 @@ CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds tim
     : stop_(token.child()) {
     without_signals([&] {
         thread_ = std::thread([stop = stop_, token, time, reason] {
-            if (stop.wait_for(time)) return;
-            Access::state(token).reason = reason;
-            token.cancel();
+            if (!stop.wait_for(time)) cancel_because(token, reason);
         });
     });
 }

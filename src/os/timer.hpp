@@ -10,7 +10,6 @@ namespace mini_agent::detail {
 // wait_handles() wake too.
 class CancelTimer {
 public:
-    // `reason` takes the place of "Aborted by user". It must be a literal.
     CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
     CancelTimer(const CancelTimer&) = delete;
     CancelTimer& operator=(const CancelTimer&) = delete;

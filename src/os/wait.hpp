@@ -17,6 +17,8 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
 
+// `reason` takes the place of "Aborted by user". It must be a literal.
+void cancel_because(const CancelToken& token, const char* reason);
 // What to say of work that this token has ended.
 const char* cancel_reason(const CancelToken& cancel);
 

@@ -18,15 +18,20 @@ struct Request {
     // While recovery tries a changed history, this is the error that the original got. Otherwise it is null.
     // If the server gives the same error again, a retry is not worth the wait.
     const Error* previous_error = nullptr;
+    // False if the host has turned views off. Then nothing is gained by finding out whether an error lies in
+    // the history.
+    bool views = true;
+    // True while recovery tries one request after another. Do not retry this one.
+    bool is_trial = false;
 };
 
 // Derive from this to reach a model in another way. Only complete() must be overridden. The functions that
 // take a Request block until they have a whole assistant message with a stop reason, or an error. They must
 // return soon after `cancel` is cancelled. Agents that share a provider call it from several threads at once.
 //
-// A provider gets the history as it is stored, which may break the API's rules, and does its own retrying.
-// After the errors context_overflow, stale_thinking, bad_image and history_refused, the loop changes the
-// history and asks again. Any other error ends the run.
+// A provider gets the history as it is stored, or a view of it, which may break the API's rules, and does its
+// own retrying. After the errors context_overflow, stale_thinking, bad_image and history_refused, the loop
+// changes the request and asks again. Any other error ends the run.
 class Provider {
 public:
     virtual ~Provider();

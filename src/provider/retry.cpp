@@ -20,12 +20,31 @@ Message with_retries(const std::function<Message()>& attempt, const RetryPolicy&
             return attempt();
         } catch (const Failure& failure) {
             fail_if_cancelled(cancel, failure.error.usage);
-            if (!failure.transient || retries >= policy.max_retries(failure)) throw;
+            if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
             const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
             cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
         }
     }
+}
+
+bool is_refusal(const Error& error) {
+    return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
+           error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
+}
+
+bool is_named_overflow(const Error& error) {
+    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
+           error.type != "request_too_large";
+}
+
+bool is_billed(const Error& error) {
+    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
+}
+
+Error for_the_host(Error error) {
+    if (error.kind == ErrorKind::history_refused) error.kind = ErrorKind::api;
+    return error;
 }
 
 }  // namespace mini_agent::detail

@@ -55,6 +55,7 @@ static Json entry_data(const SessionEntry& entry) {
                                 message.stop_reason, "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
+        if (!message.view.is_null()) data["view"] = message.view;
         return data;
     }
     if (message.content.size() == 1) {
@@ -113,6 +114,7 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
         message.requested_model = take_string(data, "requested_model");
+        message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
     }
     return decoded;

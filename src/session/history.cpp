@@ -130,25 +130,6 @@ void History::set_project_context(const std::string& text) {
     append_entries({meta_entry(project_context_meta(text))});
 }
 
-ServerLimits History::limits(const std::string& model, std::int64_t named_window) const {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    const SessionEntry* entry = tree_.limits_of(model);
-    const auto number = [&](const char* key) {
-        const Json& value = member(entry->data, key);
-        return value.is_number() ? static_cast<int>(std::clamp(value.get<double>(), 0.0, 2e9)) : 0;
-    };
-    if (!entry || number("context_window") != named_window ||
-        seconds_since_epoch() - entry->timestamp > 24 * 3600)
-        return {};
-    return {number("compact_above"), number("max_tokens"), member(entry->data, "no_images") == true};
-}
-
-void History::set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits) {
-    append_entries({meta_entry(make_object("type", "limits", "model", model, "context_window", named_window,
-                                           "compact_above", limits.compact_above, "max_tokens",
-                                           limits.max_tokens, "no_images", limits.no_images))});
-}
-
 void History::branch(const std::string& id) {
     const std::lock_guard<std::mutex> lock(mutex_);
     const Tree::Position position = id.empty() ? 0 : tree_.find(id);

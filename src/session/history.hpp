@@ -8,15 +8,8 @@
 
 namespace mini_agent::detail {
 
-// What a server's refusals have shown about one model.
-struct ServerLimits {
-    std::int64_t compact_above = 0;  // tokens; 0: unknown
-    int max_tokens = 0;              // for a reply; 0: unknown
-    bool no_images = false;
-};
-
 // One thread at a time changes it, and that thread may use every member. Other threads use only
-// append_custom(), limits(), path(), warnings() and read(). A change that fails has changed nothing.
+// append_custom(), path(), warnings() and read(). A change that fails has changed nothing.
 class History {
 public:
     // These load the entries. Every later one goes to the same place, unless the file is only read.
@@ -27,9 +20,6 @@ public:
     const std::vector<Message>& messages() const { return tree_.context(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }
 
-    // Limits lapse after a day, or when the host names another window, as servers get upgraded.
-    ServerLimits limits(const std::string& model, std::int64_t named_window) const;
-
     // Returns the id of the message's last entry.
     std::string append(Message message);
     std::string append_custom(Json data);
@@ -37,7 +27,6 @@ public:
     void replace_with_summary(std::size_t count, const std::string& summary);
     void drop_thinking();
     void set_project_context(const std::string& text);
-    void set_limits(const std::string& model, std::int64_t named_window, const ServerLimits& limits);
     void branch(const std::string& id);
     // Returns when all that was appended would outlive a power cut.
     void sync();

@@ -43,7 +43,6 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
     }
     const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
     if (meta_type == "project_context" && !project_context_) project_context_ = string_at(entry.data, "text");
-    if (meta_type == "limits") limits_[std::string(string_at(entry.data, "model"))] = entries_.size() + 1;
     positions_[entry.id] = entries_.size() + 1;
     entries_.push_back(std::move(entry));
     parents_.push_back(parent);
@@ -53,11 +52,6 @@ Tree::Position Tree::add(SessionEntry entry, Position parent) {
 Tree::Position Tree::find(const std::string& id) const {
     const auto found = positions_.find(id);
     return found == positions_.end() ? 0 : found->second;
-}
-
-const SessionEntry* Tree::limits_of(const std::string& model) const {
-    const auto found = limits_.find(model);
-    return found == limits_.end() ? nullptr : &entries_[found->second - 1];
 }
 
 void Tree::move_leaf(Position position) {
@@ -105,7 +99,7 @@ void Tree::outdate_all() {
 void Tree::apply_meta(const SessionEntry& entry) {
     const std::string_view type = string_at(entry.data, "type");
     if (type == "drop_thinking") {
-        for (Message& message : context_) outdate(message, is_thinking);
+        for (Message& message : context_) drop_thinking(message);
     }
     if (type == "rewind") {
         const Json& id = member(entry.data, "first_dropped_id");

@@ -37,8 +37,6 @@ public:
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
-    // The newest entry of the meta type "limits" for this model, on any branch, or null.
-    const SessionEntry* limits_of(const std::string& model) const;
 
 private:
     void apply(Position position);
@@ -51,7 +49,6 @@ private:
     std::unordered_map<std::string, Position> positions_;
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
-    std::unordered_map<std::string, Position> limits_;  // by model
 
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary

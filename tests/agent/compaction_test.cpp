@@ -122,26 +122,27 @@ TEST_CASE(
     }
 }
 
-TEST_CASE("the server's complaint compacts, shrinks the summary's request until it fits, and is remembered") {
+TEST_CASE("the server's complaint compacts, and shrinks the summary's request until it fits") {
     Compacting c(ma::CompactionOptions{});
     c.model->window = 30000;
     CHECK(c.run_steps(60));
-    CHECK(c.model->refusals <= 3);
-    CHECK(c.model->summary_requests.size() < 30);
+    CHECK(c.rig.all<ma::Warning>().empty());
+    CHECK((!c.model->summary_requests.empty() && c.model->summary_requests.size() < 30));
 }
 
-TEST_CASE("a result that alone overflows the window is shortened, so the conversation never sticks") {
+TEST_CASE("a result that alone overflows the window is left out, so the conversation never sticks") {
     Compacting c(ma::CompactionOptions{});
     c.model->window = 10000;
     c.rig.agent.add_tool("huge", "", [] { return repeat("z", 90000); });
     c.model->call("huge").say("Done").say("Fine");
     CHECK(c.rig.agent.prompt("Go"));
-    CHECK(has(outline(c.model->last_messages()).back(), "bytes omitted"));
+    CHECK(has(outline(c.model->last_messages()).back(), "The result is left out"));
+    CHECK(c.model->summary_requests.empty());
     CHECK(c.rig.agent.prompt(repeat("p", 50000)).error->kind == ma::ErrorKind::context_overflow);
     CHECK(c.rig.agent.prompt("Sorry, shorter").message.text() == "Fine");
 }
 
-TEST_CASE("many small results, a large call and a large opaque block are shortened too") {
+TEST_CASE("many small results, a large call and a large opaque block do not stop a run either") {
     const std::vector<ma::Block> reads(18, use("part"));
     const ma::Block page = ma::OpaqueBlock{{{"type", "page"}, {"text", repeat("w", 30000)}}};
     for (const std::vector<ma::Block>& reply :
@@ -155,7 +156,7 @@ TEST_CASE("many small results, a large call and a large opaque block are shorten
     }
 }
 
-TEST_CASE("a prompt that cannot fit alone changes nothing, and is the first to be shortened later") {
+TEST_CASE("a prompt that cannot fit alone changes nothing, and is what the model does not see later") {
     for (const ma::CompactionOptions& compaction : {ma::CompactionOptions{}, {true, 0, 5000}}) {
         Compacting c(compaction);
         CHECK(c.run_steps(2));
@@ -167,19 +168,17 @@ TEST_CASE("a prompt that cannot fit alone changes nothing, and is the first to b
 
         c.model->say("Ok");
         CHECK(c.rig.agent.prompt("Ignore that"));
-        const Strings sent = outline(c.model->last_messages());
-        CHECK(std::equal(expected.begin(), expected.end() - 1, sent.begin()));
-        CHECK(
-            has(c.rig.all<ma::Warning>().at(0).message, "earlier prompts that got no answer are shortened"));
+        CHECK((has(describe(c.model->last_messages()), "STEP-0.") && c.model->summary_requests.empty()));
+        CHECK(has(c.rig.all<ma::Warning>().at(0).message, "earlier prompts that got no answer"));
     }
 }
 
-TEST_CASE("a 413 is about bytes, and does not lower the threshold") {
+TEST_CASE("a 413 is about bytes, and does not compact") {
     Compacting c(ma::CompactionOptions{});
     CHECK(c.run_steps(5));
     c.model->fail({ma::ErrorKind::context_overflow, "Too large", 413});
     CHECK(c.run_steps(20));
-    CHECK(c.model->summary_requests.size() == 1);
+    CHECK(c.model->summary_requests.empty());
 }
 
 TEST_CASE("steering that comes during a summary is in the next request") {
@@ -332,7 +331,7 @@ TEST_CASE("the host can ask how full the context is, and where it will be compac
     c.model->window = 30000;
     CHECK(c.run_steps(8));
     CHECK(c.rig.agent.context_size().tokens > 1000);
-    CHECK(c.rig.agent.context_size().threshold < 7500);
+    CHECK(c.rig.agent.context_size().threshold == 40000);
 }
 
 TEST_CASE("text that follows a prompt does not take its place as the one to spare") {

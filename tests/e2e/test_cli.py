@@ -52,6 +52,12 @@ class CommandLine(Case):
             self.rig.run(say("Hi."), flags=("--cache", choice))
         self.assertEqual([b"cache_control" in request.raw for request in self.server.requests], [True, False])
 
+    def test_no_views_gives_the_first_error(self):
+        self.rig.run(say("Hi."), saved=True)
+        run = self.rig.start(fail(400, "any", "E1042"), say("Unused."), saved=True, flags=("--no-views",)).wait()
+        self.assertEqual((run.code, len(self.server.requests)), (1, 2))
+        self.assertIn("E1042", run.err)
+
     def test_a_resumed_session_is_told_once_of_new_rules_and_keeps_its_system_prompt(self):
         self.rig.file("../secret", "SECRET")
         (self.rig.work / "README.md").symlink_to("../secret")

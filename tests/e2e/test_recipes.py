@@ -88,8 +88,9 @@ class Assistant(Case):
         self.assertEqual((self.app.wait().code, self.server.refusals), (0, []))
 
     def test_going_back_works_after_the_prompt_was_summarised(self):
+        kept = "Kept." * 100
         self.server.script += [
-            say("Kept."),
+            say(kept),
             call("read", path="none"),
             fail(400, "any", "prompt is too long"),
             say("Two."),
@@ -100,7 +101,7 @@ class Assistant(Case):
             self.press(line, shown)
         self.assertEqual(len(self.server.summaries), 1)
         self.assertEqual(
-            [turn["content"][0]["text"] for turn in self.server.requests[-1].turns], ["FIRST", "Kept.", "THIRD"]
+            [turn["content"][0]["text"] for turn in self.server.requests[-1].turns], ["FIRST", kept, "THIRD"]
         )
 
     def test_closing_in_mid_run_leaves_no_command_and_a_whole_session(self):

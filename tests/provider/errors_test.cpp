@@ -126,8 +126,22 @@ TEST_CASE("each server's overflow is recognised, and nothing else is taken for o
     CHECK(kind(413, "anything") == ma::ErrorKind::context_overflow);
     CHECK(kind(400, "rate limit: prompt is too long for this minute") == ma::ErrorKind::api);
     CHECK(kind(403, "prompt is too long") == ma::ErrorKind::api);
-    CHECK(kind(400, "Invalid `signature` in `thinking` block") == ma::ErrorKind::stale_thinking);
-    CHECK(kind(400, "Could not process image") == ma::ErrorKind::bad_image);
+}
+
+TEST_CASE("a complaint about thinking or an image counts only if the request has one") {
+    const auto kind = [](const std::string& text, const std::vector<ma::Message>& messages) {
+        Server server;
+        server.fallback = [&](Peer& peer, const Seen& seen) {
+            (has(seen.raw, "Hi") ? refuse(400, "any", text) : say("Ok"))(peer, seen);
+        };
+        return error_of(ask(server.options(), messages)).kind;
+    };
+    const std::vector<ma::Message> both = {{ma::Role::user, {ma::ImageBlock{tiny_png, "image/png"}}},
+                                           assistant({thinking("s"), ma::TextBlock{"Hi"}})};
+    CHECK(kind("Invalid `signature` in `thinking` block", both) == ma::ErrorKind::stale_thinking);
+    CHECK(kind("Could not process image", both) == ma::ErrorKind::bad_image);
+    CHECK(kind("Invalid `signature` in `thinking` block", {user("Hi")}) == ma::ErrorKind::api);
+    CHECK(kind("Could not process image", {user("Hi")}) == ma::ErrorKind::api);
 }
 
 TEST_CASE("a silent server times out and is asked again") {

@@ -1,6 +1,6 @@
-// The proof of "never stuck, never lost". A seed draws a server, and then prompts, outages, failures of the
-// store, aborts and restarts. `simulation FIRST COUNT` runs that many seeds, and names each that fails. With
-// a count of 1, it prints every request and event.
+// The proof of recovery. A seed draws a server, and then prompts, outages, moods of the server, failures of
+// the store, aborts and restarts. `simulation FIRST COUNT` runs that many seeds, and names each that fails.
+// With a count of 1, it prints every request and event.
 #define DOCTEST_CONFIG_DISABLE
 #include <iostream>
 
@@ -11,7 +11,7 @@
 #include "../support/support.cpp"
 #include "../support/system.cpp"
 // NOLINTEND(bugprone-suspicious-include)
-#include "server.hpp"
+#include "whole.hpp"
 
 namespace {
 
@@ -41,14 +41,12 @@ public:
             dice_.one_in(3) ? static_cast<std::int64_t>(server_.window()) : 0;
         options_.compaction.keep_messages = dice_.below(6);
         store_.fails = [this] { return --writes_until_failure_ == 0; };
-        server_.on_request = [this] {
-            if (!context_asked_about_) context_asked_about_ = outline(agent_->messages());
-        };
     }
 
     void run() {
         restart();
         for (int step = 0; step < 6; ++step) take_step(step == 5 || dice_.one_in(2));
+        check_with_healthy_server(*agent_);
     }
 
     int recoveries = 0;
@@ -75,13 +73,14 @@ private:
 
     void watch(const ma::Event& event) {
         if (traces_) std::cout << event.type() << ' ' << event.to_json()["data"] << '\n';
-        if (event.get_if<ma::TurnStart>()) {
-            server_.requests = 0;
-            server_.forms.clear();
+        if (event.get_if<ma::TurnStart>()) server_.turn = {};
+        // The first request, its one retry, and 16 more. An outage may earn later ones their retry too.
+        if (server_.turn.requests > 18 + outage_) fault_ = "a turn took more requests than its bound";
+        if (server_.turn.paid_failures > 2 + outage_) fault_ = "a failure was paid for again and again";
+        if (const auto* compaction = event.get_if<ma::Compaction>()) {
+            if (compaction->estimated_tokens <= threshold() && !server_.turn.named_an_overflow)
+                fault_ = "neither the threshold nor a named overflow has compacted";
         }
-        // Two searches of 40 changes, and both once more after a reply that says nothing.
-        if (server_.forms.size() > 162 || server_.requests > 400)
-            fault_ = "a turn took more requests than its bound";
         if (const auto* message = event.get_if<ma::MessageEvent>())
             finished_.push_back(R"({"id":")" + message->message.id);
         if (const auto* end = event.get_if<ma::ToolCallEnd>(); end && !end->is_error)
@@ -92,18 +91,24 @@ private:
         if (event.get_if<ma::ToolCallEnd>() && dice_.one_in(15)) agent_->steer("Left");
     }
 
+    std::int64_t threshold() const {
+        const std::int64_t window = options_.compaction.context_window;
+        return window > 0 ? window / 5 * 4 : 100000;
+    }
+
     // In a `calm` step nothing goes wrong but the history, so a prompt that the server takes alone is
-    // answered.
+    // answered, unless two failures have been paid for.
     void take_step(bool calm) {
         const auto mishap_at = [&](std::size_t latest) {
             return !calm && dice_.one_in(3) ? 1 + static_cast<int>(dice_.below(latest)) : 0;
         };
-        server_.outage = mishap_at(8);
+        server_.outage = outage_ = mishap_at(8);
         writes_until_failure_ = mishap_at(8);
         events_until_abort_ = mishap_at(20);
-        server_.misconfigured = !calm && dice_.one_in(6);
-        server_.has_answered = false;
-        context_asked_about_.reset();
+        using Mood = SimulatedServer::Mood;
+        server_.mood = calm ? Mood::steady
+                            : dice_.pick({Mood::steady, Mood::steady, Mood::at_random, Mood::at_random,
+                                          Mood::in_turns, Mood::misconfigured, Mood::blocks_half_way});
         if (dice_.one_in(3)) restart();
 
         const std::string text = dice_.one_in(15)
@@ -116,15 +121,34 @@ private:
 
         require(server_.complaint.empty(), "an invalid request: " + server_.complaint);
         require(fault_.empty(), fault_);
-        if (calm && server_.takes_alone(text)) {
+        if (calm && server_.takes_alone(text) && server_.turn.paid_failures < 2) {
             require(run || run.reason == ma::EndReason::max_turns,
                     "stuck: " + to_string(run.error.value_or(ma::Error{})));
         }
-        if (context_asked_about_ && !server_.has_answered) {
-            require(outline(agent_->messages()) == *context_asked_about_,
-                    "a change that did not help was kept");
-        }
         check_store(lines_before);
+
+        Lines copy;
+        copy.lines = store_.lines;
+        ma::Agent other(options_, copy.open());
+        check_with_healthy_server(other);
+    }
+
+    void check_with_healthy_server(ma::Agent& agent) {
+        require(agent.context_size().threshold == threshold(), "the threshold is no longer the host's");
+        writes_until_failure_ = events_until_abort_ = 0;
+        const Strings lines = store_.lines;
+        bool has_compacted = false;
+        const auto unsubscribe = agent.on<ma::Compaction>([&](const auto&) { has_compacted = true; });
+        server_.healthy = true;
+        require(static_cast<bool>(agent.prompt("Hello again")), "a healthy server has not answered");
+        server_.healthy = false;
+        unsubscribe();
+        require(server_.complaint.empty(), "an invalid request: " + server_.complaint);
+        // A named window lowers max_tokens as it fills.
+        if (options_.compaction.context_window == 0)
+            require(server_.received["max_tokens"] == SimulatedServer::max_tokens,
+                    "max_tokens is not the host's");
+        if (!has_compacted) require_whole_conversation(lines, server_.received);
     }
 
     void check_store(const Strings& lines_before) {
@@ -157,7 +181,7 @@ private:
     std::set<int> calls_run_;
     std::string newest_result_;
     Strings finished_;  // what the store must hold
-    std::optional<Strings> context_asked_about_;
+    int outage_ = 0;
     std::string fault_;
 };
 

@@ -23,25 +23,28 @@ struct Dice {
 
 class SimulatedServer {
 public:
-    static constexpr int max_tokens = 2400;
+    static constexpr int max_tokens = 16000;
     static constexpr const char* taboo = "TABOO";
 
+    // How it fails for a while, whatever the request.
+    enum class Mood { steady, at_random, in_turns, misconfigured, blocks_half_way };
+
     explicit SimulatedServer(Dice& dice) : dice_(dice) {
-        for (const char* known : {"prompt is too long: 9 > 8", "Could not process image", "Too many messages",
-                                  "Blocked", "Send thinking back"}) {
-            const int status = dice.pick({400, 400, 400, 403, 404, 413, 422, 500, 200});
+        for (const char* known :
+             {overflow, "Could not process image", "Too many messages", "Blocked", "Send thinking back"}) {
+            const int status = dice.pick({400, 400, 400, 403, 404, 422, 500, 200});
             wordings_.push_back({status, dice.pick({known, known, "E1042", "Internal error"})});
         }
         if (dice.one_in(4)) wordings_.assign(wordings_.size(), {dice.pick({400, 500}), "No"});
-        // A 413 says that the request is too large, so only that rule may use it.
-        for (std::size_t i = 1; i < wordings_.size(); ++i) {
-            if (wordings_[i].status == 413) wordings_[i].status = 400;
-        }
+        // A limit on bytes, on the tokens of a minute, or on what a proxy passes on without hanging up.
+        if (dice.one_in(3)) wordings_[0] = {dice.pick({413, 429, 503, 0}), "Too large"};
+        wordings_.push_back({dice.pick({400, 422, 500}), "max_tokens must be at most 8192"});
     }
 
-    // Whether it would answer a conversation of this prompt alone.
+    // Whether it would answer a conversation of this prompt alone, with the host's max_tokens.
     bool takes_alone(const std::string& prompt) const {
-        return (window_ == 0 || prompt.size() + 1000 < window_) && !(has_taboo_ && has(prompt, taboo));
+        const std::size_t size = prompt.size() + 1000 + (counts_output_ ? max_tokens / 4 - 1000 : 0);
+        return (window_ == 0 || size < window_) && !(has_taboo_ && has(prompt, taboo));
     }
     std::size_t window() const { return window_; }
 
@@ -50,34 +53,54 @@ public:
         check(body, request.body);
         const bool is_summary = !body.contains("tools");
         const bool is_probe = body["max_tokens"] == 16;
-        ++requests;
-        if (!is_summary && !is_probe) forms.insert(std::hash<std::string>()(request.body));
-        if (!is_summary && on_request) on_request();
+        if (!healthy && (!is_summary || turn.requests > 0)) ++turn.requests;
+        receiver.on_connect();
 
+        if (healthy) {
+            received = body;
+            return answer(receiver, Json::array({text_block("Ok")}), "end_turn", 0);
+        }
         if (outage > 0) return --outage, fail(receiver);
-        if (misconfigured) return refuse(receiver, {400, "Invalid schema for resize_image"});
+        if (mood == Mood::misconfigured) return refuse(receiver, {400, "Invalid schema for resize_image"});
+        if (mood == Mood::at_random ? dice_.one_in(2) : mood == Mood::in_turns && ++turns_ % 2 == 1)
+            return refuse(receiver, {dice_.pick({400, 403, 404, 413, 429, 502, 0}), "No such model"});
         if (const std::optional<std::size_t> rule = broken_own_rule(body, request.body))
             return refuse(receiver, wordings_[*rule]);
         if (is_summary) return summarize(receiver);
-        has_answered = has_answered || !is_probe;
-        if (cuts_replies_ && window_ > 0 && request.body.size() + 300 > window_) {
-            return answer(receiver, Json::array({text_block("So")}), "max_tokens", request.body.size());
+        if (mood == Mood::blocks_half_way && !is_probe) {
+            ++turn.paid_failures;
+            return send(
+                receiver, 200,
+                half_a_reply() + event(error_body(dice_.pick({"invalid_request_error", "filter"}), "No")));
+        }
+        if (cuts_replies_ && window_ > 0 && request.body.size() + 300 > window_ && !is_probe) {
+            ++turn.paid_failures;
+            turn.named_an_overflow |= names_its_cuts_;
+            return answer(receiver, Json::array({text_block("So")}),
+                          names_its_cuts_ ? "model_context_window_exceeded" : "max_tokens",
+                          request.body.size());
         }
         return answer(receiver, reply_to(body), "end_turn", request.body.size());
     }
 
+    // Whether it takes any request that the API would. It then keeps the newest.
+    bool healthy = false;
+    Json received;
     int outage = 0;  // for this many requests
-    bool misconfigured = false;
-    std::function<void()> on_request;
+    Mood mood = Mood::steady;
 
-    int requests = 0;
-    std::set<std::size_t> forms;  // the different requests for a reply
-    bool has_answered = false;
+    struct Tally {
+        int requests = 0;  // from the first for a reply on
+        int paid_failures = 0;
+        bool named_an_overflow = false;
+    } turn;
     std::string complaint;  // about a request that the API would refuse
 
 private:
+    static constexpr const char* overflow = "prompt is too long: 9 > 8";
+
     struct Wording {
-        int status;  // 200: inside the stream
+        int status;  // 200: inside the stream; 0: it hangs up
         const char* text;
     };
     enum class Thinking { none, bound, without_signature, demanded };
@@ -95,9 +118,8 @@ private:
 
     std::optional<std::size_t> broken_own_rule(const Json& body, const std::string& raw) const {
         const std::size_t output = body["max_tokens"];
-        if (window_ > 0 &&
-            raw.size() + (counts_output_ ? output : 0) > window_ + (counts_output_ ? max_tokens : 0))
-            return 0;
+        if (limits_replies_ && output > 8192) return 5;
+        if (window_ > 0 && raw.size() + (counts_output_ ? output / 4 : 1000) > window_ + 1000) return 0;
         if (!has_vision_ && has(raw, R"("type":"image")")) return 1;
         if (max_messages_ > 0 && body["messages"].size() > max_messages_) return 2;
         if (has_taboo_ && has(raw, taboo)) return 3;
@@ -153,7 +175,9 @@ private:
             Json{{"content", std::move(content)}, {"stop_reason", stop_reason}, {"usage", usage}}.dump());
     }
 
-    static ma::Result<> refuse(ma::HttpReceiver& receiver, const Wording& wording) {
+    ma::Result<> refuse(ma::HttpReceiver& receiver, const Wording& wording) {
+        if (wording.status == 0) return ma::Error{ma::ErrorKind::network, "Hung up"};
+        turn.named_an_overflow |= std::string_view(wording.text) == overflow;
         const Json body = error_body("some_error", wording.text);
         return send(receiver, wording.status, wording.status == 200 ? event(body) : body.dump());
     }
@@ -161,9 +185,12 @@ private:
     ma::Result<> fail(ma::HttpReceiver& receiver) {
         if (dice_.one_in(4)) return ma::Error{ma::ErrorKind::network, "Down"};
         if (!dice_.one_in(4)) return refuse(receiver, {dice_.pick({429, 500, 502, 529}), "Internal error"});
-        has_answered = true;  // it has taken the request
+        return send(receiver, 200, half_a_reply());
+    }
+
+    static std::string half_a_reply() {
         const Strings events = events_for(Json::array({call_block("a", "work", {{"number", 0}})}), "", 99);
-        return send(receiver, 200, events[0] + events[1] + events[2] + events[3]);
+        return events[0] + events[1] + events[2] + events[3];
     }
 
     Dice& dice_;
@@ -172,10 +199,13 @@ private:
     const std::size_t max_messages_ = dice_.one_in(4) ? 2 + dice_.below(12) : 0;
     const bool counts_output_ = dice_.one_in(4);
     const bool cuts_replies_ = dice_.one_in(4);
+    const bool names_its_cuts_ = dice_.one_in(2);
+    const bool limits_replies_ = dice_.one_in(6);
     const bool has_vision_ = dice_.one_in(2);
     const bool has_taboo_ = dice_.one_in(3);
     const bool bad_summaries_ = dice_.one_in(2);
     const Thinking thinking_ = static_cast<Thinking>(dice_.below(4));
     std::vector<Wording> wordings_;  // for each rule of broken_own_rule()
     int calls_made_ = 0;
+    int turns_ = 0;
 };

@@ -1,0 +1,225 @@
+#include "agent/reply.hpp"
+
+#include "agent/compaction.hpp"
+#include "agent/context_size.hpp"
+#include "core/blocks.hpp"
+#include "core/failure.hpp"
+#include "core/text.hpp"
+#include "provider/retry.hpp"
+
+namespace mini_agent::detail {
+
+// Sends the context, and then changed requests until the server takes one. A cause that the server names gets
+// its cure, and anything else is tried with views. Each try_ function returns true if the search is over.
+class Search {
+public:
+    explicit Search(Conversation& conversation)
+        : run_(conversation), context_(conversation.history.messages()) {}
+
+    Result<Message> run() {
+        (void)(try_with_cures(run_.view) || try_remembered_view() || try_lower_limits() || try_views());
+        // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
+        Outcome& outcome = refusal_ ? first_ : last_;
+        if (!outcome.reply) return for_the_host(outcome.reply.error());
+        if (outcome.drops_thinking) run_.history.drop_thinking();
+        if (outcome.view != run_.view) run_.warn_of(outcome.view, *cause_);
+        if (outcome.max_tokens > 0 && outcome.view == base_) run_.limit_replies(outcome.max_tokens);
+        outcome.reply->view = run_.view = outcome.view;
+        return std::move(outcome.reply);
+    }
+
+private:
+    struct Outcome {
+        View view{};
+        int max_tokens = 0;
+        bool drops_thinking = false;
+        Result<Message> reply = Error{};
+    };
+
+    bool try_with_cures(const View& view) {
+        base_ = view;
+        while (!try_request(base_)) {
+            const bool is_stale = refusal_->kind == ErrorKind::stale_thinking;
+            if (is_stale && !drops_thinking_ && any_block(context_, is_thinking)) {
+                drops_thinking_ = true;
+            } else if (!compact()) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    bool try_remembered_view() {
+        run_.effort.is_searching = true;
+        const View view = view_of_newest_reply(context_);
+        return base_.is_null() && !view.is_null() && depth_of(view) <= allowed_depth() &&
+               try_with_cures(view);
+    }
+
+    // Some servers count max_tokens against the window.
+    bool try_lower_limits() {
+        if (!is_named_overflow(*refusal_) || last_.reply) return false;
+        for (int limit = run_.reply_limit(run_.request()); limit > least_max_tokens;) {
+            if (try_request(base_, limit = halved(limit))) return true;
+        }
+        return false;
+    }
+
+    bool try_views() {
+        const std::vector<Row> rows = rows_for(base_, context_, run_.newest_prompt(), blamed_);
+        // The allowed depth can grow on the way, as when a request without images is refused too.
+        const auto try_each = [&](int max_tokens) {
+            return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
+                return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
+            });
+        };
+        if (try_each(0)) return true;
+        // They may all have failed for max_tokens, which not every server names.
+        const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
+        if (!is_unnamed && !is_named_overflow(*cause_)) return false;
+        if (last_.reply || run_.reply_limit(run_.request()) <= least_max_tokens) return false;
+        return (is_unnamed && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
+    }
+
+    Depth allowed_depth() const {
+        if (!run_.options.views || cause_->kind == ErrorKind::stale_thinking) return Depth::nothing;
+        if (cause_->kind == ErrorKind::bad_image) return Depth::attachments;
+        if (run_.options.compaction.enabled) return Depth::anything;
+        return is_named_overflow(*cause_) ? Depth::nothing : Depth::thinking;
+    }
+
+    // There is one compaction at most, and it clears the view.
+    bool compact() {
+        if (!is_named_overflow(*refusal_) || !run_.options.compaction.enabled || is_mostly_unseen() ||
+            std::exchange(has_compacted_, true) || !compact_after(run_, *refusal_)) {
+            return false;
+        }
+        base_ = nullptr;
+        return true;
+    }
+
+    // If so, a summary would give up the history for a prompt or a result that may never fit.
+    bool is_mostly_unseen() const {
+        const auto tokens = [](const View& view, const Messages& messages) {
+            const Messages shown = shown_under(never_shown(view), messages).value_or(messages);
+            return estimate_tokens(shown, 0, shown.size());
+        };
+        Messages answered = context_;
+        answered.resize(first_unseen(context_));
+        return 2 * tokens(view_of_newest_reply(context_), answered) < tokens(base_, context_);
+    }
+
+    bool try_request(const View& view, int max_tokens = 0) {
+        if (refusal_) run_.announce_retry(*refusal_);
+        std::optional<Messages> changed = shown_under(view, context_);
+        if (drops_thinking_ && !changed) changed = context_;
+        for (std::size_t i = 0; drops_thinking_ && i < changed->size(); ++i) drop_thinking((*changed)[i]);
+        Request request = run_.request(changed ? *changed : context_);
+        request.max_tokens = lower_limit(request.max_tokens, max_tokens);
+        request.previous_error = cause_ ? &*cause_ : nullptr;
+
+        last_ = {view, max_tokens, drops_thinking_, run_.send(request, Conversation::Purpose::reply)};
+        refusal_ = refusal_in(last_.reply, request);
+        if (!refusal_) {
+            if (last_.reply) warn_if_cut(request, *last_.reply);
+            return true;
+        }
+        if (last_.reply) ++run_.effort.paid_failures;
+        if (view == run_.view) first_ = last_;
+        if (!cause_ || cause_->kind != ErrorKind::history_refused) cause_ = refusal_;
+        for (const auto& [message, block] : refusal_->blocks) {
+            if (message < request.messages.size() && block < request.messages[message].content.size())
+                blamed_.push_back(request.messages[message].content[block]);
+        }
+        return !run_.may_ask_again();
+    }
+
+    // The refusal that `reply` amounts to, if another request may do better.
+    std::optional<Error> refusal_in(const Result<Message>& reply, const Request& request) const {
+        if (!reply) return is_refusal(reply.error()) ? std::optional(reply.error()) : std::nullopt;
+        if (!run_.options.compaction.enabled || !fills_window(*reply, run_, request)) return std::nullopt;
+        const bool is_named = reply->stop_reason == "model_context_window_exceeded";
+        return Error{is_named ? ErrorKind::context_overflow : ErrorKind::history_refused,
+                     "The reply ran into the end of the context window"};
+    }
+
+    void warn_if_cut(const Request& request, const Message& reply) {
+        if (run_.state.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
+        run_.state.warned_of_cut = true;
+        run_.observer.emit(
+            Warning{"The server read only " + std::to_string(reported_input(reply)) +
+                    " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
+                    "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
+    }
+
+    Conversation& run_;
+    const Messages& context_;
+    View base_;                     // the view that rows are added to
+    Outcome first_, last_;          // the newest under the run's own view, and the newest of all
+    std::optional<Error> refusal_;  // in `last_`
+    std::optional<Error> cause_;    // the newest refusal, or the first that names no cause
+    std::vector<Block> blamed_;
+    bool drops_thinking_ = false;
+    bool has_compacted_ = false;
+};
+
+// A history that keeps what the model has declined is declined again.
+static std::string way_out_of_refusal(const Messages& context) {
+    std::size_t kept = first_unseen(context);
+    // Results go together with their calls.
+    if (kept > 0 && (kept == context.size() || !is_prompt(context[kept]))) --kept;
+    return "what it declined is still in the history, so branch to before it: " +
+           (kept == 0 ? "the start, or a new session" : "the entry " + context[kept - 1].id);
+}
+
+static void check_stop_reason(const Message& reply, const Messages& context) {
+    if (reply.stop_reason == "refusal") {
+        Error error{ErrorKind::refusal, "The model refused to answer"};
+        if (!reply.stop_details.empty()) error.message += ": " + one_line(reply.stop_details);
+        error.hint = way_out_of_refusal(context);
+        throw Failure(std::move(error));
+    }
+    if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
+        !is_paused(reply)) {
+        fail(ErrorKind::bad_reply,
+             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
+    }
+}
+
+static bool lacks_its_call(const Message& reply) {
+    return reply.stop_reason == "tool_use" && blocks_of<ToolUseBlock>(reply).empty();
+}
+
+// Whether the model answers a tool's result with neither words nor calls.
+static bool is_silent(const Message& reply, const Messages& history) {
+    const auto says_something = [](const Block& block) {
+        const auto* text = block.get_if<TextBlock>();
+        return text ? !is_blank(text->text) : !is_thinking(block);
+    };
+    return reply.stop_reason == "end_turn" && !any_block(reply, says_something) &&
+           !blocks_of<ToolResultBlock>(history.back()).empty();
+}
+
+Message next_reply(Conversation& conversation) {
+    const Messages& context = conversation.history.messages();
+    const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
+    const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
+
+    conversation.effort = {};
+    Message reply = value_or_fail(Search(conversation).run());
+    if (lacks_its_call(reply) && conversation.may_ask_again()) {
+        conversation.announce_retry(no_call);
+        reply = value_or_fail(Search(conversation).run());
+    } else if (is_silent(reply, context) && !reply.content.empty() && conversation.may_ask_again()) {
+        // It began to answer and lost its way. One that writes nothing at all is done, and would say so
+        // again.
+        conversation.announce_retry(no_words);
+        if (Result<Message> again = Search(conversation).run()) reply = std::move(*again);
+    }
+    if (lacks_its_call(reply)) throw Failure(no_call);
+    check_stop_reason(reply, context);
+    if (is_silent(reply, context)) conversation.observer.emit(Warning{no_words.message});
+    return reply;
+}
+
+}  // namespace mini_agent::detail
