@@ -1867,102 +1867,6 @@ std::string project_context_update(const Session& session, const Path& directory
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_IMPLEMENT
 
-// ---- src/core/base64.hpp ----
-
-// Base64. OpenSSL has it too, but only net/ may depend on that.
-
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-std::string encode_base64(std::string_view bytes);
-// The first bytes that `base64` stands for: enough for image_media_type().
-std::string decode_base64_start(std::string_view base64);
-
-}  // namespace mini_agent::detail
-
-// ---- src/core/encoding.hpp ----
-
-// The encodings of text files.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
-
-enum class Encoding { utf8, utf16le, utf16be, binary };
-
-// How a text file is saved.
-struct TextForm {
-    Encoding encoding = Encoding::utf8;
-    bool bom = false;
-    bool cr_endings = false;  // lines end with CR alone
-};
-
-// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
-TextForm detect_form(std::string_view start);
-bool is_pdf(std::string_view start);
-
-// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
-std::string describe_form(const TextForm& form, const std::string& endings);
-
-// Turns each CR that no LF follows into LF.
-std::string cr_to_lf(std::string text);
-
-// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
-class Utf16Decoder {
-public:
-    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
-    std::string decode(std::string_view bytes, bool last);
-    bool was_valid() const { return valid_; }
-
-private:
-    bool big_endian_;
-    bool valid_ = true;
-    std::string pending_;
-};
-
-std::string encode_utf16(std::string_view text, Encoding encoding);
-
-}  // namespace mini_agent::detail
-
-// ---- src/core/base64.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::string_view base64_digits =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-std::string encode_base64(std::string_view bytes) {
-    std::string text((bytes.size() + 2) / 3 * 4, '=');
-    for (std::size_t at = 0; at < bytes.size(); at += 3) {
-        const std::uint32_t group = number_at(bytes, at, 3, true);
-        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
-            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
-        }
-    }
-    return text;
-}
-
-std::string decode_base64_start(std::string_view base64) {
-    std::string bytes;
-    std::size_t group = 0;
-    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
-        const std::size_t digit = base64_digits.find(base64[i]);
-        if (digit == std::string_view::npos) break;
-        group = group << 6 | digit;
-        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
-    }
-    return bytes;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/core/blocks.hpp ----
 
 // Blocks and usage in the API's JSON form, which session files share, and questions about them.
@@ -2380,102 +2284,6 @@ std::string what_cut_off(const Message& message) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/core/encoding.cpp ----
-
-namespace mini_agent::detail {
-
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
-    std::uint32_t number = 0;
-    for (std::size_t i = 0; i < size; ++i) {
-        const std::size_t index = at + (big_endian ? i : size - 1 - i);
-        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
-    }
-    return number;
-}
-
-bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
-
-static Encoding detect_encoding(std::string_view start) {
-    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
-    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
-    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
-    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
-    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
-}
-
-TextForm detect_form(std::string_view start) {
-    TextForm form{detect_encoding(start)};
-    if (form.encoding == Encoding::binary) return form;
-    const std::string decoded =
-        form.encoding == Encoding::utf8 ? "" : Utf16Decoder(form.encoding).decode(start, true);
-    if (form.encoding != Encoding::utf8) start = decoded;
-    form.bom = starts_with(start, utf8_bom);
-    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
-    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
-    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
-    return form;
-}
-
-std::string describe_form(const TextForm& form, const std::string& endings) {
-    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
-    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
-    return text;
-}
-
-std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
-        if (text[at + 1] != '\n') text[at] = '\n';
-    }
-    return text;
-}
-
-std::string Utf16Decoder::decode(std::string_view bytes, bool last) {
-    pending_ += bytes;
-    std::string text;
-    std::size_t at = 0;
-    for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
-        const std::uint32_t unit = number_at(pending_, at, 2, big_endian_);
-        const std::uint32_t next =
-            at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian_) : 0;
-        if (is_high_surrogate(unit) && is_low_surrogate(next)) {
-            append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
-            at += 2;
-        } else {
-            const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
-            valid_ = valid_ && !is_lone;
-            append_char(text, is_lone ? 0xFFFD : unit);
-        }
-    }
-    pending_.erase(0, at);
-    if (last && !pending_.empty()) {
-        valid_ = false;
-        append_char(text, 0xFFFD);
-    }
-    return text;
-}
-
-std::string encode_utf16(std::string_view text, Encoding encoding) {
-    std::string bytes;
-    const auto put = [&](char32_t unit) {
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
-    };
-    while (!text.empty()) {
-        const char32_t code = pop_char(text);
-        if (code == not_a_char) {
-            put(0xFFFD);
-        } else if (code < 0x10000) {
-            put(code);
-        } else {
-            put(0xD800 + ((code - 0x10000) >> 10));
-            put(0xDC00 + (code & 0x3FF));
-        }
-    }
-    return bytes;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/core/failure.hpp ----
 
 // Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
@@ -2674,92 +2482,6 @@ Json Event::to_json() const {
 }
 
 }  // namespace mini_agent
-
-// ---- src/core/image.hpp ----
-
-// The image formats that the API takes.
-
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-// The largest image that every platform of the API takes.
-inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
-inline constexpr std::size_t max_image_size = max_image_base64 / 4 * 3;
-inline constexpr std::uint32_t max_image_side = 8000;
-
-// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
-std::string_view image_media_type(std::string_view start);
-// The longer side in pixels, or nothing if the file is damaged.
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes);
-
-// The block for the image file `name`. Fails if it is damaged or too large.
-ImageBlock checked_image(const std::string& name, std::string_view bytes);
-
-}  // namespace mini_agent::detail
-
-// ---- src/core/image.cpp ----
-
-namespace mini_agent::detail {
-
-std::string_view image_media_type(std::string_view start) {
-    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
-    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
-    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
-    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
-    return "";
-}
-
-using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
-
-static ImageSize jpeg_size(std::string_view bytes) {
-    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
-        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
-        const bool starts_frame =
-            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
-        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
-        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
-    }
-    return {};
-}
-
-static ImageSize webp_size(std::string_view bytes) {
-    const auto at = [&](std::size_t offset, std::size_t size) {
-        return number_at(bytes, offset, size, false);
-    };
-    const std::string_view form = bytes.substr(12, 4);
-    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
-    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
-    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
-    return {};
-}
-
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
-    const std::string_view type = image_media_type(bytes);
-    ImageSize size;
-    if (type == "image/png" && contains(bytes, "IEND")) {
-        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
-    }
-    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
-    if (type == "image/jpeg") size = jpeg_size(bytes);
-    if (type == "image/webp") size = webp_size(bytes);
-    if (size.first == 0 || size.second == 0) return std::nullopt;
-    return std::max(size.first, size.second);
-}
-
-ImageBlock checked_image(const std::string& name, std::string_view bytes) {
-    if (bytes.size() > max_image_size)
-        fail(ErrorKind::file, name + " is too large an image: over 5 MB as base64");
-    const std::optional<std::uint32_t> side = image_longer_side(bytes);
-    if (!side) fail(ErrorKind::file, name + " begins like an image, but is damaged");
-    if (*side > max_image_side)
-        fail(ErrorKind::file, name + " is too large an image: over 8000 pixels a side");
-    return {encode_base64(bytes), std::string(image_media_type(bytes))};
-}
-
-}  // namespace mini_agent::detail
 
 // ---- src/core/json.cpp ----
 
@@ -3340,6 +3062,7 @@ private:
 // The two things that end a wait: a deadline and a CancelToken.
 
 #include <chrono>
+#include <thread>
 
 namespace mini_agent::detail {
 
@@ -3364,6 +3087,20 @@ inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}
     error.usage = usage;
     throw Failure(std::move(error));
 }
+
+// Cancels a token when a time has passed, unless it is destroyed first. It has a thread, so that the token's
+// wait_handles() wake too.
+class CancelTimer {
+public:
+    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
+    CancelTimer(const CancelTimer&) = delete;
+    CancelTimer& operator=(const CancelTimer&) = delete;
+    ~CancelTimer();
+
+private:
+    CancelToken stop_;
+    std::thread thread_;
+};
 
 }  // namespace mini_agent::detail
 
@@ -3397,35 +3134,38 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel);
 
 }  // namespace mini_agent
 
-// ---- src/os/signals.hpp ----
+// ---- src/os/system.hpp ----
+
+// What the library needs to know and do as a guest in the host's process.
 
 #include <functional>
+#include <string>
+#include <utility>
 
 namespace mini_agent::detail {
+
+// Twelve random hex digits.
+std::string random_id();
 
 // A thread that `start` starts takes no signal that is meant for the host.
 void without_signals(const std::function<void()>& start);
 
-}  // namespace mini_agent::detail
+// Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
+int process_id() noexcept;
 
-// ---- src/os/timer.hpp ----
-
-#include <thread>
-
-namespace mini_agent::detail {
-
-// Cancels a token when a time has passed, unless it is destroyed first. It has a thread, so that the token's
-// wait_handles() wake too.
-class CancelTimer {
+// Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
+// neither use them nor clean up after them.
+class Owner {
 public:
-    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
-    CancelTimer(const CancelTimer&) = delete;
-    CancelTimer& operator=(const CancelTimer&) = delete;
-    ~CancelTimer();
+    bool is_other_process() const { return id_ != process_id(); }
+    // Makes this process the owner. True if it was not.
+    bool take_over() {
+        const int id = process_id();
+        return std::exchange(id_, id) != id;
+    }
 
 private:
-    CancelToken stop_;
-    std::thread thread_;
+    int id_ = process_id();
 };
 
 }  // namespace mini_agent::detail
@@ -3562,31 +3302,131 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/fork.hpp ----
+// ---- src/core/encoding.hpp ----
 
-// Noticing that the host has forked. A handler for that would be global state.
+// The encodings of text files.
 
-#include <utility>
+#include <cstdint>
+#include <string>
+#include <string_view>
 
 namespace mini_agent::detail {
 
-// Safe inside a signal handler.
-int process_id() noexcept;
+enum class Encoding { utf8, utf16le, utf16be, binary };
 
-// Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
-// neither use them nor clean up after them.
-class Owner {
+// How a text file is saved.
+struct TextForm {
+    Encoding encoding = Encoding::utf8;
+    bool bom = false;
+    bool cr_endings = false;  // lines end with CR alone
+};
+
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+    std::uint32_t number = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+        const std::size_t index = at + (big_endian ? i : size - 1 - i);
+        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
+    }
+    return number;
+}
+
+// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
+class Utf16Decoder {
 public:
-    bool is_other_process() const { return id_ != process_id(); }
-    // Makes this process the owner. True if it was not.
-    bool take_over() {
-        const int id = process_id();
-        return std::exchange(id_, id) != id;
+    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
+
+    std::string decode(std::string_view bytes, bool last) {
+        pending_ += bytes;
+        std::string text;
+        std::size_t at = 0;
+        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
+            const std::uint32_t unit = number_at(pending_, at, 2, big_endian_);
+            const std::uint32_t next =
+                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian_) : 0;
+            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
+                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
+                at += 2;
+            } else {
+                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
+                valid_ = valid_ && !is_lone;
+                append_char(text, is_lone ? 0xFFFD : unit);
+            }
+        }
+        pending_.erase(0, at);
+        if (last && !pending_.empty()) {
+            valid_ = false;
+            append_char(text, 0xFFFD);
+        }
+        return text;
     }
 
+    bool was_valid() const { return valid_; }
+
 private:
-    int id_ = process_id();
+    bool big_endian_;
+    bool valid_ = true;
+    std::string pending_;
 };
+
+inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
+
+static Encoding detect_encoding(std::string_view start) {
+    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
+    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
+    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
+    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
+    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
+}
+
+// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
+inline TextForm detect_form(std::string_view start) {
+    TextForm form{detect_encoding(start)};
+    if (form.encoding == Encoding::binary) return form;
+    const std::string decoded =
+        form.encoding == Encoding::utf8 ? "" : Utf16Decoder(form.encoding).decode(start, true);
+    if (form.encoding != Encoding::utf8) start = decoded;
+    form.bom = starts_with(start, utf8_bom);
+    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
+    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
+    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
+    return form;
+}
+
+// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
+inline std::string describe_form(const TextForm& form, const std::string& endings) {
+    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
+    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
+    return text;
+}
+
+// Turns each CR that no LF follows into LF.
+inline std::string cr_to_lf(std::string text) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+        if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
+
+inline std::string encode_utf16(std::string_view text, Encoding encoding) {
+    std::string bytes;
+    const auto put = [&](char32_t unit) {
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
+    };
+    while (!text.empty()) {
+        const char32_t code = pop_char(text);
+        if (code == not_a_char) {
+            put(0xFFFD);
+        } else if (code < 0x10000) {
+            put(code);
+        } else {
+            put(0xD800 + ((code - 0x10000) >> 10));
+            put(0xDC00 + (code & 0x3FF));
+        }
+    }
+    return bytes;
+}
 
 }  // namespace mini_agent::detail
 
@@ -3923,59 +3763,6 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/shell.hpp ----
-
-// The shells that run the model's commands.
-
-namespace mini_agent::detail {
-
-enum class ShellKind { posix, powershell, cmd };
-
-// It is judged by the program's name.
-ShellKind kind_of_shell(const std::string& shell);
-
-// "bash". On Windows it is Git's bash where there is one, else PowerShell, else cmd.
-std::string default_shell();
-
-// Adds to `command` what makes `shell` run `text`.
-void add_shell_call(Command& command, const std::string& shell, const std::string& text);
-
-// The same for a shell of the kind posix or cmd, which depends on the system.
-void add_native_shell_call(Command& command, const std::string& shell, const std::string& text);
-
-// Passes on a command's output. On Windows, a line that is not UTF-8 is converted from the OEM code page.
-// `pending` holds the start of a character between calls, and empty `bytes` mark the end.
-void decode_output(std::string& pending, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take);
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/shell.cpp ----
-
-namespace mini_agent::detail {
-
-ShellKind kind_of_shell(const std::string& shell) {
-    const std::string name = to_lower(to_text(to_path(shell).stem()));
-    return name == "cmd"                             ? ShellKind::cmd
-           : is_one_of(name, {"pwsh", "powershell"}) ? ShellKind::powershell
-                                                     : ShellKind::posix;
-}
-
-void add_shell_call(Command& command, const std::string& shell, const std::string& text) {
-    if (kind_of_shell(shell) != ShellKind::powershell) return add_native_shell_call(command, shell, text);
-    // Left alone, it would print in the OEM code page, and turn each failing status into 1. Version 5 would
-    // also redirect into UTF-16, and take a program's words on stderr for a failure.
-    const std::string script =
-        "try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}; "
-        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; " +
-        text +
-        "\nif (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } "
-        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }";
-    command.argv.insert(command.argv.end(), {shell, "-NoProfile", "-NonInteractive", "-Command", script});
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/os/environment.hpp ----
 
 // The host's environment.
@@ -4006,14 +3793,46 @@ std::string platform_name();
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/random.hpp ----
+// ---- src/os/shell.hpp ----
 
-#include <string>
+// The shells that run the model's commands.
 
 namespace mini_agent::detail {
 
-// Twelve random hex digits.
-std::string random_id();
+enum class ShellKind { posix, powershell, cmd };
+
+// "bash". On Windows it is Git's bash where there is one, else PowerShell, else cmd.
+std::string default_shell();
+
+// The same for a shell of the kind posix or cmd, which depends on the system.
+void add_native_shell_call(Command& command, const std::string& shell, const std::string& text);
+
+// Passes on a command's output. On Windows, a line that is not UTF-8 is converted from the OEM code page.
+// `pending` holds the start of a character between calls, and empty `bytes` mark the end.
+void decode_output(std::string& pending, std::string_view bytes,
+                   const std::function<void(std::string_view)>& take);
+
+// It is judged by the program's name.
+inline ShellKind kind_of_shell(const std::string& shell) {
+    const std::string name = to_lower(to_text(to_path(shell).stem()));
+    return name == "cmd"                             ? ShellKind::cmd
+           : is_one_of(name, {"pwsh", "powershell"}) ? ShellKind::powershell
+                                                     : ShellKind::posix;
+}
+
+// Adds to `command` what makes `shell` run `text`.
+inline void add_shell_call(Command& command, const std::string& shell, const std::string& text) {
+    if (kind_of_shell(shell) != ShellKind::powershell) return add_native_shell_call(command, shell, text);
+    // Left alone, it would print in the OEM code page, and turn each failing status into 1. Version 5 would
+    // also redirect into UTF-16, and take a program's words on stderr for a failure.
+    const std::string script =
+        "try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}; "
+        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; " +
+        text +
+        "\nif (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } "
+        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }";
+    command.argv.insert(command.argv.end(), {shell, "-NoProfile", "-NonInteractive", "-Command", script});
+}
 
 }  // namespace mini_agent::detail
 
@@ -4482,10 +4301,48 @@ namespace mini_agent::detail {
 
 // Empty if there is none. Unlike the system, it does not look in the working directory, where a cloned
 // project could have put a git.exe.
-fs::path find_program(const std::string& name);
+inline fs::path find_program(const std::string& name) {
+    fs::path file = to_path(to_path(name).has_extension() ? name : name + ".exe");
+    if (file.has_parent_path()) return file;
+    const std::string folders = replace_all(environment_variable("PATH"), "\"", "");
+    for (const std::string_view folder : split(folders, ";")) {
+        fs::path path = to_path(folder) / file;
+        if (path.is_absolute() && ::GetFileAttributesW(path.c_str()) != INVALID_FILE_ATTRIBUTES) return path;
+    }
+    return {};
+}
 
-std::wstring command_line(const Command& command);
-std::wstring environment_block(const Command& command);
+// So that the C runtime splits it off as it is: backslashes are doubled only before a quote.
+static std::string quoted_argument(const std::string& word) {
+    if (!word.empty() && word.find_first_of(" \t\n\v\"") == std::string::npos) return word;
+    std::string text = "\"";
+    std::size_t backslashes = 0;
+    for (const char c : word) {
+        if (c == '"') text.append(backslashes + 1, '\\');
+        backslashes = c == '\\' ? backslashes + 1 : 0;
+        text += c;
+    }
+    return text.append(backslashes, '\\') + '"';
+}
+
+inline std::wstring command_line(const Command& command) {
+    std::string line;
+    for (const std::string& word : command.argv) line += (line.empty() ? "" : " ") + quoted_argument(word);
+    return to_wide(line + command.verbatim);
+}
+
+inline std::wstring environment_block(const Command& command) {
+    std::vector<std::wstring> variables;
+    variables.reserve(command.environment.size());
+    for (const std::string& variable : command.environment) variables.push_back(to_wide(variable));
+    std::stable_sort(variables.begin(), variables.end(), [](const std::wstring& a, const std::wstring& b) {
+        return ::CompareStringOrdinal(a.c_str(), static_cast<int>(a.find(L'=')), b.c_str(),
+                                      static_cast<int>(b.find(L'=')), TRUE) == CSTR_LESS_THAN;
+    });
+    std::wstring block;
+    for (const std::wstring& variable : variables) block += variable + L'\0';
+    return block + L'\0';
+}
 
 }  // namespace mini_agent::detail
 
@@ -4653,55 +4510,6 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     }
     if (exit_notice_) look_for_exit();
     return !cancel.cancelled() && Clock::now() < deadline;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/windows/program.cpp ----
-
-namespace mini_agent::detail {
-
-fs::path find_program(const std::string& name) {
-    fs::path file = to_path(to_path(name).has_extension() ? name : name + ".exe");
-    if (file.has_parent_path()) return file;
-    const std::string folders = replace_all(environment_variable("PATH"), "\"", "");
-    for (const std::string_view folder : split(folders, ";")) {
-        fs::path path = to_path(folder) / file;
-        if (path.is_absolute() && ::GetFileAttributesW(path.c_str()) != INVALID_FILE_ATTRIBUTES) return path;
-    }
-    return {};
-}
-
-// So that the C runtime splits it off as it is: backslashes are doubled only before a quote.
-static std::string quoted_argument(const std::string& word) {
-    if (!word.empty() && word.find_first_of(" \t\n\v\"") == std::string::npos) return word;
-    std::string text = "\"";
-    std::size_t backslashes = 0;
-    for (const char c : word) {
-        if (c == '"') text.append(backslashes + 1, '\\');
-        backslashes = c == '\\' ? backslashes + 1 : 0;
-        text += c;
-    }
-    return text.append(backslashes, '\\') + '"';
-}
-
-std::wstring command_line(const Command& command) {
-    std::string line;
-    for (const std::string& word : command.argv) line += (line.empty() ? "" : " ") + quoted_argument(word);
-    return to_wide(line + command.verbatim);
-}
-
-std::wstring environment_block(const Command& command) {
-    std::vector<std::wstring> variables;
-    variables.reserve(command.environment.size());
-    for (const std::string& variable : command.environment) variables.push_back(to_wide(variable));
-    std::stable_sort(variables.begin(), variables.end(), [](const std::wstring& a, const std::wstring& b) {
-        return ::CompareStringOrdinal(a.c_str(), static_cast<int>(a.find(L'=')), b.c_str(),
-                                      static_cast<int>(b.find(L'=')), TRUE) == CSTR_LESS_THAN;
-    });
-    std::wstring block;
-    for (const std::wstring& variable : variables) block += variable + L'\0';
-    return block + L'\0';
 }
 
 }  // namespace mini_agent::detail
@@ -4965,14 +4773,42 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel) {
 }  // namespace mini_agent
 #else
 
-// ---- src/os/posix/file.hpp ----
+// ---- src/os/posix/system.hpp ----
 
-// What the POSIX sources know about a File, beyond os/file.hpp.
+// What the POSIX sources share: the features of the system, waiting, and opening a Location.
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
+#include <vector>
+
+// What Linux has beyond macOS. With MINI_AGENT_DETAIL_LIKE_MACOS it does without, so that the code for macOS
+// can be tested on Linux.
+#if defined(__APPLE__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+#define MINI_AGENT_DETAIL_LIKE_MACOS
+#endif
+
+#if defined(__linux__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#define MINI_AGENT_DETAIL_HAS_EVENTFD
+#ifdef SYS_pidfd_open
+#define MINI_AGENT_DETAIL_HAS_PIDFD
+#endif
+#endif
+
 namespace mini_agent::detail {
+
+// Both ends are closed on exec; the reading end does not block. Both are empty on failure.
+struct Pipe {
+    Pipe();
+    Handle read;
+    Handle write;
+};
+
+// As poll(). False if the deadline passes or the token is cancelled first.
+bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
 
 struct stat status_of(const File& file);
 
@@ -5283,78 +5119,6 @@ std::optional<double> modified_time(const fs::path& path) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/posix/features.hpp ----
-
-// What Linux has beyond macOS. With MINI_AGENT_DETAIL_LIKE_MACOS it does without, so that the code for macOS
-// can be tested on Linux.
-
-#if defined(__APPLE__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
-#define MINI_AGENT_DETAIL_LIKE_MACOS
-#endif
-
-#if defined(__linux__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
-#include <sys/eventfd.h>
-#include <sys/syscall.h>
-#define MINI_AGENT_DETAIL_HAS_EVENTFD
-#ifdef SYS_pidfd_open
-#define MINI_AGENT_DETAIL_HAS_PIDFD
-#endif
-#endif
-
-// ---- src/os/posix/poll.hpp ----
-
-// Waiting for descriptors, in a way that a CancelToken can end.
-
-#include <poll.h>
-
-#include <vector>
-
-namespace mini_agent::detail {
-
-// Both ends are closed on exec; the reading end does not block. Both are empty on failure.
-struct Pipe {
-    Pipe();
-    Handle read;
-    Handle write;
-};
-
-// As poll(). False if the deadline passes or the token is cancelled first.
-bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/posix/handle.cpp ----
-
-#include <fcntl.h>
-#include <unistd.h>
-
-namespace mini_agent::detail {
-
-Handle::Handle(int fd) : fd_(fd) {
-    if (fd < 0 || fd > STDERR_FILENO) return;
-    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    ::close(fd);
-}
-
-Handle::~Handle() {
-    if (fd_ >= 0) close_ ? close_(fd_) : void(::close(fd_));
-}
-
-Pipe::Pipe() {
-    int ends[2];
-#ifdef MINI_AGENT_DETAIL_LIKE_MACOS
-    if (::pipe(ends) != 0) return;
-    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-#else
-    if (::pipe2(ends, O_CLOEXEC) != 0) return;
-#endif
-    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    read = Handle(ends[0]);
-    write = Handle(ends[1]);
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/os/posix/process.cpp ----
 
 #include <fcntl.h>
@@ -5560,23 +5324,6 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/posix/random.cpp ----
-
-#include <sys/random.h>
-#include <unistd.h>
-
-namespace mini_agent::detail {
-
-std::string random_id() {
-    unsigned char bytes[12];
-    if (::getentropy(bytes, sizeof bytes) != 0) fail_errno("Cannot get random bytes");
-    std::string id;
-    for (const unsigned char byte : bytes) id += "0123456789abcdef"[byte % 16];
-    return id;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/os/posix/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
@@ -5686,11 +5433,48 @@ void decode_output(std::string& /*pending*/, std::string_view bytes,
 
 }  // namespace mini_agent::detail
 
-// ---- src/os/posix/signals.cpp ----
+// ---- src/os/posix/system.cpp ----
+
+// Handles, random ids and signals.
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 #include <csignal>
 
 namespace mini_agent::detail {
+
+Handle::Handle(int fd) : fd_(fd) {
+    if (fd < 0 || fd > STDERR_FILENO) return;
+    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+}
+
+Handle::~Handle() {
+    if (fd_ >= 0) close_ ? close_(fd_) : void(::close(fd_));
+}
+
+Pipe::Pipe() {
+    int ends[2];
+#ifdef MINI_AGENT_DETAIL_LIKE_MACOS
+    if (::pipe(ends) != 0) return;
+    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
+#else
+    if (::pipe2(ends, O_CLOEXEC) != 0) return;
+#endif
+    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    read = Handle(ends[0]);
+    write = Handle(ends[1]);
+}
+
+std::string random_id() {
+    unsigned char bytes[12];
+    if (::getentropy(bytes, sizeof bytes) != 0) fail_errno("Cannot get random bytes");
+    std::string id;
+    for (const unsigned char byte : bytes) id += "0123456789abcdef"[byte % 16];
+    return id;
+}
 
 void without_signals(const std::function<void()>& start) {
     struct Mask {
@@ -5769,157 +5553,6 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel) {
 }  // namespace mini_agent
 #endif
 
-// ---- src/net/headers.hpp ----
-
-// What the head of a request or a response means.
-
-namespace mini_agent::detail {
-
-// The header's value, or "". `name` and the names in `headers` are in lower case.
-std::string header_value(const Headers& headers, const std::string& name);
-
-// The seconds that a response asks us to wait before the next request, if that is more than 0.
-std::optional<double> requested_delay(const Headers& headers);
-
-// Fails on a header that HTTP cannot carry.
-void check_headers(const Headers& headers);
-
-// Whether a request that got this status may work when it is sent again.
-inline bool is_transient_status(int status) {
-    return status == 408 || status == 409 || status == 429 || status >= 500;
-}
-
-inline constexpr const char* proxy_password_hint = "give the proxy's user and password in its URL";
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/headers.cpp ----
-
-#include <sstream>
-
-namespace mini_agent::detail {
-
-std::string header_value(const Headers& headers, const std::string& name) {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-}
-
-// Whether all of `text` reads as a number, whatever the host's locale.
-static bool scan(const std::string& text, double& number) {
-    std::istringstream in(text);
-    in.imbue(std::locale::classic());
-    return in >> number && (in >> std::ws).eof();
-}
-
-std::optional<double> requested_delay(const Headers& headers) {
-    double number = 0;
-    if (scan(header_value(headers, "retry-after-ms"), number) && number > 0) return number / 1000;
-    const std::string value = header_value(headers, "retry-after");
-    if (scan(value, number) && number > 0) return number;
-    // The three forms of an HTTP date, after the name of the day.
-    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
-    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
-        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
-        if (seconds > 0) return seconds;
-    }
-    return std::nullopt;
-}
-
-void check_headers(const Headers& headers) {
-    const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
-    for (const auto& [name, value] : headers) {
-        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
-            std::any_of(value.begin(), value.end(), is_control)) {
-            fail(ErrorKind::invalid_argument,
-                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
-        }
-    }
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/url.hpp ----
-
-#include <string>
-#include <string_view>
-
-namespace mini_agent::detail {
-
-struct Url {
-    bool tls = false;
-    std::string credentials;  // "user:password", decoded
-    std::string host;         // in lower case, without brackets
-    int port = 0;
-    std::string path;  // with the query
-
-    // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
-    std::string authority(bool with_port) const;
-    // The scheme and the authority.
-    std::string origin() const { return (tls ? "https://" : "http://") + authority(false); }
-};
-
-// Fails unless `text` is an http or https URL. The error calls it `what`.
-Url parse_url(std::string_view text, const std::string& what);
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/url.cpp ----
-
-namespace mini_agent::detail {
-
-static std::string percent_decode(std::string_view text) {
-    std::string decoded;
-    while (!text.empty()) {
-        int byte = 0;
-        const bool escaped =
-            text.front() == '%' && text.size() >= 3 && parse_int(text.substr(1, 2), byte, 16);
-        decoded += escaped ? static_cast<char>(byte) : text.front();
-        text.remove_prefix(escaped ? 3 : 1);
-    }
-    return decoded;
-}
-
-std::string Url::authority(bool with_port) const {
-    const std::string name = contains(host, ":") ? "[" + host + "]" : host;
-    return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
-}
-
-Url parse_url(std::string_view text, const std::string& what) {
-    text = trim(text);
-    const auto refuse = [&, whole = text](const std::string& why) {
-        // What precedes an @ may be a password.
-        const std::string shown(whole.substr(whole.rfind('@') + 1));
-        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
-    };
-    Url url;
-    const std::string lower = to_lower(text);
-    url.tls = starts_with(lower, "https://");
-    if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
-    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
-        refuse("it has a space in it");
-    text.remove_prefix(text.find("://") + 3);
-    std::string_view authority = text.substr(0, text.find_first_of("/?#"));
-    url.path = split(text.substr(authority.size()), "#").front();
-    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
-        url.credentials = percent_decode(authority.substr(0, at));
-        authority.remove_prefix(at + 1);
-    }
-    const bool bracketed = starts_with(authority, "[");
-    const std::string_view host =
-        authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
-    if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
-    url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
-    url.port = url.tls ? 443 : 80;
-    const std::string_view port = authority.substr(host.size());
-    if (!port.empty() &&
-        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
-        refuse("the port must be a number from 1 to 65535");
-    }
-    return url;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/provider/provider.cpp ----
 
 namespace mini_agent {
@@ -5955,86 +5588,6 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 }
 
 }  // namespace mini_agent
-
-// ---- src/provider/retry.hpp ----
-
-// Sending a request again after a failure that may pass.
-
-namespace mini_agent::detail {
-
-struct RetryPolicy {
-    int max_retries;
-    // It doubles with each retry, unless the server names a delay.
-    std::chrono::milliseconds first_delay;
-};
-
-// Calls `attempt` until it succeeds, or fails in a way that is not transient or has no retry left. Each wait
-// between attempts is announced by a Retry event.
-Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
-                     const EventSink& on_event, const CancelToken& cancel);
-
-// Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
-inline constexpr int least_max_tokens = 4000;
-inline int halved(int max_tokens) { return std::max(max_tokens / 2, least_max_tokens); }
-
-// Whether the loop may answer this error with a changed request.
-bool is_refusal(const Error& error);
-// Whether the server says that the context is too long. A limit on bytes is about this server alone.
-bool is_named_overflow(const Error& error);
-bool is_billed(const Error& error);
-// The error as a run reports it.
-Error for_the_host(Error error);
-
-}  // namespace mini_agent::detail
-
-// ---- src/provider/retry.cpp ----
-
-#include <cmath>
-
-namespace mini_agent::detail {
-
-// In seconds. The random part keeps many clients from coming back at the same moment.
-static double back_off(std::chrono::duration<double> first, int retries) {
-    const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
-    return std::clamp(std::ldexp(first.count(), retries), 0.0, 32.0) * jitter;
-}
-
-Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
-                     const EventSink& on_event, const CancelToken& cancel) {
-    for (int retries = 0;; ++retries) {
-        fail_if_cancelled(cancel);
-        try {
-            return attempt();
-        } catch (const Failure& failure) {
-            fail_if_cancelled(cancel, failure.error.usage);
-            if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
-            const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
-            if (on_event) on_event(Retry{retries + 1, delay, failure.error});
-            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
-        }
-    }
-}
-
-bool is_refusal(const Error& error) {
-    return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
-           error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
-}
-
-bool is_named_overflow(const Error& error) {
-    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
-           error.type != "request_too_large";
-}
-
-bool is_billed(const Error& error) {
-    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
-}
-
-Error for_the_host(Error error) {
-    if (error.kind == ErrorKind::history_refused) error.kind = ErrorKind::api;
-    return error;
-}
-
-}  // namespace mini_agent::detail
 
 // ---- src/provider/scripted.cpp ----
 
@@ -6112,6 +5665,286 @@ Result<Message> ScriptedProvider::complete(const Request& request, const CancelT
 
 }  // namespace mini_agent
 
+// ---- src/net/headers.hpp ----
+
+// What the head of a request or a response means.
+
+#include <sstream>
+
+namespace mini_agent::detail {
+
+// Whether a request that got this status may work when it is sent again.
+inline bool is_transient_status(int status) {
+    return status == 408 || status == 409 || status == 429 || status >= 500;
+}
+
+inline constexpr const char* proxy_password_hint = "give the proxy's user and password in its URL";
+
+// The header's value, or "". `name` and the names in `headers` are in lower case.
+inline std::string header_value(const Headers& headers, const std::string& name) {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+}
+
+// Whether all of `text` reads as a number, whatever the host's locale.
+static bool scan(const std::string& text, double& number) {
+    std::istringstream in(text);
+    in.imbue(std::locale::classic());
+    return in >> number && (in >> std::ws).eof();
+}
+
+// The seconds that a response asks us to wait before the next request, if that is more than 0.
+inline std::optional<double> requested_delay(const Headers& headers) {
+    double number = 0;
+    if (scan(header_value(headers, "retry-after-ms"), number) && number > 0) return number / 1000;
+    const std::string value = header_value(headers, "retry-after");
+    if (scan(value, number) && number > 0) return number;
+    // The three forms of an HTTP date, after the name of the day.
+    const std::string date = one_line(value.substr(std::min(value.find(' '), value.size())));
+    for (const char* form : {"%d %b %Y %H:%M:%S GMT", "%d-%b-%y %H:%M:%S GMT", "%b %d %H:%M:%S %Y"}) {
+        const double seconds = parse_utc_time(date, form).value_or(0) - seconds_since_epoch();
+        if (seconds > 0) return seconds;
+    }
+    return std::nullopt;
+}
+
+// Fails on a header that HTTP cannot carry.
+inline void check_headers(const Headers& headers) {
+    const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
+    for (const auto& [name, value] : headers) {
+        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
+            std::any_of(value.begin(), value.end(), is_control)) {
+            fail(ErrorKind::invalid_argument,
+                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
+        }
+    }
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/provider/retry.hpp ----
+
+// Sending a request again after a failure that may pass.
+
+#include <cmath>
+
+namespace mini_agent::detail {
+
+struct RetryPolicy {
+    int max_retries;
+    // It doubles with each retry, unless the server names a delay.
+    std::chrono::milliseconds first_delay;
+};
+
+// Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
+inline constexpr int least_max_tokens = 4000;
+inline int halved(int max_tokens) { return std::max(max_tokens / 2, least_max_tokens); }
+
+// In seconds. The random part keeps many clients from coming back at the same moment.
+static double back_off(std::chrono::duration<double> first, int retries) {
+    const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
+    return std::clamp(std::ldexp(first.count(), retries), 0.0, 32.0) * jitter;
+}
+
+// Calls `attempt` until it succeeds, or fails in a way that is not transient or has no retry left. Each wait
+// between attempts is announced by a Retry event.
+inline Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
+                            const EventSink& on_event, const CancelToken& cancel) {
+    for (int retries = 0;; ++retries) {
+        fail_if_cancelled(cancel);
+        try {
+            return attempt();
+        } catch (const Failure& failure) {
+            fail_if_cancelled(cancel, failure.error.usage);
+            if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
+            const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
+            if (on_event) on_event(Retry{retries + 1, delay, failure.error});
+            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+        }
+    }
+}
+
+// Whether the loop may answer this error with a changed request.
+inline bool is_refusal(const Error& error) {
+    return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
+           error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
+}
+
+// Whether the server says that the context is too long. A limit on bytes is about this server alone.
+inline bool is_named_overflow(const Error& error) {
+    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
+           error.type != "request_too_large";
+}
+
+inline bool is_billed(const Error& error) {
+    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
+}
+
+// The error as a run reports it.
+inline Error for_the_host(Error error) {
+    if (error.kind == ErrorKind::history_refused) error.kind = ErrorKind::api;
+    return error;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/errors.hpp ----
+
+// What a server's complaint means: its kind, whether to try again, and when.
+
+#include <cmath>
+
+namespace mini_agent::detail {
+
+struct ApiFailure : Failure {
+    using Failure::Failure;
+    bool names_max_tokens = false;
+    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
+};
+
+static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
+    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
+}
+
+// The status that an error of this type would have had, had it come before the reply began; 0 if unknown.
+static int status_of_type(std::string_view type) {
+    if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
+    if (type == "authentication_error") return 401;
+    if (type == "billing_error") return 402;
+    if (type == "permission_error") return 403;
+    if (type == "not_found_error") return 404;
+    if (type == "conflict_error") return 409;
+    if (type == "request_too_large") return 413;
+    if (type == "rate_limit_error") return 429;
+    return is_one_of(type, {"api_error", "timeout_error", "overloaded_error"}) ? 500 : 0;
+}
+
+static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
+    if (is_one_of(code, {"image_dimensions_too_large", "media_processing_failed",
+                         "document_text_limit_exceeded"})) {
+        return ErrorKind::bad_image;
+    }
+    if (status == 401) return ErrorKind::auth;
+    if (status == 413 || is_one_of(code, {"request_json_values_limit_exceeded", "context_length_exceeded",
+                                          "exceed_context_size_error"})) {
+        return ErrorKind::context_overflow;
+    }
+    const std::string text = to_lower(message);
+    if (status != 400 && status != 422 && status != 500) return ErrorKind::api;
+    if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
+    if (mentions(text,
+                 {"prompt is too long", "exceeds the available context size", "maximum context length",
+                  "context window exceeded", "prompt too long", "prompt exceeds max length",
+                  "context window exceeds limit", "exceeded model token limit", "input is too long",
+                  "context size has been exceeded", "than the context length",
+                  "than the model's context length", "exceeds the context window", "exceed context limit"})) {
+        return ErrorKind::context_overflow;
+    }
+    if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
+        return ErrorKind::stale_thinking;
+    }
+    return status == 400 && contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
+}
+
+// Gateways call it as the API behind them does.
+static bool names_max_tokens(const std::string& words) {
+    const std::string text = replace_all(replace_all(to_lower(words), "_", ""), " ", "");
+    return mentions(text, {"maxtokens", "maxcompletiontokens", "maxoutputtokens", "maxnewtokens"});
+}
+
+static std::string hint_for(int status, const std::string& message) {
+    if (status >= 300 && status < 400)
+        return "redirects are not followed, so give the final address as the base URL";
+    if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
+    if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
+    if (status == 404) return "check the base URL";
+    if (status == 407) return proxy_password_hint;
+    return "";
+}
+
+// Anything may, but for credentials and money. Firewalls answer with 403 too.
+static bool may_lie_in_history(int status, const std::string& type) {
+    return status >= 400 && status != 401 && status != 402 && status != 407 &&
+           !is_one_of(type, {"authentication_error", "permission_error", "billing_error"});
+}
+
+// `status` is 200 for an error inside a stream, or in the place of a reply.
+inline ApiFailure api_failure(int status, std::string_view body, bool in_stream = false) {
+    const Json whole = parse_json_or_null(body);
+    const Json& json = whole.is_array() && !whole.empty() ? whole.front() : whole;
+    const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
+
+    Error error;
+    error.status = status;
+    error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
+    error.request_id = string_at(json, "request_id");
+    // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
+    const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
+    for (const std::string_view text :
+         {string_at(inner, "message"), json.size() == 1 ? string_at(json, "error") : "",
+          std::string_view(all), std::string_view("The server gave no reason")}) {
+        if (is_blank(error.message)) error.message = text;
+    }
+    const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
+    if (!upstream.empty()) error.message.append(": ").append(upstream);
+
+    const int known = status == 200 ? status_of_type(error.type) : status;
+    const Json& number = member(inner, "code");
+    const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
+    const int meant = known != 0 ? known : coded != 0 ? coded : 500;
+    const Json& details = member(inner, "details");
+    std::string_view code = string_at(details, "error_code");
+    if (code.empty()) code = number.is_string() ? string_at(inner, "code") : string_at(inner, "type");
+    if (status == 200 && meant == 413) error.type = "request_too_large";
+    error.kind = kind_of(meant, code, error.message);
+    error.hint = hint_for(meant, error.message);
+
+    // A gateway that sends its own errors with status 200 has its own idea of what their codes mean.
+    const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
+    ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
+    failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
+    failure.names_max_tokens =
+        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
+    // It may be a filter that blocks the reply half way, and each attempt is paid for.
+    if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
+    for (const Json& path : member(details, "paths")) {
+        if (path.is_string()) failure.paths.push_back(path.get<std::string>());
+    }
+    if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
+    return failure;
+}
+
+// Applies what the response's headers say about retries. Their names are in lower case.
+inline void follow_advice(ApiFailure& failure, const Headers& headers) {
+    const std::string advice = header_value(headers, "x-should-retry");
+    if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
+    failure.retry_after = requested_delay(headers);
+    const double seconds = std::min(failure.retry_after.value_or(0), 1e12);
+    if (seconds <= 600) return;
+    const auto count = [&](double unit) { return std::to_string(std::llround(seconds / unit)); };
+    const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
+                                : seconds >= 2 * 3600 ? count(3600) + " hours"
+                                                      : count(60) + " minutes";
+    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
+    failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
+    if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
+}
+
+// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
+inline void tidy_error(Error& error, const Headers& sent) {
+    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
+        for (const auto& [name, value] : sent) {
+            const std::string_view secret = split(value, " ").back();
+            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
+            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
+            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
+        }
+        *text = one_line(mend_utf8(shorten(*text, 1000)));
+    }
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/anthropic/delta.hpp ----
 
 // Nearly all events of a stream are deltas that differ from the one before in their last string alone.
@@ -6131,9 +5964,37 @@ struct Delta {
 class DeltaReader {
 public:
     // Reads a content_block_delta from its tree, and remembers how its `data` begins.
-    const Delta& read(std::uint64_t index, const Json& event, std::string_view data);
+    const Delta& read(std::uint64_t index, const Json& event, std::string_view data) {
+        const Json& delta = member(event, "delta");
+        const std::string_view type = string_at(delta, "type");
+        const char* field = "";
+        if (type == "text_delta") field = "text";
+        if (type == "input_json_delta") field = "partial_json";
+        if (type == "thinking_delta") field = "thinking";
+        if (type == "signature_delta") field = "signature";
+        delta_ = {index, field, std::string(string_at(delta, field))};
+
+        // read_alike() takes all between this start and the two closing braces for the piece. That is right
+        // only if the event ends with its delta, and the delta with its piece.
+        const std::string key = '"' + std::string(field) + "\":";
+        const std::size_t at = data.rfind(key);
+        const bool piece_is_last =
+            !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
+        start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
+        return delta_;
+    }
+
     // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
-    const Delta* read_alike(std::string_view data);
+    const Delta* read_alike(std::string_view data) {
+        if (start_.empty() || !starts_with(data, start_)) return nullptr;
+        data.remove_prefix(start_.size());
+        for (int braces = 0; braces < 2; ++braces) {
+            data = trim(data);
+            if (!ends_with(data, "}")) return nullptr;
+            data.remove_suffix(1);
+        }
+        return parse_json_string(data, delta_.piece) ? &delta_ : nullptr;
+    }
 
 private:
     Delta delta_;
@@ -6154,7 +6015,11 @@ namespace mini_agent::detail {
 
 // The limit on a line, an event and a reply.
 inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
-void require_within_limit(std::size_t size, const char* what);
+
+inline void require_within_limit(std::size_t size, const char* what) {
+    if (size <= max_reply_size) return;
+    fail(ErrorKind::bad_reply, std::string("The server sent ") + what + " larger than the limit of 32 MiB");
+}
 
 class SseParser {
 public:
@@ -6163,12 +6028,51 @@ public:
     explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
 
     // Takes a piece of the stream, which may be cut anywhere.
-    void feed(std::string_view bytes);
+    void feed(std::string_view bytes) {
+        std::size_t lf = bytes.find('\n');
+        std::size_t cr = bytes.find('\r');
+        for (std::size_t at = 0; at < bytes.size();) {
+            if (std::exchange(after_cr_, false) && bytes[at] == '\n') {
+                ++at;
+                continue;
+            }
+            if (lf < at) lf = bytes.find('\n', at);
+            if (cr < at) cr = bytes.find('\r', at);
+            const std::size_t end = std::min(lf, cr);
+            const std::string_view piece = bytes.substr(at, end - at);
+            require_within_limit(line_.size() + piece.size(), "a line");
+            if (end == std::string_view::npos) {
+                line_ += piece;
+                return;
+            }
+            take_line(line_.empty() ? piece : line_.append(piece));
+            line_.clear();
+            after_cr_ = end == cr;
+            at = end + 1;
+        }
+    }
+
     // Passes on a last event that lacks its blank line.
     void finish() { feed("\n\n"); }
 
 private:
-    void take_line(std::string_view line);
+    void take_line(std::string_view line) {
+        if (std::exchange(first_line_, false) && starts_with(line, utf8_bom))
+            line.remove_prefix(utf8_bom.size());
+        if (line.empty()) {
+            if (!data_.empty()) handler_(name_, std::string_view(data_).substr(0, data_.size() - 1));
+            name_.clear();
+            data_.clear();
+            return;
+        }
+        const std::string_view field = line.substr(0, line.find(':'));
+        std::string_view value = line.substr(std::min(field.size() + 1, line.size()));
+        if (starts_with(value, " ")) value.remove_prefix(1);
+        if (field == "event") name_ = value;
+        if (field != "data") return;
+        require_within_limit(data_.size() + value.size(), "an event");
+        data_.append(value).push_back('\n');
+    }
 
     Handler handler_;
     std::string line_;  // the start of a line whose end has not come
@@ -6188,29 +6092,97 @@ private:
 
 namespace mini_agent::detail {
 
+// The string under `key`, which is made if the block's start left it out.
+static std::string& string_in(Json& block, const std::string& key) {
+    Json& value = block[key];
+    if (!value.is_string()) value = "";
+    return value.get_ref<std::string&>();
+}
+
+static bool is_error_body(const Json& json) {
+    return string_at(json, "type") == "error" || !member(json, "error").is_null();
+}
+
 class ReplyReader {
 public:
-    explicit ReplyReader(EventSink on_event);
+    explicit ReplyReader(EventSink on_event)
+        : on_event_(std::move(on_event)),
+          sse_([this](std::string_view name, std::string_view data) { take_event(name, data); }) {}
+
     ReplyReader(const ReplyReader&) = delete;
     ReplyReader& operator=(const ReplyReader&) = delete;
 
     // Takes a piece of the body, which may be cut anywhere. Fails on an error or nonsense in it.
-    void feed(std::string_view bytes);
+    void feed(std::string_view bytes) {
+        if (form_ == Form::stream) return sse_.feed(bytes);
+        // The first character tells the form: servers get the content type wrong.
+        const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+        if (form_ == Form::unknown && first != std::string_view::npos) {
+            form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
+        }
+        require_within_limit(plain_.size() + bytes.size(), "a reply");
+        plain_ += bytes;
+        if (form_ == Form::stream) sse_.feed(std::exchange(plain_, {}));
+    }
+
     // Sends the pieces that have come since the last call. Neighbours of one block make one event.
-    void flush();
+    void flush() {
+        if (unsent_.empty()) return;
+        std::string pieces = std::exchange(unsent_, {});
+        const Json& block = blocks_[unsent_block_].json;
+        const std::string_view type = string_at(block, "type");
+        if (type == "tool_use")
+            return on_event_(ToolInputDelta{std::string(string_at(block, "id")), std::move(pieces)});
+        if (type == "thinking") return on_event_(ThinkingDelta{std::move(pieces)});
+        if (type == "text") on_event_(TextDelta{std::move(pieces)});
+    }
 
     // Whether the reply counts, whatever happens to the connection from here on.
     bool has_stop_reason() const { return !message_.stop_reason.empty(); }
     // Whether the server has said that nothing more will come.
     bool ended() const { return ended_; }
 
-    bool ends_in_a_call() const;
+    bool ends_in_a_call() const {
+        return !blocks_.empty() && string_at(blocks_.back().json, "type") == "tool_use";
+    }
+
     // It grows with the content, and not with pings.
     std::size_t size() const { return size_ + plain_.size(); }
     const Usage& usage() const { return message_.usage; }
 
     // Call this at the end of the body. Fails if the reply is unfinished.
-    Message finish();
+    Message finish() {
+        if (form_ == Form::plain) {
+            std::optional<Json> json = parse_json(plain_);
+            if (!json)
+                fail_transient(ErrorKind::bad_reply, "The server's reply is not valid JSON: " + plain_);
+            take_stop(*json);
+            const bool is_message = has_stop_reason() || string_at(*json, "type") == "message";
+            if (!is_message || is_error_body(*json)) throw api_failure(200, plain_);
+            take_message(std::move(*json));
+        } else if (!has_stop_reason()) {
+            sse_.finish();
+            if (!has_stop_reason() && blocks_.empty() && !is_blank(plain_)) throw api_failure(200, plain_);
+        }
+        flush();
+        if (!has_stop_reason())
+            fail_transient(ErrorKind::network, "The server's reply ended before its stop reason");
+        for (OpenBlock& block : blocks_) {
+            close_block(block);
+            if (!is_blank(block.partial_json)) {
+                std::optional<Json> input = parse_json(block.partial_json);
+                const bool own_call = string_at(block.json, "type") == "tool_use";
+                block.json["input"] = input      ? std::move(*input)
+                                      : own_call ? Json(block.partial_json)
+                                                 : Json::object();
+            }
+            // Some gateways encode a call's arguments twice.
+            Json decoded = parse_json_or_null(string_at(block.json, "input"));
+            if (decoded.is_object()) block.json["input"] = std::move(decoded);
+            message_.content.push_back(block_from_json(std::move(block.json)));
+        }
+        return std::move(message_);
+    }
 
 private:
     struct OpenBlock {
@@ -6219,16 +6191,138 @@ private:
         bool is_closed = false;
     };
 
-    void take_event(std::string_view name, std::string_view data);
-    void take_message(Json message);
-    void take_stop(const Json& holder);
-    void take_container(const Json& holder);
-    void start_block(std::uint64_t index, Json block);
-    void add_delta(const Delta& delta);
-    void add_rare_delta(Json& block, Json delta);
-    void close_block(OpenBlock& block);
-    void pass_on(std::size_t block, std::string_view piece);
-    void count(std::size_t bytes);
+    void take_event(std::string_view name, std::string_view data) {
+        if (ended_) return;
+        if (const Delta* delta = delta_reader_.read_alike(data)) return add_delta(*delta);
+        std::optional<Json> event = parse_json(data);
+        if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, data, true);
+        if (!event) {
+            ended_ = trim(data) == "[DONE]";
+            const bool matters =
+                name.empty() || starts_with(name, "message") || starts_with(name, "content_block");
+            if (ended_ || !matters || is_blank(data)) return;
+            fail_transient(ErrorKind::bad_reply,
+                           "The server sent an event that is not JSON: " + std::string(data));
+        }
+        const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
+        if (type.empty() && blocks_.empty()) plain_ = data;
+        const Json& index_json = member(*event, "index");
+        const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
+        if (type == "message_start") take_message(take(*event, "message"));
+        if (type == "content_block_start") start_block(index, take(*event, "content_block"));
+        if (type == "content_block_delta") {
+            add_delta(delta_reader_.read(index, *event, data));
+            if (block_at_.count(index) != 0)
+                add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
+        }
+        if (type == "content_block_stop" && block_at_.count(index) != 0)
+            close_block(blocks_[block_at_[index]]);
+        if (type == "message_delta") {
+            take_stop(member(*event, "delta"));
+            take_container(member(*event, "delta"));
+            merge_usage(message_.usage, member(*event, "usage"));
+        }
+        ended_ = type == "message_stop";
+    }
+
+    void take_message(Json message) {
+        if (!blocks_.empty())
+            fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
+        message_.model = string_at(message, "model");
+        take_container(message);
+        merge_usage(message_.usage, member(message, "usage"));
+        Json content = take(message, "content");
+        if (content.is_string())
+            content = Json::array({make_object("type", "text", "text", std::move(content))});
+        if (!content.is_array()) return;
+        for (Json& block : content) start_block(blocks_.size(), std::move(block));
+    }
+
+    void take_stop(const Json& holder) {
+        if (string_at(holder, "stop_reason").empty()) return;
+        message_.stop_reason = string_at(holder, "stop_reason");
+        const Json& details = member(holder, "stop_details");
+        message_.stop_details = string_at(details, "explanation");
+        if (message_.stop_details.empty()) message_.stop_details = string_at(details, "category");
+    }
+
+    void take_container(const Json& holder) {
+        const std::string_view id = string_at(member(holder, "container"), "id");
+        if (!id.empty()) message_.container = id;
+    }
+
+    void start_block(std::uint64_t index, Json block) {
+        if (!block.is_object())
+            fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
+        count(json_size(block) + sizeof(OpenBlock));
+        block_at_[index] = blocks_.size();
+        blocks_.push_back({std::move(block), ""});
+        const Json& json = blocks_.back().json;
+        const std::string_view type = string_at(json, "type");
+        if (is_one_of(type, {"text", "thinking"})) pass_on(blocks_.size() - 1, string_at(json, type));
+        if (!on_event_ || type != "tool_use") return;
+        flush();
+        on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
+    }
+
+    void add_delta(const Delta& delta) {
+        if (delta.field.empty()) return;
+        const bool is_input = delta.field == "partial_json";
+        const bool is_text = delta.field == "text";
+        if (block_at_.count(delta.index) == 0) {
+            if (is_input)
+                fail_transient(ErrorKind::bad_reply,
+                               "The server sent the input of a call that it never began");
+            start_block(delta.index, make_object("type", is_text ? "text" : "thinking"));
+        }
+        count(delta.piece.size());
+        const std::size_t position = block_at_[delta.index];
+        OpenBlock& block = blocks_[position];
+        // The name of a block's type is also that of its field, except for a call.
+        const bool is_own_field = string_at(block.json, "type") == (is_input ? "tool_use" : delta.field);
+        if (is_text && !is_own_field) return;
+        (is_input ? block.partial_json : string_in(block.json, std::string(delta.field))) += delta.piece;
+        if (is_own_field) pass_on(position, delta.piece);
+    }
+
+    // The deltas that append no piece to a string.
+    void add_rare_delta(Json& block, Json delta) {
+        const std::string_view type = string_at(delta, "type");
+        if (type == "citations_delta") {
+            count(json_size(delta));
+            if (!block["citations"].is_array()) block["citations"] = Json::array();
+            block["citations"].push_back(take(delta, "citation"));
+        } else if (type == "compaction_delta") {
+            count(json_size(delta));
+            for (const char* field : {"content", "encrypted_content"}) {
+                if (delta.contains(field)) block[field] = take(delta, field);
+            }
+        }
+    }
+
+    // Some servers close a block twice, or never.
+    void close_block(OpenBlock& block) {
+        if (std::exchange(block.is_closed, true) || !on_event_) return;
+        const std::string id(string_at(block.json, "id"));
+        const bool came_whole = is_blank(block.partial_json);
+        const std::string_view type = string_at(block.json, "type");
+        const Json& input = member(block.json, "input");
+        flush();
+        if (type == "tool_use" && came_whole)
+            on_event_(ToolInputDelta{id, input.is_null() ? "{}" : dump_json(input)});
+        if (!ends_with(type, "_tool_use")) return;
+        on_event_(ServerToolCall{id, std::string(string_at(block.json, "name")),
+                                 came_whole ? input : parse_json_or_null(block.partial_json)});
+    }
+
+    void pass_on(std::size_t block, std::string_view piece) {
+        if (!on_event_) return;
+        if (block != unsent_block_) flush();
+        unsent_block_ = block;
+        unsent_ += piece;
+    }
+
+    void count(std::size_t bytes) { require_within_limit(size_ += bytes, "a reply"); }
 
     EventSink on_event_;
     SseParser sse_;
@@ -6255,20 +6349,107 @@ namespace mini_agent::detail {
 class Attempt {
 public:
     // `timeout` is the longest that the server may be silent.
-    Attempt(EventSink on_event, std::chrono::milliseconds timeout);
+    Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+        : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
     // Sends the request and returns the reply. A failure says whether it is transient.
-    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+        try {
+            try {
+                return exchange(transport, request, cancel);
+            } catch (ApiFailure& failure) {
+                follow_advice(failure, headers_);
+                throw;
+            }
+        } catch (Failure& failure) {
+            Error& error = failure.error;
+            if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+            error.usage = reader_.usage();
+            tidy_error(error, request.headers);
+            throw;
+        }
+    }
 
     bool reached_server() const { return reached_server_; }
     bool timed_out() const { return timed_out_; }
     bool was_writing_a_call() const { return reader_.ends_in_a_call(); }
 
 private:
-    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
-    void take_body(std::string_view bytes);
-    void warn_if_idle(bool has_grown);
-    std::chrono::milliseconds time_left() const;
+    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+        std::exception_ptr thrown;  // it must not pass through the transport
+        HttpReceiver receiver;
+        receiver.on_connect = [&] {
+            reached_server_ = true;
+            last_heard_ = Clock::now();
+        };
+        receiver.on_head = [&](int status, const Headers& headers) {
+            reached_server_ = true;
+            status_ = status;
+            for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
+        };
+        receiver.on_body = [&](std::string_view bytes) {
+            last_heard_ = Clock::now();
+            try {
+                if (!thrown) take_body(bytes);
+            } catch (...) {
+                thrown = std::current_exception();
+            }
+            return !thrown && Clock::now() < deadline_;
+        };
+        receiver.timeout = [&] { return time_left(); };
+        const Result<> sent = transport(request, receiver, cancel);
+        timed_out_ = !sent && timeout_.count() > 0 &&
+                     std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
+
+        // An error status or a finished reply stands, whatever then happens to the connection.
+        if (is_refused()) throw api_failure(status_, complaint_);
+        try {
+            if (thrown) std::rethrow_exception(thrown);
+            if (!sent && Clock::now() < deadline_) {
+                const Error& error = sent.error();
+                throw Failure(error, error.kind == ErrorKind::network &&
+                                         (error.status == 0 || is_transient_status(error.status)));
+            }
+        } catch (const Failure& failure) {
+            if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
+        }
+        return reader_.finish();
+    }
+
+    void take_body(std::string_view bytes) {
+        constexpr std::size_t max_complaint = std::size_t{64} << 10;
+        if (is_refused()) {
+            complaint_ += bytes;
+            if (complaint_.size() > max_complaint) deadline_ = Clock::now();
+            return;
+        }
+        const std::size_t size_before = reader_.size();
+        reader_.feed(bytes);
+        reader_.flush();
+        if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
+        // The end of the body is worth a short wait, as it saves the next request a handshake.
+        const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+        deadline_ = std::min(deadline_, deadline_after(wait));
+    }
+
+    // Pings keep the timeout away for ever. The model may be thinking, so the request goes on.
+    void warn_if_idle(bool has_grown) {
+        if (!on_event_ || last_content_ == never) return;
+        if (has_grown) last_content_ = last_heard_;
+        const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+        if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
+        last_content_ = never;
+        const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
+        on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
+                          " s; still waiting"});
+    }
+
+    std::chrono::milliseconds time_left() const {
+        if (deadline_ == never) return timeout_;
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+    }
+
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
     bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
 
@@ -6287,32 +6468,175 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/anthropic/errors.hpp ----
+// ---- src/core/base64.hpp ----
 
-// What a server's complaint means: its kind, whether to try again, and when.
+// Base64. OpenSSL has it too, but only net/ may depend on that.
+
+#include <string>
+#include <string_view>
 
 namespace mini_agent::detail {
 
-struct ApiFailure : Failure {
-    using Failure::Failure;
-    bool names_max_tokens = false;
-    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
+static constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+inline std::string encode_base64(std::string_view bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4, '=');
+    for (std::size_t at = 0; at < bytes.size(); at += 3) {
+        const std::uint32_t group = number_at(bytes, at, 3, true);
+        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
+            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
+        }
+    }
+    return text;
+}
+
+// The first bytes that `base64` stands for: enough for image_media_type().
+inline std::string decode_base64_start(std::string_view base64) {
+    std::string bytes;
+    std::size_t group = 0;
+    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
+        const std::size_t digit = base64_digits.find(base64[i]);
+        if (digit == std::string_view::npos) break;
+        group = group << 6 | digit;
+        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
+    }
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/image.hpp ----
+
+// The image formats that the API takes.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+// The largest image that every platform of the API takes.
+inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
+inline constexpr std::size_t max_image_size = max_image_base64 / 4 * 3;
+inline constexpr std::uint32_t max_image_side = 8000;
+
+// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
+inline std::string_view image_media_type(std::string_view start) {
+    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
+    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
+    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
+    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
+    return "";
+}
+
+using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
+
+static ImageSize jpeg_size(std::string_view bytes) {
+    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
+        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
+        const bool starts_frame =
+            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
+        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
+    }
+    return {};
+}
+
+static ImageSize webp_size(std::string_view bytes) {
+    const auto at = [&](std::size_t offset, std::size_t size) {
+        return number_at(bytes, offset, size, false);
+    };
+    const std::string_view form = bytes.substr(12, 4);
+    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
+    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
+    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
+    return {};
+}
+
+// The longer side in pixels, or nothing if the file is damaged.
+inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
+    const std::string_view type = image_media_type(bytes);
+    ImageSize size;
+    if (type == "image/png" && contains(bytes, "IEND")) {
+        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
+    }
+    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
+    if (type == "image/jpeg") size = jpeg_size(bytes);
+    if (type == "image/webp") size = webp_size(bytes);
+    if (size.first == 0 || size.second == 0) return std::nullopt;
+    return std::max(size.first, size.second);
+}
+
+// The block for the image file `name`. Fails if it is damaged or too large.
+inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
+    if (bytes.size() > max_image_size)
+        fail(ErrorKind::file, name + " is too large an image: over 5 MB as base64");
+    const std::optional<std::uint32_t> side = image_longer_side(bytes);
+    if (!side) fail(ErrorKind::file, name + " begins like an image, but is damaged");
+    if (*side > max_image_side)
+        fail(ErrorKind::file, name + " is too large an image: over 8000 pixels a side");
+    return {encode_base64(bytes), std::string(image_media_type(bytes))};
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/open_calls.hpp ----
+
+// Pairing calls with their results, to find the calls that have none.
+
+namespace mini_agent::detail {
+
+// What the model is told of a call that has no result.
+inline ToolResultBlock unknown_outcome(std::string id) {
+    return {std::move(id),
+            "This call was interrupted and its outcome is unknown. Check whether it took effect before "
+            "repeating it.",
+            true};
+}
+
+// The calls of one reply, each with its result once that has come. The blocks must outlive it.
+class OpenCalls {
+public:
+    struct Pair {
+        const ToolUseBlock* call;
+        const Block* result = nullptr;
+    };
+
+    void add(const ToolUseBlock& call) { pairs_.push_back({&call}); }
+
+    // Gives a result to the first call with its id that has none. False if there is no such call.
+    bool answer(const Block& result) {
+        const std::string& id = result.get_if<ToolResultBlock>()->tool_use_id;
+        while (answered_ < pairs_.size() && pairs_[answered_].result) ++answered_;
+        for (std::size_t i = answered_; i < pairs_.size(); ++i) {
+            if (pairs_[i].result || pairs_[i].call->id != id) continue;
+            pairs_[i].result = &result;
+            return true;
+        }
+        return false;
+    }
+
+    void clear() {
+        pairs_.clear();
+        answered_ = 0;
+    }
+
+    const std::vector<Pair>& pairs() const { return pairs_; }
+
+private:
+    std::vector<Pair> pairs_;
+    std::size_t answered_ = 0;  // this many at the start have their results
 };
-
-// `status` is 200 for an error inside a stream, or in the place of a reply.
-ApiFailure api_failure(int status, std::string_view body, bool in_stream = false);
-
-// Applies what the response's headers say about retries. Their names are in lower case.
-void follow_advice(ApiFailure& failure, const Headers& headers);
-
-// Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
-void tidy_error(Error& error, const Headers& sent);
 
 }  // namespace mini_agent::detail
 
 // ---- src/anthropic/repair.hpp ----
 
 // Makes any history one that the API takes.
+
+#include <unordered_map>
+#include <unordered_set>
 
 namespace mini_agent::detail {
 
@@ -6328,14 +6652,168 @@ inline bool share_a_message(const Part& first, const Part& next) {
     return first.role == next.role && (first.role == Role::assistant || first.id.empty() == next.id.empty());
 }
 
+static bool may_send(const Block& block, Role role, bool takes_unsigned) {
+    if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
+    if (block.get_if<ToolUseBlock>()) return role == Role::assistant;
+    const auto* opaque = block.get_if<OpaqueBlock>();
+    if (!opaque) return role == Role::user && (block.get_if<ImageBlock>() || block.get_if<ToolResultBlock>());
+    if (!is_thinking(block)) return !opaque_type(block).empty();
+    return role == Role::assistant && (takes_unsigned || is_signed_thinking(block));
+}
+
+// The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
+// it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
+// run.
+static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector<Message>& messages) {
+    std::unordered_set<const Block*> unpaired;
+    std::unordered_map<std::string_view, const Block*> open;
+    for (const Message& message : messages) {
+        for (const Block& block : message.content) {
+            if (const auto* opaque = block.get_if<OpaqueBlock>()) {
+                const std::string_view answers = string_at(opaque->json, "tool_use_id");
+                if (!answers.empty() && open.erase(answers) == 0) unpaired.insert(&block);
+                if (is_server_call(block)) open[string_at(opaque->json, "id")] = &block;
+            } else if (message.role == Role::user && !block.get_if<ToolResultBlock>()) {
+                for (const auto& [id, call] : open) unpaired.insert(call);
+                open.clear();
+            }
+        }
+    }
+    if (!messages.empty() && messages.back().role == Role::assistant && !is_paused(messages.back())) {
+        for (const auto& [id, call] : open) unpaired.insert(call);
+    }
+    return unpaired;
+}
+
+class Repair {
+public:
+    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
+        const auto unpaired = unpaired_server_blocks(messages);
+        parts_.reserve(messages.size());
+        id_uses_.reserve(messages.size());
+        std::vector<const Block*> blocks;
+        for (const Message& message : messages) {
+            const std::string& writer =
+                message.requested_model.empty() ? message.model : message.requested_model;
+            const bool takes_unsigned = !model.empty() && writer == model;
+            blocks.clear();
+            for (const Block& block : message.content) {
+                if (may_send(block, message.role, takes_unsigned) && unpaired.count(&block) == 0)
+                    blocks.push_back(&block);
+            }
+            while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
+            for (const Block* block : blocks) {
+                message.role == Role::user ? add_from_user(*block) : add_from_assistant(*block);
+            }
+        }
+        const bool paused = !messages.empty() && is_paused(messages.back());
+        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
+        return std::move(parts_);
+    }
+
+private:
+    void add_from_user(const Block& block) {
+        if (!block.get_if<ToolResultBlock>()) {
+            rest_.push_back({Role::user, &block, ""});
+        } else if (!calls_.answer(block)) {
+            return;
+        }
+        user_has_spoken_ = true;
+    }
+
+    void add_from_assistant(const Block& block) {
+        if (user_has_spoken_ || parts_.empty()) close_user_turn();
+        parts_.push_back({Role::assistant, &block, ""});
+        if (const auto* call = block.get_if<ToolUseBlock>()) {
+            parts_.back().id = unique_id(call->id);
+            calls_.add(*call);
+            call_ids_.push_back(parts_.back().id);
+        }
+    }
+
+    void close_user_turn() {
+        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
+        for (std::size_t i = 0; i < call_ids_.size(); ++i) {
+            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
+        }
+        parts_.insert(parts_.end(), rest_.begin(), rest_.end());
+        calls_.clear();
+        call_ids_.clear();
+        rest_.clear();
+        user_has_spoken_ = false;
+    }
+
+    std::string unique_id(std::string_view wanted) {
+        std::string base = legal_name(wanted);
+        std::size_t& uses = id_uses_[base];
+        if (++uses == 1) return base;
+        while (true) {
+            std::string id = base + "_" + std::to_string(uses);
+            if (id_uses_.emplace(id, 1).second) return id;
+            ++uses;
+        }
+    }
+
+    std::vector<Part> parts_;
+    OpenCalls calls_;                    // of the open assistant turn
+    std::vector<std::string> call_ids_;  // theirs, as they are sent
+    std::vector<Part> rest_;             // of the open user turn, other than results
+    bool user_has_spoken_ = false;
+    std::unordered_map<std::string, std::size_t> id_uses_;
+};
+
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
 // Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
-std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model);
+inline std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+    return Repair().run(messages, model);
+}
+
+static Json image_json(const ImageBlock& image) {
+    const std::string_view type = image_media_type(decode_base64_start(image.data));
+    if (type.empty())
+        return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
+    if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
+    return block_to_json(ImageBlock{image.data, std::string(type)});
+}
+
+// The API takes no blank text, and in an error it wants text and nothing else.
+static Json mended_result(const std::string& id, const Block& block) {
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    Json json = block_to_json(block);
+    json["tool_use_id"] = id;
+    Json& content = json["content"];
+    for (std::size_t i = 0; i < result.images.size(); ++i) {
+        content[content.size() - result.images.size() + i] = image_json(result.images[i]);
+    }
+    const bool blank = is_blank(result.content);
+    if (result.is_error) {
+        content = blank ? "The tool failed and gave no reason." : result.content;
+    } else {
+        if (blank && result.images.empty()) json.erase("content");
+        json.erase("is_error");
+    }
+    return json;
+}
 
 // The part as it is sent, with what the API refuses inside a block mended.
-Json part_to_json(const Part& part);
+inline Json part_to_json(const Part& part) {
+    if (!part.block)
+        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
+    const Block& block = *part.block;
+    if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
+    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
+    Json json = block_to_json(block);
+    if (const auto* call = block.get_if<ToolUseBlock>()) {
+        json["id"] = part.id;
+        json["name"] = legal_name(call->name);
+        if (!call->input.is_object()) json["input"] = Json::object();
+    }
+    json.erase("cache_control");
+    if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
+    return json;
+}
 
 }  // namespace mini_agent::detail
 
@@ -6343,11 +6821,9 @@ Json part_to_json(const Part& part);
 
 // Finding out whether a failure lies in the history. Servers word that in too many ways to tell by reading.
 
-namespace mini_agent::detail {
+#include <set>
 
-// Checks what the server complains of against what it was sent, and notes the blocks that it points at.
-void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
-                       const Json& max_tokens);
+namespace mini_agent::detail {
 
 // How to go on after a request has failed and its retries are used up. Neither function retries.
 struct Diagnosis {
@@ -6357,9 +6833,91 @@ struct Diagnosis {
     int paid_failures;
 };
 
+// The block of the history that a path such as "messages.2.content.0" names in the request, or null.
+static const Block* block_at(std::string_view path, const std::vector<Part>& parts) {
+    const std::vector<std::string_view> steps = split(path, ".: ");
+    int message = 0;
+    int block = 0;
+    if (steps.size() < 4 || !parse_int(steps[1], message) || !parse_int(steps[3], block)) return nullptr;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        if (i > 0 && !share_a_message(parts[i - 1], parts[i])) --message;
+        if (message == 0 && block-- == 0) return parts[i].block;
+    }
+    return nullptr;
+}
+
+// Checks what the server complains of against what it was sent, and notes the blocks that it points at.
+inline void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
+                              const Json& max_tokens) {
+    Error& error = failure.error;
+    std::set<const Block*> named;
+    for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
+    for (std::size_t m = 0; m < request.messages.size(); ++m) {
+        for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {
+            if (named.count(&request.messages[m].content[b]) != 0) error.blocks.emplace_back(m, b);
+        }
+    }
+    // A word such as "image" explains nothing about a request that has none.
+    if ((error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment)) ||
+        (error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking))) {
+        error.kind = ErrorKind::api;
+    }
+    if (failure.names_max_tokens && max_tokens.is_number() && max_tokens > least_max_tokens &&
+        request.max_tokens != least_max_tokens) {
+        error.refused_max_tokens = max_tokens.get<int>();
+    }
+}
+
+static bool names_its_cause(const Error& error) {
+    return is_named_overflow(error) || error.kind == ErrorKind::stale_thinking ||
+           error.refused_max_tokens > 0;
+}
+
+static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
+    return messages.empty() ||
+           (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
+}
+
+[[noreturn]] static void fail_as_refusal(Error error) {
+    if (!is_refusal(error)) error.kind = ErrorKind::history_refused;
+    throw Failure(std::move(error));
+}
+
+[[noreturn]] static void fail_for_good(Error error) {
+    if (is_refusal(error)) error.kind = ErrorKind::api;
+    throw Failure(std::move(error));
+}
+
 // Returns the reply if the same request passes now. Otherwise it fails, with an error that is_refusal() only
 // if the server names a cause, or takes a fresh conversation.
-Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how);
+inline Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how) {
+    Error error = first.error;
+    if (names_its_cause(error) || !request.views) throw Failure(error);
+    if (!first.may_lie_in_history) fail_for_good(error);
+    if (request.is_trial) fail_as_refusal(error);
+    if (!is_summary && is_one_prompt_of_text(request.messages)) throw Failure(error);
+    if (is_billed(error) && how.paid_failures >= 2) fail_for_good(error);
+
+    // A gateway may have one bad node, or an outage may just have ended.
+    if (how.on_event) how.on_event(Retry{1, 0, error});
+    try {
+        return how.resend();
+    } catch (const Failure& again) {
+        if (names_its_cause(again.error)) throw;
+        if (!again.may_lie_in_history || (is_billed(again.error) && how.paid_failures > 0))
+            fail_for_good(again.error);
+        if (how.on_event) how.on_event(Retry{2, 0, again.error});
+    }
+    // Some gateways want at least 16 tokens of output.
+    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
+    const Result<Message> taken = guarded([&] {
+        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
+    });
+    if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
+    error.usage = taken ? taken->usage : taken.error().usage;
+    if (!taken) fail_for_good(error);
+    fail_as_refusal(error);
+}
 
 }  // namespace mini_agent::detail
 
@@ -6371,15 +6929,123 @@ Message diagnose(const Failure& first, const Request& request, bool is_summary, 
 
 namespace mini_agent::detail {
 
+static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
+
+// A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
+static bool shapes_the_answer(std::string_view field) {
+    return is_one_of(field,
+                     {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
+                      "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
+}
+
+// The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
+static std::string open_container(const std::vector<Message>& messages) {
+    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
+                                    [](const Message& message) { return message.role == Role::assistant; });
+    const bool is_open =
+        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
+    return is_open ? reply->container : "";
+}
+
 // All fields but "messages".
-Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary);
+inline Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming,
+                           bool summary) {
+    Json system = Json::array();
+    if (!is_blank(request.system_prompt)) {
+        system.push_back(text_to_json(std::string(request.system_prompt)));
+        if (options.prompt_caching && !summary) add_cache_mark(system.back());
+    }
+    Json tools = Json::array();
+    for (const ToolSchema& tool : request.tools) {
+        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
+                                    tool.input_schema));
+        if (streaming && options.eager_input_streaming.value_or(false))
+            tools.back()["eager_input_streaming"] = true;
+    }
+    for (const Json& tool : options.server_tools) tools.push_back(tool);
+
+    Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
+                              streaming, "system", std::move(system), "tools", std::move(tools));
+    if (fields["system"].empty()) fields.erase("system");
+    if (fields["tools"].empty()) fields.erase("tools");
+    if (summary) fields.erase("tools");
+    if (options.show_thinking && !summary)
+        fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
+    for (const auto& extra : options.extra_body.items()) {
+        if (extra.value().is_null()) {
+            fields.erase(extra.key());
+        } else if (!summary || !shapes_the_answer(extra.key())) {
+            fields[extra.key()] = extra.value();
+        }
+    }
+    if (const std::string id = open_container(request.messages); !id.empty()) {
+        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
+    }
+    if (!options.effort.empty() &&
+        (!fields.contains("output_config") || fields["output_config"].is_object())) {
+        fields["output_config"].emplace("effort", options.effort);
+    }
+    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
+        // The API wants more than the budget for thinking, where a host has set one.
+        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
+        const Json limit = budget.is_number()
+                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
+                               : request.max_tokens;
+        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
+    }
+    if (summary && member(fields, "output_config").is_object()) {
+        fields["output_config"].erase("format");
+        if (fields["output_config"].empty()) fields.erase("output_config");
+    }
+    return fields;
+}
 
 // Writes bodies. The bytes depend on the arguments alone, but the start that a history shares with the one
 // before is kept and not written again.
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache);
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
+        std::string& body = request_.body;
+        std::size_t newest_from_user = parts.size() - 1;
+        while (parts[newest_from_user].role != Role::user) --newest_from_user;
+
+        std::size_t kept = 0;
+        while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept]))
+            ++kept;
+        written_.resize(kept);
+        body.resize(kept == 0 ? 0 : written_.back().end);
+        // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
+        std::size_t expected = body.size();
+        for (std::size_t i = kept; i < parts.size(); ++i)
+            expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
+        if (expected > body.capacity()) body.reserve(expected);
+
+        for (std::size_t i = kept; i < parts.size(); ++i) {
+            const Part& part = parts[i];
+            if (i > 0 && share_a_message(parts[i - 1], part)) {
+                body += ',';
+            } else {
+                body += i == 0 ? R"({"messages":[)" : "]},";
+                body += part.role == Role::user ? R"({"role":"user","content":[)"
+                                                : R"({"role":"assistant","content":[)";
+            }
+            Json json = part_to_json(part);
+            if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
+            if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
+                // A paused reply that is sent back may not end in white space.
+                auto& text = json["text"].get_ref<std::string&>();
+                text.erase(text.find_last_not_of(" \t\r\n") + 1);
+            }
+            append_json(body, json);
+            if (i >= newest_from_user) continue;
+            written_.push_back(
+                {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
+        }
+        body += fields.empty() ? "]}]" : "]}],";
+        body.append(dump_json(fields), 1);
+        return request_;
+    }
 
 private:
     struct Written {
@@ -6389,11 +7055,88 @@ private:
         std::size_t end;  // in the body
     };
 
-    static bool same(const Written& written, const Part& part);
+    static bool same(const Written& written, const Part& part) {
+        const void* before = written.block ? Access::identity(*written.block) : nullptr;
+        const void* now = part.block ? Access::identity(*part.block) : nullptr;
+        return before == now && written.role == part.role && written.id == part.id;
+    }
 
     HttpRequest request_;
     std::vector<Written> written_;  // the parts before the cache mark
 };
+
+}  // namespace mini_agent::detail
+
+// ---- src/net/url.hpp ----
+
+#include <string>
+#include <string_view>
+
+namespace mini_agent::detail {
+
+static std::string percent_decode(std::string_view text) {
+    std::string decoded;
+    while (!text.empty()) {
+        int byte = 0;
+        const bool escaped =
+            text.front() == '%' && text.size() >= 3 && parse_int(text.substr(1, 2), byte, 16);
+        decoded += escaped ? static_cast<char>(byte) : text.front();
+        text.remove_prefix(escaped ? 3 : 1);
+    }
+    return decoded;
+}
+
+struct Url {
+    bool tls = false;
+    std::string credentials;  // "user:password", decoded
+    std::string host;         // in lower case, without brackets
+    int port = 0;
+    std::string path;  // with the query
+
+    // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
+    std::string authority(bool with_port) const {
+        const std::string name = contains(host, ":") ? "[" + host + "]" : host;
+        return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
+    }
+
+    // The scheme and the authority.
+    std::string origin() const { return (tls ? "https://" : "http://") + authority(false); }
+};
+
+// Fails unless `text` is an http or https URL. The error calls it `what`.
+inline Url parse_url(std::string_view text, const std::string& what) {
+    text = trim(text);
+    const auto refuse = [&, whole = text](const std::string& why) {
+        // What precedes an @ may be a password.
+        const std::string shown(whole.substr(whole.rfind('@') + 1));
+        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
+    };
+    Url url;
+    const std::string lower = to_lower(text);
+    url.tls = starts_with(lower, "https://");
+    if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
+    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
+        refuse("it has a space in it");
+    text.remove_prefix(text.find("://") + 3);
+    std::string_view authority = text.substr(0, text.find_first_of("/?#"));
+    url.path = split(text.substr(authority.size()), "#").front();
+    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
+        url.credentials = percent_decode(authority.substr(0, at));
+        authority.remove_prefix(at + 1);
+    }
+    const bool bracketed = starts_with(authority, "[");
+    const std::string_view host =
+        authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
+    if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
+    url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
+    url.port = url.tls ? 443 : 80;
+    const std::string_view port = authority.substr(host.size());
+    if (!port.empty() &&
+        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
+        refuse("the port must be a number from 1 to 65535");
+    }
+    return url;
+}
 
 }  // namespace mini_agent::detail
 
@@ -6403,24 +7146,102 @@ private:
 
 namespace mini_agent::detail {
 
-void fill_from_environment(AnthropicOptions& options);
-
-HttpOptions http_options(const AnthropicOptions& options);
-
 // Where requests go.
 struct Endpoint {
     std::string url;
     bool is_anthropic = false;  // the host is Anthropic's own
 };
 
+static constexpr std::string_view anthropic_host = "api.anthropic.com";
+
+// Adds what is missing of /v1/messages.
+static std::string messages_path(std::string_view given) {
+    std::string path(given.substr(0, given.find('?')));
+    const std::string query(given.substr(path.size()));
+    path.erase(path.find_last_not_of('/') + 1);
+    if (!ends_with(path, "/v1/messages")) path += ends_with(path, "/v1") ? "/messages" : "/v1/messages";
+    return path + query;
+}
+
+inline void fill_from_environment(AnthropicOptions& options) {
+    if (options.api_key.empty() && options.auth_token.empty()) {
+        fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
+        fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
+    }
+    fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
+
+    Headers headers;
+    const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
+    for (const std::string_view line : split(custom, "\n")) {
+        const std::size_t colon = line.find(':');
+        if (colon != std::string_view::npos)
+            headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
+    }
+    for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
+    options.headers = std::move(headers);
+}
+
+inline HttpOptions http_options(const AnthropicOptions& options) {
+    return {options.use_environment,
+            options.connect_timeout,
+            options.proxy,
+            options.no_proxy,
+            options.ca_file,
+            options.ca_dir,
+            options.max_idle_connections,
+            options.idle_timeout};
+}
+
 // Fails on a bad setting.
-Endpoint make_endpoint(const AnthropicOptions& options);
+inline Endpoint make_endpoint(const AnthropicOptions& options) {
+    const auto require = [](bool holds, const char* rule) {
+        if (!holds) fail(ErrorKind::invalid_argument, rule);
+    };
+    require(options.max_tokens > 0, "max_tokens must be at least 1");
+    require(options.extra_body.is_null() || options.extra_body.is_object(),
+            "extra_body must be a JSON object");
+    require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
+
+    const std::string base =
+        options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
+    const Url server = parse_url(base, "base URL");
+    require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
+    return {server.origin() + messages_path(server.path), server.host == anthropic_host};
+}
 
 // The longest that the server may be silent.
-std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming);
+inline std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
+    // A slow reply takes an hour for 128,000 tokens.
+    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
+}
 
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
-Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
+inline Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {
+    // Other servers are only known to take the older version.
+    Headers headers = {{"content-type", "application/json"},
+                       {"anthropic-version", endpoint.is_anthropic ? "2026-10-21" : "2023-06-01"},
+                       {"accept-encoding", "identity"},
+                       {"user-agent", "mini_agent"}};
+    const auto set = [&](const std::string& name, std::string_view given) {
+        const std::string_view value = trim(given);
+        headers[to_lower(name)] = value;
+        if (value.empty()) headers.erase(to_lower(name));
+    };
+    set("x-api-key", options.api_key);
+    if (!options.auth_token.empty()) set("authorization", "Bearer " + options.auth_token);
+    for (const auto& [name, value] : options.headers) set(name, value);
+    if (options.get_headers) {
+        for (const auto& [name, value] : options.get_headers()) set(name, value);
+    }
+    if (endpoint.is_anthropic && !options.transport &&
+        headers.count("x-api-key") + headers.count("authorization") == 0) {
+        Error error{ErrorKind::auth, "No API key"};
+        error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
+        throw Failure(std::move(error));
+    }
+    return headers;
+}
 
 }  // namespace mini_agent::detail
 
@@ -6601,1075 +7422,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 }  // namespace mini_agent
 
-// ---- src/anthropic/attempt.cpp ----
-
-namespace mini_agent::detail {
-
-Attempt::Attempt(EventSink on_event, std::chrono::milliseconds timeout)
-    : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
-
-Message Attempt::run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
-    try {
-        try {
-            return exchange(transport, request, cancel);
-        } catch (ApiFailure& failure) {
-            follow_advice(failure, headers_);
-            throw;
-        }
-    } catch (Failure& failure) {
-        Error& error = failure.error;
-        if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
-        error.usage = reader_.usage();
-        tidy_error(error, request.headers);
-        throw;
-    }
-}
-
-Message Attempt::exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
-    std::exception_ptr thrown;  // it must not pass through the transport
-    HttpReceiver receiver;
-    receiver.on_connect = [&] {
-        reached_server_ = true;
-        last_heard_ = Clock::now();
-    };
-    receiver.on_head = [&](int status, const Headers& headers) {
-        reached_server_ = true;
-        status_ = status;
-        for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
-    };
-    receiver.on_body = [&](std::string_view bytes) {
-        last_heard_ = Clock::now();
-        try {
-            if (!thrown) take_body(bytes);
-        } catch (...) {
-            thrown = std::current_exception();
-        }
-        return !thrown && Clock::now() < deadline_;
-    };
-    receiver.timeout = [&] { return time_left(); };
-    const Result<> sent = transport(request, receiver, cancel);
-    timed_out_ = !sent && timeout_.count() > 0 &&
-                 std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
-
-    // An error status or a finished reply stands, whatever then happens to the connection.
-    if (is_refused()) throw api_failure(status_, complaint_);
-    try {
-        if (thrown) std::rethrow_exception(thrown);
-        if (!sent && Clock::now() < deadline_) {
-            const Error& error = sent.error();
-            throw Failure(error, error.kind == ErrorKind::network &&
-                                     (error.status == 0 || is_transient_status(error.status)));
-        }
-    } catch (const Failure& failure) {
-        if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
-    }
-    return reader_.finish();
-}
-
-void Attempt::take_body(std::string_view bytes) {
-    constexpr std::size_t max_complaint = std::size_t{64} << 10;
-    if (is_refused()) {
-        complaint_ += bytes;
-        if (complaint_.size() > max_complaint) deadline_ = Clock::now();
-        return;
-    }
-    const std::size_t size_before = reader_.size();
-    reader_.feed(bytes);
-    reader_.flush();
-    if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
-    // The end of the body is worth a short wait, as it saves the next request a handshake.
-    const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
-    deadline_ = std::min(deadline_, deadline_after(wait));
-}
-
-// Pings keep the timeout away for ever. The model may be thinking, so the request goes on.
-void Attempt::warn_if_idle(bool has_grown) {
-    if (!on_event_ || last_content_ == never) return;
-    if (has_grown) last_content_ = last_heard_;
-    const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
-    if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
-    last_content_ = never;
-    const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
-    on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
-                      " s; still waiting"});
-}
-
-std::chrono::milliseconds Attempt::time_left() const {
-    if (deadline_ == never) return timeout_;
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
-    return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/delta.cpp ----
-
-namespace mini_agent::detail {
-
-const Delta& DeltaReader::read(std::uint64_t index, const Json& event, std::string_view data) {
-    const Json& delta = member(event, "delta");
-    const std::string_view type = string_at(delta, "type");
-    const char* field = "";
-    if (type == "text_delta") field = "text";
-    if (type == "input_json_delta") field = "partial_json";
-    if (type == "thinking_delta") field = "thinking";
-    if (type == "signature_delta") field = "signature";
-    delta_ = {index, field, std::string(string_at(delta, field))};
-
-    // read_alike() takes all between this start and the two closing braces for the piece. That is right only
-    // if the event ends with its delta, and the delta with its piece.
-    const std::string key = '"' + std::string(field) + "\":";
-    const std::size_t at = data.rfind(key);
-    const bool piece_is_last =
-        !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
-    start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
-    return delta_;
-}
-
-const Delta* DeltaReader::read_alike(std::string_view data) {
-    if (start_.empty() || !starts_with(data, start_)) return nullptr;
-    data.remove_prefix(start_.size());
-    for (int braces = 0; braces < 2; ++braces) {
-        data = trim(data);
-        if (!ends_with(data, "}")) return nullptr;
-        data.remove_suffix(1);
-    }
-    return parse_json_string(data, delta_.piece) ? &delta_ : nullptr;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/diagnose.cpp ----
-
-#include <set>
-
-namespace mini_agent::detail {
-
-// The block of the history that a path such as "messages.2.content.0" names in the request, or null.
-static const Block* block_at(std::string_view path, const std::vector<Part>& parts) {
-    const std::vector<std::string_view> steps = split(path, ".: ");
-    int message = 0;
-    int block = 0;
-    if (steps.size() < 4 || !parse_int(steps[1], message) || !parse_int(steps[3], block)) return nullptr;
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-        if (i > 0 && !share_a_message(parts[i - 1], parts[i])) --message;
-        if (message == 0 && block-- == 0) return parts[i].block;
-    }
-    return nullptr;
-}
-
-void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
-                       const Json& max_tokens) {
-    Error& error = failure.error;
-    std::set<const Block*> named;
-    for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
-    for (std::size_t m = 0; m < request.messages.size(); ++m) {
-        for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {
-            if (named.count(&request.messages[m].content[b]) != 0) error.blocks.emplace_back(m, b);
-        }
-    }
-    // A word such as "image" explains nothing about a request that has none.
-    if ((error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment)) ||
-        (error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking))) {
-        error.kind = ErrorKind::api;
-    }
-    if (failure.names_max_tokens && max_tokens.is_number() && max_tokens > least_max_tokens &&
-        request.max_tokens != least_max_tokens) {
-        error.refused_max_tokens = max_tokens.get<int>();
-    }
-}
-
-static bool names_its_cause(const Error& error) {
-    return is_named_overflow(error) || error.kind == ErrorKind::stale_thinking ||
-           error.refused_max_tokens > 0;
-}
-
-static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
-    return messages.empty() ||
-           (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
-}
-
-[[noreturn]] static void fail_as_refusal(Error error) {
-    if (!is_refusal(error)) error.kind = ErrorKind::history_refused;
-    throw Failure(std::move(error));
-}
-
-[[noreturn]] static void fail_for_good(Error error) {
-    if (is_refusal(error)) error.kind = ErrorKind::api;
-    throw Failure(std::move(error));
-}
-
-Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how) {
-    Error error = first.error;
-    if (names_its_cause(error) || !request.views) throw Failure(error);
-    if (!first.may_lie_in_history) fail_for_good(error);
-    if (request.is_trial) fail_as_refusal(error);
-    if (!is_summary && is_one_prompt_of_text(request.messages)) throw Failure(error);
-    if (is_billed(error) && how.paid_failures >= 2) fail_for_good(error);
-
-    // A gateway may have one bad node, or an outage may just have ended.
-    if (how.on_event) how.on_event(Retry{1, 0, error});
-    try {
-        return how.resend();
-    } catch (const Failure& again) {
-        if (names_its_cause(again.error)) throw;
-        if (!again.may_lie_in_history || (is_billed(again.error) && how.paid_failures > 0))
-            fail_for_good(again.error);
-        if (how.on_event) how.on_event(Retry{2, 0, again.error});
-    }
-    // Some gateways want at least 16 tokens of output.
-    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
-    const Result<Message> taken = guarded([&] {
-        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
-    });
-    if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
-    error.usage = taken ? taken->usage : taken.error().usage;
-    if (!taken) fail_for_good(error);
-    fail_as_refusal(error);
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/errors.cpp ----
-
-#include <cmath>
-
-namespace mini_agent::detail {
-
-static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
-    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
-}
-
-// The status that an error of this type would have had, had it come before the reply began; 0 if unknown.
-static int status_of_type(std::string_view type) {
-    if (is_one_of(type, {"invalid_request_error", "exceed_context_size_error"})) return 400;
-    if (type == "authentication_error") return 401;
-    if (type == "billing_error") return 402;
-    if (type == "permission_error") return 403;
-    if (type == "not_found_error") return 404;
-    if (type == "conflict_error") return 409;
-    if (type == "request_too_large") return 413;
-    if (type == "rate_limit_error") return 429;
-    return is_one_of(type, {"api_error", "timeout_error", "overloaded_error"}) ? 500 : 0;
-}
-
-static ErrorKind kind_of(int status, std::string_view code, const std::string& message) {
-    if (is_one_of(code, {"image_dimensions_too_large", "media_processing_failed",
-                         "document_text_limit_exceeded"})) {
-        return ErrorKind::bad_image;
-    }
-    if (status == 401) return ErrorKind::auth;
-    if (status == 413 || is_one_of(code, {"request_json_values_limit_exceeded", "context_length_exceeded",
-                                          "exceed_context_size_error"})) {
-        return ErrorKind::context_overflow;
-    }
-    const std::string text = to_lower(message);
-    if (status != 400 && status != 422 && status != 500) return ErrorKind::api;
-    if (mentions(text, {"rate limit", "too many requests"})) return ErrorKind::api;
-    if (mentions(text,
-                 {"prompt is too long", "exceeds the available context size", "maximum context length",
-                  "context window exceeded", "prompt too long", "prompt exceeds max length",
-                  "context window exceeds limit", "exceeded model token limit", "input is too long",
-                  "context size has been exceeded", "than the context length",
-                  "than the model's context length", "exceeds the context window", "exceed context limit"})) {
-        return ErrorKind::context_overflow;
-    }
-    if (contains(text, "thinking") && mentions(text, {"signature", "cannot be modified", "invalid `data`"})) {
-        return ErrorKind::stale_thinking;
-    }
-    return status == 400 && contains(text, "image") ? ErrorKind::bad_image : ErrorKind::api;
-}
-
-// Gateways call it as the API behind them does.
-static bool names_max_tokens(const std::string& words) {
-    const std::string text = replace_all(replace_all(to_lower(words), "_", ""), " ", "");
-    return mentions(text, {"maxtokens", "maxcompletiontokens", "maxoutputtokens", "maxnewtokens"});
-}
-
-static std::string hint_for(int status, const std::string& message) {
-    if (status >= 300 && status < 400)
-        return "redirects are not followed, so give the final address as the base URL";
-    if (status == 401) return "check ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN";
-    if (status == 404 && contains(message, "model")) return "the model may be misspelled or retired";
-    if (status == 404) return "check the base URL";
-    if (status == 407) return proxy_password_hint;
-    return "";
-}
-
-// Anything may, but for credentials and money. Firewalls answer with 403 too.
-static bool may_lie_in_history(int status, const std::string& type) {
-    return status >= 400 && status != 401 && status != 402 && status != 407 &&
-           !is_one_of(type, {"authentication_error", "permission_error", "billing_error"});
-}
-
-ApiFailure api_failure(int status, std::string_view body, bool in_stream) {
-    const Json whole = parse_json_or_null(body);
-    const Json& json = whole.is_array() && !whole.empty() ? whole.front() : whole;
-    const Json& inner = member(json, "error").is_object() ? member(json, "error") : json;
-
-    Error error;
-    error.status = status;
-    error.type = string_at(inner, "type") == "error" ? "" : string_at(inner, "type");
-    error.request_id = string_at(json, "request_id");
-    // Any shape but the usual ones is shown whole, as the reason may be in any of its fields.
-    const std::string all = whole.is_null() ? std::string(body) : dump_json(whole);
-    for (const std::string_view text :
-         {string_at(inner, "message"), json.size() == 1 ? string_at(json, "error") : "",
-          std::string_view(all), std::string_view("The server gave no reason")}) {
-        if (is_blank(error.message)) error.message = text;
-    }
-    const std::string_view upstream = string_at(member(inner, "metadata"), "raw");
-    if (!upstream.empty()) error.message.append(": ").append(upstream);
-
-    const int known = status == 200 ? status_of_type(error.type) : status;
-    const Json& number = member(inner, "code");
-    const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
-    const int meant = known != 0 ? known : coded != 0 ? coded : 500;
-    const Json& details = member(inner, "details");
-    std::string_view code = string_at(details, "error_code");
-    if (code.empty()) code = number.is_string() ? string_at(inner, "code") : string_at(inner, "type");
-    if (status == 200 && meant == 413) error.type = "request_too_large";
-    error.kind = kind_of(meant, code, error.message);
-    error.hint = hint_for(meant, error.message);
-
-    // A gateway that sends its own errors with status 200 has its own idea of what their codes mean.
-    const bool is_final = (known == 0 && !in_stream) || ends_with(code, "_spend_limit_reached");
-    ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
-    failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
-    failure.names_max_tokens =
-        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
-    // It may be a filter that blocks the reply half way, and each attempt is paid for.
-    if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
-    for (const Json& path : member(details, "paths")) {
-        if (path.is_string()) failure.paths.push_back(path.get<std::string>());
-    }
-    if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
-    return failure;
-}
-
-void follow_advice(ApiFailure& failure, const Headers& headers) {
-    const std::string advice = header_value(headers, "x-should-retry");
-    if (is_one_of(advice, {"true", "false"})) failure.transient = advice == "true";
-    failure.retry_after = requested_delay(headers);
-    const double seconds = std::min(failure.retry_after.value_or(0), 1e12);
-    if (seconds <= 600) return;
-    const auto count = [&](double unit) { return std::to_string(std::llround(seconds / unit)); };
-    const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
-                                : seconds >= 2 * 3600 ? count(3600) + " hours"
-                                                      : count(60) + " minutes";
-    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
-    failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
-    if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
-}
-
-void tidy_error(Error& error, const Headers& sent) {
-    for (std::string* text : {&error.message, &error.type, &error.request_id}) {
-        for (const auto& [name, value] : sent) {
-            const std::string_view secret = split(value, " ").back();
-            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
-            // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
-            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
-        }
-        *text = one_line(mend_utf8(shorten(*text, 1000)));
-    }
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/core/open_calls.hpp ----
-
-// Pairing calls with their results, to find the calls that have none.
-
-namespace mini_agent::detail {
-
-// What the model is told of a call that has no result.
-inline ToolResultBlock unknown_outcome(std::string id) {
-    return {std::move(id),
-            "This call was interrupted and its outcome is unknown. Check whether it took effect before "
-            "repeating it.",
-            true};
-}
-
-// The calls of one reply, each with its result once that has come. The blocks must outlive it.
-class OpenCalls {
-public:
-    struct Pair {
-        const ToolUseBlock* call;
-        const Block* result = nullptr;
-    };
-
-    void add(const ToolUseBlock& call) { pairs_.push_back({&call}); }
-
-    // Gives a result to the first call with its id that has none. False if there is no such call.
-    bool answer(const Block& result) {
-        const std::string& id = result.get_if<ToolResultBlock>()->tool_use_id;
-        while (answered_ < pairs_.size() && pairs_[answered_].result) ++answered_;
-        for (std::size_t i = answered_; i < pairs_.size(); ++i) {
-            if (pairs_[i].result || pairs_[i].call->id != id) continue;
-            pairs_[i].result = &result;
-            return true;
-        }
-        return false;
-    }
-
-    void clear() {
-        pairs_.clear();
-        answered_ = 0;
-    }
-
-    const std::vector<Pair>& pairs() const { return pairs_; }
-
-private:
-    std::vector<Pair> pairs_;
-    std::size_t answered_ = 0;  // this many at the start have their results
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/repair.cpp ----
-
-#include <unordered_map>
-#include <unordered_set>
-
-namespace mini_agent::detail {
-
-static bool may_send(const Block& block, Role role, bool takes_unsigned) {
-    if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
-    if (block.get_if<ToolUseBlock>()) return role == Role::assistant;
-    const auto* opaque = block.get_if<OpaqueBlock>();
-    if (!opaque) return role == Role::user && (block.get_if<ImageBlock>() || block.get_if<ToolResultBlock>());
-    if (!is_thinking(block)) return !opaque_type(block).empty();
-    return role == Role::assistant && (takes_unsigned || is_signed_thinking(block));
-}
-
-// The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
-// it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
-// run.
-static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector<Message>& messages) {
-    std::unordered_set<const Block*> unpaired;
-    std::unordered_map<std::string_view, const Block*> open;
-    for (const Message& message : messages) {
-        for (const Block& block : message.content) {
-            if (const auto* opaque = block.get_if<OpaqueBlock>()) {
-                const std::string_view answers = string_at(opaque->json, "tool_use_id");
-                if (!answers.empty() && open.erase(answers) == 0) unpaired.insert(&block);
-                if (is_server_call(block)) open[string_at(opaque->json, "id")] = &block;
-            } else if (message.role == Role::user && !block.get_if<ToolResultBlock>()) {
-                for (const auto& [id, call] : open) unpaired.insert(call);
-                open.clear();
-            }
-        }
-    }
-    if (!messages.empty() && messages.back().role == Role::assistant && !is_paused(messages.back())) {
-        for (const auto& [id, call] : open) unpaired.insert(call);
-    }
-    return unpaired;
-}
-
-class Repair {
-public:
-    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
-        const auto unpaired = unpaired_server_blocks(messages);
-        parts_.reserve(messages.size());
-        id_uses_.reserve(messages.size());
-        std::vector<const Block*> blocks;
-        for (const Message& message : messages) {
-            const std::string& writer =
-                message.requested_model.empty() ? message.model : message.requested_model;
-            const bool takes_unsigned = !model.empty() && writer == model;
-            blocks.clear();
-            for (const Block& block : message.content) {
-                if (may_send(block, message.role, takes_unsigned) && unpaired.count(&block) == 0)
-                    blocks.push_back(&block);
-            }
-            while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
-            for (const Block* block : blocks) {
-                message.role == Role::user ? add_from_user(*block) : add_from_assistant(*block);
-            }
-        }
-        const bool paused = !messages.empty() && is_paused(messages.back());
-        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
-        return std::move(parts_);
-    }
-
-private:
-    void add_from_user(const Block& block) {
-        if (!block.get_if<ToolResultBlock>()) {
-            rest_.push_back({Role::user, &block, ""});
-        } else if (!calls_.answer(block)) {
-            return;
-        }
-        user_has_spoken_ = true;
-    }
-
-    void add_from_assistant(const Block& block) {
-        if (user_has_spoken_ || parts_.empty()) close_user_turn();
-        parts_.push_back({Role::assistant, &block, ""});
-        if (const auto* call = block.get_if<ToolUseBlock>()) {
-            parts_.back().id = unique_id(call->id);
-            calls_.add(*call);
-            call_ids_.push_back(parts_.back().id);
-        }
-    }
-
-    void close_user_turn() {
-        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
-        for (std::size_t i = 0; i < call_ids_.size(); ++i) {
-            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
-        }
-        parts_.insert(parts_.end(), rest_.begin(), rest_.end());
-        calls_.clear();
-        call_ids_.clear();
-        rest_.clear();
-        user_has_spoken_ = false;
-    }
-
-    std::string unique_id(std::string_view wanted) {
-        std::string base = legal_name(wanted);
-        std::size_t& uses = id_uses_[base];
-        if (++uses == 1) return base;
-        while (true) {
-            std::string id = base + "_" + std::to_string(uses);
-            if (id_uses_.emplace(id, 1).second) return id;
-            ++uses;
-        }
-    }
-
-    std::vector<Part> parts_;
-    OpenCalls calls_;                    // of the open assistant turn
-    std::vector<std::string> call_ids_;  // theirs, as they are sent
-    std::vector<Part> rest_;             // of the open user turn, other than results
-    bool user_has_spoken_ = false;
-    std::unordered_map<std::string, std::size_t> id_uses_;
-};
-
-std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
-    return Repair().run(messages, model);
-}
-
-static Json image_json(const ImageBlock& image) {
-    const std::string_view type = image_media_type(decode_base64_start(image.data));
-    if (type.empty())
-        return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
-    if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
-    return block_to_json(ImageBlock{image.data, std::string(type)});
-}
-
-// The API takes no blank text, and in an error it wants text and nothing else.
-static Json mended_result(const std::string& id, const Block& block) {
-    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
-    Json json = block_to_json(block);
-    json["tool_use_id"] = id;
-    Json& content = json["content"];
-    for (std::size_t i = 0; i < result.images.size(); ++i) {
-        content[content.size() - result.images.size() + i] = image_json(result.images[i]);
-    }
-    const bool blank = is_blank(result.content);
-    if (result.is_error) {
-        content = blank ? "The tool failed and gave no reason." : result.content;
-    } else {
-        if (blank && result.images.empty()) json.erase("content");
-        json.erase("is_error");
-    }
-    return json;
-}
-
-Json part_to_json(const Part& part) {
-    if (!part.block)
-        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
-    const Block& block = *part.block;
-    if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
-    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
-    Json json = block_to_json(block);
-    if (const auto* call = block.get_if<ToolUseBlock>()) {
-        json["id"] = part.id;
-        json["name"] = legal_name(call->name);
-        if (!call->input.is_object()) json["input"] = Json::object();
-    }
-    json.erase("cache_control");
-    if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
-    return json;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/reply.cpp ----
-
-namespace mini_agent::detail {
-
-ReplyReader::ReplyReader(EventSink on_event)
-    : on_event_(std::move(on_event)),
-      sse_([this](std::string_view name, std::string_view data) { take_event(name, data); }) {}
-
-void ReplyReader::feed(std::string_view bytes) {
-    if (form_ == Form::stream) return sse_.feed(bytes);
-    // The first character tells the form: servers get the content type wrong.
-    const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-    if (form_ == Form::unknown && first != std::string_view::npos) {
-        form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
-    }
-    require_within_limit(plain_.size() + bytes.size(), "a reply");
-    plain_ += bytes;
-    if (form_ == Form::stream) sse_.feed(std::exchange(plain_, {}));
-}
-
-void ReplyReader::pass_on(std::size_t block, std::string_view piece) {
-    if (!on_event_) return;
-    if (block != unsent_block_) flush();
-    unsent_block_ = block;
-    unsent_ += piece;
-}
-
-void ReplyReader::flush() {
-    if (unsent_.empty()) return;
-    std::string pieces = std::exchange(unsent_, {});
-    const Json& block = blocks_[unsent_block_].json;
-    const std::string_view type = string_at(block, "type");
-    if (type == "tool_use")
-        return on_event_(ToolInputDelta{std::string(string_at(block, "id")), std::move(pieces)});
-    if (type == "thinking") return on_event_(ThinkingDelta{std::move(pieces)});
-    if (type == "text") on_event_(TextDelta{std::move(pieces)});
-}
-
-bool ReplyReader::ends_in_a_call() const {
-    return !blocks_.empty() && string_at(blocks_.back().json, "type") == "tool_use";
-}
-
-void ReplyReader::count(std::size_t bytes) { require_within_limit(size_ += bytes, "a reply"); }
-
-// The string under `key`, which is made if the block's start left it out.
-static std::string& string_in(Json& block, const std::string& key) {
-    Json& value = block[key];
-    if (!value.is_string()) value = "";
-    return value.get_ref<std::string&>();
-}
-
-void ReplyReader::add_delta(const Delta& delta) {
-    if (delta.field.empty()) return;
-    const bool is_input = delta.field == "partial_json";
-    const bool is_text = delta.field == "text";
-    if (block_at_.count(delta.index) == 0) {
-        if (is_input)
-            fail_transient(ErrorKind::bad_reply, "The server sent the input of a call that it never began");
-        start_block(delta.index, make_object("type", is_text ? "text" : "thinking"));
-    }
-    count(delta.piece.size());
-    const std::size_t position = block_at_[delta.index];
-    OpenBlock& block = blocks_[position];
-    // The name of a block's type is also that of its field, except for a call.
-    const bool is_own_field = string_at(block.json, "type") == (is_input ? "tool_use" : delta.field);
-    if (is_text && !is_own_field) return;
-    (is_input ? block.partial_json : string_in(block.json, std::string(delta.field))) += delta.piece;
-    if (is_own_field) pass_on(position, delta.piece);
-}
-
-// The deltas that append no piece to a string.
-void ReplyReader::add_rare_delta(Json& block, Json delta) {
-    const std::string_view type = string_at(delta, "type");
-    if (type == "citations_delta") {
-        count(json_size(delta));
-        if (!block["citations"].is_array()) block["citations"] = Json::array();
-        block["citations"].push_back(take(delta, "citation"));
-    } else if (type == "compaction_delta") {
-        count(json_size(delta));
-        for (const char* field : {"content", "encrypted_content"}) {
-            if (delta.contains(field)) block[field] = take(delta, field);
-        }
-    }
-}
-
-void ReplyReader::start_block(std::uint64_t index, Json block) {
-    if (!block.is_object()) fail_transient(ErrorKind::bad_reply, "The server sent a block that is no object");
-    count(json_size(block) + sizeof(OpenBlock));
-    block_at_[index] = blocks_.size();
-    blocks_.push_back({std::move(block), ""});
-    const Json& json = blocks_.back().json;
-    const std::string_view type = string_at(json, "type");
-    if (is_one_of(type, {"text", "thinking"})) pass_on(blocks_.size() - 1, string_at(json, type));
-    if (!on_event_ || type != "tool_use") return;
-    flush();
-    on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
-}
-
-// Some servers close a block twice, or never.
-void ReplyReader::close_block(OpenBlock& block) {
-    if (std::exchange(block.is_closed, true) || !on_event_) return;
-    const std::string id(string_at(block.json, "id"));
-    const bool came_whole = is_blank(block.partial_json);
-    const std::string_view type = string_at(block.json, "type");
-    const Json& input = member(block.json, "input");
-    flush();
-    if (type == "tool_use" && came_whole)
-        on_event_(ToolInputDelta{id, input.is_null() ? "{}" : dump_json(input)});
-    if (!ends_with(type, "_tool_use")) return;
-    on_event_(ServerToolCall{id, std::string(string_at(block.json, "name")),
-                             came_whole ? input : parse_json_or_null(block.partial_json)});
-}
-
-void ReplyReader::take_container(const Json& holder) {
-    const std::string_view id = string_at(member(holder, "container"), "id");
-    if (!id.empty()) message_.container = id;
-}
-
-void ReplyReader::take_stop(const Json& holder) {
-    if (string_at(holder, "stop_reason").empty()) return;
-    message_.stop_reason = string_at(holder, "stop_reason");
-    const Json& details = member(holder, "stop_details");
-    message_.stop_details = string_at(details, "explanation");
-    if (message_.stop_details.empty()) message_.stop_details = string_at(details, "category");
-}
-
-void ReplyReader::take_message(Json message) {
-    if (!blocks_.empty())
-        fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
-    message_.model = string_at(message, "model");
-    take_container(message);
-    merge_usage(message_.usage, member(message, "usage"));
-    Json content = take(message, "content");
-    if (content.is_string()) content = Json::array({make_object("type", "text", "text", std::move(content))});
-    if (!content.is_array()) return;
-    for (Json& block : content) start_block(blocks_.size(), std::move(block));
-}
-
-static bool is_error_body(const Json& json) {
-    return string_at(json, "type") == "error" || !member(json, "error").is_null();
-}
-
-void ReplyReader::take_event(std::string_view name, std::string_view data) {
-    if (ended_) return;
-    if (const Delta* delta = delta_reader_.read_alike(data)) return add_delta(*delta);
-    std::optional<Json> event = parse_json(data);
-    if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, data, true);
-    if (!event) {
-        ended_ = trim(data) == "[DONE]";
-        const bool matters =
-            name.empty() || starts_with(name, "message") || starts_with(name, "content_block");
-        if (ended_ || !matters || is_blank(data)) return;
-        fail_transient(ErrorKind::bad_reply,
-                       "The server sent an event that is not JSON: " + std::string(data));
-    }
-    const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
-    if (type.empty() && blocks_.empty()) plain_ = data;
-    const Json& index_json = member(*event, "index");
-    const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
-    if (type == "message_start") take_message(take(*event, "message"));
-    if (type == "content_block_start") start_block(index, take(*event, "content_block"));
-    if (type == "content_block_delta") {
-        add_delta(delta_reader_.read(index, *event, data));
-        if (block_at_.count(index) != 0)
-            add_rare_delta(blocks_[block_at_[index]].json, take(*event, "delta"));
-    }
-    if (type == "content_block_stop" && block_at_.count(index) != 0) close_block(blocks_[block_at_[index]]);
-    if (type == "message_delta") {
-        take_stop(member(*event, "delta"));
-        take_container(member(*event, "delta"));
-        merge_usage(message_.usage, member(*event, "usage"));
-    }
-    ended_ = type == "message_stop";
-}
-
-Message ReplyReader::finish() {
-    if (form_ == Form::plain) {
-        std::optional<Json> json = parse_json(plain_);
-        if (!json) fail_transient(ErrorKind::bad_reply, "The server's reply is not valid JSON: " + plain_);
-        take_stop(*json);
-        const bool is_message = has_stop_reason() || string_at(*json, "type") == "message";
-        if (!is_message || is_error_body(*json)) throw api_failure(200, plain_);
-        take_message(std::move(*json));
-    } else if (!has_stop_reason()) {
-        sse_.finish();
-        if (!has_stop_reason() && blocks_.empty() && !is_blank(plain_)) throw api_failure(200, plain_);
-    }
-    flush();
-    if (!has_stop_reason())
-        fail_transient(ErrorKind::network, "The server's reply ended before its stop reason");
-    for (OpenBlock& block : blocks_) {
-        close_block(block);
-        if (!is_blank(block.partial_json)) {
-            std::optional<Json> input = parse_json(block.partial_json);
-            const bool own_call = string_at(block.json, "type") == "tool_use";
-            block.json["input"] = input      ? std::move(*input)
-                                  : own_call ? Json(block.partial_json)
-                                             : Json::object();
-        }
-        // Some gateways encode a call's arguments twice.
-        Json decoded = parse_json_or_null(string_at(block.json, "input"));
-        if (decoded.is_object()) block.json["input"] = std::move(decoded);
-        message_.content.push_back(block_from_json(std::move(block.json)));
-    }
-    return std::move(message_);
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/request.cpp ----
-
-namespace mini_agent::detail {
-
-static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
-
-// A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
-static bool shapes_the_answer(std::string_view field) {
-    return is_one_of(field,
-                     {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
-                      "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
-}
-
-// The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
-static std::string open_container(const std::vector<Message>& messages) {
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& message) { return message.role == Role::assistant; });
-    const bool is_open =
-        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
-    return is_open ? reply->container : "";
-}
-
-Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary) {
-    Json system = Json::array();
-    if (!is_blank(request.system_prompt)) {
-        system.push_back(text_to_json(std::string(request.system_prompt)));
-        if (options.prompt_caching && !summary) add_cache_mark(system.back());
-    }
-    Json tools = Json::array();
-    for (const ToolSchema& tool : request.tools) {
-        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
-                                    tool.input_schema));
-        if (streaming && options.eager_input_streaming.value_or(false))
-            tools.back()["eager_input_streaming"] = true;
-    }
-    for (const Json& tool : options.server_tools) tools.push_back(tool);
-
-    Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
-                              streaming, "system", std::move(system), "tools", std::move(tools));
-    if (fields["system"].empty()) fields.erase("system");
-    if (fields["tools"].empty()) fields.erase("tools");
-    if (summary) fields.erase("tools");
-    if (options.show_thinking && !summary)
-        fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
-    for (const auto& extra : options.extra_body.items()) {
-        if (extra.value().is_null()) {
-            fields.erase(extra.key());
-        } else if (!summary || !shapes_the_answer(extra.key())) {
-            fields[extra.key()] = extra.value();
-        }
-    }
-    if (const std::string id = open_container(request.messages); !id.empty()) {
-        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
-    }
-    if (!options.effort.empty() &&
-        (!fields.contains("output_config") || fields["output_config"].is_object())) {
-        fields["output_config"].emplace("effort", options.effort);
-    }
-    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
-        // The API wants more than the budget for thinking, where a host has set one.
-        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
-        const Json limit = budget.is_number()
-                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
-                               : request.max_tokens;
-        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
-    }
-    if (summary && member(fields, "output_config").is_object()) {
-        fields["output_config"].erase("format");
-        if (fields["output_config"].empty()) fields.erase("output_config");
-    }
-    return fields;
-}
-
-bool BodyWriter::same(const Written& written, const Part& part) {
-    const void* before = written.block ? Access::identity(*written.block) : nullptr;
-    const void* now = part.block ? Access::identity(*part.block) : nullptr;
-    return before == now && written.role == part.role && written.id == part.id;
-}
-
-HttpRequest& BodyWriter::write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
-    std::string& body = request_.body;
-    std::size_t newest_from_user = parts.size() - 1;
-    while (parts[newest_from_user].role != Role::user) --newest_from_user;
-
-    std::size_t kept = 0;
-    while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept])) ++kept;
-    written_.resize(kept);
-    body.resize(kept == 0 ? 0 : written_.back().end);
-    // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
-    std::size_t expected = body.size();
-    for (std::size_t i = kept; i < parts.size(); ++i)
-        expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
-    if (expected > body.capacity()) body.reserve(expected);
-
-    for (std::size_t i = kept; i < parts.size(); ++i) {
-        const Part& part = parts[i];
-        if (i > 0 && share_a_message(parts[i - 1], part)) {
-            body += ',';
-        } else {
-            body += i == 0 ? R"({"messages":[)" : "]},";
-            body += part.role == Role::user ? R"({"role":"user","content":[)"
-                                            : R"({"role":"assistant","content":[)";
-        }
-        Json json = part_to_json(part);
-        if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
-        if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
-            // A paused reply that is sent back may not end in white space.
-            auto& text = json["text"].get_ref<std::string&>();
-            text.erase(text.find_last_not_of(" \t\r\n") + 1);
-        }
-        append_json(body, json);
-        if (i >= newest_from_user) continue;
-        written_.push_back(
-            {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
-    }
-    body += fields.empty() ? "]}]" : "]}],";
-    body.append(dump_json(fields), 1);
-    return request_;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/settings.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::string_view anthropic_host = "api.anthropic.com";
-
-// Adds what is missing of /v1/messages.
-static std::string messages_path(std::string_view given) {
-    std::string path(given.substr(0, given.find('?')));
-    const std::string query(given.substr(path.size()));
-    path.erase(path.find_last_not_of('/') + 1);
-    if (!ends_with(path, "/v1/messages")) path += ends_with(path, "/v1") ? "/messages" : "/v1/messages";
-    return path + query;
-}
-
-void fill_from_environment(AnthropicOptions& options) {
-    if (options.api_key.empty() && options.auth_token.empty()) {
-        fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
-        fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
-    }
-    fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
-
-    Headers headers;
-    const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
-    for (const std::string_view line : split(custom, "\n")) {
-        const std::size_t colon = line.find(':');
-        if (colon != std::string_view::npos)
-            headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
-    }
-    for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
-    options.headers = std::move(headers);
-}
-
-HttpOptions http_options(const AnthropicOptions& options) {
-    return {options.use_environment,
-            options.connect_timeout,
-            options.proxy,
-            options.no_proxy,
-            options.ca_file,
-            options.ca_dir,
-            options.max_idle_connections,
-            options.idle_timeout};
-}
-
-Endpoint make_endpoint(const AnthropicOptions& options) {
-    const auto require = [](bool holds, const char* rule) {
-        if (!holds) fail(ErrorKind::invalid_argument, rule);
-    };
-    require(options.max_tokens > 0, "max_tokens must be at least 1");
-    require(options.extra_body.is_null() || options.extra_body.is_object(),
-            "extra_body must be a JSON object");
-    require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
-
-    const std::string base =
-        options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
-    const Url server = parse_url(base, "base URL");
-    require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
-    return {server.origin() + messages_path(server.path), server.host == anthropic_host};
-}
-
-std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
-    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
-    // A slow reply takes an hour for 128,000 tokens.
-    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
-}
-
-Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {
-    // Other servers are only known to take the older version.
-    Headers headers = {{"content-type", "application/json"},
-                       {"anthropic-version", endpoint.is_anthropic ? "2026-10-21" : "2023-06-01"},
-                       {"accept-encoding", "identity"},
-                       {"user-agent", "mini_agent"}};
-    const auto set = [&](const std::string& name, std::string_view given) {
-        const std::string_view value = trim(given);
-        headers[to_lower(name)] = value;
-        if (value.empty()) headers.erase(to_lower(name));
-    };
-    set("x-api-key", options.api_key);
-    if (!options.auth_token.empty()) set("authorization", "Bearer " + options.auth_token);
-    for (const auto& [name, value] : options.headers) set(name, value);
-    if (options.get_headers) {
-        for (const auto& [name, value] : options.get_headers()) set(name, value);
-    }
-    if (endpoint.is_anthropic && !options.transport &&
-        headers.count("x-api-key") + headers.count("authorization") == 0) {
-        Error error{ErrorKind::auth, "No API key"};
-        error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
-        throw Failure(std::move(error));
-    }
-    return headers;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/anthropic/sse.cpp ----
-
-namespace mini_agent::detail {
-
-void require_within_limit(std::size_t size, const char* what) {
-    if (size <= max_reply_size) return;
-    fail(ErrorKind::bad_reply, std::string("The server sent ") + what + " larger than the limit of 32 MiB");
-}
-
-void SseParser::feed(std::string_view bytes) {
-    std::size_t lf = bytes.find('\n');
-    std::size_t cr = bytes.find('\r');
-    for (std::size_t at = 0; at < bytes.size();) {
-        if (std::exchange(after_cr_, false) && bytes[at] == '\n') {
-            ++at;
-            continue;
-        }
-        if (lf < at) lf = bytes.find('\n', at);
-        if (cr < at) cr = bytes.find('\r', at);
-        const std::size_t end = std::min(lf, cr);
-        const std::string_view piece = bytes.substr(at, end - at);
-        require_within_limit(line_.size() + piece.size(), "a line");
-        if (end == std::string_view::npos) {
-            line_ += piece;
-            return;
-        }
-        take_line(line_.empty() ? piece : line_.append(piece));
-        line_.clear();
-        after_cr_ = end == cr;
-        at = end + 1;
-    }
-}
-
-void SseParser::take_line(std::string_view line) {
-    if (std::exchange(first_line_, false) && starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
-    if (line.empty()) {
-        if (!data_.empty()) handler_(name_, std::string_view(data_).substr(0, data_.size() - 1));
-        name_.clear();
-        data_.clear();
-        return;
-    }
-    const std::string_view field = line.substr(0, line.find(':'));
-    std::string_view value = line.substr(std::min(field.size() + 1, line.size()));
-    if (starts_with(value, " ")) value.remove_prefix(1);
-    if (field == "event") name_ = value;
-    if (field != "data") return;
-    require_within_limit(data_.size() + value.size(), "an event");
-    data_.append(value).push_back('\n');
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/screen.hpp ----
 
 // What a terminal would show of a stream, in bounded memory.
@@ -7724,115 +7476,6 @@ private:
     bool shortened_lines_ = false;
     bool overwrote_text_ = false;
 };
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/capture.hpp ----
-
-// A command's output, of any size, in bounded memory.
-
-#include <mutex>
-#include <optional>
-
-namespace mini_agent::detail {
-
-// Private temporary files that are removed with this object. Safe from any thread.
-class SpillFiles {
-public:
-    ~SpillFiles();
-    File create();
-
-private:
-    std::mutex mutex_;
-    Owner owner_;
-    std::vector<fs::path> paths_;
-};
-
-// One stream. It keeps the tail, and saves the start to a file once something would be lost.
-class Capture {
-public:
-    explicit Capture(SpillFiles& files) : files_(files) {}
-
-    void add(std::string_view bytes);
-    // What has come since the last call; of a flood, only the end.
-    std::string take_progress();
-
-    // Call this when the stream has ended. Returns the size of the clean tail.
-    std::size_t finish();
-    // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
-    std::string render(std::size_t budget);
-    bool truncated() const { return truncated_; }
-
-private:
-    void start_spill();
-    void spill(std::string_view bytes);
-
-    SpillFiles& files_;
-    Screen screen_;
-    std::string unsaved_;  // all output, until it goes to file_
-    std::string fresh_;    // for take_progress()
-    std::uint64_t size_ = 0;
-    std::uint64_t newlines_ = 0;
-    bool truncated_ = false;
-    bool saving_ = false;
-    std::optional<File> file_;
-    std::uint64_t saved_ = 0;
-    std::string save_error_;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/command_environment.hpp ----
-
-// The environment that commands get.
-
-namespace mini_agent::detail {
-
-// The host's variables as NAME=value, without the API's credentials.
-inline std::vector<std::string> command_environment() {
-    std::vector<std::string> variables = environment_variables();
-    const auto is_credential = [](const std::string& variable) {
-        return is_one_of(variable_name(variable),
-                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
-    };
-    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
-    return variables;
-}
-
-// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
-// opens a dialog or the user's terminal.
-inline std::vector<std::string> unattended_environment() {
-    const std::string git_editor =
-        "echo 'No editor can run here. Use -m, -F or --no-edit, "
-        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
-    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
-    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
-    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
-                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
-                                          "EDITOR=" + editor,
-                                          "VISUAL=" + editor,
-                                          "PAGER=cat",
-                                          "GIT_PAGER=cat",
-                                          "GIT_TERMINAL_PROMPT=0",
-                                          "GIT_ASKPASS=",
-                                          "GCM_INTERACTIVE=never",
-                                          "SSH_ASKPASS_REQUIRE=never",
-                                          "DEBIAN_FRONTEND=noninteractive",
-                                          "PIP_NO_INPUT=1"};
-    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
-    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
-    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
-    for (std::string& variable : command_environment()) {
-        const std::string name = variable_name(variable) + "=";
-        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
-        // Without a variable of its own, a program falls back on ours.
-        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
-                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
-        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
-            variables.push_back(std::move(variable));
-    }
-    return variables;
-}
 
 }  // namespace mini_agent::detail
 
@@ -7947,6 +7590,189 @@ Tool make_read_tool(Workspace workspace);
 Tool make_write_tool(Workspace workspace);
 Tool make_edit_tool(Workspace workspace);
 Tool make_list_dir_tool(Workspace workspace);
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/capture.hpp ----
+
+// A command's output, of any size, in bounded memory.
+
+#include <mutex>
+#include <optional>
+
+namespace mini_agent::detail {
+
+static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
+static constexpr std::size_t max_progress = 8192;
+static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
+
+// Private temporary files that are removed with this object. Safe from any thread.
+class SpillFiles {
+public:
+    ~SpillFiles() {
+        if (owner_.is_other_process()) return;
+        for (const fs::path& path : paths_) remove_file(path);
+    }
+
+    File create() {
+        const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+        File file(path, File::Mode::create_private);
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (owner_.take_over()) paths_.clear();
+        paths_.push_back(path);
+        return file;
+    }
+
+private:
+    std::mutex mutex_;
+    Owner owner_;
+    std::vector<fs::path> paths_;
+};
+
+// One stream. It keeps the tail, and saves the start to a file once something would be lost.
+class Capture {
+public:
+    explicit Capture(SpillFiles& files) : files_(files) {}
+
+    void add(std::string_view bytes) {
+        if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
+        saving_ ? spill(bytes) : void(unsaved_ += bytes);
+        fresh_ += last_bytes(bytes, max_progress);
+        fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
+        screen_.add(bytes);
+        size_ += bytes.size();
+        newlines_ += count_newlines(bytes);
+    }
+
+    // What has come since the last call; of a flood, only the end.
+    std::string take_progress() {
+        const std::size_t whole = whole_part(fresh_);
+        std::string progress = clean_output(std::string_view(fresh_).substr(0, whole));
+        fresh_.erase(0, whole);
+        return progress;
+    }
+
+    // Call this when the stream has ended. Returns the size of the clean tail.
+    std::size_t finish() {
+        screen_.finish();
+        return screen_.text().size();
+    }
+
+    // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
+    std::string render(std::size_t budget) {
+        if (screen_.text().size() > budget) screen_.condense();
+        const std::string_view all = screen_.text();
+        std::size_t start = all.size();
+        std::size_t lines = 0;
+        while (start > 0 && lines < max_output_lines) {
+            const std::size_t previous = start < 2 ? 0 : all.rfind('\n', start - 2) + 1;
+            if (all.size() - previous > budget) break;
+            start = previous;
+            ++lines;
+        }
+        truncated_ = start > 0 || screen_.dropped_lines() || screen_.shortened_lines();
+        if (!truncated_ && !screen_.overwrote_text()) return screen_.text();
+        start_spill();
+
+        std::string notice = "[as a terminal would show it, without what was overwritten";
+        if (truncated_) {
+            const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
+            notice = "[truncated: showing last " + std::to_string(lines) + " of " + std::to_string(total) +
+                     " lines" + (screen_.shortened_lines() ? ", long ones in part" : "");
+        }
+        if (!save_error_.empty()) {
+            notice += "; the output could not be saved: " + save_error_;
+        } else {
+            notice += (saved_ == size_ ? "; the full output is in " : "; the first 64 MiB are in ") +
+                      to_text(file_->path());
+        }
+        return notice + "]\n" + std::string(all.substr(start));
+    }
+
+    bool truncated() const { return truncated_; }
+
+private:
+    void start_spill() {
+        if (!std::exchange(saving_, true)) spill(std::exchange(unsaved_, {}));
+    }
+
+    void spill(std::string_view bytes) {
+        if (saved_ == max_spill || !save_error_.empty()) return;
+        bytes = bytes.substr(0, static_cast<std::size_t>(max_spill - saved_));
+        const Result<> written = guarded([&] {
+            if (!file_) file_ = files_.create();
+            file_->write_at(saved_, bytes);
+            saved_ += bytes.size();
+        });
+        if (!written) save_error_ = written.error().message;
+    }
+
+    SpillFiles& files_;
+    Screen screen_;
+    std::string unsaved_;  // all output, until it goes to file_
+    std::string fresh_;    // for take_progress()
+    std::uint64_t size_ = 0;
+    std::uint64_t newlines_ = 0;
+    bool truncated_ = false;
+    bool saving_ = false;
+    std::optional<File> file_;
+    std::uint64_t saved_ = 0;
+    std::string save_error_;
+};
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/command_environment.hpp ----
+
+// The environment that commands get.
+
+namespace mini_agent::detail {
+
+// The host's variables as NAME=value, without the API's credentials.
+inline std::vector<std::string> command_environment() {
+    std::vector<std::string> variables = environment_variables();
+    const auto is_credential = [](const std::string& variable) {
+        return is_one_of(variable_name(variable),
+                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
+    };
+    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
+    return variables;
+}
+
+// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
+// opens a dialog or the user's terminal.
+inline std::vector<std::string> unattended_environment() {
+    const std::string git_editor =
+        "echo 'No editor can run here. Use -m, -F or --no-edit, "
+        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
+    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
+    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
+    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
+                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
+                                          "EDITOR=" + editor,
+                                          "VISUAL=" + editor,
+                                          "PAGER=cat",
+                                          "GIT_PAGER=cat",
+                                          "GIT_TERMINAL_PROMPT=0",
+                                          "GIT_ASKPASS=",
+                                          "GCM_INTERACTIVE=never",
+                                          "SSH_ASKPASS_REQUIRE=never",
+                                          "DEBIAN_FRONTEND=noninteractive",
+                                          "PIP_NO_INPUT=1"};
+    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
+    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
+    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
+    for (std::string& variable : command_environment()) {
+        const std::string name = variable_name(variable) + "=";
+        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
+        // Without a variable of its own, a program falls back on ours.
+        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
+                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
+        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
+            variables.push_back(std::move(variable));
+    }
+    return variables;
+}
 
 }  // namespace mini_agent::detail
 
@@ -8125,97 +7951,6 @@ Tools confined_file_tools(const Path& directory) {
 
 }  // namespace mini_agent
 
-// ---- src/tools/builtin/capture.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
-static constexpr std::size_t max_progress = 8192;
-static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
-
-SpillFiles::~SpillFiles() {
-    if (owner_.is_other_process()) return;
-    for (const fs::path& path : paths_) remove_file(path);
-}
-
-File SpillFiles::create() {
-    const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
-    File file(path, File::Mode::create_private);
-    const std::lock_guard<std::mutex> lock(mutex_);
-    if (owner_.take_over()) paths_.clear();
-    paths_.push_back(path);
-    return file;
-}
-
-void Capture::spill(std::string_view bytes) {
-    if (saved_ == max_spill || !save_error_.empty()) return;
-    bytes = bytes.substr(0, static_cast<std::size_t>(max_spill - saved_));
-    const Result<> written = guarded([&] {
-        if (!file_) file_ = files_.create();
-        file_->write_at(saved_, bytes);
-        saved_ += bytes.size();
-    });
-    if (!written) save_error_ = written.error().message;
-}
-
-void Capture::start_spill() {
-    if (!std::exchange(saving_, true)) spill(std::exchange(unsaved_, {}));
-}
-
-void Capture::add(std::string_view bytes) {
-    if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
-    saving_ ? spill(bytes) : void(unsaved_ += bytes);
-    fresh_ += last_bytes(bytes, max_progress);
-    fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
-    screen_.add(bytes);
-    size_ += bytes.size();
-    newlines_ += count_newlines(bytes);
-}
-
-std::string Capture::take_progress() {
-    const std::size_t whole = whole_part(fresh_);
-    std::string progress = clean_output(std::string_view(fresh_).substr(0, whole));
-    fresh_.erase(0, whole);
-    return progress;
-}
-
-std::size_t Capture::finish() {
-    screen_.finish();
-    return screen_.text().size();
-}
-
-std::string Capture::render(std::size_t budget) {
-    if (screen_.text().size() > budget) screen_.condense();
-    const std::string_view all = screen_.text();
-    std::size_t start = all.size();
-    std::size_t lines = 0;
-    while (start > 0 && lines < max_output_lines) {
-        const std::size_t previous = start < 2 ? 0 : all.rfind('\n', start - 2) + 1;
-        if (all.size() - previous > budget) break;
-        start = previous;
-        ++lines;
-    }
-    truncated_ = start > 0 || screen_.dropped_lines() || screen_.shortened_lines();
-    if (!truncated_ && !screen_.overwrote_text()) return screen_.text();
-    start_spill();
-
-    std::string notice = "[as a terminal would show it, without what was overwritten";
-    if (truncated_) {
-        const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
-        notice = "[truncated: showing last " + std::to_string(lines) + " of " + std::to_string(total) +
-                 " lines" + (screen_.shortened_lines() ? ", long ones in part" : "");
-    }
-    if (!save_error_.empty()) {
-        notice += "; the output could not be saved: " + save_error_;
-    } else {
-        notice += (saved_ == size_ ? "; the full output is in " : "; the first 64 MiB are in ") +
-                  to_text(file_->path());
-    }
-    return notice + "]\n" + std::string(all.substr(start));
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/diff.hpp ----
 
 // Comparing two texts line by line.
@@ -8228,33 +7963,15 @@ namespace mini_agent::detail {
 
 using Lines = std::vector<std::string_view>;
 
-// Without their endings, LF or CRLF.
-Lines lines_of(std::string_view text);
-
 // These old lines have given way to these new ones. Either range may be empty.
 struct Hunk {
     std::size_t old_begin, old_end, new_begin, new_end;
 };
 
-// The fewest changes, in order. Where those would take too long to find, one hunk covers them all.
-std::vector<Hunk> diff_lines(const Lines& before, const Lines& after);
-
-// For a person: every changed line, under a line number for each place.
-std::string whole_diff(std::string_view before, std::string_view after);
-
-// For the model: what putting `replacement` between two offsets changes, bounded in size.
-std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
-                       std::string_view replacement);
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/diff.cpp ----
-
-namespace mini_agent::detail {
-
 static constexpr std::size_t context_lines = 2;
 
-Lines lines_of(std::string_view text) {
+// Without their endings, LF or CRLF.
+inline Lines lines_of(std::string_view text) {
     Lines lines = split(text, "\n");
     if (lines.back().empty()) lines.pop_back();
     for (std::string_view& line : lines) line.remove_suffix(ends_with(line, "\r") ? 1 : 0);
@@ -8294,8 +8011,9 @@ static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
     return hunks;
 }
 
+// The fewest changes, in order. Where those would take too long to find, one hunk covers them all.
 // Myers' algorithm.
-std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
+inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_changes = 2000;
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
@@ -8350,12 +8068,14 @@ struct DiffWriter {
     std::string text{};
 };
 
-std::string whole_diff(std::string_view before, std::string_view after) {
+// For a person: every changed line, under a line number for each place.
+inline std::string whole_diff(std::string_view before, std::string_view after) {
     return DiffWriter{true}.write_diff(before, after);
 }
 
-std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
-                       std::string_view replacement) {
+// For the model: what putting `replacement` between two offsets changes, bounded in size.
+inline std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
+                              std::string_view replacement) {
     std::size_t from = begin;
     std::size_t to = end;
     for (std::size_t i = 0; i <= context_lines; ++i) {
@@ -8380,21 +8100,57 @@ std::string short_diff(std::string_view content, std::size_t begin, std::size_t 
 
 namespace mini_agent::detail {
 
+// For each start of `text`, the length of the longest shorter start that it also ends with.
+static std::vector<std::size_t> borders_of(std::string_view text) {
+    std::vector<std::size_t> borders(text.size() + 1);
+    for (std::size_t end = 2, length = 0; end <= text.size(); ++end) {
+        while (length > 0 && text[length] != text[end - 1]) length = borders[length];
+        if (text[length] == text[end - 1]) ++length;
+        borders[end] = length;
+    }
+    return borders;
+}
+
 // Finds one text in another, in linear time. Line endings match each other, unless all of those in `wanted`
 // are CRLF.
 class Matcher {
 public:
     // `wanted` is not empty, and `content` must outlive this.
-    Matcher(std::string_view content, std::string_view wanted);
+    Matcher(std::string_view content, std::string_view wanted)
+        : content_(content),
+          fold_(contains(replace_all(wanted, "\r\n", ""), "\n")),
+          wanted_(fold_ ? replace_all(wanted, "\r\n", "\n") : std::string(wanted)) {}
 
     enum class Overlaps { count, skip };
+
     // Passes on where each match ends, from the first to the last.
+    // Knuth-Morris-Pratt. The standard library's searches are quadratic on repeats, and cannot be aborted.
     void find_all(Overlaps overlaps, const CancelToken& cancel,
-                  const std::function<void(std::size_t end)>& take) const;
-    std::size_t begin_of(std::size_t end) const;
+                  const std::function<void(std::size_t end)>& take) const {
+        const std::vector<std::size_t> borders = borders_of(wanted_);
+        for (std::size_t at = 0, length = 0; at < content_.size(); ++at) {
+            if (at % (std::size_t{1} << 18) == 0) fail_if_cancelled(cancel);
+            if (is_folded(at)) continue;
+            while (length > 0 && wanted_[length] != content_[at]) length = borders[length];
+            if (wanted_[length] == content_[at]) ++length;
+            if (length < wanted_.size()) continue;
+            take(at + 1);
+            length = overlaps == Overlaps::count ? borders[length] : 0;
+        }
+    }
+
+    std::size_t begin_of(std::size_t end) const {
+        for (std::size_t left = wanted_.size(); left > 0; --left) {
+            --end;
+            if (end > 0 && is_folded(end - 1)) --end;
+        }
+        return end;
+    }
 
 private:
-    bool is_folded(std::size_t at) const;
+    bool is_folded(std::size_t at) const {
+        return fold_ && content_[at] == '\r' && content_.substr(at + 1, 1) == "\n";
+    }
 
     std::string_view content_;
     bool fold_;  // whether the CR of a CRLF is passed over
@@ -8433,20 +8189,65 @@ struct TextFile {
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
 };
 
-TextFile load_text(File& file, const CancelToken& cancel);
-
-// The bytes of a file with this text, encoding and BOM.
-std::string encode_text(std::string text, const TextForm& form, const CancelToken& cancel);
-
 // Of the characters beyond ASCII.
 struct Utf8Counts {
     std::size_t valid = 0;
     std::size_t invalid = 0;
 };
-Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel);
+
+// Passes on `text` in pieces that end between characters, and looks for an abort before each.
+static void in_pieces(std::string_view text, const CancelToken& cancel,
+                      const std::function<void(std::string_view)>& take) {
+    while (!text.empty()) {
+        fail_if_cancelled(cancel);
+        const std::string_view piece = first_bytes(text, chunk_size);
+        take(piece);
+        text.remove_prefix(piece.size());
+    }
+}
+
+inline TextFile load_text(File& file, const CancelToken& cancel) {
+    constexpr const char* too_large = "it is over 256 MiB";
+    if (file.size() > max_text_size) return {"", {}, too_large};
+    std::string start = file.read(chunk_size);
+    TextFile loaded{"", detect_form(start)};
+    if (loaded.form.encoding == Encoding::binary) return {"", {}, "it is binary"};
+    loaded.text.reserve(static_cast<std::size_t>(file.size()));
+    TextForm endings_as_they_are = loaded.form;
+    endings_as_they_are.cr_endings = false;
+    loaded.damaged_utf16 =
+        !read_text(file, std::move(start), endings_as_they_are, [&](std::string_view piece) {
+            fail_if_cancelled(cancel);
+            return loaded.text.append(piece).size() <= 2 * max_text_size;  // it may be growing
+        });
+    if (loaded.text.size() > 2 * max_text_size) return {"", {}, too_large};
+    return loaded;
+}
+
+// The bytes of a file with this text, encoding and BOM.
+inline std::string encode_text(std::string text, const TextForm& form, const CancelToken& cancel) {
+    if (form.bom) text.insert(0, utf8_bom);
+    if (form.encoding == Encoding::utf8) return text;
+    std::string bytes;
+    in_pieces(text, cancel, [&](std::string_view piece) { bytes += encode_utf16(piece, form.encoding); });
+    return bytes;
+}
+
+inline Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel) {
+    Utf8Counts counts;
+    in_pieces(text, cancel, [&](std::string_view piece) {
+        while (!piece.empty()) {
+            const char32_t code = pop_char(piece);
+            if (code >= 0x80) ++(code == not_a_char ? counts.invalid : counts.valid);
+        }
+    });
+    return counts;
+}
 
 // `text` with this ending for each LF and CRLF.
-std::string with_line_ending(std::string_view text, std::string_view ending);
+inline std::string with_line_ending(std::string_view text, std::string_view ending) {
+    return replace_all(replace_all(text, "\r\n", "\n"), "\n", ending);
+}
 
 }  // namespace mini_agent::detail
 
@@ -8638,55 +8439,6 @@ static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) 
 Tool make_list_dir_tool(Workspace workspace) {
     return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
             [base = std::move(workspace)](const ListDirArgs& args) { return list_dir(base, args); }};
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/match.cpp ----
-
-namespace mini_agent::detail {
-
-// For each start of `text`, the length of the longest shorter start that it also ends with.
-static std::vector<std::size_t> borders_of(std::string_view text) {
-    std::vector<std::size_t> borders(text.size() + 1);
-    for (std::size_t end = 2, length = 0; end <= text.size(); ++end) {
-        while (length > 0 && text[length] != text[end - 1]) length = borders[length];
-        if (text[length] == text[end - 1]) ++length;
-        borders[end] = length;
-    }
-    return borders;
-}
-
-Matcher::Matcher(std::string_view content, std::string_view wanted)
-    : content_(content),
-      fold_(contains(replace_all(wanted, "\r\n", ""), "\n")),
-      wanted_(fold_ ? replace_all(wanted, "\r\n", "\n") : std::string(wanted)) {}
-
-bool Matcher::is_folded(std::size_t at) const {
-    return fold_ && content_[at] == '\r' && content_.substr(at + 1, 1) == "\n";
-}
-
-// Knuth-Morris-Pratt. The standard library's searches are quadratic on repeats, and cannot be aborted.
-void Matcher::find_all(Overlaps overlaps, const CancelToken& cancel,
-                       const std::function<void(std::size_t end)>& take) const {
-    const std::vector<std::size_t> borders = borders_of(wanted_);
-    for (std::size_t at = 0, length = 0; at < content_.size(); ++at) {
-        if (at % (std::size_t{1} << 18) == 0) fail_if_cancelled(cancel);
-        if (is_folded(at)) continue;
-        while (length > 0 && wanted_[length] != content_[at]) length = borders[length];
-        if (wanted_[length] == content_[at]) ++length;
-        if (length < wanted_.size()) continue;
-        take(at + 1);
-        length = overlaps == Overlaps::count ? borders[length] : 0;
-    }
-}
-
-std::size_t Matcher::begin_of(std::size_t end) const {
-    for (std::size_t left = wanted_.size(); left > 0; --left) {
-        --end;
-        if (end > 0 && is_folded(end - 1)) --end;
-    }
-    return end;
 }
 
 }  // namespace mini_agent::detail
@@ -8993,10 +8745,71 @@ namespace mini_agent::detail {
 class Page {
 public:
     // Lines and columns count from 1. With a column, the page is the first line from that byte on.
-    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column);
+    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column)
+        : first_(first),
+          limit_(column ? 1 : std::min<std::uint64_t>(limit, max_output_lines)),
+          column_(column) {}
 
-    void add(std::string_view piece);
-    ToolResult finish(const std::string& path, const TextForm& form);
+    void add(std::string_view piece) {
+        if (piece.empty()) return;
+        in_line_ = piece.back() != '\n';
+        const std::uint64_t after = ended_lines_ + count_newlines(piece);
+        while (!full_ && after + 1 >= first_) {
+            const std::size_t end = piece.find('\n');
+            const bool wanted = ended_lines_ + 1 >= first_;
+            if (wanted) add_to_line(piece.substr(0, end));
+            if (end == std::string_view::npos) break;
+            if (wanted) end_line(true);
+            ++ended_lines_;
+            piece.remove_prefix(end + 1);
+        }
+        ended_lines_ = after;
+    }
+
+    ToolResult finish(const std::string& path, const TextForm& form) {
+        const std::uint64_t total = ended_lines_ + (in_line_ ? 1 : 0);
+        if (first_ > std::max<std::uint64_t>(total, 1)) {
+            fail(ErrorKind::invalid_argument, "offset " + std::to_string(first_) + " is past the end of " +
+                                                  path + " (" + std::to_string(total) + " lines)");
+        }
+        if (in_line_ && !full_) end_line(false);
+
+        std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
+        std::vector<std::uint64_t> cut_lines;
+        for (std::size_t i = 0; i < rows_.size(); ++i) {
+            const bool is_cut = whole_size_ > max_output_bytes && !rows_[i].shortened.empty();
+            text += is_cut ? rows_[i].shortened : rows_[i].whole;
+            if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
+        }
+        if (!cut_lines.empty()) {
+            const std::string line = std::to_string(cut_lines.front());
+            text +=
+                "\n[truncated: line " + line + " is too long and is shown in part" +
+                (cut_lines.size() > 1 ? ", as are " + std::to_string(cut_lines.size() - 1) + " more" : "") +
+                "; use offset=" + line +
+                " and column=" + std::to_string(std::max<std::uint64_t>(next_column_, 1)) +
+                " for more of it]";
+        }
+        const std::uint64_t next = first_ + rows_.size();
+        if (next <= total) {
+            text += "\n[truncated: showing lines " + std::to_string(first_) + "-" + std::to_string(next - 1) +
+                    " of " + std::to_string(total) + "; use offset=" + std::to_string(next) + " to continue]";
+        }
+        const char* endings = form.cr_endings ? "CR"
+                              : !has_crlf_    ? ""
+                              : has_lf_       ? "mixed CRLF and LF"
+                                              : "CRLF";
+        if (const std::string hidden = describe_form(form, endings); !hidden.empty())
+            text += "\n[The file is saved with " + hidden + ", which edit and write keep]";
+        if (has_stray_bytes_)
+            text +=
+                "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "
+                "write]";
+        ToolResult result(std::move(text));
+        result.details = make_object("path", path, "total_lines", total, "shown_lines", rows_.size(),
+                                     "truncated", !cut_lines.empty() || next <= total);
+        return result;
+    }
 
 private:
     struct Row {
@@ -9004,9 +8817,57 @@ private:
         std::string shortened;  // empty unless the line is long
     };
 
-    void add_to_line(std::string_view part);
-    void end_line(bool has_newline);
-    std::string part_of_line(const std::string& label);
+    void add_to_line(std::string_view part) {
+        const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
+        if (column_) {
+            if (*column_ > line_size_ || line_.size() > max_output_bytes) return;
+            part.remove_prefix(static_cast<std::size_t>(std::max(*column_ - 1, before) - before));
+        }
+        line_ += part;
+        if (!column_ && line_.size() > 2 * max_output_bytes)
+            line_.erase(long_line, line_.size() - 2 * long_line);
+    }
+
+    void end_line(bool has_newline) {
+        const bool is_crlf = has_newline && ends_with(line_, "\r");
+        if (is_crlf) line_.pop_back(), --line_size_;
+        const std::string label = "\n" + std::to_string(first_ + rows_.size()) + ": ";
+        if (column_) line_size_ = (line_ = part_of_line(label)).size();
+
+        const auto row_of = [&](std::string text) {
+            const std::size_t size = text.size();
+            text = mend_utf8(std::move(text));
+            has_stray_bytes_ = has_stray_bytes_ || text.size() != size;
+            return label + text;
+        };
+        Row row;
+        if (line_size_ <= max_output_bytes) row.whole = row_of(line_);
+        if (line_size_ > long_line && !column_)
+            row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
+        least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
+        if (least_size_ <= max_output_bytes) {
+            whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
+            if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
+            rows_.push_back(std::move(row));
+        }
+        full_ = least_size_ > max_output_bytes || rows_.size() == limit_;
+        line_.clear();
+        line_size_ = 0;
+    }
+
+    // As much of the line as fits, from the column on.
+    std::string part_of_line(const std::string& label) {
+        if (*column_ > std::max<std::uint64_t>(line_size_, 1)) {
+            fail(ErrorKind::invalid_argument, "column " + std::to_string(*column_) +
+                                                  " is past the end of line " + std::to_string(first_) +
+                                                  " (" + std::to_string(line_size_) + " bytes)");
+        }
+        const std::size_t room = max_output_bytes - label.size();
+        std::string_view part = first_bytes(line_, room);
+        if (mend_utf8(std::string(part)).size() > room) part = first_bytes(line_, room / 3);
+        if (part.size() < line_.size()) next_column_ = *column_ + part.size();
+        return std::string(part);
+    }
 
     const std::uint64_t first_;
     const std::uint64_t limit_;
@@ -9025,123 +8886,6 @@ private:
     bool has_lf_ = false;
     bool has_stray_bytes_ = false;
 };
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/page.cpp ----
-
-namespace mini_agent::detail {
-
-Page::Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column)
-    : first_(first), limit_(column ? 1 : std::min<std::uint64_t>(limit, max_output_lines)), column_(column) {}
-
-void Page::add(std::string_view piece) {
-    if (piece.empty()) return;
-    in_line_ = piece.back() != '\n';
-    const std::uint64_t after = ended_lines_ + count_newlines(piece);
-    while (!full_ && after + 1 >= first_) {
-        const std::size_t end = piece.find('\n');
-        const bool wanted = ended_lines_ + 1 >= first_;
-        if (wanted) add_to_line(piece.substr(0, end));
-        if (end == std::string_view::npos) break;
-        if (wanted) end_line(true);
-        ++ended_lines_;
-        piece.remove_prefix(end + 1);
-    }
-    ended_lines_ = after;
-}
-
-void Page::add_to_line(std::string_view part) {
-    const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
-    if (column_) {
-        if (*column_ > line_size_ || line_.size() > max_output_bytes) return;
-        part.remove_prefix(static_cast<std::size_t>(std::max(*column_ - 1, before) - before));
-    }
-    line_ += part;
-    if (!column_ && line_.size() > 2 * max_output_bytes) line_.erase(long_line, line_.size() - 2 * long_line);
-}
-
-// As much of the line as fits, from the column on.
-std::string Page::part_of_line(const std::string& label) {
-    if (*column_ > std::max<std::uint64_t>(line_size_, 1)) {
-        fail(ErrorKind::invalid_argument, "column " + std::to_string(*column_) + " is past the end of line " +
-                                              std::to_string(first_) + " (" + std::to_string(line_size_) +
-                                              " bytes)");
-    }
-    const std::size_t room = max_output_bytes - label.size();
-    std::string_view part = first_bytes(line_, room);
-    if (mend_utf8(std::string(part)).size() > room) part = first_bytes(line_, room / 3);
-    if (part.size() < line_.size()) next_column_ = *column_ + part.size();
-    return std::string(part);
-}
-
-void Page::end_line(bool has_newline) {
-    const bool is_crlf = has_newline && ends_with(line_, "\r");
-    if (is_crlf) line_.pop_back(), --line_size_;
-    const std::string label = "\n" + std::to_string(first_ + rows_.size()) + ": ";
-    if (column_) line_size_ = (line_ = part_of_line(label)).size();
-
-    const auto row_of = [&](std::string text) {
-        const std::size_t size = text.size();
-        text = mend_utf8(std::move(text));
-        has_stray_bytes_ = has_stray_bytes_ || text.size() != size;
-        return label + text;
-    };
-    Row row;
-    if (line_size_ <= max_output_bytes) row.whole = row_of(line_);
-    if (line_size_ > long_line && !column_)
-        row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
-    least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
-    if (least_size_ <= max_output_bytes) {
-        whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
-        if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
-        rows_.push_back(std::move(row));
-    }
-    full_ = least_size_ > max_output_bytes || rows_.size() == limit_;
-    line_.clear();
-    line_size_ = 0;
-}
-
-ToolResult Page::finish(const std::string& path, const TextForm& form) {
-    const std::uint64_t total = ended_lines_ + (in_line_ ? 1 : 0);
-    if (first_ > std::max<std::uint64_t>(total, 1)) {
-        fail(ErrorKind::invalid_argument, "offset " + std::to_string(first_) + " is past the end of " + path +
-                                              " (" + std::to_string(total) + " lines)");
-    }
-    if (in_line_ && !full_) end_line(false);
-
-    std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
-    std::vector<std::uint64_t> cut_lines;
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-        const bool is_cut = whole_size_ > max_output_bytes && !rows_[i].shortened.empty();
-        text += is_cut ? rows_[i].shortened : rows_[i].whole;
-        if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
-    }
-    if (!cut_lines.empty()) {
-        const std::string line = std::to_string(cut_lines.front());
-        text += "\n[truncated: line " + line + " is too long and is shown in part" +
-                (cut_lines.size() > 1 ? ", as are " + std::to_string(cut_lines.size() - 1) + " more" : "") +
-                "; use offset=" + line +
-                " and column=" + std::to_string(std::max<std::uint64_t>(next_column_, 1)) +
-                " for more of it]";
-    }
-    const std::uint64_t next = first_ + rows_.size();
-    if (next <= total) {
-        text += "\n[truncated: showing lines " + std::to_string(first_) + "-" + std::to_string(next - 1) +
-                " of " + std::to_string(total) + "; use offset=" + std::to_string(next) + " to continue]";
-    }
-    const char* endings = form.cr_endings ? "CR" : !has_crlf_ ? "" : has_lf_ ? "mixed CRLF and LF" : "CRLF";
-    if (const std::string hidden = describe_form(form, endings); !hidden.empty())
-        text += "\n[The file is saved with " + hidden + ", which edit and write keep]";
-    if (has_stray_bytes_)
-        text +=
-            "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "
-            "write]";
-    ToolResult result(std::move(text));
-    result.details = make_object("path", path, "total_lines", total, "shown_lines", rows_.size(), "truncated",
-                                 !cut_lines.empty() || next <= total);
-    return result;
-}
 
 }  // namespace mini_agent::detail
 
@@ -9485,64 +9229,6 @@ void Screen::condense() {
         line->size() > long_line ? text.append(shortened_line(*line)) : text.append(*line);
     }
     above_.assign(text);  // which keeps the room
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/text_file.cpp ----
-
-namespace mini_agent::detail {
-
-// Passes on `text` in pieces that end between characters, and looks for an abort before each.
-static void in_pieces(std::string_view text, const CancelToken& cancel,
-                      const std::function<void(std::string_view)>& take) {
-    while (!text.empty()) {
-        fail_if_cancelled(cancel);
-        const std::string_view piece = first_bytes(text, chunk_size);
-        take(piece);
-        text.remove_prefix(piece.size());
-    }
-}
-
-TextFile load_text(File& file, const CancelToken& cancel) {
-    constexpr const char* too_large = "it is over 256 MiB";
-    if (file.size() > max_text_size) return {"", {}, too_large};
-    std::string start = file.read(chunk_size);
-    TextFile loaded{"", detect_form(start)};
-    if (loaded.form.encoding == Encoding::binary) return {"", {}, "it is binary"};
-    loaded.text.reserve(static_cast<std::size_t>(file.size()));
-    TextForm endings_as_they_are = loaded.form;
-    endings_as_they_are.cr_endings = false;
-    loaded.damaged_utf16 =
-        !read_text(file, std::move(start), endings_as_they_are, [&](std::string_view piece) {
-            fail_if_cancelled(cancel);
-            return loaded.text.append(piece).size() <= 2 * max_text_size;  // it may be growing
-        });
-    if (loaded.text.size() > 2 * max_text_size) return {"", {}, too_large};
-    return loaded;
-}
-
-std::string encode_text(std::string text, const TextForm& form, const CancelToken& cancel) {
-    if (form.bom) text.insert(0, utf8_bom);
-    if (form.encoding == Encoding::utf8) return text;
-    std::string bytes;
-    in_pieces(text, cancel, [&](std::string_view piece) { bytes += encode_utf16(piece, form.encoding); });
-    return bytes;
-}
-
-Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel) {
-    Utf8Counts counts;
-    in_pieces(text, cancel, [&](std::string_view piece) {
-        while (!piece.empty()) {
-            const char32_t code = pop_char(piece);
-            if (code >= 0x80) ++(code == not_a_char ? counts.invalid : counts.valid);
-        }
-    });
-    return counts;
-}
-
-std::string with_line_ending(std::string_view text, std::string_view ending) {
-    return replace_all(replace_all(text, "\r\n", "\n"), "\n", ending);
 }
 
 }  // namespace mini_agent::detail
@@ -10018,66 +9704,11 @@ std::vector<std::string> validate_input(const Json& schema, Json& input) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/file_store.hpp ----
-
-// A session in an append-only JSONL file.
-
-namespace mini_agent::detail {
-
-// How a session file ends.
-struct FileEnd {
-    std::uint64_t offset = 0;    // where the next line goes
-    std::uint64_t lines = 0;     // before that
-    bool torn = false;           // part of a line follows, as a crash leaves it
-    bool needs_newline = false;  // the last line is whole, but has no newline
-};
-
-// Passes on the lines of the bytes that `read` gives until it gives none. A torn last line is left out.
-FileEnd split_lines(const std::function<std::string()>& read,
-                    const std::function<void(std::string_view)>& take);
-
-class FileStore final : public SessionStore {
-public:
-    enum class Use { read, write };
-
-    // For writing, it makes the file and its folder if they are missing, and fails if another writer has it.
-    FileStore(const fs::path& path, Use use);
-
-    Result<> load(const std::function<void(std::string_view line)>& take) override;
-    Result<> append(const std::vector<std::string>& lines) override;
-    Result<> sync() override;
-
-    // Set by load(), if the last line was torn.
-    const std::optional<std::string>& warning() const { return warning_; }
-    // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
-    bool is_intact(const fs::path& path) const {
-        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
-    }
-
-private:
-    File file_;
-    std::optional<FileLock> lock_;
-    FileEnd end_;
-    std::uint64_t size_ = 0;
-    std::optional<std::string> warning_;
-};
-
-}  // namespace mini_agent::detail
-
 // ---- src/session/format.hpp ----
 
 // Entries as lines of a session file. docs/sessions.md describes the format.
 
 namespace mini_agent::detail {
-
-bool holds_message(const SessionEntry& entry);
-
-// One entry for each tool result, then one for the rest. They have no ids yet.
-std::vector<SessionEntry> entries_for(Message message);
-SessionEntry meta_entry(Json data);
-
-// Without a newline.
-std::string encode_entry(const SessionEntry& entry);
 
 struct DecodedEntry {
     SessionEntry entry;
@@ -10085,109 +9716,10 @@ struct DecodedEntry {
     bool has_unreadable_part = false;
 };
 
-// Nothing if the line is no entry.
-std::optional<DecodedEntry> decode_entry(std::string_view line);
-
-// Whether a last line without a newline is what a crash leaves of an entry.
-bool is_torn_entry(std::string_view line);
-
-std::string preview(const SessionEntry& entry);
-
-}  // namespace mini_agent::detail
-
-// ---- src/session/file_store.cpp ----
-
-namespace mini_agent::detail {
-
-FileEnd split_lines(const std::function<std::string()>& read,
-                    const std::function<void(std::string_view)>& take) {
-    FileEnd end;
-    bool has_text = false;
-    std::string line;
-    const auto pass_on = [&](std::size_t newline_size) {
-        end.offset += line.size() + newline_size;
-        ++end.lines;
-        has_text = has_text || !trim(line).empty();
-        take(line);
-        line.clear();
-    };
-    for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
-        std::string_view rest = chunk;
-        for (std::size_t at = rest.find('\n'); at != std::string_view::npos; at = rest.find('\n')) {
-            line += rest.substr(0, at);
-            rest.remove_prefix(at + 1);
-            pass_on(1);
-        }
-        line += rest;
-    }
-    // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
-    end.torn = (has_text || contains(line, "{")) && !trim(line).empty() && is_torn_entry(line);
-    end.needs_newline = !end.torn && !line.empty();
-    if (end.needs_newline) pass_on(0);
-    return end;
-}
-
-static File open_session_file(const fs::path& path, FileStore::Use use) {
-    if (use == FileStore::Use::read) return File(path);
-    const fs::path folder = path.parent_path();
-    if (make_directories(folder)) {
-        // Keeps conversations out of commits, and out of the reach of git clean and git stash.
-        (void)guarded(
-            [&] { File(folder / ".gitignore", File::Mode::create).write_at(0, "*.jsonl\n.gitignore\n"); });
-    }
-    return File(path, File::Mode::update_private);
-}
-
-FileStore::FileStore(const fs::path& path, Use use) : file_(open_session_file(path, use)) {
-    if (use == Use::read) return;
-    lock_.emplace(file_);
-    if (file_.size() == 0) sync_directory(path.parent_path());
-}
-
-Result<> FileStore::load(const std::function<void(std::string_view line)>& take) {
-    return guarded([&] {
-        const auto read = [&] {
-            std::string chunk = file_.read(chunk_size);
-            size_ += chunk.size();
-            return chunk;
-        };
-        end_ = split_lines(read, take);
-        if (!end_.torn) return;
-        warning_ = to_text(file_.path()) + ": line " + std::to_string(end_.lines + 1) +
-                   " was cut short while it was written, and is dropped";
-    });
-}
-
-Result<> FileStore::append(const std::vector<std::string>& lines) {
-    std::string bytes = end_.needs_newline ? "\n" : "";
-    for (const std::string& line : lines) bytes.append(line).push_back('\n');
-    Result<> written = guarded([&] {
-        if (end_.torn) file_.truncate(end_.offset);
-        file_.write_at(end_.offset, bytes);
-    });
-    if (written) {
-        end_ = {end_.offset + bytes.size(), end_.lines + lines.size()};
-    } else {
-        end_.torn = !guarded([&] { file_.truncate(end_.offset); });
-    }
-    size_ = end_.torn ? file_.size() : end_.offset;
-    return written;
-}
-
-Result<> FileStore::sync() {
-    return guarded([&] { file_.sync(); });
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/session/format.cpp ----
-
-namespace mini_agent::detail {
-
 // An entry wraps a few levels around what a reply may hold.
 static constexpr std::size_t max_entry_depth = max_json_depth + 16;
 
-bool holds_message(const SessionEntry& entry) {
+inline bool holds_message(const SessionEntry& entry) {
     return is_one_of(entry.type, {"user", "assistant", "tool_result"});
 }
 
@@ -10199,7 +9731,8 @@ static SessionEntry message_entry(const char* type, Message message) {
     return entry;
 }
 
-std::vector<SessionEntry> entries_for(Message message) {
+// One entry for each tool result, then one for the rest. They have no ids yet.
+inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;
     if (message.role == Role::assistant) {
         entries.push_back(message_entry("assistant", std::move(message)));
@@ -10217,7 +9750,7 @@ std::vector<SessionEntry> entries_for(Message message) {
     return entries;
 }
 
-SessionEntry meta_entry(Json data) {
+inline SessionEntry meta_entry(Json data) {
     SessionEntry entry;
     entry.type = "meta";
     entry.data = std::move(data);
@@ -10248,7 +9781,8 @@ static Json entry_data(const SessionEntry& entry) {
     return make_object("content", blocks_to_json(message.content));
 }
 
-std::string encode_entry(const SessionEntry& entry) {
+// Without a newline.
+inline std::string encode_entry(const SessionEntry& entry) {
     const Json json =
         make_object("id", entry.id, "parent_id", entry.parent_id ? Json(*entry.parent_id) : Json(), "type",
                     entry.type, "data", entry_data(entry), "timestamp", entry.timestamp, "model",
@@ -10259,7 +9793,8 @@ std::string encode_entry(const SessionEntry& entry) {
     return dump_json(json);
 }
 
-std::optional<DecodedEntry> decode_entry(std::string_view line) {
+// Nothing if the line is no entry.
+inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     Json json = parse_json_or_null(line, max_entry_depth);
     if (!member(json, "id").is_string() || !member(json, "type").is_string()) return std::nullopt;
     DecodedEntry decoded;
@@ -10297,7 +9832,8 @@ std::optional<DecodedEntry> decode_entry(std::string_view line) {
     return decoded;
 }
 
-bool is_torn_entry(std::string_view line) {
+// Whether a last line without a newline is what a crash leaves of an entry.
+inline bool is_torn_entry(std::string_view line) {
     // After a power cut, the end of a file can read as NULs.
     line = trim(line.substr(0, line.find_last_not_of('\0') + 1));
     const std::string start = replace_all(line.substr(0, 16), " ", "");
@@ -10306,7 +9842,7 @@ bool is_torn_entry(std::string_view line) {
            is_unfinished_json(line, max_entry_depth);
 }
 
-std::string preview(const SessionEntry& entry) {
+inline std::string preview(const SessionEntry& entry) {
     std::string text = holds_message(entry) ? "" : std::string(string_at(entry.data, "type"));
     for (const Block& block : entry.message.content) {
         if (const auto* words = block.get_if<TextBlock>())
@@ -10321,6 +9857,123 @@ std::string preview(const SessionEntry& entry) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/file_store.hpp ----
+
+// A session in an append-only JSONL file.
+
+namespace mini_agent::detail {
+
+// How a session file ends.
+struct FileEnd {
+    std::uint64_t offset = 0;    // where the next line goes
+    std::uint64_t lines = 0;     // before that
+    bool torn = false;           // part of a line follows, as a crash leaves it
+    bool needs_newline = false;  // the last line is whole, but has no newline
+};
+
+// Passes on the lines of the bytes that `read` gives until it gives none. A torn last line is left out.
+inline FileEnd split_lines(const std::function<std::string()>& read,
+                           const std::function<void(std::string_view)>& take) {
+    FileEnd end;
+    bool has_text = false;
+    std::string line;
+    const auto pass_on = [&](std::size_t newline_size) {
+        end.offset += line.size() + newline_size;
+        ++end.lines;
+        has_text = has_text || !trim(line).empty();
+        take(line);
+        line.clear();
+    };
+    for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
+        std::string_view rest = chunk;
+        for (std::size_t at = rest.find('\n'); at != std::string_view::npos; at = rest.find('\n')) {
+            line += rest.substr(0, at);
+            rest.remove_prefix(at + 1);
+            pass_on(1);
+        }
+        line += rest;
+    }
+    // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
+    end.torn = (has_text || contains(line, "{")) && !trim(line).empty() && is_torn_entry(line);
+    end.needs_newline = !end.torn && !line.empty();
+    if (end.needs_newline) pass_on(0);
+    return end;
+}
+
+class FileStore final : public SessionStore {
+public:
+    enum class Use { read, write };
+
+    // For writing, it makes the file and its folder if they are missing, and fails if another writer has it.
+    FileStore(const fs::path& path, Use use) : file_(open_session_file(path, use)) {
+        if (use == Use::read) return;
+        lock_.emplace(file_);
+        if (file_.size() == 0) sync_directory(path.parent_path());
+    }
+
+    Result<> load(const std::function<void(std::string_view line)>& take) override {
+        return guarded([&] {
+            const auto read = [&] {
+                std::string chunk = file_.read(chunk_size);
+                size_ += chunk.size();
+                return chunk;
+            };
+            end_ = split_lines(read, take);
+            if (!end_.torn) return;
+            warning_ = to_text(file_.path()) + ": line " + std::to_string(end_.lines + 1) +
+                       " was cut short while it was written, and is dropped";
+        });
+    }
+
+    Result<> append(const std::vector<std::string>& lines) override {
+        std::string bytes = end_.needs_newline ? "\n" : "";
+        for (const std::string& line : lines) bytes.append(line).push_back('\n');
+        Result<> written = guarded([&] {
+            if (end_.torn) file_.truncate(end_.offset);
+            file_.write_at(end_.offset, bytes);
+        });
+        if (written) {
+            end_ = {end_.offset + bytes.size(), end_.lines + lines.size()};
+        } else {
+            end_.torn = !guarded([&] { file_.truncate(end_.offset); });
+        }
+        size_ = end_.torn ? file_.size() : end_.offset;
+        return written;
+    }
+
+    Result<> sync() override {
+        return guarded([&] { file_.sync(); });
+    }
+
+    // Set by load(), if the last line was torn.
+    const std::optional<std::string>& warning() const { return warning_; }
+    // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
+    bool is_intact(const fs::path& path) const {
+        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+    }
+
+private:
+    static File open_session_file(const fs::path& path, Use use) {
+        if (use == Use::read) return File(path);
+        const fs::path folder = path.parent_path();
+        if (make_directories(folder)) {
+            // Keeps conversations out of commits, and out of the reach of git clean and git stash.
+            (void)guarded([&] {
+                File(folder / ".gitignore", File::Mode::create).write_at(0, "*.jsonl\n.gitignore\n");
+            });
+        }
+        return File(path, File::Mode::update_private);
+    }
+
+    File file_;
+    std::optional<FileLock> lock_;
+    FileEnd end_;
+    std::uint64_t size_ = 0;
+    std::optional<std::string> warning_;
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/tree.hpp ----
 
 // The entries of a session, and the context at its leaf. No I/O and no recursion.
@@ -10330,16 +9983,36 @@ std::string preview(const SessionEntry& entry) {
 
 namespace mini_agent::detail {
 
+static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
+
 // The message that stands for summarised ones, and the way back.
-Message summary_message(std::string_view summary);
-std::optional<std::string> summary_in(const Message& message);
+inline Message summary_message(std::string_view summary) {
+    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
+}
+
+inline std::optional<std::string> summary_in(const Message& message) {
+    const std::string text = message.role == Role::user ? message.text() : "";
+    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
+                                              : std::nullopt;
+}
+
+static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
 
 // The meta entries that change the context. Each is undone by a branch to an entry before it.
-Json compaction_meta(const std::string& summary, const Message* first_kept);
-Json rewind_meta(const Message* first_dropped);  // null drops all
-Json drop_thinking_meta();
+inline Json compaction_meta(const std::string& summary, const Message* first_kept) {
+    return make_object("type", "compaction", "summary", summary, "first_kept_id", id_or_null(first_kept));
+}
+
+inline Json rewind_meta(const Message* first_dropped) {
+    return make_object("type", "rewind", "first_dropped_id", id_or_null(first_dropped));
+}
+
+inline Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
+
 // This one holds on every branch.
-Json project_context_meta(const std::string& text);
+inline Json project_context_meta(const std::string& text) {
+    return make_object("type", "project_context", "text", text);
+}
 
 class Tree {
 public:
@@ -10348,12 +10021,41 @@ public:
     using Position = std::size_t;
 
     // Adds the entry below `parent`. It does not move the leaf.
-    Position add(SessionEntry entry, Position parent);
+    Position add(SessionEntry entry, Position parent) {
+        entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
+        if (holds_message(entry)) {
+            entry.message.id = entry.id;
+            entry.message.timestamp = entry.timestamp;
+        }
+        const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
+        if (meta_type == "project_context" && !project_context_)
+            project_context_ = string_at(entry.data, "text");
+        positions_[entry.id] = entries_.size() + 1;
+        entries_.push_back(std::move(entry));
+        parents_.push_back(parent);
+        return entries_.size();
+    }
+
     // Takes time in proportion to the depth, unless the new leaf is a child of the old one.
-    void move_leaf(Position position);
+    void move_leaf(Position position) {
+        std::vector<Position> path;
+        Position ancestor = position;
+        for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
+        if (ancestor != leaf_) {
+            context_.clear();
+            origins_.clear();
+            outdated_ = 0;
+        }
+        std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
+        leaf_ = position;
+    }
 
     // The newest entry with this id, or 0.
-    Position find(const std::string& id) const;
+    Position find(const std::string& id) const {
+        const auto found = positions_.find(id);
+        return found == positions_.end() ? 0 : found->second;
+    }
+
     Position leaf() const { return leaf_; }
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
@@ -10361,10 +10063,66 @@ public:
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
-    void apply(Position position);
-    void apply_meta(const SessionEntry& entry);
-    std::optional<std::size_t> message_at(const Json& id) const;
-    void outdate_all();
+    void apply(Position position) {
+        const SessionEntry& entry = entries_[position - 1];
+        if (entry.type == "meta") apply_meta(entry);
+        if (!holds_message(entry)) return;
+        const bool after_result =
+            !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
+        if (entry.type == "tool_result" && after_result) {
+            context_.back().content.push_back(entry.message.content.front());
+            context_.back().id = entry.id;
+            origins_.back() = position;
+        } else {
+            context_.push_back(entry.message);
+            origins_.push_back(position);
+        }
+    }
+
+    // Where an entry names one that damage has taken, no message is dropped.
+    void apply_meta(const SessionEntry& entry) {
+        const std::string_view type = string_at(entry.data, "type");
+        if (type == "drop_thinking") {
+            for (Message& message : context_) drop_thinking(message);
+        }
+        if (type == "rewind") {
+            const Json& id = member(entry.data, "first_dropped_id");
+            const std::size_t kept = id.is_null() ? 0 : message_at(id).value_or(context_.size());
+            context_.resize(kept);
+            origins_.resize(kept);
+            outdated_ = std::min(outdated_, kept);
+        }
+        if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
+            const Json& id = member(entry.data, "first_kept_id");
+            const std::size_t old_summaries = !origins_.empty() && origins_.front() == 0 ? 1 : 0;
+            const auto cut = static_cast<std::ptrdiff_t>(
+                id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
+            outdate_all();
+            if (cut == 0) {
+                context_.emplace(context_.begin());
+                origins_.emplace(origins_.begin());
+            } else {
+                context_.erase(context_.begin() + 1, context_.begin() + cut);
+                origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
+            }
+            context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content,
+                                entry.id, entry.timestamp};
+            origins_.front() = 0;
+            outdated_ = context_.size();
+        }
+    }
+
+    // The index of the message that holds this entry, or of the next one. Nothing if the entry is lost.
+    std::optional<std::size_t> message_at(const Json& id) const {
+        const Position position = id.is_string() ? find(id.get<std::string>()) : 0;
+        if (position == 0) return std::nullopt;
+        return static_cast<std::size_t>(std::lower_bound(origins_.begin(), origins_.end(), position) -
+                                        origins_.begin());
+    }
+
+    void outdate_all() {
+        for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
+    }
 
     std::deque<SessionEntry> entries_;
     std::vector<Position> parents_;
@@ -10461,12 +10219,55 @@ public:
     // `name` is the store's, for messages.
     explicit SessionLoader(std::string name) : name_(std::move(name)) {}
 
-    void take_line(std::string_view line);
+    void take_line(std::string_view line) {
+        ++line_number_;
+        if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
+        if (trim(line).empty()) return;
+        has_other_text_ = true;
+        Tree& tree = loaded_.tree;
+        const Tree::Position previous = tree.entries().size();
+        std::optional<DecodedEntry> decoded = decode_entry(line);
+        if (!decoded) {
+            before_damage_ = previous;
+            return warn("is damaged and is passed over");
+        }
+        if (decoded->has_unreadable_part)
+            warn("has a block that cannot be read, which the model will not see");
+        SessionEntry& entry = decoded->entry;
+        has_known_entry_ |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
+                            (entry.type == "meta" && !string_at(entry.data, "type").empty());
+
+        Tree::Position parent = decoded->names_parent ? 0 : previous;
+        if (entry.parent_id) parent = tree.find(*entry.parent_id);
+        if (entry.parent_id && parent == 0) {
+            const auto [stand_in, is_new] =
+                stand_ins_.emplace(*entry.parent_id, before_damage_.value_or(previous));
+            if (is_new && !before_damage_)
+                warn("names a parent that does not come before it, and is joined to the entry before");
+            if (is_new) before_damage_.reset();
+            parent = stand_in->second;
+        }
+        // If the chain goes on across the damage, that was no entry of it.
+        if (entry.parent_id && before_damage_ == parent) before_damage_.reset();
+        tree.add(std::move(entry), parent);
+    }
+
     // Fails if the lines are no session.
-    LoadedSession finish();
+    LoadedSession finish() {
+        if (has_other_text_ && !has_known_entry_)
+            fail(ErrorKind::file, name_ + " is not a session file: no line of it is an entry in UTF-8");
+        loaded_.tree.move_leaf(loaded_.tree.entries().size());
+        return std::move(loaded_);
+    }
 
 private:
-    void warn(const char* what);
+    void warn(const char* what) {
+        constexpr std::size_t limit = 100;
+        if (loaded_.warnings.size() > limit) return;
+        loaded_.warnings.push_back(
+            name_ + ": line " + std::to_string(line_number_) + " " + what +
+            (loaded_.warnings.size() == limit ? "; further damage is not listed" : ""));
+    }
 
     std::string name_;
     LoadedSession loaded_;
@@ -10477,7 +10278,11 @@ private:
     std::unordered_map<std::string, Tree::Position> stand_ins_;  // for the ids of lost entries
 };
 
-LoadedSession load_session(SessionStore& store, std::string name);
+inline LoadedSession load_session(SessionStore& store, std::string name) {
+    SessionLoader loader(std::move(name));
+    value_or_fail(store.load([&](std::string_view line) { loader.take_line(line); }));
+    return loader.finish();
+}
 
 }  // namespace mini_agent::detail
 
@@ -10493,10 +10298,55 @@ struct Rescued {
     std::optional<std::string> warning;
 };
 
+// The number of entries in the store. Fails unless they are the first of `tree`.
+static std::size_t count_saved(SessionStore& store, const Tree& tree) {
+    const LoadedSession found = load_session(store, "");
+    const auto& saved = found.tree.entries();
+    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
+    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
+            .first != saved.end()) {
+        fail(ErrorKind::file, "It has other entries");
+    }
+    return saved.size();
+}
+
+static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::vector<std::string> lines;
+    for (std::size_t i = first; i < tree.entries().size(); ++i)
+        lines.push_back(encode_entry(tree.entries()[i]));
+    value_or_fail(store.append(lines));
+    value_or_fail(store.sync());
+}
+
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
 // tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten. A `forked`
 // child fails instead while its parent has the file.
-Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked);
+inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked) {
+    Rescued rescued{nullptr, path, std::nullopt};
+    const Result<std::size_t> saved = guarded([&] {
+        rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
+        return count_saved(*rescued.store, tree);
+    });
+    if (saved) {
+        if (*saved == tree.entries().size()) return rescued;
+        save_from(*saved, *rescued.store, tree);
+        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again";
+        return rescued;
+    }
+    if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
+    rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
+    rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
+    try {
+        save_from(0, *rescued.store, tree);
+    } catch (const Failure&) {
+        remove_file(rescued.path);  // an empty file would pass for the newest session
+        throw;
+    }
+    rescued.warning = to_text(path) +
+                      " was changed by someone else and is left alone; the whole session is now saved in " +
+                      to_text(rescued.path);
+    return rescued;
+}
 
 }  // namespace mini_agent::detail
 
@@ -10640,117 +10490,6 @@ void History::sync() {
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/load.cpp ----
-
-namespace mini_agent::detail {
-
-void SessionLoader::warn(const char* what) {
-    constexpr std::size_t limit = 100;
-    if (loaded_.warnings.size() > limit) return;
-    loaded_.warnings.push_back(name_ + ": line " + std::to_string(line_number_) + " " + what +
-                               (loaded_.warnings.size() == limit ? "; further damage is not listed" : ""));
-}
-
-void SessionLoader::take_line(std::string_view line) {
-    ++line_number_;
-    if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
-    if (trim(line).empty()) return;
-    has_other_text_ = true;
-    Tree& tree = loaded_.tree;
-    const Tree::Position previous = tree.entries().size();
-    std::optional<DecodedEntry> decoded = decode_entry(line);
-    if (!decoded) {
-        before_damage_ = previous;
-        return warn("is damaged and is passed over");
-    }
-    if (decoded->has_unreadable_part) warn("has a block that cannot be read, which the model will not see");
-    SessionEntry& entry = decoded->entry;
-    has_known_entry_ |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
-                        (entry.type == "meta" && !string_at(entry.data, "type").empty());
-
-    Tree::Position parent = decoded->names_parent ? 0 : previous;
-    if (entry.parent_id) parent = tree.find(*entry.parent_id);
-    if (entry.parent_id && parent == 0) {
-        const auto [stand_in, is_new] =
-            stand_ins_.emplace(*entry.parent_id, before_damage_.value_or(previous));
-        if (is_new && !before_damage_)
-            warn("names a parent that does not come before it, and is joined to the entry before");
-        if (is_new) before_damage_.reset();
-        parent = stand_in->second;
-    }
-    // If the chain goes on across the damage, that was no entry of it.
-    if (entry.parent_id && before_damage_ == parent) before_damage_.reset();
-    tree.add(std::move(entry), parent);
-}
-
-LoadedSession SessionLoader::finish() {
-    if (has_other_text_ && !has_known_entry_)
-        fail(ErrorKind::file, name_ + " is not a session file: no line of it is an entry in UTF-8");
-    loaded_.tree.move_leaf(loaded_.tree.entries().size());
-    return std::move(loaded_);
-}
-
-LoadedSession load_session(SessionStore& store, std::string name) {
-    SessionLoader loader(std::move(name));
-    value_or_fail(store.load([&](std::string_view line) { loader.take_line(line); }));
-    return loader.finish();
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/session/rescue.cpp ----
-
-namespace mini_agent::detail {
-
-// The number of entries in the store. Fails unless they are the first of `tree`.
-static std::size_t count_saved(SessionStore& store, const Tree& tree) {
-    const LoadedSession found = load_session(store, "");
-    const auto& saved = found.tree.entries();
-    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
-    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
-            .first != saved.end()) {
-        fail(ErrorKind::file, "It has other entries");
-    }
-    return saved.size();
-}
-
-static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
-    std::vector<std::string> lines;
-    for (std::size_t i = first; i < tree.entries().size(); ++i)
-        lines.push_back(encode_entry(tree.entries()[i]));
-    value_or_fail(store.append(lines));
-    value_or_fail(store.sync());
-}
-
-Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked) {
-    Rescued rescued{nullptr, path, std::nullopt};
-    const Result<std::size_t> saved = guarded([&] {
-        rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
-        return count_saved(*rescued.store, tree);
-    });
-    if (saved) {
-        if (*saved == tree.entries().size()) return rescued;
-        save_from(*saved, *rescued.store, tree);
-        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again";
-        return rescued;
-    }
-    if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
-    rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
-    rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
-    try {
-        save_from(0, *rescued.store, tree);
-    } catch (const Failure&) {
-        remove_file(rescued.path);  // an empty file would pass for the newest session
-        throw;
-    }
-    rescued.warning = to_text(path) +
-                      " was changed by someone else and is left alone; the whole session is now saved in " +
-                      to_text(rescued.path);
-    return rescued;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/session/session.cpp ----
 
 namespace mini_agent {
@@ -10887,133 +10626,6 @@ std::vector<std::string> Session::warnings() const { return state_->history.warn
 
 }  // namespace mini_agent
 
-// ---- src/session/tree.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
-
-Message summary_message(std::string_view summary) {
-    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
-}
-
-std::optional<std::string> summary_in(const Message& message) {
-    const std::string text = message.role == Role::user ? message.text() : "";
-    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
-                                              : std::nullopt;
-}
-
-static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
-
-Json compaction_meta(const std::string& summary, const Message* first_kept) {
-    return make_object("type", "compaction", "summary", summary, "first_kept_id", id_or_null(first_kept));
-}
-
-Json rewind_meta(const Message* first_dropped) {
-    return make_object("type", "rewind", "first_dropped_id", id_or_null(first_dropped));
-}
-
-Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
-
-Json project_context_meta(const std::string& text) {
-    return make_object("type", "project_context", "text", text);
-}
-
-Tree::Position Tree::add(SessionEntry entry, Position parent) {
-    entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
-    if (holds_message(entry)) {
-        entry.message.id = entry.id;
-        entry.message.timestamp = entry.timestamp;
-    }
-    const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
-    if (meta_type == "project_context" && !project_context_) project_context_ = string_at(entry.data, "text");
-    positions_[entry.id] = entries_.size() + 1;
-    entries_.push_back(std::move(entry));
-    parents_.push_back(parent);
-    return entries_.size();
-}
-
-Tree::Position Tree::find(const std::string& id) const {
-    const auto found = positions_.find(id);
-    return found == positions_.end() ? 0 : found->second;
-}
-
-void Tree::move_leaf(Position position) {
-    std::vector<Position> path;
-    Position ancestor = position;
-    for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
-    if (ancestor != leaf_) {
-        context_.clear();
-        origins_.clear();
-        outdated_ = 0;
-    }
-    std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
-    leaf_ = position;
-}
-
-void Tree::apply(Position position) {
-    const SessionEntry& entry = entries_[position - 1];
-    if (entry.type == "meta") apply_meta(entry);
-    if (!holds_message(entry)) return;
-    const bool after_result =
-        !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
-    if (entry.type == "tool_result" && after_result) {
-        context_.back().content.push_back(entry.message.content.front());
-        context_.back().id = entry.id;
-        origins_.back() = position;
-    } else {
-        context_.push_back(entry.message);
-        origins_.push_back(position);
-    }
-}
-
-// The index of the message that holds this entry, or of the next one. Nothing if the entry is lost.
-std::optional<std::size_t> Tree::message_at(const Json& id) const {
-    const Position position = id.is_string() ? find(id.get<std::string>()) : 0;
-    if (position == 0) return std::nullopt;
-    return static_cast<std::size_t>(std::lower_bound(origins_.begin(), origins_.end(), position) -
-                                    origins_.begin());
-}
-
-void Tree::outdate_all() {
-    for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
-}
-
-// Where an entry names one that damage has taken, no message is dropped.
-void Tree::apply_meta(const SessionEntry& entry) {
-    const std::string_view type = string_at(entry.data, "type");
-    if (type == "drop_thinking") {
-        for (Message& message : context_) drop_thinking(message);
-    }
-    if (type == "rewind") {
-        const Json& id = member(entry.data, "first_dropped_id");
-        const std::size_t kept = id.is_null() ? 0 : message_at(id).value_or(context_.size());
-        context_.resize(kept);
-        origins_.resize(kept);
-        outdated_ = std::min(outdated_, kept);
-    }
-    if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
-        const Json& id = member(entry.data, "first_kept_id");
-        const std::size_t old_summaries = !origins_.empty() && origins_.front() == 0 ? 1 : 0;
-        const auto cut = static_cast<std::ptrdiff_t>(id.is_null() ? context_.size()
-                                                                  : message_at(id).value_or(old_summaries));
-        outdate_all();
-        if (cut == 0) {
-            context_.emplace(context_.begin());
-            origins_.emplace(origins_.begin());
-        } else {
-            context_.erase(context_.begin() + 1, context_.begin() + cut);
-            origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
-        }
-        context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content, entry.id,
-                            entry.timestamp};
-        origins_.front() = 0;
-        outdated_ = context_.size();
-    }
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/agent/answer.hpp ----
 
 // A typed answer. It is asked for in words: that works on any server, and a tool or an output format would
@@ -11021,16 +10633,58 @@ void Tree::apply_meta(const SessionEntry& entry) {
 
 namespace mini_agent::detail {
 
+// The JSON in a reply, though the model may have put it in a code fence or between sentences.
+static Json json_in(std::string_view text, bool wants_array) {
+    std::vector<std::string_view> candidates = {text};
+    if (const std::size_t close = text.rfind("```"); close != std::string_view::npos) {
+        const std::size_t open = text.substr(0, close).rfind("```");
+        const std::size_t body =
+            open == std::string_view::npos ? close : std::min(text.find('\n', open), close);
+        candidates.push_back(text.substr(body, close - body));
+    }
+    const std::size_t first = text.find(wants_array ? '[' : '{');
+    const std::size_t last = text.rfind(wants_array ? ']' : '}');
+    if (first < last && last != std::string_view::npos)
+        candidates.push_back(text.substr(first, last - first + 1));
+    for (const std::string_view candidate : candidates) {
+        if (Json json = parse_json_or_null(candidate); !json.is_null()) return json;
+    }
+    return nullptr;
+}
+
 class AnswerCheck {
 public:
     explicit AnswerCheck(Schemas schemas) : schemas_(std::move(schemas)) {}
 
     // What follows the user's prompt.
-    std::string instructions() const;
+    std::string instructions() const {
+        return "When you are done, reply with nothing but one JSON value that fits this schema:\n" +
+               dump_json(schemas_.shown);
+    }
+
     const std::vector<std::string>& warnings() const { return schemas_.warnings; }
 
     // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
-    std::optional<std::string> complain_about(const Message& reply);
+    std::optional<std::string> complain_about(const Message& reply) {
+        const std::string text = reply.text();
+        const std::string_view type = string_at(schemas_.shown, "type");
+        Json json = json_in(text, type == "array");
+        if (type == "string" && !json.is_string() && !is_blank(text))
+            json = std::string(trim(text));  // it lacks its quotes
+        std::string faults = json.is_null() ? "\n- it is not valid JSON" : "";
+        if (faults.empty()) {
+            for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
+        }
+        answer_.reset();
+        if (faults.empty()) {
+            answer_.emplace(std::move(json));
+            return std::nullopt;
+        }
+        if (++bad_replies_ == 3)
+            fail(ErrorKind::bad_reply,
+                 "The model gave no valid answer in three replies: " + one_line(faults));
+        return "That reply cannot be used:" + faults + "\n\n" + instructions();
+    }
 
     // That of the newest reply, if it was valid.
     const std::optional<Json>& answer() const { return answer_; }
@@ -11205,19 +10859,87 @@ Compaction compact(Conversation& conversation);
 
 namespace mini_agent::detail {
 
+static constexpr std::size_t bytes_per_token = 4;
+
+static std::int64_t tokens_in(std::size_t bytes) {
+    return static_cast<std::int64_t>(bytes / bytes_per_token);
+}
+
 // A quarter of the bytes, and 1,600 for each image or PDF.
-std::int64_t estimate_tokens(const Message& message);
-std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end);
+inline std::int64_t estimate_tokens(const Message& message) {
+    std::size_t bytes = 0;
+    for (const Block& block : message.content) bytes += block_size(block);
+    return tokens_in(bytes);
+}
+
+inline std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin,
+                                    std::size_t end) {
+    std::int64_t tokens = 0;
+    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
+    return tokens;
+}
 
 // The size of the request that got this reply, as the server has reported it; 0 if it has not, or if that
 // request had a view.
-std::int64_t reported_input(const Message& reply);
+inline std::int64_t reported_input(const Message& reply) {
+    // With its own tools, the server reports the sum over all rounds that it has made.
+    const bool made_rounds = any_block(reply, [](const Block& block) {
+        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
+    });
+    return made_rounds || !reply.view.is_null()
+               ? 0
+               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+}
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
-std::int64_t measure_context(const Request& request);
+inline std::int64_t measure_context(const Request& request) {
+    std::int64_t tokens = 0;
+    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
+        if (const std::int64_t sent = reported_input(*message); sent > 0)
+            return tokens + sent + message->usage.output;
+        tokens += estimate_tokens(*message);
+    }
+    std::size_t bytes = request.system_prompt.size();
+    for (const ToolSchema& tool : request.tools)
+        bytes += tool.description.size() + json_size(tool.input_schema);
+    return tokens + tokens_in(bytes);
+}
+
+// Whether the count has grown since the last reply, and by about as much as the history has.
+static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
+    std::int64_t added = 0;
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+        added += estimate_tokens(*message);
+        if (const std::int64_t before = reported_input(*message); before > 0)
+            return reported > before + added / 2;
+    }
+    return false;
+}
 
 // Whether the usage of `reply` shows that the server has read only a part of `messages`.
-bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply);
+inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+    const std::int64_t reported = reported_input(reply);
+    // No window is this small, and some servers report no real count.
+    if (reported < 1000) return false;
+    // To go through a long history at each turn would take quadratic time. A cut stops the count, which
+    // shows.
+    if (messages.size() > 100 && has_kept_pace(messages, reported)) return false;
+    std::int64_t before = 0;
+    std::size_t bytes = 0;
+    for (const Message& message : messages) {
+        if (message.model == reply.model) before = std::max(before, reported_input(message));
+        for (const Block& block : message.content) {
+            // Only text counts, as an image may cost a few tokens or thousands.
+            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
+            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
+        }
+    }
+    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
+    // size, or that has not grown with the history.
+    const std::int64_t estimate = tokens_in(bytes);
+    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
+    return reported < (looks_capped ? estimate : estimate / 2);
+}
 
 }  // namespace mini_agent::detail
 
@@ -11473,56 +11195,6 @@ Usage Agent::usage() const {
 
 }  // namespace mini_agent
 
-// ---- src/agent/answer.cpp ----
-
-namespace mini_agent::detail {
-
-std::string AnswerCheck::instructions() const {
-    return "When you are done, reply with nothing but one JSON value that fits this schema:\n" +
-           dump_json(schemas_.shown);
-}
-
-// The JSON in a reply, though the model may have put it in a code fence or between sentences.
-static Json json_in(std::string_view text, bool wants_array) {
-    std::vector<std::string_view> candidates = {text};
-    if (const std::size_t close = text.rfind("```"); close != std::string_view::npos) {
-        const std::size_t open = text.substr(0, close).rfind("```");
-        const std::size_t body =
-            open == std::string_view::npos ? close : std::min(text.find('\n', open), close);
-        candidates.push_back(text.substr(body, close - body));
-    }
-    const std::size_t first = text.find(wants_array ? '[' : '{');
-    const std::size_t last = text.rfind(wants_array ? ']' : '}');
-    if (first < last && last != std::string_view::npos)
-        candidates.push_back(text.substr(first, last - first + 1));
-    for (const std::string_view candidate : candidates) {
-        if (Json json = parse_json_or_null(candidate); !json.is_null()) return json;
-    }
-    return nullptr;
-}
-
-std::optional<std::string> AnswerCheck::complain_about(const Message& reply) {
-    const std::string text = reply.text();
-    const std::string_view type = string_at(schemas_.shown, "type");
-    Json json = json_in(text, type == "array");
-    if (type == "string" && !json.is_string() && !is_blank(text))
-        json = std::string(trim(text));  // it lacks its quotes
-    std::string faults = json.is_null() ? "\n- it is not valid JSON" : "";
-    if (faults.empty()) {
-        for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
-    }
-    answer_.reset();
-    if (faults.empty()) {
-        answer_.emplace(std::move(json));
-        return std::nullopt;
-    }
-    if (++bad_replies_ == 3)
-        fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: " + one_line(faults));
-    return "That reply cannot be used:" + faults + "\n\n" + instructions();
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/agent/calls.hpp ----
 
 // Running a reply's calls. Each is prepared, executed and finalized; what goes wrong becomes an error result.
@@ -11714,10 +11386,46 @@ bool run_calls(Conversation& conversation, const Message& reply) {
 
 namespace mini_agent::detail {
 
+struct TranscriptPiece {
+    const char* label;
+    std::string text;
+    std::size_t weight;
+};
+
+static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
+    const bool from_user = message.role == Role::user;
+    for (const Block& block : message.content) {
+        if (const auto* text = block.get_if<TextBlock>()) {
+            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
+        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
+            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
+        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
+        } else if (block.get_if<ImageBlock>()) {
+            pieces.push_back({"[Image]", "", 1});
+        }
+    }
+}
+
 // The first `count` messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
-std::string transcript(const std::vector<Message>& messages, std::size_t count,
-                       std::size_t budget = SIZE_MAX / 64);
+inline std::string transcript(const std::vector<Message>& messages, std::size_t count,
+                              std::size_t budget = SIZE_MAX / 64) {
+    std::vector<TranscriptPiece> pieces;
+    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
+    const auto size_at = [&](std::size_t cap) {
+        constexpr std::size_t label_and_notice = 48;
+        std::size_t size = 0;
+        for (const auto& piece : pieces)
+            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
+        return size;
+    };
+    std::size_t cap = budget;
+    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
+    std::string text;
+    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
+    return shorten(text, budget);
+}
 
 }  // namespace mini_agent::detail
 
@@ -11906,88 +11614,6 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
 }
 
 }  // namespace mini_agent
-
-// ---- src/agent/context_size.cpp ----
-
-namespace mini_agent::detail {
-
-static constexpr std::size_t bytes_per_token = 4;
-
-static std::int64_t tokens_in(std::size_t bytes) {
-    return static_cast<std::int64_t>(bytes / bytes_per_token);
-}
-
-std::int64_t estimate_tokens(const Message& message) {
-    std::size_t bytes = 0;
-    for (const Block& block : message.content) bytes += block_size(block);
-    return tokens_in(bytes);
-}
-
-std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin, std::size_t end) {
-    std::int64_t tokens = 0;
-    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
-    return tokens;
-}
-
-std::int64_t reported_input(const Message& reply) {
-    // With its own tools, the server reports the sum over all rounds that it has made.
-    const bool made_rounds = any_block(reply, [](const Block& block) {
-        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
-    });
-    return made_rounds || !reply.view.is_null()
-               ? 0
-               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
-}
-
-std::int64_t measure_context(const Request& request) {
-    std::int64_t tokens = 0;
-    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
-        if (const std::int64_t sent = reported_input(*message); sent > 0)
-            return tokens + sent + message->usage.output;
-        tokens += estimate_tokens(*message);
-    }
-    std::size_t bytes = request.system_prompt.size();
-    for (const ToolSchema& tool : request.tools)
-        bytes += tool.description.size() + json_size(tool.input_schema);
-    return tokens + tokens_in(bytes);
-}
-
-// Whether the count has grown since the last reply, and by about as much as the history has.
-static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
-    std::int64_t added = 0;
-    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-        added += estimate_tokens(*message);
-        if (const std::int64_t before = reported_input(*message); before > 0)
-            return reported > before + added / 2;
-    }
-    return false;
-}
-
-bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
-    const std::int64_t reported = reported_input(reply);
-    // No window is this small, and some servers report no real count.
-    if (reported < 1000) return false;
-    // To go through a long history at each turn would take quadratic time. A cut stops the count, which
-    // shows.
-    if (messages.size() > 100 && has_kept_pace(messages, reported)) return false;
-    std::int64_t before = 0;
-    std::size_t bytes = 0;
-    for (const Message& message : messages) {
-        if (message.model == reply.model) before = std::max(before, reported_input(message));
-        for (const Block& block : message.content) {
-            // Only text counts, as an image may cost a few tokens or thousands.
-            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
-            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
-        }
-    }
-    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
-    // size, or that has not grown with the history.
-    const std::int64_t estimate = tokens_in(bytes);
-    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
-    return reported < (looks_capped ? estimate : estimate / 2);
-}
-
-}  // namespace mini_agent::detail
 
 // ---- src/agent/conversation.cpp ----
 
@@ -12710,50 +12336,6 @@ std::string default_system_prompt(const Tools& tools) {
 
 }  // namespace mini_agent
 
-// ---- src/agent/transcript.cpp ----
-
-namespace mini_agent::detail {
-
-struct TranscriptPiece {
-    const char* label;
-    std::string text;
-    std::size_t weight;
-};
-
-static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
-    const bool from_user = message.role == Role::user;
-    for (const Block& block : message.content) {
-        if (const auto* text = block.get_if<TextBlock>()) {
-            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
-        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
-        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
-        } else if (block.get_if<ImageBlock>()) {
-            pieces.push_back({"[Image]", "", 1});
-        }
-    }
-}
-
-std::string transcript(const std::vector<Message>& messages, std::size_t count, std::size_t budget) {
-    std::vector<TranscriptPiece> pieces;
-    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
-    const auto size_at = [&](std::size_t cap) {
-        constexpr std::size_t label_and_notice = 48;
-        std::size_t size = 0;
-        for (const auto& piece : pieces)
-            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
-        return size;
-    };
-    std::size_t cap = budget;
-    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
-    std::string text;
-    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
-    return shorten(text, budget);
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/agent/views.cpp ----
 
 #include <set>
@@ -13049,16 +12631,6 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 
 namespace mini_agent::detail {
 
-// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
-// repository names, and writes nothing.
-std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel);
-
-}  // namespace mini_agent::detail
-
-// ---- src/extras/git.cpp ----
-
-namespace mini_agent::detail {
-
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
 static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
                            const CancelToken& cancel) {
@@ -13095,7 +12667,9 @@ static std::vector<std::string> filters_turned_off(const fs::path& directory, co
     return arguments;
 }
 
-std::string git_status(const fs::path& directory, const CancelToken& cancel) {
+// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
+// repository names, and writes nothing.
+inline std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel) {
     Result<std::string> status = guarded([&] {
         std::vector<std::string> arguments = filters_turned_off(directory, cancel);
         // A submodule has a configuration of its own.
@@ -13116,41 +12690,110 @@ std::string git_status(const fs::path& directory, const CancelToken& cancel) {
 
 namespace mini_agent::detail {
 
+// Begins the section "environment".
+inline constexpr std::string_view directory_label = "Working directory: ";
+
 // `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
-std::string bounded(std::string_view text, std::size_t limit);
+inline std::string bounded(std::string_view text, std::size_t limit) {
+    const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
+    return clean.size() <= limit ? clean : std::string(first_bytes(clean, limit)) + "\n[truncated]";
+}
+
+// A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
+static std::string start_of(File& file, std::size_t limit) {
+    std::string start = file.read(chunk_size);
+    TextForm form = detect_form(start);
+    const std::string_view nul("\0", 1);
+    if (form.encoding == Encoding::binary) {
+        const std::string rest = replace_all(start, nul, "");
+        form = detect_form(rest);
+        if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
+            fail(ErrorKind::file, "it is not text");
+    }
+    std::string text;
+    read_text(file, std::move(start), form,
+              [&](std::string_view piece) { return text.append(piece).size() <= 2 * limit; });
+    return bounded(replace_all(text, nul, ""), limit);
+}
 
 // A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.
 class ProjectFiles {
 public:
     // `directory` is canonical.
-    explicit ProjectFiles(const fs::path& directory);
+    explicit ProjectFiles(const fs::path& directory) {
+        for (fs::path folder = directory;; folder = folder.parent_path()) {
+            folders_.insert(folders_.begin(), folder);
+            if (file_id(folder / ".git")) return;
+            if (folder == folder.parent_path()) break;
+        }
+        folders_ = {directory};
+    }
 
     const fs::path& here() const { return folders_.back(); }
     // Of the repository, or outside one here().
     const fs::path& root() const { return folders_.front(); }
 
     // The start of a text file. "" if it is missing, or with a warning if it cannot be used.
-    std::string text_of(const fs::path& path, std::size_t limit);
-    std::vector<std::string> names_in(const fs::path& directory) const;
+    std::string text_of(const fs::path& path, std::size_t limit) {
+        const std::optional<fs::path> found = real_path(path);
+        if (!found) return "";
+        const fs::path real = found->lexically_relative(root());
+        Result<std::string> text = guarded([&] {
+            if (real.empty() || *real.begin() == "..")
+                fail(ErrorKind::file, "it is a link out of the project");
+            // Git's configuration may hold credentials.
+            if (std::find(real.begin(), real.end(), ".git") != real.end())
+                fail(ErrorKind::file, "it is a link into .git");
+            File file(locate_beneath(root(), real, false));
+            return start_of(file, limit);
+        });
+        if (!text) warnings_ += to_text(path) + " is left out: " + text.error().message + "\n";
+        return text ? *text : "";
+    }
+
+    std::vector<std::string> names_in(const fs::path& directory) const {
+        auto names =
+            guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
+        return names ? std::move(*names) : std::vector<std::string>();
+    }
+
     // The first of the files that has text, from here() or else from root(). Its text is "" if there is none.
     ContextSection first_file(const char* section, std::initializer_list<const char*> files,
-                              std::size_t limit);
+                              std::size_t limit) {
+        ContextSection found = first_in(here(), section, files, limit);
+        return found.text.empty() && here() != root() ? first_in(root(), section, files, limit) : found;
+    }
+
     // From the root down.
-    std::vector<ContextSection> rules();
+    // The files share 64 KiB. The nearest has the first claim, and comes last, as it has the last word.
+    std::vector<ContextSection> rules() {
+        std::vector<ContextSection> sections;
+        std::size_t room = std::size_t{64} << 10;
+        for (auto folder = folders_.rbegin(); folder != folders_.rend() && room > 0; ++folder) {
+            ContextSection found =
+                first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, std::min<std::size_t>(room, 32768));
+            room -= std::min(room, found.text.size());
+            if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
+        }
+        return sections;
+    }
 
     // A line for each.
     const std::string& warnings() const { return warnings_; }
 
 private:
     ContextSection first_in(const fs::path& folder, const char* section,
-                            std::initializer_list<const char*> files, std::size_t limit);
+                            std::initializer_list<const char*> files, std::size_t limit) {
+        for (const char* file : files) {
+            std::string text = text_of(folder / file, limit);
+            if (!is_blank(text)) return {section, std::move(text), to_text(folder / file)};
+        }
+        return {};
+    }
 
     std::vector<fs::path> folders_;  // from root() to here()
     std::string warnings_;
 };
-
-// Begins the section "environment".
-inline constexpr std::string_view directory_label = "Working directory: ";
 
 }  // namespace mini_agent::detail
 
@@ -13294,93 +12937,6 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
 
 }  // namespace mini_agent
 
-// ---- src/extras/project_files.cpp ----
-
-namespace mini_agent::detail {
-
-std::string bounded(std::string_view text, std::size_t limit) {
-    const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
-    return clean.size() <= limit ? clean : std::string(first_bytes(clean, limit)) + "\n[truncated]";
-}
-
-ProjectFiles::ProjectFiles(const fs::path& directory) {
-    for (fs::path folder = directory;; folder = folder.parent_path()) {
-        folders_.insert(folders_.begin(), folder);
-        if (file_id(folder / ".git")) return;
-        if (folder == folder.parent_path()) break;
-    }
-    folders_ = {directory};
-}
-
-// A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
-static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(chunk_size);
-    TextForm form = detect_form(start);
-    const std::string_view nul("\0", 1);
-    if (form.encoding == Encoding::binary) {
-        const std::string rest = replace_all(start, nul, "");
-        form = detect_form(rest);
-        if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
-            fail(ErrorKind::file, "it is not text");
-    }
-    std::string text;
-    read_text(file, std::move(start), form,
-              [&](std::string_view piece) { return text.append(piece).size() <= 2 * limit; });
-    return bounded(replace_all(text, nul, ""), limit);
-}
-
-std::string ProjectFiles::text_of(const fs::path& path, std::size_t limit) {
-    const std::optional<fs::path> found = real_path(path);
-    if (!found) return "";
-    const fs::path real = found->lexically_relative(root());
-    Result<std::string> text = guarded([&] {
-        if (real.empty() || *real.begin() == "..") fail(ErrorKind::file, "it is a link out of the project");
-        // Git's configuration may hold credentials.
-        if (std::find(real.begin(), real.end(), ".git") != real.end())
-            fail(ErrorKind::file, "it is a link into .git");
-        File file(locate_beneath(root(), real, false));
-        return start_of(file, limit);
-    });
-    if (!text) warnings_ += to_text(path) + " is left out: " + text.error().message + "\n";
-    return text ? *text : "";
-}
-
-std::vector<std::string> ProjectFiles::names_in(const fs::path& directory) const {
-    auto names =
-        guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
-    return names ? std::move(*names) : std::vector<std::string>();
-}
-
-ContextSection ProjectFiles::first_in(const fs::path& folder, const char* section,
-                                      std::initializer_list<const char*> files, std::size_t limit) {
-    for (const char* file : files) {
-        std::string text = text_of(folder / file, limit);
-        if (!is_blank(text)) return {section, std::move(text), to_text(folder / file)};
-    }
-    return {};
-}
-
-ContextSection ProjectFiles::first_file(const char* section, std::initializer_list<const char*> files,
-                                        std::size_t limit) {
-    ContextSection found = first_in(here(), section, files, limit);
-    return found.text.empty() && here() != root() ? first_in(root(), section, files, limit) : found;
-}
-
-// The files share 64 KiB. The nearest has the first claim, and comes last, as it has the last word.
-std::vector<ContextSection> ProjectFiles::rules() {
-    std::vector<ContextSection> sections;
-    std::size_t room = std::size_t{64} << 10;
-    for (auto folder = folders_.rbegin(); folder != folders_.rend() && room > 0; ++folder) {
-        ContextSection found =
-            first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, std::min<std::size_t>(room, 32768));
-        room -= std::min(room, found.text.size());
-        if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
-    }
-    return sections;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/extras/project_update.cpp ----
 
 // Telling the model what has changed since its project context was saved.
@@ -13473,28 +13029,175 @@ mini_agent::Transport mini_agent::http_transport(HttpOptions /*options*/) {
 
 // A TLS client that verifies the certificate and the host name.
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 namespace mini_agent::detail {
+
+// Takes OpenSSL's last error, and leaves none for the host to trip over.
+static std::string take_tls_error() {
+    const int number = errno;
+    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
+}
+
+static void add_certificate(X509_STORE* store, std::string_view der) {
+    const auto* cursor = reinterpret_cast<const unsigned char*>(der.data());
+    X509* certificate = d2i_X509_AUX(nullptr, &cursor, static_cast<long>(der.size()));
+    if (certificate) X509_STORE_add_cert(store, certificate);
+    X509_free(certificate);
+}
+
+// Adds those certificates of the file that mention a subject or issuer of the chain.
+static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
+    std::vector<std::string_view> names;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        const X509* certificate = sk_X509_value(chain, i);
+        for (const X509_NAME* name :
+             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
+            const unsigned char* der = nullptr;
+            std::size_t size = 0;
+            if (X509_NAME_get0_der(name, &der, &size) == 1)
+                names.emplace_back(reinterpret_cast<const char*>(der), size);
+        }
+    }
+    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
+    unsigned char* der = nullptr;
+    long size = 0;
+    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
+                                    nullptr) == 1) {
+        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        if (std::any_of(names.begin(), names.end(),
+                        [&](std::string_view name) { return contains(bytes, name); })) {
+            add_certificate(store, bytes);
+        }
+        OPENSSL_free(der);
+    }
+}
+
+static void load_system_authorities(X509_STORE* store, STACK_OF(X509) * chain) {
+    std::vector<std::string> sent;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        unsigned char* der = nullptr;
+        const int size = i2d_X509(sk_X509_value(chain, i), &der);
+        if (size > 0) sent.emplace_back(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        OPENSSL_free(der);
+    }
+    for (const std::string& der : system_authorities_for(sent)) add_certificate(store, der);
+}
 
 // Reads from the socket, but writes to a buffer that the owner sends: OpenSSL's own writes raise SIGPIPE.
 // No member blocks.
 class Tls {
 public:
-    Tls(const Socket& socket, std::string host, const HttpOptions& options);
+    Tls(const Socket& socket, std::string host, const HttpOptions& options)
+        : host_(std::move(host)),
+          ca_file_(options.ca_file.empty() ? system_ca_file(X509_get_default_cert_file()) : options.ca_file),
+          context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
+          ssl_(nullptr, SSL_free) {
+        const auto require = [](bool done) {
+            if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
+        };
+        SSL_CTX* context = context_.get();
+        require(context != nullptr);
+        // Where the system has a store, OpenSSL's own folder may be one that any user can make.
+        const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
+        if (!options.ca_dir.empty() || !system_ca_file(directory).empty())
+            require(SSL_CTX_load_verify_dir(context, directory) == 1);
+        require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+        SSL_CTX_set_cert_verify_callback(context, verify, this);
+        // A cut connection cannot pass for a whole reply, which has a stop reason.
+        SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+        SSL_CTX_set_read_ahead(context, 1);
+
+        ssl_.reset(SSL_new(context));
+        require(ssl_ != nullptr);
+        SSL* ssl = ssl_.get();
+        SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+        require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
+        if (ip_address_bytes(host_).empty()) {
+            SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+            require(X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), host_.data(), host_.size()) == 1);
+            require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) ==
+                    1);
+        } else {
+            require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
+        }
+    }
+
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 
     // False if it needs the server's next bytes.
-    bool handshake();
+    bool handshake() {
+        ERR_clear_error();
+        errno = 0;
+        const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
+        if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
+        const std::string reason = take_tls_error();
+        const long verdict = SSL_get_verify_result(ssl_.get());
+        if (verdict != X509_V_OK) {
+            Error error{ErrorKind::tls, "The certificate of " + host_ +
+                                            " is refused: " + X509_verify_cert_error_string(verdict)};
+            const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
+            error.hint = readable || ca_file_.empty()
+                             ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                             : readable.error().message;
+            throw Failure(std::move(error));
+        }
+        const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+        if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
+        Error error{ErrorKind::tls, message};
+        error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
+        throw Failure(std::move(error));
+    }
+
     // The number of bytes, 0 at the end, or nothing if none have come.
-    std::optional<std::size_t> read(char* buffer, std::size_t size);
-    void write(std::string_view bytes);
+    std::optional<std::size_t> read(char* buffer, std::size_t size) {
+        ERR_clear_error();
+        std::size_t count = 0;
+        const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
+        if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
+        if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
+        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+    }
+
+    void write(std::string_view bytes) {
+        std::size_t count = 0;
+        if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
+        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+    }
+
     // What is now to be sent.
-    std::string take_output();
+    std::string take_output() {
+        BIO* out = SSL_get_wbio(ssl_.get());
+        std::string bytes(BIO_ctrl_pending(out), '\0');
+        if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
+        return bytes;
+    }
 
 private:
-    static int verify(X509_STORE_CTX* verification, void* self);
+    // Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
+    // done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
+    static int verify(X509_STORE_CTX* verification, void* self) {
+        const std::string& file = static_cast<Tls*>(self)->ca_file_;
+        X509_STORE* store = X509_STORE_CTX_get0_store(verification);
+        STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
+        file.empty() ? load_system_authorities(store, chain) : load_relevant_certificates(store, file, chain);
+        const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
+                                                                               X509_STORE_CTX_free);
+        if (!trial ||
+            X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
+            X509_verify_cert(trial.get()) != 1) {
+            if (!file.empty()) X509_STORE_load_file(store, file.c_str());
+        }
+        ERR_clear_error();
+        return X509_verify_cert(verification) == 1 ? 1 : 0;
+    }
 
     std::string host_;
     std::string ca_file_;
@@ -13530,19 +13233,79 @@ class Connection final : public ByteSource {
 public:
     explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
-    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits);
+    void start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
+        tls_.emplace(socket_, host, options);
+        while (!tls_->handshake()) {
+            send(tls_->take_output(), limits);
+            wait(Socket::Until::readable, limits);
+        }
+    }
+
     // Gives up quietly if the server hangs up or answers first, as its answer says more than our error.
-    void write(std::string_view bytes, const WaitLimits& limits);
-    void fill(const WaitLimits& limits) override;
+    void write(std::string_view bytes, const WaitLimits& limits) {
+        if (!tls_) return send(bytes, limits);
+        constexpr std::size_t slice = 32768;
+        for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
+            tls_->write(bytes.substr(at, slice));
+            send(tls_->take_output(), limits);
+        }
+    }
+
+    void fill(const WaitLimits& limits) override {
+        // A server that never pauses would never let wait() look at these.
+        if (limits.cancel.cancelled() || Clock::now() >= limits.deadline)
+            wait(Socket::Until::readable, limits);
+        while (!try_fill()) {
+            if (tls_) send(tls_->take_output(), limits);
+            wait(Socket::Until::readable, limits);
+        }
+    }
+
     // Whether the server has hung up without a byte, since the last call of reusable().
     bool ended_unanswered() const { return !answered_ && !timed_out_; }
+
     // Whether another request can be sent: all was written and read, and the server has not hung up.
-    bool reusable();
+    bool reusable() {
+        answered_ = false;
+        if (write_abandoned_ || !unread.empty()) return false;
+        const Result<bool> readable = guarded([&] { return try_fill(); });
+        return readable && !*readable;
+    }
 
 private:
-    void send(std::string_view bytes, const WaitLimits& limits);
-    void wait(Socket::Until until, const WaitLimits& limits);
-    bool try_fill();
+    void send(std::string_view bytes, const WaitLimits& limits) {
+        while (!bytes.empty() && !write_abandoned_) {
+            fail_if_cancelled(limits.cancel);
+            const std::optional<std::size_t> count = socket_.send(bytes);
+            if (count > 0U) {
+                bytes.remove_prefix(*count);
+            } else if (!count || !unread.empty() || try_fill()) {
+                write_abandoned_ = true;
+            } else {
+                wait(Socket::Until::readable_or_writable, limits);
+            }
+        }
+    }
+
+    void wait(Socket::Until until, const WaitLimits& limits) {
+        const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
+        if (socket_.wait(until, deadline, limits.cancel)) return;
+        fail_if_cancelled(limits.cancel);
+        timed_out_ = true;
+        const auto ms = limits.timeout.count();
+        const std::string time =
+            ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
+        fail(ErrorKind::network, "Timed out: the server was silent for " + time);
+    }
+
+    // Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
+    bool try_fill() {
+        const std::optional<std::size_t> count = tls_ ? tls_->read(buffer_.data(), buffer_.size())
+                                                      : socket_.receive(buffer_.data(), buffer_.size());
+        unread = std::string_view(buffer_.data(), count.value_or(0));
+        answered_ = answered_ || !unread.empty();
+        return count.has_value();
+    }
 
     Socket socket_;
     std::optional<Tls> tls_;
@@ -13554,81 +13317,11 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/net/connection.cpp ----
-
-namespace mini_agent::detail {
-
-void Connection::wait(Socket::Until until, const WaitLimits& limits) {
-    const auto deadline = std::min(limits.deadline, deadline_after(limits.timeout));
-    if (socket_.wait(until, deadline, limits.cancel)) return;
-    fail_if_cancelled(limits.cancel);
-    timed_out_ = true;
-    const auto ms = limits.timeout.count();
-    const std::string time = ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-    fail(ErrorKind::network, "Timed out: the server was silent for " + time);
-}
-
-void Connection::start_tls(const std::string& host, const HttpOptions& options, const WaitLimits& limits) {
-    tls_.emplace(socket_, host, options);
-    while (!tls_->handshake()) {
-        send(tls_->take_output(), limits);
-        wait(Socket::Until::readable, limits);
-    }
-}
-
-// Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
-bool Connection::try_fill() {
-    const std::optional<std::size_t> count =
-        tls_ ? tls_->read(buffer_.data(), buffer_.size()) : socket_.receive(buffer_.data(), buffer_.size());
-    unread = std::string_view(buffer_.data(), count.value_or(0));
-    answered_ = answered_ || !unread.empty();
-    return count.has_value();
-}
-
-void Connection::send(std::string_view bytes, const WaitLimits& limits) {
-    while (!bytes.empty() && !write_abandoned_) {
-        fail_if_cancelled(limits.cancel);
-        const std::optional<std::size_t> count = socket_.send(bytes);
-        if (count > 0U) {
-            bytes.remove_prefix(*count);
-        } else if (!count || !unread.empty() || try_fill()) {
-            write_abandoned_ = true;
-        } else {
-            wait(Socket::Until::readable_or_writable, limits);
-        }
-    }
-}
-
-void Connection::write(std::string_view bytes, const WaitLimits& limits) {
-    if (!tls_) return send(bytes, limits);
-    constexpr std::size_t slice = 32768;
-    for (std::size_t at = 0; at < bytes.size() && !write_abandoned_; at += slice) {
-        tls_->write(bytes.substr(at, slice));
-        send(tls_->take_output(), limits);
-    }
-}
-
-void Connection::fill(const WaitLimits& limits) {
-    // A server that never pauses would never let wait() look at these.
-    if (limits.cancel.cancelled() || Clock::now() >= limits.deadline) wait(Socket::Until::readable, limits);
-    while (!try_fill()) {
-        if (tls_) send(tls_->take_output(), limits);
-        wait(Socket::Until::readable, limits);
-    }
-}
-
-bool Connection::reusable() {
-    answered_ = false;
-    if (write_abandoned_ || !unread.empty()) return false;
-    const Result<bool> readable = guarded([&] { return try_fill(); });
-    return readable && !*readable;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/net/framing.hpp ----
 
 // The bytes of a response, as httplib gets them.
+
+#include <charconv>
 
 namespace mini_agent::detail {
 
@@ -13641,24 +13334,107 @@ public:
         : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
 
     // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size);
+    std::ptrdiff_t read(char* buffer, std::size_t size) {
+        try {
+            if (failure_ || !wanted_) return -1;
+            if (stage_ == Stage::start) {
+                ahead_ = read_final_status_line();
+                stage_ = Stage::head;
+            } else if (stage_ == Stage::trailers) {
+                skip_to_blank_line();
+                ahead_ = "\r\n";
+                stage_ = Stage::body;
+            }
+            const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
+            if (!ahead_.empty()) ahead_.erase(0, count);
+            return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
+        } catch (...) {
+            failure_ = std::current_exception();
+            return -1;
+        }
+    }
 
     // These take what httplib has made of the bytes.
-    void take_head(const Headers& headers);
-    void take_body(std::string_view piece);
+    void take_head(const Headers& headers) {
+        stage_ =
+            to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
+    }
+
+    void take_body(std::string_view piece) {
+        framing_ = 0;
+        line_.clear();
+        body_ += piece;
+    }
 
     // Fails if reading has failed. False if the receiver has ended the request.
-    bool finish();
+    bool finish() {
+        if (!pass_on_body()) return false;
+        if (failure_) std::rethrow_exception(failure_);
+        return true;
+    }
 
 private:
     enum class Stage { start, head, body, chunks, trailers };
 
-    std::size_t read_bytes(char* buffer, std::size_t size);
-    std::string read_line();
-    void skip_to_blank_line();
-    std::string read_final_status_line();
-    void take_line_byte(char byte);
-    bool pass_on_body();
+    std::size_t read_bytes(char* buffer, std::size_t size) {
+        std::string_view& unread = bytes_.unread;
+        if (unread.empty() && pass_on_body()) bytes_.fill(limits_);
+        if (unread.empty()) return 0;
+        // httplib reads lines byte by byte. If such a byte was of a body without chunks, take_body() follows.
+        if (chunk_left_ == 0 && size == 1) {
+            *buffer = unread.front();
+            unread.remove_prefix(1);
+            take_line_byte(*buffer);
+            return 1;
+        }
+        const std::size_t count = unread.copy(buffer, size);
+        unread.remove_prefix(count);
+        chunk_left_ -= std::min<std::uint64_t>(chunk_left_, count);
+        return count;
+    }
+
+    std::string read_line() {
+        std::string line;
+        for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
+        return line;
+    }
+
+    void skip_to_blank_line() {
+        while (!trim(read_line()).empty()) {
+        }
+    }
+
+    std::string read_final_status_line() {
+        while (true) {
+            std::string line = read_line();
+            if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
+            skip_to_blank_line();
+        }
+    }
+
+    // httplib reads lines without a bound, and matches the status line with a recursive regex.
+    void take_line_byte(char byte) {
+        line_ += byte;
+        const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
+        if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+            fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
+        }
+        if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+        const bool is_size =
+            stage_ == Stage::chunks &&
+            std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
+        if (is_size && chunk_left_ == 0) stage_ = Stage::trailers;
+        line_.clear();
+    }
+
+    bool pass_on_body() {
+        if (wanted_ && !body_.empty()) {
+            wanted_ = receiver_.on_body(body_);
+            limits_.timeout = receiver_.timeout();
+        }
+        body_.clear();
+        return wanted_;
+    }
 
     ByteSource& bytes_;
     const HttpReceiver& receiver_;
@@ -13675,121 +13451,112 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/net/framing.cpp ----
-
-#include <charconv>
-
-namespace mini_agent::detail {
-
-std::ptrdiff_t ResponseSource::read(char* buffer, std::size_t size) {
-    try {
-        if (failure_ || !wanted_) return -1;
-        if (stage_ == Stage::start) {
-            ahead_ = read_final_status_line();
-            stage_ = Stage::head;
-        } else if (stage_ == Stage::trailers) {
-            skip_to_blank_line();
-            ahead_ = "\r\n";
-            stage_ = Stage::body;
-        }
-        const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
-        if (!ahead_.empty()) ahead_.erase(0, count);
-        return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
-    } catch (...) {
-        failure_ = std::current_exception();
-        return -1;
-    }
-}
-
-std::size_t ResponseSource::read_bytes(char* buffer, std::size_t size) {
-    std::string_view& unread = bytes_.unread;
-    if (unread.empty() && pass_on_body()) bytes_.fill(limits_);
-    if (unread.empty()) return 0;
-    // httplib reads lines byte by byte. If such a byte was of a body without chunks, take_body() follows.
-    if (chunk_left_ == 0 && size == 1) {
-        *buffer = unread.front();
-        unread.remove_prefix(1);
-        take_line_byte(*buffer);
-        return 1;
-    }
-    const std::size_t count = unread.copy(buffer, size);
-    unread.remove_prefix(count);
-    chunk_left_ -= std::min<std::uint64_t>(chunk_left_, count);
-    return count;
-}
-
-std::string ResponseSource::read_line() {
-    std::string line;
-    for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
-    return line;
-}
-
-void ResponseSource::skip_to_blank_line() {
-    while (!trim(read_line()).empty()) {
-    }
-}
-
-std::string ResponseSource::read_final_status_line() {
-    while (true) {
-        std::string line = read_line();
-        if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
-        skip_to_blank_line();
-    }
-}
-
-// httplib reads lines without a bound, and matches the status line with a recursive regex.
-void ResponseSource::take_line_byte(char byte) {
-    line_ += byte;
-    const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
-    if (too_long || ++framing_ > (std::size_t{256} << 10)) {
-        fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
-    }
-    if (byte != '\n' || !ends_with(line_, "\r\n")) return;
-    const bool is_size =
-        stage_ == Stage::chunks &&
-        std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
-    if (is_size && chunk_left_ == 0) stage_ = Stage::trailers;
-    line_.clear();
-}
-
-void ResponseSource::take_head(const Headers& headers) {
-    stage_ = to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
-}
-
-void ResponseSource::take_body(std::string_view piece) {
-    framing_ = 0;
-    line_.clear();
-    body_ += piece;
-}
-
-bool ResponseSource::pass_on_body() {
-    if (wanted_ && !body_.empty()) {
-        wanted_ = receiver_.on_body(body_);
-        limits_.timeout = receiver_.timeout();
-    }
-    body_.clear();
-    return wanted_;
-}
-
-bool ResponseSource::finish() {
-    if (!pass_on_body()) return false;
-    if (failure_) std::rethrow_exception(failure_);
-    return true;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/net/httplib.hpp ----
 
 // Reading an HTTP response, which httplib does.
+// All that depends on httplib's version is in this file.
+//
+// httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
+// they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
+// password.
 
 namespace mini_agent::detail {
+
+#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
+namespace http = ::mini_agent_httplib;
+#else
+namespace http = ::httplib;
+#endif
+
+#ifndef MINI_AGENT_DETAIL_BUNDLED
+constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
+    int version = 0;
+    int part = 0;
+    for (; *text != '\0'; ++text) {
+        if (*text == '.') version = (version + part) * 1000;
+        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
+    }
+    return version + part;
+}
+static_assert(
+    httplib_version() >= 11004,
+    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
+#endif
+
+// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
+// say "override".
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsuggest-override"
+#endif
+// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
+class HttplibStream : public http::Stream {
+public:
+    explicit HttplibStream(ResponseSource& source) : source_(source) {}
+
+    // httplib defines these types for each system.
+    using Count = decltype(std::declval<http::Stream&>().read(nullptr, 0));
+    using Descriptor = decltype(std::declval<http::Stream&>().socket());
+
+    Count read(char* buffer, std::size_t size) { return source_.read(buffer, size); }
+    // The request has been sent already, so the one that httplib writes goes nowhere.
+    Count write(const char* /*bytes*/, std::size_t size) { return static_cast<Count>(size); }
+    bool is_readable() const { return true; }
+    bool is_writable() const { return true; }
+    bool wait_readable() const { return true; }
+    bool wait_writable() const { return true; }
+    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+    Descriptor socket() const { return static_cast<Descriptor>(-1); }
+    time_t duration() const { return 0; }
+
+private:
+    ResponseSource& source_;
+};
+// NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+
+struct HttplibClient : http::ClientImpl {
+    using http::ClientImpl::ClientImpl;
+    using http::ClientImpl::process_request;
+};
 
 // Reads the response to a request with this method, and passes it on. Pieces of the body that have come
 // together are joined. Fails if the response is broken. Returns whether the connection can take another
 // request.
-bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
-                   WaitLimits limits);
+inline bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
+                          WaitLimits limits) {
+    ResponseSource source(connection, receiver, std::move(limits));
+    std::optional<Headers> headers;
+    http::Request request;
+    request.method = method;
+    request.path = "/";
+    request.response_handler = [&](const http::Response& head) {
+        headers.emplace();
+        for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
+        source.take_head(*headers);
+        receiver.on_head(head.status, *headers);
+        return true;
+    };
+    request.content_receiver = [&](const char* bytes, std::size_t size, auto /*offset*/, auto /*total*/) {
+        source.take_body({bytes, size});
+        return true;
+    };
+    HttplibStream stream(source);
+    http::Response head;
+    http::Error error = http::Error::Success;
+    const bool whole =
+        HttplibClient("", 0).process_request(stream, request, head, false, error) && head.status >= 0;
+    if (!source.finish() && !whole) return false;
+    if (!whole) {
+        fail(ErrorKind::network, headers ? "The connection ended in the middle of the reply"
+                                         : "The server sent no HTTP response");
+    }
+    if (!headers) request.response_handler(head);  // httplib skips that where no body follows
+    return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
+}
 
 }  // namespace mini_agent::detail
 
@@ -13805,12 +13572,64 @@ struct ProxySettings {
     std::string exceptions;  // as in NO_PROXY
 };
 
-ProxySettings proxy_settings(const HttpOptions& options);
+// Whether `host` is an address inside a range such as 10.0.0.0/8.
+static bool in_address_range(const std::string& host, std::string_view range) {
+    const std::vector<std::string_view> parts = split(range, "/");
+    const std::string address = ip_address_bytes(host);
+    const std::string base = ip_address_bytes(std::string(parts.front()));
+    int bits = static_cast<int>(base.size()) * 8;
+    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
+        return false;
+    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
+        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
+    }
+    return true;
+}
+
+static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
+    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
+    for (std::string_view entry : split(list, ", ")) {
+        if (entry == "*" || in_address_range(server.host, entry)) return true;
+        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
+        for (const std::string& name : {server.host, server.authority(true)}) {
+            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
+        }
+    }
+    return false;
+}
+
+inline ProxySettings proxy_settings(const HttpOptions& options) {
+    ProxySettings settings{options.proxy, options.proxy, options.no_proxy};
+    if (options.use_environment) {
+        fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
+        fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
+        std::string for_all;
+        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
+        // It often names a SOCKS proxy for other programs, which is no reason to fail.
+        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
+        if (settings.for_http.empty()) settings.for_http = for_all;
+        if (settings.for_https.empty()) settings.for_https = for_all;
+        fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
+    }
+    return settings;
+}
 
 // Nothing if the server is reached directly. Fails on a proxy that cannot be used.
-std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server);
+inline std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server) {
+    const std::string& proxy = server.tls ? settings.for_https : settings.for_http;
+    if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
+    if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
+    if (!starts_with(to_lower(proxy), "http://")) {
+        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
+    }
+    return parse_url(proxy, "proxy URL");
+}
 
-void add_proxy_credentials(Headers& headers, const Url& proxy);
+inline void add_proxy_credentials(Headers& headers, const Url& proxy) {
+    if (proxy.credentials.empty()) return;
+    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
+    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
+}
 
 }  // namespace mini_agent::detail
 
@@ -13923,336 +13742,6 @@ mini_agent::Transport mini_agent::http_transport(HttpOptions options) {
         return detail::guarded([&] { client->post(request, receiver, cancel); });
     };
 }
-
-// ---- src/net/httplib.cpp ----
-
-// All that depends on httplib's version is in this file.
-//
-// httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
-// they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
-// password.
-
-namespace mini_agent::detail {
-
-#if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
-namespace http = ::mini_agent_httplib;
-#else
-namespace http = ::httplib;
-#endif
-
-#ifndef MINI_AGENT_DETAIL_BUNDLED
-constexpr int httplib_version(const char* text = CPPHTTPLIB_VERSION) {
-    int version = 0;
-    int part = 0;
-    for (; *text != '\0'; ++text) {
-        if (*text == '.') version = (version + part) * 1000;
-        part = *text >= '0' && *text <= '9' ? part * 10 + (*text - '0') : 0;
-    }
-    return version + part;
-}
-static_assert(
-    httplib_version() >= 11004,
-    "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle.");
-#endif
-
-// The members that httplib's Stream demands differ between its versions. These are those of all, so none can
-// say "override".
-#ifdef __GNUC__
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wsuggest-override"
-#endif
-// NOLINTBEGIN(modernize-use-override,readability-convert-member-functions-to-static)
-class HttplibStream : public http::Stream {
-public:
-    explicit HttplibStream(ResponseSource& source) : source_(source) {}
-
-    // httplib defines these types for each system.
-    using Count = decltype(std::declval<http::Stream&>().read(nullptr, 0));
-    using Descriptor = decltype(std::declval<http::Stream&>().socket());
-
-    Count read(char* buffer, std::size_t size) { return source_.read(buffer, size); }
-    // The request has been sent already, so the one that httplib writes goes nowhere.
-    Count write(const char* /*bytes*/, std::size_t size) { return static_cast<Count>(size); }
-    bool is_readable() const { return true; }
-    bool is_writable() const { return true; }
-    bool wait_readable() const { return true; }
-    bool wait_writable() const { return true; }
-    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
-    Descriptor socket() const { return static_cast<Descriptor>(-1); }
-    time_t duration() const { return 0; }
-
-private:
-    ResponseSource& source_;
-};
-// NOLINTEND(modernize-use-override,readability-convert-member-functions-to-static)
-#ifdef __GNUC__
-#pragma GCC diagnostic pop
-#endif
-
-struct HttplibClient : http::ClientImpl {
-    using http::ClientImpl::ClientImpl;
-    using http::ClientImpl::process_request;
-};
-
-bool read_response(ByteSource& connection, const char* method, const HttpReceiver& receiver,
-                   WaitLimits limits) {
-    ResponseSource source(connection, receiver, std::move(limits));
-    std::optional<Headers> headers;
-    http::Request request;
-    request.method = method;
-    request.path = "/";
-    request.response_handler = [&](const http::Response& head) {
-        headers.emplace();
-        for (const auto& [name, value] : head.headers) (*headers)[to_lower(name)] = value;
-        source.take_head(*headers);
-        receiver.on_head(head.status, *headers);
-        return true;
-    };
-    request.content_receiver = [&](const char* bytes, std::size_t size, auto /*offset*/, auto /*total*/) {
-        source.take_body({bytes, size});
-        return true;
-    };
-    HttplibStream stream(source);
-    http::Response head;
-    http::Error error = http::Error::Success;
-    const bool whole =
-        HttplibClient("", 0).process_request(stream, request, head, false, error) && head.status >= 0;
-    if (!source.finish() && !whole) return false;
-    if (!whole) {
-        fail(ErrorKind::network, headers ? "The connection ended in the middle of the reply"
-                                         : "The server sent no HTTP response");
-    }
-    if (!headers) request.response_handler(head);  // httplib skips that where no body follows
-    return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/proxy.cpp ----
-
-namespace mini_agent::detail {
-
-// Whether `host` is an address inside a range such as 10.0.0.0/8.
-static bool in_address_range(const std::string& host, std::string_view range) {
-    const std::vector<std::string_view> parts = split(range, "/");
-    const std::string address = ip_address_bytes(host);
-    const std::string base = ip_address_bytes(std::string(parts.front()));
-    int bits = static_cast<int>(base.size()) * 8;
-    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
-        return false;
-    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
-        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
-    }
-    return true;
-}
-
-static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
-    const std::string list = "localhost,127.0.0.0/8,::1," + to_lower(no_proxy);
-    for (std::string_view entry : split(list, ", ")) {
-        if (entry == "*" || in_address_range(server.host, entry)) return true;
-        entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
-        for (const std::string& name : {server.host, server.authority(true)}) {
-            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
-        }
-    }
-    return false;
-}
-
-ProxySettings proxy_settings(const HttpOptions& options) {
-    ProxySettings settings{options.proxy, options.proxy, options.no_proxy};
-    if (options.use_environment) {
-        fill_from_variables(settings.for_http, {"http_proxy", "HTTP_PROXY"});
-        fill_from_variables(settings.for_https, {"https_proxy", "HTTPS_PROXY"});
-        std::string for_all;
-        fill_from_variables(for_all, {"all_proxy", "ALL_PROXY"});
-        // It often names a SOCKS proxy for other programs, which is no reason to fail.
-        if (contains(for_all, "://") && !starts_with(to_lower(for_all), "http://")) for_all.clear();
-        if (settings.for_http.empty()) settings.for_http = for_all;
-        if (settings.for_https.empty()) settings.for_https = for_all;
-        fill_from_variables(settings.exceptions, {"no_proxy", "NO_PROXY"});
-    }
-    return settings;
-}
-
-std::optional<Url> choose_proxy(const ProxySettings& settings, const Url& server) {
-    const std::string& proxy = server.tls ? settings.for_https : settings.for_http;
-    if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
-    if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
-    if (!starts_with(to_lower(proxy), "http://")) {
-        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
-    }
-    return parse_url(proxy, "proxy URL");
-}
-
-void add_proxy_credentials(Headers& headers, const Url& proxy) {
-    if (proxy.credentials.empty()) return;
-    const char* no_password = contains(proxy.credentials, ":") ? "" : ":";
-    headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/net/tls.cpp ----
-
-#include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/x509v3.h>
-
-namespace mini_agent::detail {
-
-// Takes OpenSSL's last error, and leaves none for the host to trip over.
-static std::string take_tls_error() {
-    const int number = errno;
-    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-    ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
-}
-
-static void add_certificate(X509_STORE* store, std::string_view der) {
-    const auto* cursor = reinterpret_cast<const unsigned char*>(der.data());
-    X509* certificate = d2i_X509_AUX(nullptr, &cursor, static_cast<long>(der.size()));
-    if (certificate) X509_STORE_add_cert(store, certificate);
-    X509_free(certificate);
-}
-
-// Adds those certificates of the file that mention a subject or issuer of the chain.
-static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
-    std::vector<std::string_view> names;
-    for (int i = 0; i < sk_X509_num(chain); ++i) {
-        const X509* certificate = sk_X509_value(chain, i);
-        for (const X509_NAME* name :
-             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
-            const unsigned char* der = nullptr;
-            std::size_t size = 0;
-            if (X509_NAME_get0_der(name, &der, &size) == 1)
-                names.emplace_back(reinterpret_cast<const char*>(der), size);
-        }
-    }
-    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
-    unsigned char* der = nullptr;
-    long size = 0;
-    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
-                                    nullptr) == 1) {
-        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        if (std::any_of(names.begin(), names.end(),
-                        [&](std::string_view name) { return contains(bytes, name); })) {
-            add_certificate(store, bytes);
-        }
-        OPENSSL_free(der);
-    }
-}
-
-static void load_system_authorities(X509_STORE* store, STACK_OF(X509) * chain) {
-    std::vector<std::string> sent;
-    for (int i = 0; i < sk_X509_num(chain); ++i) {
-        unsigned char* der = nullptr;
-        const int size = i2d_X509(sk_X509_value(chain, i), &der);
-        if (size > 0) sent.emplace_back(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        OPENSSL_free(der);
-    }
-    for (const std::string& der : system_authorities_for(sent)) add_certificate(store, der);
-}
-
-// Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
-// done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
-int Tls::verify(X509_STORE_CTX* verification, void* self) {
-    const std::string& file = static_cast<Tls*>(self)->ca_file_;
-    X509_STORE* store = X509_STORE_CTX_get0_store(verification);
-    STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
-    file.empty() ? load_system_authorities(store, chain) : load_relevant_certificates(store, file, chain);
-    const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
-                                                                           X509_STORE_CTX_free);
-    if (!trial ||
-        X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
-        X509_verify_cert(trial.get()) != 1) {
-        if (!file.empty()) X509_STORE_load_file(store, file.c_str());
-    }
-    ERR_clear_error();
-    return X509_verify_cert(verification) == 1 ? 1 : 0;
-}
-
-Tls::Tls(const Socket& socket, std::string host, const HttpOptions& options)
-    : host_(std::move(host)),
-      ca_file_(options.ca_file.empty() ? system_ca_file(X509_get_default_cert_file()) : options.ca_file),
-      context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
-      ssl_(nullptr, SSL_free) {
-    const auto require = [](bool done) {
-        if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
-    };
-    SSL_CTX* context = context_.get();
-    require(context != nullptr);
-    // Where the system has a store, OpenSSL's own folder may be one that any user can make.
-    const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
-    if (!options.ca_dir.empty() || !system_ca_file(directory).empty())
-        require(SSL_CTX_load_verify_dir(context, directory) == 1);
-    require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    SSL_CTX_set_cert_verify_callback(context, verify, this);
-    // A cut connection cannot pass for a whole reply, which has a stop reason.
-    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_read_ahead(context, 1);
-
-    ssl_.reset(SSL_new(context));
-    require(ssl_ != nullptr);
-    SSL* ssl = ssl_.get();
-    SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
-    require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
-    if (ip_address_bytes(host_).empty()) {
-        SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-        require(X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), host_.data(), host_.size()) == 1);
-        require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1);
-    } else {
-        require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
-    }
-}
-
-bool Tls::handshake() {
-    ERR_clear_error();
-    errno = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
-    const std::string reason = take_tls_error();
-    const long verdict = SSL_get_verify_result(ssl_.get());
-    if (verdict != X509_V_OK) {
-        Error error{ErrorKind::tls,
-                    "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict)};
-        const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
-        error.hint = readable || ca_file_.empty()
-                         ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
-                         : readable.error().message;
-        throw Failure(std::move(error));
-    }
-    const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
-    if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
-    Error error{ErrorKind::tls, message};
-    error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
-    throw Failure(std::move(error));
-}
-
-std::optional<std::size_t> Tls::read(char* buffer, std::size_t size) {
-    ERR_clear_error();
-    std::size_t count = 0;
-    const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
-    if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
-    if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
-    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-void Tls::write(std::string_view bytes) {
-    std::size_t count = 0;
-    if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-    fail(ErrorKind::network, "The connection broke: " + take_tls_error());
-}
-
-std::string Tls::take_output() {
-    BIO* out = SSL_get_wbio(ssl_.get());
-    std::string bytes(BIO_ctrl_pending(out), '\0');
-    if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
-    return bytes;
-}
-
-}  // namespace mini_agent::detail
 #ifdef _WIN32
 
 // ---- src/os/windows/socket.cpp ----

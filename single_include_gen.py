@@ -17,7 +17,7 @@ MAY_INCLUDE = {name: LAYERS[:rank] for rank, name in enumerate(LAYERS)}
 MAY_INCLUDE |= {"tools": ["core", "os"], "session": ["core", "os"]}
 
 SYSTEM_INCLUDE = r"#\s*include <(?!nlohmann/|openssl/|httplib\.h)(.*[./].*|csignal|ctime)>"
-SYSTEM_CALL = r"(?<![\w>])::\w+\("
+SYSTEM_CALL = r"(?<![\w>\]])::\w+\("
 SYSTEM_TYPE = r"(?<!std::)\b\w+_t\b|\b(pollfd|struct stat|sockaddr\w*|addrinfo|timespec|HANDLE|SOCKET|DWORD)\b"
 # For each rule: the files that it is about, what they may not hold outside comments, and why.
 RULES = [

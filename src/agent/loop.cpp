@@ -8,7 +8,6 @@
 #include "core/blocks.hpp"
 #include "core/open_calls.hpp"
 #include "core/text.hpp"
-#include "os/timer.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent {

@@ -1,7 +1,10 @@
 // One request through a Transport, and what its response means.
 #pragma once
 
+#include "anthropic/errors.hpp"
 #include "anthropic/reply.hpp"
+#include "core/text.hpp"
+#include "net/headers.hpp"
 #include "net/transport.hpp"
 #include "os/wait.hpp"
 
@@ -10,20 +13,107 @@ namespace mini_agent::detail {
 class Attempt {
 public:
     // `timeout` is the longest that the server may be silent.
-    Attempt(EventSink on_event, std::chrono::milliseconds timeout);
+    Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+        : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
     // Sends the request and returns the reply. A failure says whether it is transient.
-    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
+    Message run(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+        try {
+            try {
+                return exchange(transport, request, cancel);
+            } catch (ApiFailure& failure) {
+                follow_advice(failure, headers_);
+                throw;
+            }
+        } catch (Failure& failure) {
+            Error& error = failure.error;
+            if (error.request_id.empty()) error.request_id = header_value(headers_, "request-id");
+            error.usage = reader_.usage();
+            tidy_error(error, request.headers);
+            throw;
+        }
+    }
 
     bool reached_server() const { return reached_server_; }
     bool timed_out() const { return timed_out_; }
     bool was_writing_a_call() const { return reader_.ends_in_a_call(); }
 
 private:
-    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel);
-    void take_body(std::string_view bytes);
-    void warn_if_idle(bool has_grown);
-    std::chrono::milliseconds time_left() const;
+    Message exchange(const Transport& transport, const HttpRequest& request, const CancelToken& cancel) {
+        std::exception_ptr thrown;  // it must not pass through the transport
+        HttpReceiver receiver;
+        receiver.on_connect = [&] {
+            reached_server_ = true;
+            last_heard_ = Clock::now();
+        };
+        receiver.on_head = [&](int status, const Headers& headers) {
+            reached_server_ = true;
+            status_ = status;
+            for (const auto& [name, value] : headers) headers_[to_lower(name)] = value;
+        };
+        receiver.on_body = [&](std::string_view bytes) {
+            last_heard_ = Clock::now();
+            try {
+                if (!thrown) take_body(bytes);
+            } catch (...) {
+                thrown = std::current_exception();
+            }
+            return !thrown && Clock::now() < deadline_;
+        };
+        receiver.timeout = [&] { return time_left(); };
+        const Result<> sent = transport(request, receiver, cancel);
+        timed_out_ = !sent && timeout_.count() > 0 &&
+                     std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
+
+        // An error status or a finished reply stands, whatever then happens to the connection.
+        if (is_refused()) throw api_failure(status_, complaint_);
+        try {
+            if (thrown) std::rethrow_exception(thrown);
+            if (!sent && Clock::now() < deadline_) {
+                const Error& error = sent.error();
+                throw Failure(error, error.kind == ErrorKind::network &&
+                                         (error.status == 0 || is_transient_status(error.status)));
+            }
+        } catch (const Failure& failure) {
+            if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
+        }
+        return reader_.finish();
+    }
+
+    void take_body(std::string_view bytes) {
+        constexpr std::size_t max_complaint = std::size_t{64} << 10;
+        if (is_refused()) {
+            complaint_ += bytes;
+            if (complaint_.size() > max_complaint) deadline_ = Clock::now();
+            return;
+        }
+        const std::size_t size_before = reader_.size();
+        reader_.feed(bytes);
+        reader_.flush();
+        if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
+        // The end of the body is worth a short wait, as it saves the next request a handshake.
+        const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+        deadline_ = std::min(deadline_, deadline_after(wait));
+    }
+
+    // Pings keep the timeout away for ever. The model may be thinking, so the request goes on.
+    void warn_if_idle(bool has_grown) {
+        if (!on_event_ || last_content_ == never) return;
+        if (has_grown) last_content_ = last_heard_;
+        const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+        if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
+        last_content_ = never;
+        const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
+        on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
+                          " s; still waiting"});
+    }
+
+    std::chrono::milliseconds time_left() const {
+        if (deadline_ == never) return timeout_;
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+    }
+
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
     bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
 

@@ -1,7 +1,16 @@
 // Makes any history one that the API takes.
 #pragma once
 
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/base64.hpp"
+#include "core/blocks.hpp"
+#include "core/image.hpp"
+#include "core/json.hpp"
 #include "core/message.hpp"
+#include "core/open_calls.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
@@ -17,13 +26,167 @@ inline bool share_a_message(const Part& first, const Part& next) {
     return first.role == next.role && (first.role == Role::assistant || first.id.empty() == next.id.empty());
 }
 
+static bool may_send(const Block& block, Role role, bool takes_unsigned) {
+    if (const auto* text = block.get_if<TextBlock>()) return !is_blank(text->text);
+    if (block.get_if<ToolUseBlock>()) return role == Role::assistant;
+    const auto* opaque = block.get_if<OpaqueBlock>();
+    if (!opaque) return role == Role::user && (block.get_if<ImageBlock>() || block.get_if<ToolResultBlock>());
+    if (!is_thinking(block)) return !opaque_type(block).empty();
+    return role == Role::assistant && (takes_unsigned || is_signed_thinking(block));
+}
+
+// The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
+// it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
+// run.
+static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector<Message>& messages) {
+    std::unordered_set<const Block*> unpaired;
+    std::unordered_map<std::string_view, const Block*> open;
+    for (const Message& message : messages) {
+        for (const Block& block : message.content) {
+            if (const auto* opaque = block.get_if<OpaqueBlock>()) {
+                const std::string_view answers = string_at(opaque->json, "tool_use_id");
+                if (!answers.empty() && open.erase(answers) == 0) unpaired.insert(&block);
+                if (is_server_call(block)) open[string_at(opaque->json, "id")] = &block;
+            } else if (message.role == Role::user && !block.get_if<ToolResultBlock>()) {
+                for (const auto& [id, call] : open) unpaired.insert(call);
+                open.clear();
+            }
+        }
+    }
+    if (!messages.empty() && messages.back().role == Role::assistant && !is_paused(messages.back())) {
+        for (const auto& [id, call] : open) unpaired.insert(call);
+    }
+    return unpaired;
+}
+
+class Repair {
+public:
+    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
+        const auto unpaired = unpaired_server_blocks(messages);
+        parts_.reserve(messages.size());
+        id_uses_.reserve(messages.size());
+        std::vector<const Block*> blocks;
+        for (const Message& message : messages) {
+            const std::string& writer =
+                message.requested_model.empty() ? message.model : message.requested_model;
+            const bool takes_unsigned = !model.empty() && writer == model;
+            blocks.clear();
+            for (const Block& block : message.content) {
+                if (may_send(block, message.role, takes_unsigned) && unpaired.count(&block) == 0)
+                    blocks.push_back(&block);
+            }
+            while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
+            for (const Block* block : blocks) {
+                message.role == Role::user ? add_from_user(*block) : add_from_assistant(*block);
+            }
+        }
+        const bool paused = !messages.empty() && is_paused(messages.back());
+        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
+        return std::move(parts_);
+    }
+
+private:
+    void add_from_user(const Block& block) {
+        if (!block.get_if<ToolResultBlock>()) {
+            rest_.push_back({Role::user, &block, ""});
+        } else if (!calls_.answer(block)) {
+            return;
+        }
+        user_has_spoken_ = true;
+    }
+
+    void add_from_assistant(const Block& block) {
+        if (user_has_spoken_ || parts_.empty()) close_user_turn();
+        parts_.push_back({Role::assistant, &block, ""});
+        if (const auto* call = block.get_if<ToolUseBlock>()) {
+            parts_.back().id = unique_id(call->id);
+            calls_.add(*call);
+            call_ids_.push_back(parts_.back().id);
+        }
+    }
+
+    void close_user_turn() {
+        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
+        for (std::size_t i = 0; i < call_ids_.size(); ++i) {
+            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
+        }
+        parts_.insert(parts_.end(), rest_.begin(), rest_.end());
+        calls_.clear();
+        call_ids_.clear();
+        rest_.clear();
+        user_has_spoken_ = false;
+    }
+
+    std::string unique_id(std::string_view wanted) {
+        std::string base = legal_name(wanted);
+        std::size_t& uses = id_uses_[base];
+        if (++uses == 1) return base;
+        while (true) {
+            std::string id = base + "_" + std::to_string(uses);
+            if (id_uses_.emplace(id, 1).second) return id;
+            ++uses;
+        }
+    }
+
+    std::vector<Part> parts_;
+    OpenCalls calls_;                    // of the open assistant turn
+    std::vector<std::string> call_ids_;  // theirs, as they are sent
+    std::vector<Part> rest_;             // of the open user turn, other than results
+    bool user_has_spoken_ = false;
+    std::unordered_map<std::string, std::size_t> id_uses_;
+};
+
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
 // Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
-std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model);
+inline std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+    return Repair().run(messages, model);
+}
+
+static Json image_json(const ImageBlock& image) {
+    const std::string_view type = image_media_type(decode_base64_start(image.data));
+    if (type.empty())
+        return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
+    if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
+    return block_to_json(ImageBlock{image.data, std::string(type)});
+}
+
+// The API takes no blank text, and in an error it wants text and nothing else.
+static Json mended_result(const std::string& id, const Block& block) {
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    Json json = block_to_json(block);
+    json["tool_use_id"] = id;
+    Json& content = json["content"];
+    for (std::size_t i = 0; i < result.images.size(); ++i) {
+        content[content.size() - result.images.size() + i] = image_json(result.images[i]);
+    }
+    const bool blank = is_blank(result.content);
+    if (result.is_error) {
+        content = blank ? "The tool failed and gave no reason." : result.content;
+    } else {
+        if (blank && result.images.empty()) json.erase("content");
+        json.erase("is_error");
+    }
+    return json;
+}
 
 // The part as it is sent, with what the API refuses inside a block mended.
-Json part_to_json(const Part& part);
+inline Json part_to_json(const Part& part) {
+    if (!part.block)
+        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
+    const Block& block = *part.block;
+    if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
+    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
+    Json json = block_to_json(block);
+    if (const auto* call = block.get_if<ToolUseBlock>()) {
+        json["id"] = part.id;
+        json["name"] = legal_name(call->name);
+        if (!call->input.is_object()) json["input"] = Json::object();
+    }
+    json.erase("cache_control");
+    if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
+    return json;
+}
 
 }  // namespace mini_agent::detail

@@ -5,18 +5,130 @@
 
 #include "anthropic/anthropic.hpp"
 #include "anthropic/repair.hpp"
+#include "core/access.hpp"
+#include "core/blocks.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
+static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
+
+// A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
+static bool shapes_the_answer(std::string_view field) {
+    return is_one_of(field,
+                     {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
+                      "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
+}
+
+// The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
+static std::string open_container(const std::vector<Message>& messages) {
+    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
+                                    [](const Message& message) { return message.role == Role::assistant; });
+    const bool is_open =
+        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
+    return is_open ? reply->container : "";
+}
+
 // All fields but "messages".
-Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming, bool summary);
+inline Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming,
+                           bool summary) {
+    Json system = Json::array();
+    if (!is_blank(request.system_prompt)) {
+        system.push_back(text_to_json(std::string(request.system_prompt)));
+        if (options.prompt_caching && !summary) add_cache_mark(system.back());
+    }
+    Json tools = Json::array();
+    for (const ToolSchema& tool : request.tools) {
+        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
+                                    tool.input_schema));
+        if (streaming && options.eager_input_streaming.value_or(false))
+            tools.back()["eager_input_streaming"] = true;
+    }
+    for (const Json& tool : options.server_tools) tools.push_back(tool);
+
+    Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
+                              streaming, "system", std::move(system), "tools", std::move(tools));
+    if (fields["system"].empty()) fields.erase("system");
+    if (fields["tools"].empty()) fields.erase("tools");
+    if (summary) fields.erase("tools");
+    if (options.show_thinking && !summary)
+        fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
+    for (const auto& extra : options.extra_body.items()) {
+        if (extra.value().is_null()) {
+            fields.erase(extra.key());
+        } else if (!summary || !shapes_the_answer(extra.key())) {
+            fields[extra.key()] = extra.value();
+        }
+    }
+    if (const std::string id = open_container(request.messages); !id.empty()) {
+        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
+    }
+    if (!options.effort.empty() &&
+        (!fields.contains("output_config") || fields["output_config"].is_object())) {
+        fields["output_config"].emplace("effort", options.effort);
+    }
+    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
+        // The API wants more than the budget for thinking, where a host has set one.
+        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
+        const Json limit = budget.is_number()
+                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
+                               : request.max_tokens;
+        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
+    }
+    if (summary && member(fields, "output_config").is_object()) {
+        fields["output_config"].erase("format");
+        if (fields["output_config"].empty()) fields.erase("output_config");
+    }
+    return fields;
+}
 
 // Writes bodies. The bytes depend on the arguments alone, but the start that a history shares with the one
 // before is kept and not written again.
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache);
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
+        std::string& body = request_.body;
+        std::size_t newest_from_user = parts.size() - 1;
+        while (parts[newest_from_user].role != Role::user) --newest_from_user;
+
+        std::size_t kept = 0;
+        while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept]))
+            ++kept;
+        written_.resize(kept);
+        body.resize(kept == 0 ? 0 : written_.back().end);
+        // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
+        std::size_t expected = body.size();
+        for (std::size_t i = kept; i < parts.size(); ++i)
+            expected += parts[i].block ? block_size(*parts[i].block) / 4 * 5 : 0;
+        if (expected > body.capacity()) body.reserve(expected);
+
+        for (std::size_t i = kept; i < parts.size(); ++i) {
+            const Part& part = parts[i];
+            if (i > 0 && share_a_message(parts[i - 1], part)) {
+                body += ',';
+            } else {
+                body += i == 0 ? R"({"messages":[)" : "]},";
+                body += part.role == Role::user ? R"({"role":"user","content":[)"
+                                                : R"({"role":"assistant","content":[)";
+            }
+            Json json = part_to_json(part);
+            if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
+            if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
+                // A paused reply that is sent back may not end in white space.
+                auto& text = json["text"].get_ref<std::string&>();
+                text.erase(text.find_last_not_of(" \t\r\n") + 1);
+            }
+            append_json(body, json);
+            if (i >= newest_from_user) continue;
+            written_.push_back(
+                {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
+        }
+        body += fields.empty() ? "]}]" : "]}],";
+        body.append(dump_json(fields), 1);
+        return request_;
+    }
 
 private:
     struct Written {
@@ -26,7 +138,11 @@ private:
         std::size_t end;  // in the body
     };
 
-    static bool same(const Written& written, const Part& part);
+    static bool same(const Written& written, const Part& part) {
+        const void* before = written.block ? Access::identity(*written.block) : nullptr;
+        const void* now = part.block ? Access::identity(*part.block) : nullptr;
+        return before == now && written.role == part.role && written.id == part.id;
+    }
 
     HttpRequest request_;
     std::vector<Written> written_;  // the parts before the cache mark

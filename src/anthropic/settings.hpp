@@ -2,12 +2,12 @@
 #pragma once
 
 #include "anthropic/anthropic.hpp"
+#include "core/failure.hpp"
+#include "core/text.hpp"
+#include "net/url.hpp"
+#include "os/environment.hpp"
 
 namespace mini_agent::detail {
-
-void fill_from_environment(AnthropicOptions& options);
-
-HttpOptions http_options(const AnthropicOptions& options);
 
 // Where requests go.
 struct Endpoint {
@@ -15,13 +15,95 @@ struct Endpoint {
     bool is_anthropic = false;  // the host is Anthropic's own
 };
 
+static constexpr std::string_view anthropic_host = "api.anthropic.com";
+
+// Adds what is missing of /v1/messages.
+static std::string messages_path(std::string_view given) {
+    std::string path(given.substr(0, given.find('?')));
+    const std::string query(given.substr(path.size()));
+    path.erase(path.find_last_not_of('/') + 1);
+    if (!ends_with(path, "/v1/messages")) path += ends_with(path, "/v1") ? "/messages" : "/v1/messages";
+    return path + query;
+}
+
+inline void fill_from_environment(AnthropicOptions& options) {
+    if (options.api_key.empty() && options.auth_token.empty()) {
+        fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
+        fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
+    }
+    fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
+
+    Headers headers;
+    const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
+    for (const std::string_view line : split(custom, "\n")) {
+        const std::size_t colon = line.find(':');
+        if (colon != std::string_view::npos)
+            headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
+    }
+    for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
+    options.headers = std::move(headers);
+}
+
+inline HttpOptions http_options(const AnthropicOptions& options) {
+    return {options.use_environment,
+            options.connect_timeout,
+            options.proxy,
+            options.no_proxy,
+            options.ca_file,
+            options.ca_dir,
+            options.max_idle_connections,
+            options.idle_timeout};
+}
+
 // Fails on a bad setting.
-Endpoint make_endpoint(const AnthropicOptions& options);
+inline Endpoint make_endpoint(const AnthropicOptions& options) {
+    const auto require = [](bool holds, const char* rule) {
+        if (!holds) fail(ErrorKind::invalid_argument, rule);
+    };
+    require(options.max_tokens > 0, "max_tokens must be at least 1");
+    require(options.extra_body.is_null() || options.extra_body.is_object(),
+            "extra_body must be a JSON object");
+    require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
+
+    const std::string base =
+        options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
+    const Url server = parse_url(base, "base URL");
+    require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
+    return {server.origin() + messages_path(server.path), server.host == anthropic_host};
+}
 
 // The longest that the server may be silent.
-std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming);
+inline std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
+    // A slow reply takes an hour for 128,000 tokens.
+    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
+}
 
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
-Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint);
+inline Headers request_headers(const AnthropicOptions& options, const Endpoint& endpoint) {
+    // Other servers are only known to take the older version.
+    Headers headers = {{"content-type", "application/json"},
+                       {"anthropic-version", endpoint.is_anthropic ? "2026-10-21" : "2023-06-01"},
+                       {"accept-encoding", "identity"},
+                       {"user-agent", "mini_agent"}};
+    const auto set = [&](const std::string& name, std::string_view given) {
+        const std::string_view value = trim(given);
+        headers[to_lower(name)] = value;
+        if (value.empty()) headers.erase(to_lower(name));
+    };
+    set("x-api-key", options.api_key);
+    if (!options.auth_token.empty()) set("authorization", "Bearer " + options.auth_token);
+    for (const auto& [name, value] : options.headers) set(name, value);
+    if (options.get_headers) {
+        for (const auto& [name, value] : options.get_headers()) set(name, value);
+    }
+    if (endpoint.is_anthropic && !options.transport &&
+        headers.count("x-api-key") + headers.count("authorization") == 0) {
+        Error error{ErrorKind::auth, "No API key"};
+        error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
+        throw Failure(std::move(error));
+    }
+    return headers;
+}
 
 }  // namespace mini_agent::detail

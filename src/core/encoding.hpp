@@ -5,10 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace mini_agent::detail {
+#include "core/text.hpp"
 
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian);
+namespace mini_agent::detail {
 
 enum class Encoding { utf8, utf16le, utf16be, binary };
 
@@ -19,21 +18,46 @@ struct TextForm {
     bool cr_endings = false;  // lines end with CR alone
 };
 
-// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
-TextForm detect_form(std::string_view start);
-bool is_pdf(std::string_view start);
-
-// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
-std::string describe_form(const TextForm& form, const std::string& endings);
-
-// Turns each CR that no LF follows into LF.
-std::string cr_to_lf(std::string text);
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+    std::uint32_t number = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+        const std::size_t index = at + (big_endian ? i : size - 1 - i);
+        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
+    }
+    return number;
+}
 
 // Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
 class Utf16Decoder {
 public:
     explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
-    std::string decode(std::string_view bytes, bool last);
+
+    std::string decode(std::string_view bytes, bool last) {
+        pending_ += bytes;
+        std::string text;
+        std::size_t at = 0;
+        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
+            const std::uint32_t unit = number_at(pending_, at, 2, big_endian_);
+            const std::uint32_t next =
+                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian_) : 0;
+            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
+                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
+                at += 2;
+            } else {
+                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
+                valid_ = valid_ && !is_lone;
+                append_char(text, is_lone ? 0xFFFD : unit);
+            }
+        }
+        pending_.erase(0, at);
+        if (last && !pending_.empty()) {
+            valid_ = false;
+            append_char(text, 0xFFFD);
+        }
+        return text;
+    }
+
     bool was_valid() const { return valid_; }
 
 private:
@@ -42,6 +66,63 @@ private:
     std::string pending_;
 };
 
-std::string encode_utf16(std::string_view text, Encoding encoding);
+inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
+
+static Encoding detect_encoding(std::string_view start) {
+    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
+    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
+    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
+    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
+    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
+}
+
+// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
+inline TextForm detect_form(std::string_view start) {
+    TextForm form{detect_encoding(start)};
+    if (form.encoding == Encoding::binary) return form;
+    const std::string decoded =
+        form.encoding == Encoding::utf8 ? "" : Utf16Decoder(form.encoding).decode(start, true);
+    if (form.encoding != Encoding::utf8) start = decoded;
+    form.bom = starts_with(start, utf8_bom);
+    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
+    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
+    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
+    return form;
+}
+
+// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
+inline std::string describe_form(const TextForm& form, const std::string& endings) {
+    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
+    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
+    return text;
+}
+
+// Turns each CR that no LF follows into LF.
+inline std::string cr_to_lf(std::string text) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+        if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
+
+inline std::string encode_utf16(std::string_view text, Encoding encoding) {
+    std::string bytes;
+    const auto put = [&](char32_t unit) {
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
+    };
+    while (!text.empty()) {
+        const char32_t code = pop_char(text);
+        if (code == not_a_char) {
+            put(0xFFFD);
+        } else if (code < 0x10000) {
+            put(code);
+        } else {
+            put(0xD800 + ((code - 0x10000) >> 10));
+            put(0xDC00 + (code & 0x3FF));
+        }
+    }
+    return bytes;
+}
 
 }  // namespace mini_agent::detail

@@ -5,7 +5,11 @@
 #include <optional>
 #include <string_view>
 
+#include "core/base64.hpp"
+#include "core/encoding.hpp"
+#include "core/failure.hpp"
 #include "core/message.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
@@ -15,11 +19,61 @@ inline constexpr std::size_t max_image_size = max_image_base64 / 4 * 3;
 inline constexpr std::uint32_t max_image_side = 8000;
 
 // The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
-std::string_view image_media_type(std::string_view start);
+inline std::string_view image_media_type(std::string_view start) {
+    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
+    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
+    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
+    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
+    return "";
+}
+
+using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
+
+static ImageSize jpeg_size(std::string_view bytes) {
+    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
+        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
+        const bool starts_frame =
+            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
+        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
+    }
+    return {};
+}
+
+static ImageSize webp_size(std::string_view bytes) {
+    const auto at = [&](std::size_t offset, std::size_t size) {
+        return number_at(bytes, offset, size, false);
+    };
+    const std::string_view form = bytes.substr(12, 4);
+    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
+    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
+    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
+    return {};
+}
+
 // The longer side in pixels, or nothing if the file is damaged.
-std::optional<std::uint32_t> image_longer_side(std::string_view bytes);
+inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
+    const std::string_view type = image_media_type(bytes);
+    ImageSize size;
+    if (type == "image/png" && contains(bytes, "IEND")) {
+        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
+    }
+    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
+    if (type == "image/jpeg") size = jpeg_size(bytes);
+    if (type == "image/webp") size = webp_size(bytes);
+    if (size.first == 0 || size.second == 0) return std::nullopt;
+    return std::max(size.first, size.second);
+}
 
 // The block for the image file `name`. Fails if it is damaged or too large.
-ImageBlock checked_image(const std::string& name, std::string_view bytes);
+inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
+    if (bytes.size() > max_image_size)
+        fail(ErrorKind::file, name + " is too large an image: over 5 MB as base64");
+    const std::optional<std::uint32_t> side = image_longer_side(bytes);
+    if (!side) fail(ErrorKind::file, name + " begins like an image, but is damaged");
+    if (*side > max_image_side)
+        fail(ErrorKind::file, name + " is too large an image: over 8000 pixels a side");
+    return {encode_base64(bytes), std::string(image_media_type(bytes))};
+}
 
 }  // namespace mini_agent::detail

@@ -3,12 +3,64 @@
 #include <filesystem>
 #include <string>
 
+#include "core/failure.hpp"
+#include "core/text.hpp"
 #include "os/cancel.hpp"
+#include "os/file.hpp"
+#include "os/process.hpp"
+#include "tools/builtin/command_environment.hpp"
 
 namespace mini_agent::detail {
 
+// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
+static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+                           const CancelToken& cancel) {
+    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
+                     "-c", "color.status=never", "-c", "core.quotePath=false"},
+                    directory,
+                    // A partial clone would fetch what it lacks, through commands that it names.
+                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
+    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+    for (std::string& variable : command_environment()) {
+        if (!starts_with(variable_name(variable), "GIT_")) command.environment.push_back(std::move(variable));
+    }
+    std::string output;
+    Process git(std::move(command));
+    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
+                                 [&](std::size_t stream, std::string_view bytes) {
+                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
+                                 });
+    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
+    return output;
+}
+
+// To compare a file with the index, git passes it through the filters of the configuration, so each is
+// emptied.
+static std::vector<std::string> filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+    const std::string keys =
+        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
+    if (keys.size() >= chunk_size || contains(keys, "="))
+        fail(ErrorKind::other, "a filter cannot be turned off");
+    std::vector<std::string> arguments;
+    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
+    }
+    return arguments;
+}
+
 // The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
 // repository names, and writes nothing.
-std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel);
+inline std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel) {
+    Result<std::string> status = guarded([&] {
+        std::vector<std::string> arguments = filters_turned_off(directory, cancel);
+        // A submodule has a configuration of its own.
+        arguments.insert(arguments.end(),
+                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
+        return run_git(directory, arguments, 0, cancel);
+    });
+    if (!status)
+        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
+    return status ? *status : "";
+}
 
 }  // namespace mini_agent::detail

@@ -1,7 +1,11 @@
 // The bytes of a response, as httplib gets them.
 #pragma once
 
+#include <charconv>
+
+#include "core/text.hpp"
 #include "net/connection.hpp"
+#include "net/headers.hpp"
 
 namespace mini_agent::detail {
 
@@ -14,24 +18,107 @@ public:
         : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
 
     // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size);
+    std::ptrdiff_t read(char* buffer, std::size_t size) {
+        try {
+            if (failure_ || !wanted_) return -1;
+            if (stage_ == Stage::start) {
+                ahead_ = read_final_status_line();
+                stage_ = Stage::head;
+            } else if (stage_ == Stage::trailers) {
+                skip_to_blank_line();
+                ahead_ = "\r\n";
+                stage_ = Stage::body;
+            }
+            const std::size_t count = ahead_.empty() ? read_bytes(buffer, size) : ahead_.copy(buffer, size);
+            if (!ahead_.empty()) ahead_.erase(0, count);
+            return wanted_ ? static_cast<std::ptrdiff_t>(count) : -1;
+        } catch (...) {
+            failure_ = std::current_exception();
+            return -1;
+        }
+    }
 
     // These take what httplib has made of the bytes.
-    void take_head(const Headers& headers);
-    void take_body(std::string_view piece);
+    void take_head(const Headers& headers) {
+        stage_ =
+            to_lower(header_value(headers, "transfer-encoding")) == "chunked" ? Stage::chunks : Stage::body;
+    }
+
+    void take_body(std::string_view piece) {
+        framing_ = 0;
+        line_.clear();
+        body_ += piece;
+    }
 
     // Fails if reading has failed. False if the receiver has ended the request.
-    bool finish();
+    bool finish() {
+        if (!pass_on_body()) return false;
+        if (failure_) std::rethrow_exception(failure_);
+        return true;
+    }
 
 private:
     enum class Stage { start, head, body, chunks, trailers };
 
-    std::size_t read_bytes(char* buffer, std::size_t size);
-    std::string read_line();
-    void skip_to_blank_line();
-    std::string read_final_status_line();
-    void take_line_byte(char byte);
-    bool pass_on_body();
+    std::size_t read_bytes(char* buffer, std::size_t size) {
+        std::string_view& unread = bytes_.unread;
+        if (unread.empty() && pass_on_body()) bytes_.fill(limits_);
+        if (unread.empty()) return 0;
+        // httplib reads lines byte by byte. If such a byte was of a body without chunks, take_body() follows.
+        if (chunk_left_ == 0 && size == 1) {
+            *buffer = unread.front();
+            unread.remove_prefix(1);
+            take_line_byte(*buffer);
+            return 1;
+        }
+        const std::size_t count = unread.copy(buffer, size);
+        unread.remove_prefix(count);
+        chunk_left_ -= std::min<std::uint64_t>(chunk_left_, count);
+        return count;
+    }
+
+    std::string read_line() {
+        std::string line;
+        for (char byte = 0; byte != '\n' && read_bytes(&byte, 1) == 1;) line += byte;
+        return line;
+    }
+
+    void skip_to_blank_line() {
+        while (!trim(read_line()).empty()) {
+        }
+    }
+
+    std::string read_final_status_line() {
+        while (true) {
+            std::string line = read_line();
+            if (!starts_with(line, "HTTP/1.1 1") && !starts_with(line, "HTTP/1.0 1")) return line;
+            skip_to_blank_line();
+        }
+    }
+
+    // httplib reads lines without a bound, and matches the status line with a recursive regex.
+    void take_line_byte(char byte) {
+        line_ += byte;
+        const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
+        if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+            fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
+        }
+        if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+        const bool is_size =
+            stage_ == Stage::chunks &&
+            std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
+        if (is_size && chunk_left_ == 0) stage_ = Stage::trailers;
+        line_.clear();
+    }
+
+    bool pass_on_body() {
+        if (wanted_ && !body_.empty()) {
+            wanted_ = receiver_.on_body(body_);
+            limits_.timeout = receiver_.timeout();
+        }
+        body_.clear();
+        return wanted_;
+    }
 
     ByteSource& bytes_;
     const HttpReceiver& receiver_;

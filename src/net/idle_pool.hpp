@@ -5,7 +5,7 @@
 #include <list>
 #include <mutex>
 
-#include "os/fork.hpp"
+#include "os/system.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {

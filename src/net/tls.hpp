@@ -1,31 +1,182 @@
 // A TLS client that verifies the certificate and the host name.
 #pragma once
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
+#include "core/failure.hpp"
+#include "core/text.hpp"
 #include "net/transport.hpp"
+#include "os/file.hpp"
 #include "os/socket.hpp"
+#include "os/trust.hpp"
 
 namespace mini_agent::detail {
+
+// Takes OpenSSL's last error, and leaves none for the host to trip over.
+static std::string take_tls_error() {
+    const int number = errno;
+    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
+}
+
+static void add_certificate(X509_STORE* store, std::string_view der) {
+    const auto* cursor = reinterpret_cast<const unsigned char*>(der.data());
+    X509* certificate = d2i_X509_AUX(nullptr, &cursor, static_cast<long>(der.size()));
+    if (certificate) X509_STORE_add_cert(store, certificate);
+    X509_free(certificate);
+}
+
+// Adds those certificates of the file that mention a subject or issuer of the chain.
+static void load_relevant_certificates(X509_STORE* store, const std::string& file, STACK_OF(X509) * chain) {
+    std::vector<std::string_view> names;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        const X509* certificate = sk_X509_value(chain, i);
+        for (const X509_NAME* name :
+             {X509_get_subject_name(certificate), X509_get_issuer_name(certificate)}) {
+            const unsigned char* der = nullptr;
+            std::size_t size = 0;
+            if (X509_NAME_get0_der(name, &der, &size) == 1)
+                names.emplace_back(reinterpret_cast<const char*>(der), size);
+        }
+    }
+    const std::unique_ptr<BIO, int (*)(BIO*)> in(BIO_new_file(file.c_str(), "r"), BIO_free);
+    unsigned char* der = nullptr;
+    long size = 0;
+    while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
+                                    nullptr) == 1) {
+        const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        if (std::any_of(names.begin(), names.end(),
+                        [&](std::string_view name) { return contains(bytes, name); })) {
+            add_certificate(store, bytes);
+        }
+        OPENSSL_free(der);
+    }
+}
+
+static void load_system_authorities(X509_STORE* store, STACK_OF(X509) * chain) {
+    std::vector<std::string> sent;
+    for (int i = 0; i < sk_X509_num(chain); ++i) {
+        unsigned char* der = nullptr;
+        const int size = i2d_X509(sk_X509_value(chain, i), &der);
+        if (size > 0) sent.emplace_back(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
+        OPENSSL_free(der);
+    }
+    for (const std::string& der : system_authorities_for(sent)) add_certificate(store, der);
+}
 
 // Reads from the socket, but writes to a buffer that the owner sends: OpenSSL's own writes raise SIGPIPE.
 // No member blocks.
 class Tls {
 public:
-    Tls(const Socket& socket, std::string host, const HttpOptions& options);
+    Tls(const Socket& socket, std::string host, const HttpOptions& options)
+        : host_(std::move(host)),
+          ca_file_(options.ca_file.empty() ? system_ca_file(X509_get_default_cert_file()) : options.ca_file),
+          context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
+          ssl_(nullptr, SSL_free) {
+        const auto require = [](bool done) {
+            if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
+        };
+        SSL_CTX* context = context_.get();
+        require(context != nullptr);
+        // Where the system has a store, OpenSSL's own folder may be one that any user can make.
+        const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
+        if (!options.ca_dir.empty() || !system_ca_file(directory).empty())
+            require(SSL_CTX_load_verify_dir(context, directory) == 1);
+        require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+        SSL_CTX_set_cert_verify_callback(context, verify, this);
+        // A cut connection cannot pass for a whole reply, which has a stop reason.
+        SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+        SSL_CTX_set_read_ahead(context, 1);
+
+        ssl_.reset(SSL_new(context));
+        require(ssl_ != nullptr);
+        SSL* ssl = ssl_.get();
+        SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
+        require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
+        if (ip_address_bytes(host_).empty()) {
+            SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+            require(X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), host_.data(), host_.size()) == 1);
+            require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) ==
+                    1);
+        } else {
+            require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
+        }
+    }
+
     Tls(const Tls&) = delete;
     Tls& operator=(const Tls&) = delete;
 
     // False if it needs the server's next bytes.
-    bool handshake();
+    bool handshake() {
+        ERR_clear_error();
+        errno = 0;
+        const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
+        if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
+        const std::string reason = take_tls_error();
+        const long verdict = SSL_get_verify_result(ssl_.get());
+        if (verdict != X509_V_OK) {
+            Error error{ErrorKind::tls, "The certificate of " + host_ +
+                                            " is refused: " + X509_verify_cert_error_string(verdict)};
+            const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
+            error.hint = readable || ca_file_.empty()
+                             ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                             : readable.error().message;
+            throw Failure(std::move(error));
+        }
+        const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+        if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
+        Error error{ErrorKind::tls, message};
+        error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
+        throw Failure(std::move(error));
+    }
+
     // The number of bytes, 0 at the end, or nothing if none have come.
-    std::optional<std::size_t> read(char* buffer, std::size_t size);
-    void write(std::string_view bytes);
+    std::optional<std::size_t> read(char* buffer, std::size_t size) {
+        ERR_clear_error();
+        std::size_t count = 0;
+        const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
+        if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
+        if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
+        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+    }
+
+    void write(std::string_view bytes) {
+        std::size_t count = 0;
+        if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
+        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+    }
+
     // What is now to be sent.
-    std::string take_output();
+    std::string take_output() {
+        BIO* out = SSL_get_wbio(ssl_.get());
+        std::string bytes(BIO_ctrl_pending(out), '\0');
+        if (!bytes.empty()) BIO_read(out, bytes.data(), static_cast<int>(bytes.size()));
+        return bytes;
+    }
 
 private:
-    static int verify(X509_STORE_CTX* verification, void* self);
+    // Decoding a whole CA bundle costs tens of milliseconds and over a megabyte for each connection, so it is
+    // done only if the few certificates that look relevant do not suffice. OpenSSL alone decides on trust.
+    static int verify(X509_STORE_CTX* verification, void* self) {
+        const std::string& file = static_cast<Tls*>(self)->ca_file_;
+        X509_STORE* store = X509_STORE_CTX_get0_store(verification);
+        STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
+        file.empty() ? load_system_authorities(store, chain) : load_relevant_certificates(store, file, chain);
+        const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
+                                                                               X509_STORE_CTX_free);
+        if (!trial ||
+            X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
+            X509_verify_cert(trial.get()) != 1) {
+            if (!file.empty()) X509_STORE_load_file(store, file.c_str());
+        }
+        ERR_clear_error();
+        return X509_verify_cert(verification) == 1 ? 1 : 0;
+    }
 
     std::string host_;
     std::string ca_file_;

@@ -1,7 +1,7 @@
 // CancelToken, and the timer that cancels it.
 #include "os/cancel_state.hpp"
-#include "os/signals.hpp"
-#include "os/timer.hpp"
+#include "os/system.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent {
 

@@ -9,9 +9,9 @@
 #include <string_view>
 
 #include "core/encoding.hpp"
-#include "os/fork.hpp"
 #include "os/handle.hpp"
 #include "os/path.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

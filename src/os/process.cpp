@@ -1,7 +1,7 @@
 // The parts of process.hpp that are the same on every system.
 #include "os/process.hpp"
 
-#include "os/signals.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "os/fork.hpp"
 #include "os/handle.hpp"
+#include "os/system.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {

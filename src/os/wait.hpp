@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <thread>
 
 #include "core/failure.hpp"
 #include "os/cancel.hpp"
@@ -29,5 +30,19 @@ inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}
     error.usage = usage;
     throw Failure(std::move(error));
 }
+
+// Cancels a token when a time has passed, unless it is destroyed first. It has a thread, so that the token's
+// wait_handles() wake too.
+class CancelTimer {
+public:
+    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
+    CancelTimer(const CancelTimer&) = delete;
+    CancelTimer& operator=(const CancelTimer&) = delete;
+    ~CancelTimer();
+
+private:
+    CancelToken stop_;
+    std::thread thread_;
+};
 
 }  // namespace mini_agent::detail

@@ -1,7 +1,10 @@
 // Sending a request again after a failure that may pass.
 #pragma once
 
+#include <cmath>
+
 #include "core/event.hpp"
+#include "os/system.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {
@@ -12,21 +15,54 @@ struct RetryPolicy {
     std::chrono::milliseconds first_delay;
 };
 
-// Calls `attempt` until it succeeds, or fails in a way that is not transient or has no retry left. Each wait
-// between attempts is announced by a Retry event.
-Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
-                     const EventSink& on_event, const CancelToken& cancel);
-
 // Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
 inline constexpr int least_max_tokens = 4000;
 inline int halved(int max_tokens) { return std::max(max_tokens / 2, least_max_tokens); }
 
+// In seconds. The random part keeps many clients from coming back at the same moment.
+static double back_off(std::chrono::duration<double> first, int retries) {
+    const double jitter = 0.75 + std::stoi(random_id().substr(0, 2), nullptr, 16) / 1020.0;
+    return std::clamp(std::ldexp(first.count(), retries), 0.0, 32.0) * jitter;
+}
+
+// Calls `attempt` until it succeeds, or fails in a way that is not transient or has no retry left. Each wait
+// between attempts is announced by a Retry event.
+inline Message with_retries(const std::function<Message()>& attempt, const RetryPolicy& policy,
+                            const EventSink& on_event, const CancelToken& cancel) {
+    for (int retries = 0;; ++retries) {
+        fail_if_cancelled(cancel);
+        try {
+            return attempt();
+        } catch (const Failure& failure) {
+            fail_if_cancelled(cancel, failure.error.usage);
+            if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
+            const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
+            if (on_event) on_event(Retry{retries + 1, delay, failure.error});
+            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+        }
+    }
+}
+
 // Whether the loop may answer this error with a changed request.
-bool is_refusal(const Error& error);
+inline bool is_refusal(const Error& error) {
+    return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
+           error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
+}
+
 // Whether the server says that the context is too long. A limit on bytes is about this server alone.
-bool is_named_overflow(const Error& error);
-bool is_billed(const Error& error);
+inline bool is_named_overflow(const Error& error) {
+    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
+           error.type != "request_too_large";
+}
+
+inline bool is_billed(const Error& error) {
+    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
+}
+
 // The error as a run reports it.
-Error for_the_host(Error error);
+inline Error for_the_host(Error error) {
+    if (error.kind == ErrorKind::history_refused) error.kind = ErrorKind::api;
+    return error;
+}
 
 }  // namespace mini_agent::detail

@@ -5,7 +5,7 @@
 #include "core/event.hpp"
 #include "core/failure.hpp"
 #include "core/json.hpp"
-#include "os/random.hpp"
+#include "os/system.hpp"
 #include "session/format.hpp"
 #include "session/load.hpp"
 #include "session/rescue.hpp"

@@ -1,7 +1,11 @@
 // Saving a session again after its file was removed, replaced or shortened, as by git clean or git stash.
 #pragma once
 
+#include "core/failure.hpp"
+#include "os/system.hpp"
 #include "session/file_store.hpp"
+#include "session/format.hpp"
+#include "session/load.hpp"
 #include "session/tree.hpp"
 
 namespace mini_agent::detail {
@@ -12,9 +16,54 @@ struct Rescued {
     std::optional<std::string> warning;
 };
 
+// The number of entries in the store. Fails unless they are the first of `tree`.
+static std::size_t count_saved(SessionStore& store, const Tree& tree) {
+    const LoadedSession found = load_session(store, "");
+    const auto& saved = found.tree.entries();
+    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
+    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
+            .first != saved.end()) {
+        fail(ErrorKind::file, "It has other entries");
+    }
+    return saved.size();
+}
+
+static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::vector<std::string> lines;
+    for (std::size_t i = first; i < tree.entries().size(); ++i)
+        lines.push_back(encode_entry(tree.entries()[i]));
+    value_or_fail(store.append(lines));
+    value_or_fail(store.sync());
+}
+
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
 // tree, and otherwise a new one beside it: nothing that someone else wrote is overwritten. A `forked`
 // child fails instead while its parent has the file.
-Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked);
+inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forked) {
+    Rescued rescued{nullptr, path, std::nullopt};
+    const Result<std::size_t> saved = guarded([&] {
+        rescued.store = std::make_unique<FileStore>(path, FileStore::Use::write);
+        return count_saved(*rescued.store, tree);
+    });
+    if (saved) {
+        if (*saved == tree.entries().size()) return rescued;
+        save_from(*saved, *rescued.store, tree);
+        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again";
+        return rescued;
+    }
+    if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
+    rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
+    rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
+    try {
+        save_from(0, *rescued.store, tree);
+    } catch (const Failure&) {
+        remove_file(rescued.path);  // an empty file would pass for the newest session
+        throw;
+    }
+    rescued.warning = to_text(path) +
+                      " was changed by someone else and is left alone; the whole session is now saved in " +
+                      to_text(rescued.path);
+    return rescued;
+}
 
 }  // namespace mini_agent::detail

@@ -3,7 +3,7 @@
 #include "core/access.hpp"
 #include "core/failure.hpp"
 #include "os/clock.hpp"
-#include "os/random.hpp"
+#include "os/system.hpp"
 #include "session/file_store.hpp"
 #include "session/format.hpp"
 #include "session/history.hpp"

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "core/failure.hpp"
-#include "os/posix/file.hpp"
+#include "os/posix/system.hpp"
 
 namespace mini_agent::detail {
 

@@ -1,4 +1,4 @@
-#include "os/posix/file.hpp"
+#include "os/posix/system.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>

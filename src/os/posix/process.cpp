@@ -16,8 +16,8 @@
 
 #include "core/failure.hpp"
 #include "os/file.hpp"
-#include "os/posix/poll.hpp"
-#include "os/signals.hpp"
+#include "os/posix/system.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

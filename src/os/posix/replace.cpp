@@ -9,8 +9,8 @@
 
 #include "core/failure.hpp"
 #include "core/text.hpp"
-#include "os/posix/file.hpp"
-#include "os/random.hpp"
+#include "os/posix/system.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "os/posix/poll.hpp"
+#include "os/posix/system.hpp"
 
 namespace mini_agent::detail {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "os/cancel_state.hpp"
-#include "os/posix/poll.hpp"
+#include "os/posix/system.hpp"
 
 namespace mini_agent {
 

@@ -1,5 +1,5 @@
 // A command runs in a job object, which all that it starts is in too.
-#include "os/random.hpp"
+#include "os/system.hpp"
 #include "os/windows/program.hpp"
 
 namespace mini_agent::detail {

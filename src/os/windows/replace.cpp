@@ -1,6 +1,6 @@
 // Replacing a file's content without ever leaving it half written.
 #include "core/text.hpp"
-#include "os/random.hpp"
+#include "os/system.hpp"
 #include "os/windows/system.hpp"
 
 namespace mini_agent::detail {

@@ -3,8 +3,7 @@
 #include <random>
 
 #include "core/text.hpp"
-#include "os/random.hpp"
-#include "os/signals.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

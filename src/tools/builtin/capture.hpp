@@ -4,16 +4,35 @@
 #include <mutex>
 #include <optional>
 
+#include "core/text.hpp"
+#include "os/environment.hpp"
 #include "os/file.hpp"
+#include "os/system.hpp"
 #include "tools/builtin/screen.hpp"
+#include "tools/builtin/shared.hpp"
 
 namespace mini_agent::detail {
+
+static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
+static constexpr std::size_t max_progress = 8192;
+static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
 
 // Private temporary files that are removed with this object. Safe from any thread.
 class SpillFiles {
 public:
-    ~SpillFiles();
-    File create();
+    ~SpillFiles() {
+        if (owner_.is_other_process()) return;
+        for (const fs::path& path : paths_) remove_file(path);
+    }
+
+    File create() {
+        const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+        File file(path, File::Mode::create_private);
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (owner_.take_over()) paths_.clear();
+        paths_.push_back(path);
+        return file;
+    }
 
 private:
     std::mutex mutex_;
@@ -26,19 +45,78 @@ class Capture {
 public:
     explicit Capture(SpillFiles& files) : files_(files) {}
 
-    void add(std::string_view bytes);
+    void add(std::string_view bytes) {
+        if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
+        saving_ ? spill(bytes) : void(unsaved_ += bytes);
+        fresh_ += last_bytes(bytes, max_progress);
+        fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
+        screen_.add(bytes);
+        size_ += bytes.size();
+        newlines_ += count_newlines(bytes);
+    }
+
     // What has come since the last call; of a flood, only the end.
-    std::string take_progress();
+    std::string take_progress() {
+        const std::size_t whole = whole_part(fresh_);
+        std::string progress = clean_output(std::string_view(fresh_).substr(0, whole));
+        fresh_.erase(0, whole);
+        return progress;
+    }
 
     // Call this when the stream has ended. Returns the size of the clean tail.
-    std::size_t finish();
+    std::size_t finish() {
+        screen_.finish();
+        return screen_.text().size();
+    }
+
     // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
-    std::string render(std::size_t budget);
+    std::string render(std::size_t budget) {
+        if (screen_.text().size() > budget) screen_.condense();
+        const std::string_view all = screen_.text();
+        std::size_t start = all.size();
+        std::size_t lines = 0;
+        while (start > 0 && lines < max_output_lines) {
+            const std::size_t previous = start < 2 ? 0 : all.rfind('\n', start - 2) + 1;
+            if (all.size() - previous > budget) break;
+            start = previous;
+            ++lines;
+        }
+        truncated_ = start > 0 || screen_.dropped_lines() || screen_.shortened_lines();
+        if (!truncated_ && !screen_.overwrote_text()) return screen_.text();
+        start_spill();
+
+        std::string notice = "[as a terminal would show it, without what was overwritten";
+        if (truncated_) {
+            const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
+            notice = "[truncated: showing last " + std::to_string(lines) + " of " + std::to_string(total) +
+                     " lines" + (screen_.shortened_lines() ? ", long ones in part" : "");
+        }
+        if (!save_error_.empty()) {
+            notice += "; the output could not be saved: " + save_error_;
+        } else {
+            notice += (saved_ == size_ ? "; the full output is in " : "; the first 64 MiB are in ") +
+                      to_text(file_->path());
+        }
+        return notice + "]\n" + std::string(all.substr(start));
+    }
+
     bool truncated() const { return truncated_; }
 
 private:
-    void start_spill();
-    void spill(std::string_view bytes);
+    void start_spill() {
+        if (!std::exchange(saving_, true)) spill(std::exchange(unsaved_, {}));
+    }
+
+    void spill(std::string_view bytes) {
+        if (saved_ == max_spill || !save_error_.empty()) return;
+        bytes = bytes.substr(0, static_cast<std::size_t>(max_spill - saved_));
+        const Result<> written = guarded([&] {
+            if (!file_) file_ = files_.create();
+            file_->write_at(saved_, bytes);
+            saved_ += bytes.size();
+        });
+        if (!written) save_error_ = written.error().message;
+    }
 
     SpillFiles& files_;
     Screen screen_;

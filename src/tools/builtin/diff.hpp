@@ -5,26 +5,135 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text.hpp"
+
 namespace mini_agent::detail {
 
 using Lines = std::vector<std::string_view>;
-
-// Without their endings, LF or CRLF.
-Lines lines_of(std::string_view text);
 
 // These old lines have given way to these new ones. Either range may be empty.
 struct Hunk {
     std::size_t old_begin, old_end, new_begin, new_end;
 };
 
+static constexpr std::size_t context_lines = 2;
+
+// Without their endings, LF or CRLF.
+inline Lines lines_of(std::string_view text) {
+    Lines lines = split(text, "\n");
+    if (lines.back().empty()) lines.pop_back();
+    for (std::string_view& line : lines) line.remove_suffix(ends_with(line, "\r") ? 1 : 0);
+    return lines;
+}
+
+// The lines between those that both texts begin and end with.
+static Hunk changed_span(const Lines& before, const Lines& after) {
+    Hunk span{0, before.size(), 0, after.size()};
+    const auto has_both = [&] { return span.old_begin < span.old_end && span.new_begin < span.new_end; };
+    while (has_both() && before[span.old_begin] == after[span.new_begin]) span.new_begin = ++span.old_begin;
+    for (; has_both() && before[span.old_end - 1] == after[span.new_end - 1]; --span.new_end) --span.old_end;
+    return span;
+}
+
+// reach[changes][added] is the old line that can be reached with so many changes, of which so many add a
+// line.
+using Reach = std::vector<std::vector<std::size_t>>;
+
+static bool last_change_adds(const Reach& reach, std::size_t changes, std::size_t added) {
+    return added == changes || (added > 0 && reach[changes - 1][added - 1] > reach[changes - 1][added]);
+}
+
+static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
+    std::vector<Hunk> hunks;
+    for (std::size_t changes = reach.size() - 1; changes > 0; --changes) {
+        const std::size_t adds = last_change_adds(reach, changes, added) ? 1 : 0;
+        added -= adds;
+        const std::size_t old_line = reach[changes - 1][added];
+        const std::size_t new_line = old_line + 2 * added - (changes - 1);
+        if (hunks.empty() || hunks.back().old_begin != old_line + 1 - adds)
+            hunks.push_back({0, old_line + 1 - adds, 0, new_line + adds});
+        hunks.back().old_begin = old_line;
+        hunks.back().new_begin = new_line;
+    }
+    std::reverse(hunks.begin(), hunks.end());
+    return hunks;
+}
+
 // The fewest changes, in order. Where those would take too long to find, one hunk covers them all.
-std::vector<Hunk> diff_lines(const Lines& before, const Lines& after);
+// Myers' algorithm.
+inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
+    constexpr std::size_t max_changes = 2000;
+    constexpr std::size_t max_steps = 10000000;
+    const Hunk span = changed_span(before, after);
+    Reach reach;
+    for (std::size_t changes = 0, steps = 0; changes <= max_changes && steps < max_steps; ++changes) {
+        reach.emplace_back();
+        for (std::size_t added = 0; added <= changes; ++added) {
+            std::size_t old_line = changes == 0                              ? span.old_begin
+                                   : last_change_adds(reach, changes, added) ? reach[changes - 1][added - 1]
+                                                                             : reach[changes - 1][added] + 1;
+            std::size_t new_line = old_line + 2 * added - changes;
+            while (old_line < span.old_end && new_line < span.new_end && before[old_line] == after[new_line])
+                ++old_line, ++new_line, ++steps;
+            reach.back().push_back(old_line);
+            if (old_line == span.old_end && new_line == span.new_end) return trace_back(reach, added);
+        }
+    }
+    return {span};
+}
+
+struct DiffWriter {
+    void write(const char* mark, const Lines& lines, std::size_t line, std::size_t end) {
+        for (const std::size_t last = whole ? end : std::min(end, line + 40); line < last; ++line) {
+            const std::string_view start = whole ? lines[line] : first_bytes(lines[line], 160);
+            text.append(mark).append(start).append(start.size() == lines[line].size() ? "\n" : "...\n");
+        }
+        if (line < end) text.append(mark).append("[" + std::to_string(end - line) + " more lines]\n");
+    }
+
+    std::string write_diff(std::string_view old_text, std::string_view new_text) {
+        const Lines before = lines_of(old_text);
+        const Lines after = lines_of(new_text);
+        std::vector<Hunk> hunks = diff_lines(before, after);
+        if (!whole && hunks.size() > 3) hunks = {changed_span(before, after)};  // which bounds the size
+        std::size_t done = 0;                                                   // old lines
+        for (std::size_t i = 0; i < hunks.size(); ++i) {
+            const Hunk& hunk = hunks[i];
+            const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
+            if (whole && (i == 0 || from > done)) text += "@@ line " + std::to_string(from + 1) + "\n";
+            if (!whole && i > 0 && from > done) text += "  ...\n";
+            write("  ", before, from, hunk.old_begin);
+            write("- ", before, hunk.old_begin, hunk.old_end);
+            write("+ ", after, hunk.new_begin, hunk.new_end);
+            done = std::min(hunk.old_end + context_lines,
+                            i + 1 < hunks.size() ? hunks[i + 1].old_begin : before.size());
+            write("  ", before, hunk.old_end, done);
+        }
+        return mend_utf8(std::move(text));
+    }
+
+    bool whole;
+    std::string text{};
+};
 
 // For a person: every changed line, under a line number for each place.
-std::string whole_diff(std::string_view before, std::string_view after);
+inline std::string whole_diff(std::string_view before, std::string_view after) {
+    return DiffWriter{true}.write_diff(before, after);
+}
 
 // For the model: what putting `replacement` between two offsets changes, bounded in size.
-std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
-                       std::string_view replacement);
+inline std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
+                              std::string_view replacement) {
+    std::size_t from = begin;
+    std::size_t to = end;
+    for (std::size_t i = 0; i <= context_lines; ++i) {
+        const std::size_t before = from - (i > 0 && from > 0 ? 1 : 0);
+        from = content.substr(0, before).rfind('\n') + 1;
+        to = std::min(content.find('\n', to), content.size() - 1) + 1;
+    }
+    std::string edited(content.substr(from, to - from));
+    edited.replace(begin - from, end - begin, replacement);
+    return DiffWriter{false}.write_diff(content.substr(from, to - from), edited);
+}
 
 }  // namespace mini_agent::detail

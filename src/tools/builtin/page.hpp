@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/encoding.hpp"
+#include "core/json.hpp"
+#include "tools/builtin/shared.hpp"
 #include "tools/tool.hpp"
 
 namespace mini_agent::detail {
@@ -10,10 +12,71 @@ namespace mini_agent::detail {
 class Page {
 public:
     // Lines and columns count from 1. With a column, the page is the first line from that byte on.
-    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column);
+    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column)
+        : first_(first),
+          limit_(column ? 1 : std::min<std::uint64_t>(limit, max_output_lines)),
+          column_(column) {}
 
-    void add(std::string_view piece);
-    ToolResult finish(const std::string& path, const TextForm& form);
+    void add(std::string_view piece) {
+        if (piece.empty()) return;
+        in_line_ = piece.back() != '\n';
+        const std::uint64_t after = ended_lines_ + count_newlines(piece);
+        while (!full_ && after + 1 >= first_) {
+            const std::size_t end = piece.find('\n');
+            const bool wanted = ended_lines_ + 1 >= first_;
+            if (wanted) add_to_line(piece.substr(0, end));
+            if (end == std::string_view::npos) break;
+            if (wanted) end_line(true);
+            ++ended_lines_;
+            piece.remove_prefix(end + 1);
+        }
+        ended_lines_ = after;
+    }
+
+    ToolResult finish(const std::string& path, const TextForm& form) {
+        const std::uint64_t total = ended_lines_ + (in_line_ ? 1 : 0);
+        if (first_ > std::max<std::uint64_t>(total, 1)) {
+            fail(ErrorKind::invalid_argument, "offset " + std::to_string(first_) + " is past the end of " +
+                                                  path + " (" + std::to_string(total) + " lines)");
+        }
+        if (in_line_ && !full_) end_line(false);
+
+        std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
+        std::vector<std::uint64_t> cut_lines;
+        for (std::size_t i = 0; i < rows_.size(); ++i) {
+            const bool is_cut = whole_size_ > max_output_bytes && !rows_[i].shortened.empty();
+            text += is_cut ? rows_[i].shortened : rows_[i].whole;
+            if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
+        }
+        if (!cut_lines.empty()) {
+            const std::string line = std::to_string(cut_lines.front());
+            text +=
+                "\n[truncated: line " + line + " is too long and is shown in part" +
+                (cut_lines.size() > 1 ? ", as are " + std::to_string(cut_lines.size() - 1) + " more" : "") +
+                "; use offset=" + line +
+                " and column=" + std::to_string(std::max<std::uint64_t>(next_column_, 1)) +
+                " for more of it]";
+        }
+        const std::uint64_t next = first_ + rows_.size();
+        if (next <= total) {
+            text += "\n[truncated: showing lines " + std::to_string(first_) + "-" + std::to_string(next - 1) +
+                    " of " + std::to_string(total) + "; use offset=" + std::to_string(next) + " to continue]";
+        }
+        const char* endings = form.cr_endings ? "CR"
+                              : !has_crlf_    ? ""
+                              : has_lf_       ? "mixed CRLF and LF"
+                                              : "CRLF";
+        if (const std::string hidden = describe_form(form, endings); !hidden.empty())
+            text += "\n[The file is saved with " + hidden + ", which edit and write keep]";
+        if (has_stray_bytes_)
+            text +=
+                "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "
+                "write]";
+        ToolResult result(std::move(text));
+        result.details = make_object("path", path, "total_lines", total, "shown_lines", rows_.size(),
+                                     "truncated", !cut_lines.empty() || next <= total);
+        return result;
+    }
 
 private:
     struct Row {
@@ -21,9 +84,57 @@ private:
         std::string shortened;  // empty unless the line is long
     };
 
-    void add_to_line(std::string_view part);
-    void end_line(bool has_newline);
-    std::string part_of_line(const std::string& label);
+    void add_to_line(std::string_view part) {
+        const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
+        if (column_) {
+            if (*column_ > line_size_ || line_.size() > max_output_bytes) return;
+            part.remove_prefix(static_cast<std::size_t>(std::max(*column_ - 1, before) - before));
+        }
+        line_ += part;
+        if (!column_ && line_.size() > 2 * max_output_bytes)
+            line_.erase(long_line, line_.size() - 2 * long_line);
+    }
+
+    void end_line(bool has_newline) {
+        const bool is_crlf = has_newline && ends_with(line_, "\r");
+        if (is_crlf) line_.pop_back(), --line_size_;
+        const std::string label = "\n" + std::to_string(first_ + rows_.size()) + ": ";
+        if (column_) line_size_ = (line_ = part_of_line(label)).size();
+
+        const auto row_of = [&](std::string text) {
+            const std::size_t size = text.size();
+            text = mend_utf8(std::move(text));
+            has_stray_bytes_ = has_stray_bytes_ || text.size() != size;
+            return label + text;
+        };
+        Row row;
+        if (line_size_ <= max_output_bytes) row.whole = row_of(line_);
+        if (line_size_ > long_line && !column_)
+            row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
+        least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
+        if (least_size_ <= max_output_bytes) {
+            whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
+            if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
+            rows_.push_back(std::move(row));
+        }
+        full_ = least_size_ > max_output_bytes || rows_.size() == limit_;
+        line_.clear();
+        line_size_ = 0;
+    }
+
+    // As much of the line as fits, from the column on.
+    std::string part_of_line(const std::string& label) {
+        if (*column_ > std::max<std::uint64_t>(line_size_, 1)) {
+            fail(ErrorKind::invalid_argument, "column " + std::to_string(*column_) +
+                                                  " is past the end of line " + std::to_string(first_) +
+                                                  " (" + std::to_string(line_size_) + " bytes)");
+        }
+        const std::size_t room = max_output_bytes - label.size();
+        std::string_view part = first_bytes(line_, room);
+        if (mend_utf8(std::string(part)).size() > room) part = first_bytes(line_, room / 3);
+        if (part.size() < line_.size()) next_column_ = *column_ + part.size();
+        return std::string(part);
+    }
 
     const std::uint64_t first_;
     const std::uint64_t limit_;

@@ -1,8 +1,10 @@
 // A whole text file in memory, for the tools that change one.
 #pragma once
 
+#include "core/text.hpp"
 #include "os/cancel.hpp"
 #include "os/file.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 
@@ -16,19 +18,64 @@ struct TextFile {
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
 };
 
-TextFile load_text(File& file, const CancelToken& cancel);
-
-// The bytes of a file with this text, encoding and BOM.
-std::string encode_text(std::string text, const TextForm& form, const CancelToken& cancel);
-
 // Of the characters beyond ASCII.
 struct Utf8Counts {
     std::size_t valid = 0;
     std::size_t invalid = 0;
 };
-Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel);
+
+// Passes on `text` in pieces that end between characters, and looks for an abort before each.
+static void in_pieces(std::string_view text, const CancelToken& cancel,
+                      const std::function<void(std::string_view)>& take) {
+    while (!text.empty()) {
+        fail_if_cancelled(cancel);
+        const std::string_view piece = first_bytes(text, chunk_size);
+        take(piece);
+        text.remove_prefix(piece.size());
+    }
+}
+
+inline TextFile load_text(File& file, const CancelToken& cancel) {
+    constexpr const char* too_large = "it is over 256 MiB";
+    if (file.size() > max_text_size) return {"", {}, too_large};
+    std::string start = file.read(chunk_size);
+    TextFile loaded{"", detect_form(start)};
+    if (loaded.form.encoding == Encoding::binary) return {"", {}, "it is binary"};
+    loaded.text.reserve(static_cast<std::size_t>(file.size()));
+    TextForm endings_as_they_are = loaded.form;
+    endings_as_they_are.cr_endings = false;
+    loaded.damaged_utf16 =
+        !read_text(file, std::move(start), endings_as_they_are, [&](std::string_view piece) {
+            fail_if_cancelled(cancel);
+            return loaded.text.append(piece).size() <= 2 * max_text_size;  // it may be growing
+        });
+    if (loaded.text.size() > 2 * max_text_size) return {"", {}, too_large};
+    return loaded;
+}
+
+// The bytes of a file with this text, encoding and BOM.
+inline std::string encode_text(std::string text, const TextForm& form, const CancelToken& cancel) {
+    if (form.bom) text.insert(0, utf8_bom);
+    if (form.encoding == Encoding::utf8) return text;
+    std::string bytes;
+    in_pieces(text, cancel, [&](std::string_view piece) { bytes += encode_utf16(piece, form.encoding); });
+    return bytes;
+}
+
+inline Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel) {
+    Utf8Counts counts;
+    in_pieces(text, cancel, [&](std::string_view piece) {
+        while (!piece.empty()) {
+            const char32_t code = pop_char(piece);
+            if (code >= 0x80) ++(code == not_a_char ? counts.invalid : counts.valid);
+        }
+    });
+    return counts;
+}
 
 // `text` with this ending for each LF and CRLF.
-std::string with_line_ending(std::string_view text, std::string_view ending);
+inline std::string with_line_ending(std::string_view text, std::string_view ending) {
+    return replace_all(replace_all(text, "\r\n", "\n"), "\n", ending);
+}
 
 }  // namespace mini_agent::detail

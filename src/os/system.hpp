@@ -1,11 +1,19 @@
-// Noticing that the host has forked. A handler for that would be global state.
+// What the library needs to know and do as a guest in the host's process.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <utility>
 
 namespace mini_agent::detail {
 
-// Safe inside a signal handler.
+// Twelve random hex digits.
+std::string random_id();
+
+// A thread that `start` starts takes no signal that is meant for the host.
+void without_signals(const std::function<void()>& start);
+
+// Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
 int process_id() noexcept;
 
 // Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
