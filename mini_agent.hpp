@@ -7422,63 +7422,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 }  // namespace mini_agent
 
-// ---- src/tools/builtin/screen.hpp ----
-
-// What a terminal would show of a stream, in bounded memory.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace mini_agent::detail {
-
-// The length of the start of `raw` that does not end inside an escape sequence or a character.
-std::size_t whole_part(std::string_view raw);
-
-// Removes terminal escape sequences and NULs, and mends UTF-8.
-std::string clean_output(std::string_view raw);
-
-// It obeys CR, backspace and the codes that erase a line or move the cursor along and between lines. Other
-// escape sequences and NULs are dropped. Of a flood, it keeps a little more than can be shown.
-class Screen {
-public:
-    void add(std::string_view bytes);
-    // Call this when the stream has ended.
-    void finish();
-    // Drops the lines that cannot be shown, and the middle of those that are long.
-    void condense();
-
-    // After finish(), valid UTF-8.
-    const std::string& text() const { return above_; }
-    bool dropped_lines() const { return dropped_lines_; }
-    bool shortened_lines() const { return shortened_lines_; }
-    bool overwrote_text() const { return overwrote_text_; }
-
-private:
-    void interpret(std::string_view bytes);
-    void obey(std::string_view sequence);
-    void write(std::string_view text);
-    void erase_from(std::size_t offset);
-    std::string take_line();
-    void move_down();
-    void move_up();
-
-    std::string pending_;             // the start of an escape sequence or a character
-    std::string above_;               // the lines above the cursor, each with its newline
-    std::string line_;                // the cursor's
-    std::vector<std::string> below_;  // the lines below it, from the lowest up
-    std::size_t cursor_ = 0;          // an offset in line_
-    std::uint64_t omitted_ = 0;       // bytes from the middle of line_
-    bool redrawn_ = false;            // text of line_ was overwritten
-    bool after_cr_ = false;
-    bool dropped_lines_ = false;
-    bool shortened_lines_ = false;
-    bool overwrote_text_ = false;
-};
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/workspace.hpp ----
 
 // Where a built-in tool works, and how it finds a path there.
@@ -7593,6 +7536,100 @@ Tool make_list_dir_tool(Workspace workspace);
 
 }  // namespace mini_agent::detail
 
+// ---- src/tools/builtin/tail.hpp ----
+
+// The end of a command's output as text, in bounded memory.
+
+namespace mini_agent::detail {
+
+// The length of the escape sequence that `text` starts with (ECMA-48), or npos if it has not ended yet.
+static std::size_t escape_length(std::string_view text) {
+    if (text.size() < 2) return std::string_view::npos;
+    if (contains("]PX^_", text.substr(1, 1))) {
+        // A string ends with BEL or with ESC \, which is a sequence itself. A stray one takes at most its
+        // line.
+        const std::size_t end = text.find_first_of("\a\x1B\n", 2);
+        return end != std::string_view::npos && text[end] == '\a' ? end + 1 : end;
+    }
+    const bool control = text[1] == '[';
+    std::size_t at = control ? 2 : 1;
+    while (at < text.size() && text[at] >= 0x20 && text[at] < (control ? 0x40 : 0x30)) ++at;
+    if (at == text.size()) return std::string_view::npos;
+    return text[at] >= 0x30 && text[at] < 0x7F ? at + 1 : at;
+}
+
+// Removes escape sequences and NULs from `raw`, and takes all of it but a sequence or a character that has
+// not ended.
+inline std::string take_plain_text(std::string& raw) {
+    std::string text;
+    std::string_view rest(raw.data(), raw.size() - unfinished_bytes(raw));
+    while (!rest.empty()) {
+        const std::size_t plain = plain_length(rest, [](char c) { return c == '\x1B' || c == '\0'; });
+        text += rest.substr(0, plain);
+        rest.remove_prefix(plain);
+        const std::size_t length = starts_with(rest, "\x1B") ? escape_length(rest) : 1;
+        // A sequence that has not ended after this much is taken for stray.
+        if (length == std::string_view::npos && rest.size() < long_line) break;
+        rest.remove_prefix(std::min(length, rest.size()));
+    }
+    raw.erase(0, static_cast<std::size_t>(rest.data() - raw.data()));
+    return text;
+}
+
+// Of a flood, it keeps a little more than can be shown.
+class Tail {
+public:
+    void add(std::string_view piece) {
+        if (const std::size_t first = piece.find('\n'); first != std::string_view::npos) {
+            const std::size_t last = piece.rfind('\n') + 1;
+            end_line(piece.substr(0, first));
+            text += piece.substr(first, last - first);
+            piece.remove_prefix(last);
+        }
+        line_ += piece;
+        if (text.size() > 16 * max_output_bytes) condense(true);
+        if (line_.size() <= 4 * max_output_bytes) return;
+        omitted_ += line_.size() - 2 * long_line;
+        line_.erase(long_line, line_.size() - 2 * long_line);
+    }
+
+    void end_line(std::string_view rest) {
+        line_ += rest;
+        shortened_lines = shortened_lines || omitted_ > 0;
+        text += omitted_ > 0 ? shortened_line(line_, std::exchange(omitted_, 0)) : line_;
+        line_.clear();
+    }
+
+    // Drops the lines that cannot be shown. A long line loses its middle if the output `is_crowded`, or if
+    // it has a CR inside, as a progress bar does.
+    void condense(bool is_crowded) {
+        std::vector<std::string> kept;  // from the last line up
+        std::string_view rest = text;
+        for (std::size_t size = 0;
+             !rest.empty() && size <= max_output_bytes && kept.size() <= max_output_lines;) {
+            const std::string_view line = rest.substr(rest.substr(0, rest.size() - 1).rfind('\n') + 1);
+            rest.remove_suffix(line.size());
+            const bool is_long = (is_crowded && line.size() > long_line) ||
+                                 (line.size() > 3 * line_end && contains(trim(line), "\r"));
+            shortened_lines = shortened_lines || is_long;
+            size += kept.emplace_back(is_long ? shortened_line(line) : line).size();
+        }
+        dropped_lines = dropped_lines || !rest.empty();
+        text.clear();
+        for (auto line = kept.rbegin(); line != kept.rend(); ++line) text += *line;
+    }
+
+    std::string text;  // of the lines that have ended
+    bool dropped_lines = false;
+    bool shortened_lines = false;
+
+private:
+    std::string line_;
+    std::uint64_t omitted_ = 0;  // from the middle of line_
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/tools/builtin/capture.hpp ----
 
 // A command's output, of any size, in bounded memory.
@@ -7637,31 +7674,28 @@ public:
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
-        fresh_ += last_bytes(bytes, max_progress);
+        const std::string text = take_plain_text(unfinished_ += bytes);
+        tail_.add(text);
+        fresh_ += last_bytes(text, max_progress);
         fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
-        screen_.add(bytes);
         size_ += bytes.size();
         newlines_ += count_newlines(bytes);
     }
 
     // What has come since the last call; of a flood, only the end.
-    std::string take_progress() {
-        const std::size_t whole = whole_part(fresh_);
-        std::string progress = clean_output(std::string_view(fresh_).substr(0, whole));
-        fresh_.erase(0, whole);
-        return progress;
-    }
+    std::string take_progress() { return mend_utf8(std::exchange(fresh_, {})); }
 
     // Call this when the stream has ended. Returns the size of the clean tail.
     std::size_t finish() {
-        screen_.finish();
-        return screen_.text().size();
+        tail_.end_line(starts_with(unfinished_, "\x1B") ? "" : unfinished_);
+        tail_.text = mend_utf8(std::move(tail_.text));
+        return tail_.text.size();
     }
 
     // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
     std::string render(std::size_t budget) {
-        if (screen_.text().size() > budget) screen_.condense();
-        const std::string_view all = screen_.text();
+        tail_.condense(tail_.text.size() > budget);
+        const std::string_view all = tail_.text;
         std::size_t start = all.size();
         std::size_t lines = 0;
         while (start > 0 && lines < max_output_lines) {
@@ -7670,16 +7704,14 @@ public:
             start = previous;
             ++lines;
         }
-        truncated_ = start > 0 || screen_.dropped_lines() || screen_.shortened_lines();
-        if (!truncated_ && !screen_.overwrote_text()) return screen_.text();
+        truncated_ = start > 0 || tail_.dropped_lines || tail_.shortened_lines;
+        if (!truncated_) return tail_.text;
         start_spill();
 
-        std::string notice = "[as a terminal would show it, without what was overwritten";
-        if (truncated_) {
-            const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
-            notice = "[truncated: showing last " + std::to_string(lines) + " of " + std::to_string(total) +
-                     " lines" + (screen_.shortened_lines() ? ", long ones in part" : "");
-        }
+        const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
+        std::string notice = "[truncated: showing last " + std::to_string(lines) + " of " +
+                             std::to_string(total) + " lines" +
+                             (tail_.shortened_lines ? ", long ones in part" : "");
         if (!save_error_.empty()) {
             notice += "; the output could not be saved: " + save_error_;
         } else {
@@ -7708,9 +7740,10 @@ private:
     }
 
     SpillFiles& files_;
-    Screen screen_;
-    std::string unsaved_;  // all output, until it goes to file_
-    std::string fresh_;    // for take_progress()
+    Tail tail_;
+    std::string unfinished_;  // the start of an escape sequence or a character
+    std::string unsaved_;     // all output, until it goes to file_
+    std::string fresh_;       // for take_progress()
     std::uint64_t size_ = 0;
     std::uint64_t newlines_ = 0;
     bool truncated_ = false;
@@ -9050,185 +9083,6 @@ std::string first_difference(std::string_view real, std::string_view given, cons
         for (--at; at > 0 && joins(real[at - 1], real[at]);) --at;
     }
     return name_start(real.substr(at)) + " where " + name + " has " + name_start(given.substr(at));
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/screen.cpp ----
-
-namespace mini_agent::detail {
-
-// The length of the escape sequence that `text` starts with (ECMA-48), or npos if it has not ended yet.
-static std::size_t escape_length(std::string_view text) {
-    if (text.size() < 2) return std::string_view::npos;
-    if (contains("]PX^_", text.substr(1, 1))) {
-        // A string ends with BEL or with ESC \, which is a sequence itself. A stray one takes at most its
-        // line.
-        const std::size_t end = text.find_first_of("\a\x1B\n", 2);
-        return end != std::string_view::npos && text[end] == '\a' ? end + 1 : end;
-    }
-    const bool control = text[1] == '[';
-    std::size_t at = control ? 2 : 1;
-    while (at < text.size() && text[at] >= 0x20 && text[at] < (control ? 0x40 : 0x30)) ++at;
-    if (at == text.size()) return std::string_view::npos;
-    return text[at] >= 0x30 && text[at] < 0x7F ? at + 1 : at;
-}
-
-std::string clean_output(std::string_view raw) {
-    std::string text;
-    while (!raw.empty()) {
-        const std::size_t escape = std::min(raw.find('\x1B'), raw.size());
-        text += raw.substr(0, escape);
-        raw.remove_prefix(escape);
-        raw.remove_prefix(std::min(escape_length(raw), raw.size()));
-    }
-    text.erase(std::remove(text.begin(), text.end(), '\0'), text.end());
-    return mend_utf8(std::move(text));
-}
-
-std::size_t whole_part(std::string_view raw) {
-    // A sequence that has not ended after this much is taken for stray.
-    const std::size_t from = raw.size() - std::min(raw.size(), long_line);
-    const std::size_t escape =
-        raw.find('\x1B', from) == std::string_view::npos ? raw.size() : raw.rfind('\x1B');
-    if (escape < raw.size() && escape_length(raw.substr(escape)) == std::string_view::npos) return escape;
-    return raw.size() - unfinished_bytes(raw);
-}
-
-static bool is_special(char c) { return c == '\n' || c == '\r' || c == '\x1B' || c == '\b' || c == '\0'; }
-
-void Screen::add(std::string_view bytes) {
-    const std::string joined = pending_.empty() ? "" : pending_.append(bytes);
-    if (!joined.empty()) bytes = joined;
-    pending_ = bytes.substr(whole_part(bytes));
-    bytes.remove_suffix(pending_.size());
-
-    // The lines of a plain flood are taken in one piece.
-    const auto has = [&](char c) { return bytes.find(c) != std::string_view::npos; };
-    if (below_.empty() && has('\n') && !has('\r') && !has('\x1B') && !has('\b') && !has('\0')) {
-        const std::size_t first = bytes.find('\n') + 1;
-        const std::size_t last = bytes.rfind('\n') + 1;
-        interpret(bytes.substr(0, first));
-        above_ += bytes.substr(first, last - first);
-        bytes.remove_prefix(last);
-    }
-    interpret(bytes);
-    if (above_.size() > 16 * max_output_bytes) condense();
-}
-
-void Screen::interpret(std::string_view bytes) {
-    while (!bytes.empty()) {
-        const char c = bytes.front();
-        const bool after_cr = std::exchange(after_cr_, c == '\r');
-        std::size_t length = 1;
-        if (c == '\n') {
-            if (after_cr && !redrawn_) line_ += '\r';  // a file with CRLF endings comes out as it is
-            move_down();
-        } else if (c == '\r') {
-            cursor_ = 0;
-        } else if (c == '\b') {
-            if (cursor_ > 0) cursor_ = first_bytes(line_, cursor_ - 1).size();
-        } else if (c == '\x1B') {
-            length = std::min(escape_length(bytes), bytes.size());
-            obey(bytes.substr(0, length));
-        } else if (c != '\0') {
-            length = static_cast<std::size_t>(std::find_if(bytes.begin(), bytes.end(), is_special) -
-                                              bytes.begin());
-            write(bytes.substr(0, length));
-        }
-        bytes.remove_prefix(length);
-    }
-}
-
-void Screen::obey(std::string_view sequence) {
-    int number = 0;
-    if (sequence.size() < 3 || sequence[1] != '[') return;
-    if (sequence.size() > 3 && !parse_int(sequence.substr(2, sequence.size() - 3), number)) return;
-    const int count = std::clamp(number, 1, 200);
-    switch (sequence.back()) {
-        case 'J': below_.clear(); [[fallthrough]];
-        case 'K': erase_from(number == 0 ? cursor_ : 0); break;
-        case 'G': cursor_ = first_chars(line_, static_cast<std::size_t>(count - 1)).size(); break;
-        case 'D': interpret(std::string(static_cast<std::size_t>(count), '\b')); break;
-        case 'A':
-        case 'F':
-            for (int i = 0; i < count && !above_.empty() && below_.size() < 200; ++i) move_up();
-            break;
-        case 'B':
-        case 'E':
-            for (int i = 0; i < count && !below_.empty(); ++i) move_down();
-            break;
-        default: break;
-    }
-}
-
-void Screen::write(std::string_view text) {
-    std::string_view old = std::string_view(line_).substr(cursor_);
-    const std::size_t old_size = old.size();
-    for (std::string_view rest = text; !rest.empty() && !old.empty(); pop_char(old)) pop_char(rest);
-    if (old_size > 0) redrawn_ = overwrote_text_ = true;
-    line_.replace(cursor_, old_size - old.size(), text);
-    cursor_ += text.size();
-    if (line_.size() <= 4 * max_output_bytes) return;
-    const std::size_t from = first_bytes(line_, long_line).size();
-    const std::size_t cut = line_.size() - last_bytes(line_, long_line).size() - from;
-    line_.erase(from, cut);
-    omitted_ += cut;
-    cursor_ = line_.size();
-}
-
-void Screen::erase_from(std::size_t offset) {
-    if (offset < line_.size()) redrawn_ = overwrote_text_ = true;
-    line_.resize(offset);
-    cursor_ = offset;
-    if (offset < long_line) omitted_ = 0;
-}
-
-std::string Screen::take_line() {
-    shortened_lines_ = shortened_lines_ || omitted_ > 0;
-    if (omitted_ > 0) line_ = shortened_line(line_, omitted_);
-    omitted_ = cursor_ = 0;
-    redrawn_ = false;
-    return std::exchange(line_, {});
-}
-
-void Screen::move_down() {
-    above_.append(take_line()).push_back('\n');
-    if (below_.empty()) return;
-    line_ = std::move(below_.back());
-    below_.pop_back();
-}
-
-void Screen::move_up() {
-    below_.push_back(take_line());
-    above_.pop_back();
-    line_ = above_.substr(above_.rfind('\n') + 1);
-    above_.resize(above_.size() - line_.size());
-    if (ends_with(line_, "\r")) line_.pop_back();
-}
-
-void Screen::finish() {
-    interpret(std::exchange(pending_, {}));
-    while (!below_.empty()) move_down();
-    above_ = mend_utf8(std::move(above_.append(take_line())));
-}
-
-void Screen::condense() {
-    std::vector<std::string_view> kept;  // from the last line up
-    std::string_view rest = above_;
-    for (std::size_t size = 0;
-         !rest.empty() && size <= max_output_bytes && kept.size() <= max_output_lines;) {
-        kept.push_back(rest.substr(rest.substr(0, rest.size() - 1).rfind('\n') + 1));
-        rest.remove_suffix(kept.back().size());
-        size += kept.back().size() > long_line ? 2 * line_end : kept.back().size();
-    }
-    dropped_lines_ = dropped_lines_ || !rest.empty();
-    std::string text;
-    for (auto line = kept.rbegin(); line != kept.rend(); ++line) {
-        shortened_lines_ = shortened_lines_ || line->size() > long_line;
-        line->size() > long_line ? text.append(shortened_line(*line)) : text.append(*line);
-    }
-    above_.assign(text);  // which keeps the room
 }
 
 }  // namespace mini_agent::detail

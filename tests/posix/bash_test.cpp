@@ -198,22 +198,17 @@ TEST_CASE_FIXTURE(Shell, "progress comes while the command runs, in whole charac
     CHECK(pieces == Strings{"a", "世b"});
 }
 
-TEST_CASE_FIXTURE(Shell, "of text that is drawn over, what a terminal would show is kept") {
-    const auto screen = [&](const std::string& bytes) {
+TEST_CASE_FIXTURE(Shell, "no text is drawn over, and a long progress bar keeps its two ends") {
+    CHECK(out(R"(printf '1,Alice\r2,Bo\r')") == "1,Alice\r2,Bo\r");
+    CHECK(out(R"(printf 'a\r\nb\e[2K\e[1Ac\r\n')") == "a\r\nbc\r\n");
+    for (const std::size_t steps : {200U, 90000U}) {
+        const std::string bytes =
+            "early\n" + repeat("\rfetching [==>  ]", steps) + "\rfetching [=====]\r\nend";
         dir.write("bytes", bytes);
         const std::string text = out("cat bytes");
         CHECK(read_file(saved_file(text)) == bytes);
-        return text.substr(text.find('\n') + 1);
-    };
-    CHECK(screen("early\n" + repeat("\rfetching [==>  ]", 90000) + "\rfetching [=====]\r\nend") ==
-          "early\nfetching [=====]\nend");
-    CHECK(screen("世界 long\rab") == "ab long");
-    CHECK(screen("long text\r\x1B[Kdone\n") == "done\n");
-    CHECK(screen("long text\x1B[2K\x1B[1Gdone") == "done");
-    CHECK(screen("wait |\b/\b-\bok") == "wait ok");
-    CHECK(screen("a 1%\nb 1%\n" + repeat("\x1B[2Aa 5%\nb 5%\n", 9000) + "\x1B[2Aa 9%\x1B[2Bend") ==
-          "a 9%\nb 5%\nend");
-    CHECK(out(R"(printf 'a\r\nb\r\n')") == "a\r\nb\r\n");
+        CHECK((has(text, "]\nearly\n") && has(text, "\rfetching [=====]\r\nend") && text.size() < 1500));
+    }
 }
 
 TEST_CASE_FIXTURE(Shell, "a long line gives way to the others") {

@@ -8,8 +8,7 @@
 #include "os/environment.hpp"
 #include "os/file.hpp"
 #include "os/system.hpp"
-#include "tools/builtin/screen.hpp"
-#include "tools/builtin/shared.hpp"
+#include "tools/builtin/tail.hpp"
 
 namespace mini_agent::detail {
 
@@ -48,31 +47,28 @@ public:
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
-        fresh_ += last_bytes(bytes, max_progress);
+        const std::string text = take_plain_text(unfinished_ += bytes);
+        tail_.add(text);
+        fresh_ += last_bytes(text, max_progress);
         fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
-        screen_.add(bytes);
         size_ += bytes.size();
         newlines_ += count_newlines(bytes);
     }
 
     // What has come since the last call; of a flood, only the end.
-    std::string take_progress() {
-        const std::size_t whole = whole_part(fresh_);
-        std::string progress = clean_output(std::string_view(fresh_).substr(0, whole));
-        fresh_.erase(0, whole);
-        return progress;
-    }
+    std::string take_progress() { return mend_utf8(std::exchange(fresh_, {})); }
 
     // Call this when the stream has ended. Returns the size of the clean tail.
     std::size_t finish() {
-        screen_.finish();
-        return screen_.text().size();
+        tail_.end_line(starts_with(unfinished_, "\x1B") ? "" : unfinished_);
+        tail_.text = mend_utf8(std::move(tail_.text));
+        return tail_.text.size();
     }
 
     // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
     std::string render(std::size_t budget) {
-        if (screen_.text().size() > budget) screen_.condense();
-        const std::string_view all = screen_.text();
+        tail_.condense(tail_.text.size() > budget);
+        const std::string_view all = tail_.text;
         std::size_t start = all.size();
         std::size_t lines = 0;
         while (start > 0 && lines < max_output_lines) {
@@ -81,16 +77,14 @@ public:
             start = previous;
             ++lines;
         }
-        truncated_ = start > 0 || screen_.dropped_lines() || screen_.shortened_lines();
-        if (!truncated_ && !screen_.overwrote_text()) return screen_.text();
+        truncated_ = start > 0 || tail_.dropped_lines || tail_.shortened_lines;
+        if (!truncated_) return tail_.text;
         start_spill();
 
-        std::string notice = "[as a terminal would show it, without what was overwritten";
-        if (truncated_) {
-            const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
-            notice = "[truncated: showing last " + std::to_string(lines) + " of " + std::to_string(total) +
-                     " lines" + (screen_.shortened_lines() ? ", long ones in part" : "");
-        }
+        const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
+        std::string notice = "[truncated: showing last " + std::to_string(lines) + " of " +
+                             std::to_string(total) + " lines" +
+                             (tail_.shortened_lines ? ", long ones in part" : "");
         if (!save_error_.empty()) {
             notice += "; the output could not be saved: " + save_error_;
         } else {
@@ -119,9 +113,10 @@ private:
     }
 
     SpillFiles& files_;
-    Screen screen_;
-    std::string unsaved_;  // all output, until it goes to file_
-    std::string fresh_;    // for take_progress()
+    Tail tail_;
+    std::string unfinished_;  // the start of an escape sequence or a character
+    std::string unsaved_;     // all output, until it goes to file_
+    std::string fresh_;       // for take_progress()
     std::uint64_t size_ = 0;
     std::uint64_t newlines_ = 0;
     bool truncated_ = false;
