@@ -2303,6 +2303,7 @@ struct Failure : std::exception {
     bool transient;                     // the same request may work later
     int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
+    bool is_missing = false;            // there is no such file
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
@@ -2365,7 +2366,9 @@ void fail_transient(ErrorKind kind, std::string message) {
 std::string errno_text(int number) { return std::generic_category().message(number); }
 
 void fail_errno(const std::string& action, int number) {
-    fail(ErrorKind::file, action + ": " + errno_text(number));
+    Failure failure({ErrorKind::file, action + ": " + errno_text(number)});
+    failure.is_missing = number == ENOENT;
+    throw failure;  // NOLINT(misc-throw-by-value-catch-by-reference)
 }
 
 Error current_error() {
@@ -3919,12 +3922,13 @@ std::wstring wide_result(const F& fill) {
     }
 }
 
-// The common causes are worded as on other systems.
 std::string error_text(DWORD code);
 // Takes the last error before anything else can change it, as building a message may.
 struct LastError {
     [[noreturn]] void fail_with(const char* action, const fs::path& path) const {
-        fail(ErrorKind::file, std::string(action) + " " + to_text(path) + ": " + error_text(code));
+        const std::string what = std::string(action) + " " + to_text(path);
+        if (is_missing() || code == ERROR_DIRECTORY) fail_errno(what, is_missing() ? ENOENT : ENOTDIR);
+        fail(ErrorKind::file, what + ": " + error_text(code));
     }
     bool is_missing() const { return code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND; }
     DWORD code = ::GetLastError();
@@ -4692,8 +4696,6 @@ std::string to_utf8(std::wstring_view text) {
 }
 
 std::string error_text(DWORD code) {
-    if (LastError{code}.is_missing()) return errno_text(ENOENT);
-    if (code == ERROR_DIRECTORY) return errno_text(ENOTDIR);
     wchar_t text[512];
     const DWORD size = ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr,
                                         code, 0, text, 512, nullptr);
@@ -7452,8 +7454,7 @@ public:
         try {
             return open(locate(path));
         } catch (Failure& failure) {
-            if (ends_with(failure.error.message, errno_text(ENOENT)))
-                failure.error.message += what_is_near(path);
+            if (failure.is_missing) failure.error.message += what_is_near(path);
             throw;
         }
     }
@@ -8196,13 +8197,72 @@ private:
 
 // Helping a model whose old_text is not in the file.
 
-#include <string>
-#include <string_view>
+#include <deque>
 
 namespace mini_agent::detail {
 
+// The lines of `content` that share most triples of bytes with `wanted`, white space aside. They are found in
+// one pass, and are empty unless they have a third of the triples.
+static std::string_view nearest_lines(std::string_view content, std::string_view wanted,
+                                      const CancelToken& cancel) {
+    const auto for_each_triple = [&](std::string_view text, auto take) {
+        std::uint32_t recent = 0;
+        for (std::size_t at = 0; at < text.size(); ++at) {
+            if (at % 65536 == 0) fail_if_cancelled(cancel);
+            if (text[at] == ' ' || is_control(text[at])) continue;
+            recent = (recent << 8 | static_cast<unsigned char>(text[at])) & 0xFFFFFF;
+            if (recent > 0xFFFF) take(recent * 0x9E3779B1U >> 14, at);
+        }
+    };
+    std::vector<int> lacking(std::size_t{1} << 18);  // by hash, how many more the window should have
+    std::size_t triples = 0, shared = 0, best = 0, begin = 0, end = 0;
+    for_each_triple(wanted, [&](std::uint32_t hash, std::size_t /*at*/) { ++lacking[hash], ++triples; });
+    std::deque<std::pair<std::uint32_t, std::size_t>> window;
+    for_each_triple(content, [&](std::uint32_t hash, std::size_t at) {
+        if (lacking[hash]-- > 0) ++shared;
+        window.emplace_back(hash, at);
+        // It may be longer than `wanted`, as a model more often leaves text out than makes it up.
+        for (; !window.empty() && (window.size() > 2 * triples || lacking[window[0].first] < 0);
+             window.pop_front()) {
+            if (++lacking[window[0].first] > 0) --shared;
+        }
+        if (shared > best) std::tie(best, begin, end) = std::tuple(shared, window[0].second, at);
+    });
+    if (best == 0 || 3 * best < triples) return {};
+    begin = content.rfind('\n', begin) + 1;
+    return content.substr(begin, content.find_first_of("\r\n", end) - begin);
+}
+
+// Shows where the two part ways, with escapes, so that a tab or a character that looks like another stands
+// out.
+static std::string first_difference(std::string_view real, std::string_view wanted) {
+    std::size_t same = 0;
+    for (std::size_t step = 4096; step > 0; step /= 2) {
+        if (same + step <= wanted.size() && contains(real, wanted.substr(0, same + step))) same += step;
+    }
+    // A few characters can be found anywhere, so they say nothing of the place.
+    const std::size_t from = same < 8 ? 0 : first_bytes(wanted, same - 8).size();
+    const auto shown = [](std::string_view text) {
+        return Json(mend_utf8(std::string(first_chars(text, 32)))).dump(-1, ' ', true);
+    };
+    return "The file has " + shown(real.substr(same < 8 ? 0 : real.find(wanted.substr(0, same)) + from)) +
+           " where old_text has " + shown(wanted.substr(from)) + ".";
+}
+
 // Sentences on the part of `content` that is most like `wanted`: its line, how it differs, and its text.
-std::string describe_nearest(std::string_view content, std::string_view wanted, const CancelToken& cancel);
+inline std::string describe_nearest(std::string_view content, std::string_view wanted,
+                                    const CancelToken& cancel) {
+    const std::string_view lines = nearest_lines(content, wanted, cancel);
+    if (lines.empty()) return "Nothing in the file is close to it, so read the file again.";
+    const std::size_t line =
+        1 + count_newlines({content.data(), static_cast<std::size_t>(lines.data() - content.data())});
+    const std::string exact = shorten(replace_all(lines, "\r\n", "\n"), 8192);
+    const std::string mended = mend_utf8(exact);
+    return "The nearest match is at line " + std::to_string(line) + ". " +
+           first_difference(exact, replace_all(wanted, "\r\n", "\n")) +
+           (mended == exact ? "" : " U+FFFD stands for a byte that is not UTF-8 and cannot be matched.") +
+           " Its exact text is:\n" + mended;
+}
 
 }  // namespace mini_agent::detail
 
@@ -8476,94 +8536,30 @@ Tool make_list_dir_tool(Workspace workspace) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/builtin/resemble.hpp ----
-
-// Texts that look alike: finding them, and saying how they differ.
-
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace mini_agent::detail {
-
-// The plainest character that looks like `c`, in lower case. White space and what is invisible give 0.
-char32_t plain_form(char32_t c);
-
-inline bool is_combining(char32_t c) { return (c >= 0x300 && c < 0x370) || c == 0x3099 || c == 0x309A; }
-
-// For each prefix of `text`, the cost of turning `wanted` into it. To add a character costs 1, and to drop or
-// change one costs `loss`. With `any_start`, the prefix may begin anywhere.
-std::vector<std::size_t> edit_distances(std::u32string_view wanted, std::u32string_view text, bool any_start,
-                                        std::size_t loss = 1);
-
-// Such as `a tab where old_text has 4 spaces`, for the first difference. `name` is that of `given`.
-std::string first_difference(std::string_view real, std::string_view given, const std::string& name);
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/missing.cpp ----
 
 // Helping a model that has named a file which does not exist.
+#include <map>
 
 namespace mini_agent::detail {
 
-// Stands for a letter and its combining accents, and matches any one character beyond ASCII. So the two forms
-// of Unicode compare equal without its tables.
-static constexpr char32_t accented = 1;
-
-// Each character in its plain form, with Hangul's syllables taken apart.
-static std::u32string name_skeleton(std::string_view name) {
-    std::u32string skeleton;
-    while (!name.empty()) {
-        const char32_t c = pop_char(name);
-        if (c >= 0xAC00 && c < 0xD7A4) {
-            const char32_t index = c - 0xAC00;
-            skeleton += {0x1100 + index / 588, 0x1161 + index % 588 / 28};
-            if (index % 28 != 0) skeleton += static_cast<char32_t>(0x11A7 + index % 28);
-        } else if (is_combining(c) && !skeleton.empty()) {
-            skeleton.back() = accented;
-        } else if (const char32_t plain = plain_form(c)) {
-            skeleton += plain;
-        }
+// How much two names share at their starts and their ends. It is counted again with one mark for each run of
+// bytes beyond ASCII, as those have forms that look the same.
+static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) {
+    std::string a = to_lower(one.substr(0, one.find('/'))), b = to_lower(other);
+    const auto shared = [&] {
+        return (std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin()) +
+               (std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin());
+    };
+    const std::ptrdiff_t exactly = shared();
+    for (std::string* name : {&a, &b}) {
+        std::replace_if(name->begin(), name->end(), std::not_fn(is_ascii), '/');
+        name->erase(std::unique(name->begin(), name->end()), name->end());
     }
-    return skeleton;
-}
-
-// How many characters differ, apart from case, white space, look-alikes and the form of accents.
-static std::size_t name_distance(std::string_view one, std::string_view other) {
-    std::u32string a = name_skeleton(one);
-    std::u32string b = name_skeleton(other);
-    for (std::size_t i = 0; a.size() == b.size() && i < a.size(); ++i) {
-        if (std::min(a[i], b[i]) == accented && std::max(a[i], b[i]) >= 0x80) a[i] = b[i];
-    }
-    return edit_distances(a, b, false).back();
-}
-
-// A sentence on the names that are most like `wanted`, or "". `rest` is the part of the path after it.
-static std::string similar_names(const std::vector<std::string>& names, const fs::path& folder,
-                                 const std::string& wanted, const std::string& rest) {
-    std::vector<std::string> best;
-    std::size_t least = wanted.size() / 5;
-    for (std::string name : names) {
-        if (!rest.empty() && !ends_with(name, "/")) continue;
-        if (ends_with(name, "/")) name.pop_back();
-        const std::size_t distance = name == wanted ? SIZE_MAX : name_distance(name, wanted);
-        if (distance < least) best.clear();
-        if (distance > least || best.size() == 3) continue;
-        least = distance;
-        best.push_back(std::move(name));
-    }
-    std::string text;
-    for (const std::string& name : best) {
-        text += text.empty() ? ". A similar name: " : "; or ";
-        text += mend_utf8(to_text(folder / to_path(name))) + rest;
-        if (least == 0) text += ", which has " + first_difference(name, wanted, "yours");
-    }
-    return text;
+    return exactly + shared();
 }
 
 std::string Workspace::what_is_near(const std::string& path) const {
-    constexpr std::size_t max_shown = 20;
     if (const std::string hint = unexpanded_hint(path); !hint.empty()) return ". " + hint;
     // A model that does not know where it is makes up a folder, such as /repo.
     for (std::size_t slash = path.find('/'); to_path(path).has_root_directory() && slash < 4096;
@@ -8576,194 +8572,18 @@ std::string Workspace::what_is_near(const std::string& path) const {
         const fs::path folder = missing.parent_path();
         const std::string name = folder.empty() ? "." : to_text(folder);
         if (const auto names = guarded([&] { return list_directory(locate(name), 20000); })) {
-            std::string text = ". The folder " + name + (names->empty() ? " is empty" : " holds: ");
-            for (std::size_t i = 0; i < std::min(names->size(), max_shown); ++i)
-                text += (i == 0 ? "" : ", ") + (*names)[i];
-            if (names->size() > max_shown) text += ", ...";
-            return text + similar_names(*names, folder, to_text(missing.filename()),
-                                        path.substr(to_text(missing).size()));
+            std::multimap<std::ptrdiff_t, std::string, std::greater<>> ranked;
+            for (const std::string& entry : *names)
+                ranked.emplace(resemblance(entry, to_text(missing.filename())), entry);
+            std::string text;
+            auto entry = ranked.begin();
+            for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
+                text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
+            return ". The folder " + name + (text.empty() ? " is empty" : mend_utf8(text)) +
+                   (entry == ranked.end() ? "" : ", ...");
         }
         if (folder == folder.parent_path()) return "";
     }
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/nearest.cpp ----
-
-// Both texts are compared as skeletons: their plain forms, without white space. One linear pass finds the
-// stretch that shares most triples of characters with old_text. Edit distance then finds its two ends.
-
-#include <optional>
-
-namespace mini_agent::detail {
-
-struct Span {
-    std::size_t begin, end;
-};
-
-// Passes on each character of the skeleton, with its place in `text`.
-template <class F>
-static void for_each_plain(std::string_view text, const CancelToken& cancel, F take) {
-    std::size_t count = 0;
-    for (std::string_view rest = text; !rest.empty();) {
-        if (++count % 65536 == 0) fail_if_cancelled(cancel);
-        const std::size_t begin = text.size() - rest.size();
-        if (const char32_t c = plain_form(pop_char(rest))) take(c, Span{begin, text.size() - rest.size()});
-    }
-}
-
-// Nothing unless the best stretch has at least half of the triples.
-static std::optional<Span> best_stretch(std::string_view content, const std::u32string& wanted,
-                                        const CancelToken& cancel) {
-    const std::size_t length = std::min<std::size_t>(wanted.size(), 3);
-    const std::size_t triples = wanted.size() - length + 1;
-    std::uint64_t recent = 0;  // the last characters, with 21 bits each
-    const auto hash_with = [&](char32_t c) {
-        recent = (recent << 21 | c) & ((std::uint64_t{1} << (21 * length)) - 1);
-        return static_cast<std::size_t>(recent * 0x9E3779B97F4A7C15 >> 46);
-    };
-    std::vector<int> lacking(std::size_t{1}
-                             << 18);  // by hash, how many more of a triple the stretch should have
-    for (std::size_t i = 0; i < wanted.size(); ++i) lacking[hash_with(wanted[i])] += i + 1 >= length ? 1 : 0;
-
-    std::vector<std::size_t> hashes(triples);  // two rings
-    std::vector<std::size_t> begins(wanted.size());
-    std::size_t seen = 0, hash_slot = 0, begin_slot = 0, shared = 0, best = 0;
-    Span stretch{};
-    recent = 0;
-    for_each_plain(content, cancel, [&](char32_t c, Span place) {
-        if (seen++ >= triples && ++lacking[hashes[hash_slot]] > 0) --shared;
-        hashes[hash_slot] = hash_with(c);
-        if (lacking[hashes[hash_slot]]-- > 0) ++shared;
-        begins[begin_slot] = place.begin;
-        if (++hash_slot == triples) hash_slot = 0;
-        if (++begin_slot == wanted.size()) begin_slot = 0;
-        if (shared <= best) return;
-        best = shared;
-        stretch = {begins[begin_slot], place.end};
-    });
-    return 2 * best >= triples ? std::optional(stretch) : std::nullopt;
-}
-
-// The length of the prefix of `text` that ends most like `wanted`. Of equals, the one nearest to `expected`.
-static std::size_t best_end(std::u32string_view wanted, std::u32string_view text, std::size_t expected) {
-    wanted.remove_prefix(wanted.size() - std::min<std::size_t>(wanted.size(), 256));
-    const std::size_t from = expected - std::min<std::size_t>(expected, 4096);
-    // A model more often leaves text out than makes it up.
-    const std::vector<std::size_t> distances = edit_distances(wanted, text.substr(from), true, 2);
-    const auto rank = [&](std::size_t end) {
-        return std::pair(distances[end - from], std::max(end, expected) - std::min(end, expected));
-    };
-    std::size_t best = expected;
-    for (std::size_t end = from + 1; end <= text.size(); ++end) best = rank(end) < rank(best) ? end : best;
-    while (best > from + 1 && distances[best - from - 1] == distances[best - from]) --best;
-    return best;
-}
-
-static Span with_exact_ends(std::string_view content, Span stretch, std::u32string wanted,
-                            const CancelToken& cancel) {
-    const std::size_t slack = std::min<std::size_t>(2 * wanted.size() + 80, 4096);
-    const std::size_t from = first_bytes(content, stretch.begin - std::min(stretch.begin, slack)).size();
-    std::u32string text;
-    std::vector<Span> places;
-    std::size_t before = 0, through = 0;  // characters before the stretch, and up to its end
-    for_each_plain(content.substr(from, stretch.end + slack - from), cancel, [&](char32_t c, Span place) {
-        text += c;
-        places.push_back({from + place.begin, from + place.end});
-        if (places.back().begin < stretch.begin) before = text.size();
-        if (places.back().end <= stretch.end) through = text.size();
-    });
-    text.resize(best_end(wanted, text, through));
-    std::reverse(text.begin(), text.end());
-    std::reverse(wanted.begin(), wanted.end());
-    const std::size_t length = best_end(wanted, text, text.size() - std::min(before, text.size() - 1));
-    return {places[text.size() - length].begin, places[text.size() - 1].end};
-}
-
-// Moves each end outward, over at most 200 bytes that pass the test.
-template <class Before, class After>
-static Span widened(std::string_view content, Span span, Before takes_before, After takes_after) {
-    for (int i = 0; i < 200 && span.begin > 0 && takes_before(content[span.begin - 1]); ++i) --span.begin;
-    for (int i = 0; i < 200 && span.end < content.size() && takes_after(content[span.end]); ++i) ++span.end;
-    return span;
-}
-
-// `text` without the "12: " that read puts before each line, if it has those.
-static std::string without_line_numbers(std::string_view text) {
-    std::string bare;
-    std::size_t numbered = 0;
-    const Lines lines = lines_of(text);
-    for (std::string_view line : lines) {
-        const std::size_t digits = line.find_first_not_of(' ');
-        const std::size_t colon = line.find_first_not_of("0123456789", digits);
-        if (colon != std::string_view::npos && colon > digits &&
-            is_one_of(line.substr(colon, 2), {":", ": "})) {
-            line.remove_prefix(std::min(colon + 2, line.size()));
-            ++numbered;
-        }
-        bare.append(line).push_back('\n');
-    }
-    if (!ends_with(text, "\n")) bare.pop_back();
-    return 2 * numbered >= lines.size() && numbered > 0 ? bare : std::string(text);
-}
-
-// A sentence for each of the first few lines that differ.
-static std::string differences(const Lines& real, const Lines& given, std::size_t first_line) {
-    std::string text;
-    int count = 0;
-    const auto say = [&](std::size_t line, const std::string& what) {
-        if (count++ < 3) text += " Line " + std::to_string(first_line + line) + what + ".";
-    };
-    for (const Hunk& hunk : diff_lines(real, given)) {
-        const std::size_t reals = hunk.old_end - hunk.old_begin;
-        const std::size_t givens = hunk.new_end - hunk.new_begin;
-        if (givens == 0) say(hunk.old_begin, " is missing from old_text");
-        if (reals == 0) say(hunk.old_begin, " has a line before it in old_text that the file lacks");
-        // Where the counts differ, only the first lines are known to be a pair.
-        const std::size_t pairs = reals == givens ? reals : std::min({reals, givens, std::size_t{1}});
-        for (std::size_t i = 0; i < pairs; ++i) {
-            say(hunk.old_begin + i,
-                " has " + first_difference(real[hunk.old_begin + i], given[hunk.new_begin + i], "old_text"));
-        }
-    }
-    return count > 3 ? text + " More lines differ." : text;
-}
-
-std::string describe_nearest(std::string_view content, std::string_view wanted, const CancelToken& cancel) {
-    const std::string bare = without_line_numbers(wanted);
-    std::u32string skeleton;
-    for_each_plain(bare, cancel, [&](char32_t c, Span /*place*/) { skeleton += c; });
-    const std::optional<Span> stretch =
-        skeleton.empty() ? std::nullopt : best_stretch(content, skeleton, cancel);
-    if (!stretch) return "Nothing in the file is close to it, so read the file again.";
-
-    // What stands for old_text: whole words, and the white space at an end where old_text has some.
-    std::string_view given = bare;
-    const bool ends_line = ends_with(given, "\n");
-    given.remove_prefix(given.find_first_not_of("\r\n"));
-    given = given.substr(0, given.find_last_not_of("\r\n") + 1);
-    const auto in_line = [](char c) { return c != '\n' && c != '\r'; };
-    const auto takes = [](char edge) {
-        return [edge](char c) {
-            return is_name_char(edge) ? is_name_char(c)
-                                      : contains(" \t", {&edge, 1}) && contains(" \t", {&c, 1});
-        };
-    };
-    Span span = with_exact_ends(content, *stretch, skeleton, cancel);
-    span = widened(content, span, takes(given.front()),
-                   [&](char c) { return ends_line ? in_line(c) : takes(given.back())(c); });
-    const std::size_t line = 1 + count_newlines(content.substr(0, span.begin));
-
-    std::string text = "The nearest match is at line " + std::to_string(line) + ".";
-    const std::size_t size = text.size();
-    if (bare != wanted)
-        text += " Leave out the line numbers, such as `12: `, which are not part of the file.";
-    text += differences(lines_of(content.substr(span.begin, span.end - span.begin)), lines_of(given), line);
-    if (text.size() == size) text += " It differs in line endings, or in the white space before or after it.";
-    span = widened(content, span, in_line, in_line);
-    const std::string exact = replace_all(content.substr(span.begin, span.end - span.begin), "\r\n", "\n");
-    return text + " Its exact text is:\n" + shorten(mend_utf8(exact), 8192);
 }
 
 }  // namespace mini_agent::detail
@@ -8981,108 +8801,6 @@ Tool make_read_tool(Workspace workspace) {
             [base = std::move(workspace)](const ReadArgs& args, const ToolContext& context) {
                 return read_file(base, args, context.cancel);
             }};
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/resemble.cpp ----
-
-#include <cstdio>
-
-namespace mini_agent::detail {
-
-// Characters that are easily taken for another.
-struct LookAlike {
-    char32_t first, last, plain;
-    const char* name;
-};
-
-static constexpr LookAlike look_alikes[] = {{0x85, 0x85, 0, "invisible"},
-                                            {0xA0, 0xA0, 0, "a no-break space"},
-                                            {0xAD, 0xAD, 0, "invisible"},
-                                            {0x300, 0x36F, 0, "a combining accent"},
-                                            {0x2000, 0x200A, 0, "a special space"},
-                                            {0x200B, 0x200F, 0, "invisible"},
-                                            {0x2010, 0x2015, '-', "a dash"},
-                                            {0x2018, 0x201B, '\'', "a curly quote"},
-                                            {0x201C, 0x201F, '"', "a curly quote"},
-                                            {0x2028, 0x202E, 0, "invisible"},
-                                            {0x202F, 0x202F, 0, "a narrow space"},
-                                            {0x205F, 0x206F, 0, "invisible"},
-                                            {0x2212, 0x2212, '-', "a minus sign"},
-                                            {0x3000, 0x3000, 0, "a wide space"},
-                                            {0x3099, 0x309A, 0, "a combining accent"},
-                                            {0xFE00, 0xFE0F, 0, "invisible"},
-                                            {0xFEFF, 0xFEFF, 0, "invisible"}};
-
-static const LookAlike* look_alike(char32_t c) {
-    const LookAlike* found = std::find_if(std::begin(look_alikes), std::end(look_alikes),
-                                          [&](const LookAlike& range) { return c <= range.last; });
-    return found != std::end(look_alikes) && c >= found->first ? found : nullptr;
-}
-
-char32_t plain_form(char32_t c) {
-    if (c < 0x80) return c <= ' ' || c == 0x7F ? 0 : c >= 'A' && c <= 'Z' ? c + 32 : c;
-    // The capitals of Latin-1, Greek and Cyrillic.
-    if ((c >= 0xC0 && c <= 0xDE) || (c >= 0x391 && c <= 0x3AB) || (c >= 0x410 && c <= 0x42F)) return c + 32;
-    if (c == not_a_char) return 0xFFFD;
-    const LookAlike* found = look_alike(c);
-    return found ? found->plain : c;
-}
-
-std::vector<std::size_t> edit_distances(std::u32string_view wanted, std::u32string_view text, bool any_start,
-                                        std::size_t loss) {
-    std::vector<std::size_t> row(text.size() + 1);
-    for (std::size_t i = 0; i < row.size(); ++i) row[i] = any_start ? 0 : i;
-    for (const char32_t c : wanted) {
-        std::size_t diagonal = std::exchange(row[0], row[0] + loss);
-        for (std::size_t i = 1; i < row.size(); ++i) {
-            const std::size_t best =
-                std::min({diagonal + (c == text[i - 1] ? 0 : loss), row[i] + loss, row[i - 1] + 1});
-            diagonal = std::exchange(row[i], best);
-        }
-    }
-    return row;
-}
-
-static bool is_space_or_tab(char c) { return c == ' ' || c == '\t'; }
-
-// Names what `text` begins with: a run of spaces or tabs, a word, or one character.
-static std::string name_start(std::string_view text) {
-    if (text.empty()) return "nothing";
-    if (is_space_or_tab(text.front())) {
-        const std::size_t count = std::min(text.find_first_not_of(text.front()), text.size());
-        return (count == 1 ? "a" : std::to_string(count)) + (trim(text).empty() ? " trailing" : "") +
-               (text.front() == ' ' ? " space" : " tab") + (count == 1 ? "" : "s");
-    }
-    const auto word =
-        static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_name_char) - text.begin());
-    if (word > 0) return "`" + std::string(text.substr(0, std::min<std::size_t>(word, 60))) + "`";
-    std::string shown = "`" + std::string(first_chars(text, 1)) + "`";
-    const char32_t c = pop_char(text);
-    if (c == not_a_char) return "a byte that is not UTF-8 and cannot be matched";
-    if (c > ' ' && c < 0x7F) return shown;
-    char code[16];
-    std::snprintf(code, sizeof code, "U+%04X", static_cast<unsigned>(c));
-    const LookAlike* known = look_alike(c);
-    return code + (" (" + (c < 0x80 ? "a control character" : known ? known->name : shown) + ")");
-}
-
-std::string first_difference(std::string_view real, std::string_view given, const std::string& name) {
-    auto at = static_cast<std::size_t>(
-        std::mismatch(real.begin(), real.end(), given.begin(), given.end()).first - real.begin());
-    at = std::min(first_bytes(real, at).size(), first_bytes(given, at).size());
-    // A word or a run that goes on in either text is named whole, unless a strange character is the cause.
-    const char one = at < real.size() ? real[at] : '\0';
-    const char other = at < given.size() ? given[at] : '\0';
-    const auto joins = [](char before, char c) {
-        return is_name_char(before) ? is_name_char(c) : is_space_or_tab(c) && c == before;
-    };
-    if (at > 0 && is_ascii(one) && is_ascii(other) &&
-        (joins(real[at - 1], one) || joins(real[at - 1], other))) {
-        for (--at; at > 0 && joins(real[at - 1], real[at]);) --at;
-    }
-    return name_start(real.substr(at)) + " where " + name + " has " + name_start(given.substr(at));
 }
 
 }  // namespace mini_agent::detail

@@ -25,7 +25,9 @@ void fail_transient(ErrorKind kind, std::string message) {
 std::string errno_text(int number) { return std::generic_category().message(number); }
 
 void fail_errno(const std::string& action, int number) {
-    fail(ErrorKind::file, action + ": " + errno_text(number));
+    Failure failure({ErrorKind::file, action + ": " + errno_text(number)});
+    failure.is_missing = number == ENOENT;
+    throw failure;  // NOLINT(misc-throw-by-value-catch-by-reference)
 }
 
 Error current_error() {

@@ -18,6 +18,7 @@ struct Failure : std::exception {
     bool transient;                     // the same request may work later
     int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
+    bool is_missing = false;            // there is no such file
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 

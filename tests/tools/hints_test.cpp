@@ -4,32 +4,30 @@
 TEST_CASE_FIXTURE(Files, "a missing path is answered with what the nearest folder holds") {
     dir.write("src/when.py", "");
     dir.write("src/ui/draw.py", "");
-    const std::string hint = "No such file or directory. The folder src holds: ui/, when.py";
-    CHECK(has(read("src/utils/dates.py").output, hint));
+    const std::string hint =
+        "No such file or directory. The folder src holds, the most similar first: when.py, ui/";
+    CHECK(has(read("src/where/dates.py").output, hint));
     CHECK(has(edit("src/wen.py", "a", "b").output, hint));
-    CHECK(has(ma::list_dir_tool(dir.path())({{"path", "src/utils"}}).output, hint));
-    CHECK(has(read("gone").output, "The folder . holds: src/"));
+    CHECK(has(ma::list_dir_tool(dir.path())({{"path", "src/utils"}}).output, "first: ui/, when.py"));
+    CHECK(has(read("gone").output, "The folder . holds, the most similar first: src/"));
     CHECK(has(read("/made/up/src/when.py").output, "The working directory has src/when.py"));
 }
 
-TEST_CASE_FIXTURE(Files, "a missing file names its look-alikes") {
-    const std::vector<std::tuple<std::string, std::string, std::string>> cases = {
-        {"9.15\u202FAM.png", "9.15 AM.png", "U+202F (a narrow space) where yours has a space"},
-        {"e\u0301te\u0301", "\u00E9t\u00E9", "U+00E9"},
-        {"\u304C\u304E", "\u304B\u3099\u304D\u3099", "U+304C"},
-        {"\u1112\u1161\u11AB", "\uD55C", "U+1112"},
-        {"Ivo\u2019s", "Ivo's", "a curly quote"},
-        {"\u0414\u041E\u041C", "\u0434\u043E\u043C", "U+0414"},
-        {"Src/Main.c", "src/Main.c", "`Src` where yours has `src`"},
-        {"parser.cpp", "parsr.cpp", ""}};
+TEST_CASE_FIXTURE(Files, "a missing file names its look-alike first, even in a crowd") {
+    const std::map<std::string, std::string> cases = {{"9.15\u202FAM.png", "9.15 AM.png"},
+                                                      {"e\u0301te\u0301", "\u00E9t\u00E9"},
+                                                      {"\u304C\u304E", "\u304B\u3099\u304D\u3099"},
+                                                      {"\u1112\u1161\u11AB", "\uD55C"},
+                                                      {"Ivo\u2019s", "Ivo's"},
+                                                      {"Main.c", "main.c"},
+                                                      {"parser.cpp", "parsr.cpp"}};
     for (int i = 0; i < 50; ++i) dir.write("0-crowd-" + std::to_string(i), "");
-    for (const auto& [real, given, why] : cases) {
+    for (const auto& [real, given] : cases) {
         dir.write(real, "");
-        if (fs::exists(dir / given)) continue;  // this file system takes the two for one
-        const std::string said = read(given).output;
-        CHECK_MESSAGE((has(said, "A similar name: " + real) && has(said, why)), said);
+        // Some file systems take the two for one.
+        if (!fs::exists(dir / given)) CHECK(has(read(given).output, "first: " + real + ", 0-crowd-"));
+        fs::remove(dir / real);
     }
-    CHECK(!has(read("unlike-all").output, "similar"));
 }
 
 TEST_CASE_FIXTURE(Files, "a failed edit names the nearest match, what differs, and text that then works") {
@@ -38,23 +36,20 @@ TEST_CASE_FIXTURE(Files, "a failed edit names the nearest match, what differs, a
     };
     const std::vector<Miss> misses = {
         {"if (a) {\n\treturn one;\n}", "if (a) {\n    return one;\n}",
-         "Line 102 has a tab where old_text has 4 spaces"},
-        {"  first();\n  second();", "    first();\n    second();", "2 spaces where old_text has 4 spaces"},
-        {"total = 1  \nnext = 2", "total = 1\nnext = 2", "2 trailing spaces where old_text has nothing"},
-        {"total = 1 ", "total = 1\n", "a trailing space"},
-        {"Press \u201Csave\u201D now.", "Press \"save\" now.",
-         "U+201C (a curly quote) where old_text has `\"`"},
-        {"user\u200Bname = x", "username = x", "U+200B (invisible)"},
-        {"a\u00A0b c", "a b c", "a no-break space"},
-        {"alpha();\nbeta();", "101: alpha();\n102: beta();", "Leave out the line numbers"},
-        {"int width = measure(box);", "long width = measure(box);", "`int` where old_text has `long`"},
-        {"calculate_total", "calcualte_total", "`calculate_total` where old_text has `calcualte_total`"},
-        {"open(path);\nlog(here);\nclose(path);", "open(path);\nclose(path);",
-         "Line 102 is missing from old_text"},
-        {"open(path);\nclose(path);", "open(path);\nlog();\nclose(path);", "that the file lacks"},
-        {"設定を読み込む関数です", "設定を書き込む関数です", "U+8AAD"},
+         R"(\n\treturn one;\n}" where old_text has)"},
+        {"  first();\n  second();", "    first();\n    second();", R"(old_text has "    first)"},
+        {"total = 1  \nnext = 2", "total = 1\nnext = 2", R"(= 1  \nnext = 2" where)"},
+        {"total = 1 ", "total = 1\n", R"(= 1 " where)"},
+        {"Press \u201Csave\u201D now.", "Press \"save\" now.", "\\u201csave"},
+        {"user\u200Bname = x", "username = x", "user\\u200bname"},
+        {"alpha();\nbeta();", "101: alpha();\n102: beta();", R"(old_text has "101: alpha)"},
+        {"int width = measure(box);", "long width = measure(box);", R"(file has "int width)"},
+        {"calculate_total", "calcualte_total", "calcualte"},
+        {"open(path);\nlog(here);\nclose(path);", "open(path);\nclose(path);", R"(\nlog(here))"},
+        {"open(path);\nclose(path);", "open(path);\nlog();\nclose(path);", R"(\nlog())"},
+        {"設定を読み込む関数です", "設定を書き込む関数です", "\\u8aad"},
         {repeat("step(one);\n", 60) + "end(two);", repeat("step(one);\n", 60) + "end(three);",
-         "Line 161 has `two`"}};
+         R"(end(two);" where)"}};
     for (const char* ending : {"\n", "\r\n", "\r"}) {
         for (const Miss& miss : misses) {
             std::string content;

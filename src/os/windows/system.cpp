@@ -43,8 +43,6 @@ std::string to_utf8(std::wstring_view text) {
 }
 
 std::string error_text(DWORD code) {
-    if (LastError{code}.is_missing()) return errno_text(ENOENT);
-    if (code == ERROR_DIRECTORY) return errno_text(ENOTDIR);
     wchar_t text[512];
     const DWORD size = ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr,
                                         code, 0, text, 512, nullptr);

@@ -31,8 +31,7 @@ public:
         try {
             return open(locate(path));
         } catch (Failure& failure) {
-            if (ends_with(failure.error.message, errno_text(ENOENT)))
-                failure.error.message += what_is_near(path);
+            if (failure.is_missing) failure.error.message += what_is_near(path);
             throw;
         }
     }
