@@ -377,6 +377,14 @@ private:
 
 enum class Role { user, assistant };
 
+// Who wrote a message of the role `user`. More may be added at the end.
+enum class Author {
+    user,      // a prompt or a follow-up
+    steering,  // the user, through steer()
+    hook,      // the host, through Turn::add()
+    library,   // results, a summary, or words of ours such as "Continue."
+};
+
 // One message of a conversation. The results of calls are blocks in a user message.
 struct Message {
     Role role = Role::user;
@@ -392,6 +400,8 @@ struct Message {
     std::string container{};        // the id of the server's sandbox that this reply used
     std::string requested_model{};  // the id in the request, where the server has put another into `model`
     Json view{};  // what the request left out, if the server would not take it all; else null
+
+    Author author = Author::user;  // user messages only
 
     // Joins the text of all its TextBlocks.
     std::string text() const;
@@ -1341,7 +1351,7 @@ struct SessionEntry {
     std::string type{};  // "user", "assistant", "tool_result", "meta", "custom", or one from a later version
     double timestamp = 0;  // seconds since the epoch
     Message message{};     // for the first three types; a tool_result has one block
-    Json data{};           // for the others
+    Json data{};           // for the others; for the first three, null or what is saved beside the message
 };
 
 // An entry in brief, for showing the tree to a user.
@@ -1856,7 +1866,7 @@ std::string project_context_update(const Session& session, const Path& directory
 #undef CPPHTTPLIB_OPENSSL_SUPPORT
 #endif
 
-// The oldest versions of httplib have no version string. net/httplib.cpp compares that of the others.
+// The oldest versions of httplib have no version string. net/httplib.hpp compares that of the others.
 #if !defined(MINI_AGENT_DETAIL_BUNDLED) && !defined(CPPHTTPLIB_VERSION)
 #error "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle."
 #else
@@ -1877,6 +1887,19 @@ namespace mini_agent::detail {
 
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
+
+inline constexpr const char* author_names[] = {"user", "steering", "hook", "library"};
+inline const char* name_of(Author author) { return author_names[static_cast<int>(author)]; }
+inline Author author_named(std::string_view name) {
+    const auto* found = std::find(std::begin(author_names), std::end(author_names), name);
+    return found == std::end(author_names) ? Author::user : static_cast<Author>(found - author_names);
+}
+
+inline Message message_from(Author author, std::vector<Block> content) {
+    Message message{Role::user, std::move(content)};
+    message.author = author;
+    return message;
+}
 
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
@@ -2132,6 +2155,8 @@ Json message_to_json(const Message& message) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;
         json["usage"] = usage_to_json(message.usage);
+    } else {
+        json["author"] = name_of(message.author);
     }
     return json;
 }
@@ -2811,6 +2836,7 @@ Result<Message> Message::from_json(Json json) {
     detail::merge_usage(message.usage, detail::member(json, "usage"));
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
+    message.author = detail::author_named(detail::string_at(json, "author"));
     message.view = detail::take(json, "view");
     return message;
 }
@@ -5772,12 +5798,6 @@ inline bool is_refusal(const Error& error) {
            error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
 }
 
-// Whether the server says that the context is too long. A limit on bytes is about this server alone.
-inline bool is_named_overflow(const Error& error) {
-    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
-           error.type != "request_too_large";
-}
-
 inline bool is_billed(const Error& error) {
     return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
 }
@@ -6815,6 +6835,127 @@ inline Json part_to_json(const Part& part) {
     json.erase("cache_control");
     if (part.role == Role::user && block.get_if<TextBlock>()) json.erase("citations");
     return json;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/provider/context_size.hpp ----
+
+// How many tokens a request holds.
+
+namespace mini_agent::detail {
+
+static constexpr std::size_t bytes_per_token = 4;
+
+inline std::int64_t tokens_in(std::size_t bytes) {
+    return static_cast<std::int64_t>(bytes / bytes_per_token);
+}
+
+// A quarter of the bytes, and 1,600 for each image or PDF.
+inline std::int64_t estimate_tokens(const Message& message) {
+    std::size_t bytes = 0;
+    for (const Block& block : message.content) bytes += block_size(block);
+    return tokens_in(bytes);
+}
+
+inline std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin,
+                                    std::size_t end) {
+    std::int64_t tokens = 0;
+    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
+    return tokens;
+}
+
+// The size of the request that got this reply, as the server has reported it; 0 if it has not, or if that
+// request had a view.
+inline std::int64_t reported_input(const Message& reply) {
+    // With its own tools, the server reports the sum over all rounds that it has made.
+    const bool made_rounds = any_block(reply, [](const Block& block) {
+        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
+    });
+    return made_rounds || !reply.view.is_null()
+               ? 0
+               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+}
+
+// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
+inline std::int64_t measure_context(const Request& request) {
+    std::int64_t tokens = 0;
+    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
+        if (const std::int64_t sent = reported_input(*message); sent > 0)
+            return tokens + sent + message->usage.output;
+        tokens += estimate_tokens(*message);
+    }
+    std::size_t bytes = request.system_prompt.size();
+    for (const ToolSchema& tool : request.tools)
+        bytes += tool.description.size() + json_size(tool.input_schema);
+    return tokens + tokens_in(bytes);
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/anthropic/window.hpp ----
+
+// What an answer shows about the server's context window.
+
+namespace mini_agent::detail {
+
+// Whether the server says that the context is too long. A limit on bytes is about this server alone.
+inline bool is_named_overflow(const Error& error) {
+    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
+           error.type != "request_too_large";
+}
+
+// The refusal that a reply amounts to, if the history had left it too little of the window. `asked` is the
+// request's max_tokens, and `wanted` what that would have been in a larger window.
+inline std::optional<Error> overflow_in(const Message& reply, int asked, int wanted) {
+    const std::int64_t input = reported_input(reply);
+    const std::int64_t output = reply.usage.output;
+    // A reply that is longer than its history is to blame itself.
+    if (!is_cut_off(reply) || output > input) return std::nullopt;
+    const char* message = "The reply ran into the end of the context window";
+    if (reply.stop_reason != "max_tokens") return Error{ErrorKind::context_overflow, message};
+    // llama.cpp has no other stop reason for a full window. No window is under 2,000 tokens, and a round
+    // count is a gateway's own limit on replies.
+    const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
+    const bool is_early = output >= asked ? asked < wanted : output < asked - asked / 10 && !is_round;
+    if (input + output < 2000 || !is_early) return std::nullopt;
+    return Error{ErrorKind::history_refused, message};
+}
+
+// Whether the count has grown since the last reply, and by about as much as the history has.
+static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
+    std::int64_t added = 0;
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+        added += estimate_tokens(*message);
+        if (const std::int64_t before = reported_input(*message); before > 0)
+            return reported > before + added / 2;
+    }
+    return false;
+}
+
+// Whether the usage of `reply` shows that the server has read only a part of `messages`.
+inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+    const std::int64_t reported = reported_input(reply);
+    // No window is this small, and some servers report no real count.
+    if (reported < 1000) return false;
+    // To go through a long history at each turn would take quadratic time. A cut stops the count, which
+    // shows.
+    if (messages.size() > 100 && has_kept_pace(messages, reported)) return false;
+    std::int64_t before = 0;
+    std::size_t bytes = 0;
+    for (const Message& message : messages) {
+        if (message.model == reply.model) before = std::max(before, reported_input(message));
+        for (const Block& block : message.content) {
+            // Only text counts, as an image may cost a few tokens or thousands.
+            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
+            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
+        }
+    }
+    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
+    // size, or that has not grown with the history.
+    const std::int64_t estimate = tokens_in(bytes);
+    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
+    return reported < (looks_capped ? estimate : estimate / 2);
 }
 
 }  // namespace mini_agent::detail
@@ -9295,62 +9436,50 @@ inline bool holds_message(const SessionEntry& entry) {
     return is_one_of(entry.type, {"user", "assistant", "tool_result"});
 }
 
-static SessionEntry message_entry(const char* type, Message message) {
-    SessionEntry entry;
-    entry.type = type;
-    entry.timestamp = message.timestamp;
-    entry.message = std::move(message);
-    return entry;
+inline constexpr const char* summary_heading = "[Previous conversation summary]\n";
+
+inline SessionEntry new_entry(const char* type, Message message, Json data = {}) {
+    return {"", std::nullopt, type, message.timestamp, std::move(message), std::move(data)};
 }
 
 // One entry for each tool result, then one for the rest. They have no ids yet.
 inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;
-    if (message.role == Role::assistant) {
-        entries.push_back(message_entry("assistant", std::move(message)));
-        return entries;
-    }
-    Message rest{Role::user, {}, "", message.timestamp};
-    for (const Block& block : message.content) {
-        if (block.get_if<ToolResultBlock>()) {
-            entries.push_back(message_entry("tool_result", {Role::user, {block}, "", message.timestamp}));
+    for (const Block& block : std::exchange(message.content, {})) {
+        if (message.role == Role::user && block.get_if<ToolResultBlock>()) {
+            entries.push_back(new_entry("tool_result", message_from(Author::library, {block})));
+            entries.back().timestamp = message.timestamp;
         } else {
-            rest.content.push_back(block);
+            message.content.push_back(block);
         }
     }
-    if (entries.empty() || !rest.content.empty()) entries.push_back(message_entry("user", std::move(rest)));
+    const char* type = message.role == Role::user ? "user" : "assistant";
+    if (entries.empty() || !message.content.empty()) entries.push_back(new_entry(type, std::move(message)));
     return entries;
 }
 
-inline SessionEntry meta_entry(Json data) {
-    SessionEntry entry;
-    entry.type = "meta";
-    entry.data = std::move(data);
-    return entry;
-}
-
 static Json entry_data(const SessionEntry& entry) {
-    const Message& message = entry.message;
     if (!holds_message(entry)) return entry.data;
-    if (message.role == Role::assistant) {
-        Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
-                                message.stop_reason, "usage", usage_to_json(message.usage));
+    const Message& message = entry.message;
+    Json data;
+    if (entry.type == "assistant") {
+        data = make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
+                           "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
         if (!message.view.is_null()) data["view"] = message.view;
-        return data;
+    } else if (entry.type == "tool_result") {
+        data = block_to_json(message.content[0]);
+        data.erase("type");
+        data["details"] = message.content[0].get_if<ToolResultBlock>()->details;
+    } else {
+        const auto* text = message.content.size() == 1 ? message.content[0].get_if<TextBlock>() : nullptr;
+        data = make_object(
+            "content", text && text->citations.empty() ? Json(text->text) : blocks_to_json(message.content),
+            "author", name_of(message.author));
     }
-    if (message.content.size() == 1) {
-        const auto* text = message.content[0].get_if<TextBlock>();
-        if (text && text->citations.empty()) return make_object("content", text->text);
-        if (const auto* result = message.content[0].get_if<ToolResultBlock>()) {
-            Json data = block_to_json(message.content[0]);
-            data.erase("type");
-            data["details"] = result->details;
-            return data;
-        }
-    }
-    return make_object("content", blocks_to_json(message.content));
+    if (entry.data.is_object()) data.update(entry.data);
+    return data;
 }
 
 // Without a newline.
@@ -9363,6 +9492,15 @@ inline std::string encode_entry(const SessionEntry& entry) {
         fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
     }
     return dump_json(json);
+}
+
+// Files of 0.1.0 and 0.2.0 name no author, so the words that those versions wrote have to tell.
+static void recognise_old_words(SessionEntry& entry) {
+    const std::string text = entry.message.text();
+    if (text == continue_prompt || starts_with(text, summary_heading)) entry.message.author = Author::library;
+    if (!starts_with(text, "[Project update]")) return;
+    entry.message.author = Author::hook;
+    entry.data["project_note"] = true;
 }
 
 // Nothing if the line is no entry.
@@ -9385,9 +9523,12 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
+    for (const char* fact : {"project_note"}) {
+        if (data.contains(fact)) entry.data[fact] = take(data, fact);
+    }
     if (entry.type == "tool_result") {
         if (!member(data, "tool_use_id").is_string()) return std::nullopt;
-        message.content.emplace_back(result_from_json(std::move(data)));
+        message = message_from(Author::library, {result_from_json(std::move(data))});
         return decoded;
     }
     if (!member(data, "content").is_string() && !member(data, "content").is_array()) return std::nullopt;
@@ -9400,6 +9541,9 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.requested_model = take_string(data, "requested_model");
         message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
+    } else {
+        message.author = author_named(string_at(data, "author"));
+        if (!data.contains("author")) recognise_old_words(entry);
     }
     return decoded;
 }
@@ -9555,37 +9699,6 @@ private:
 
 namespace mini_agent::detail {
 
-static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
-
-// The message that stands for summarised ones, and the way back.
-inline Message summary_message(std::string_view summary) {
-    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
-}
-
-inline std::optional<std::string> summary_in(const Message& message) {
-    const std::string text = message.role == Role::user ? message.text() : "";
-    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
-                                              : std::nullopt;
-}
-
-static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
-
-// The meta entries that change the context. Each is undone by a branch to an entry before it.
-inline Json compaction_meta(const std::string& summary, const Message* first_kept) {
-    return make_object("type", "compaction", "summary", summary, "first_kept_id", id_or_null(first_kept));
-}
-
-inline Json rewind_meta(const Message* first_dropped) {
-    return make_object("type", "rewind", "first_dropped_id", id_or_null(first_dropped));
-}
-
-inline Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
-
-// This one holds on every branch.
-inline Json project_context_meta(const std::string& text) {
-    return make_object("type", "project_context", "text", text);
-}
-
 class Tree {
 public:
     // An entry's position counts from 1, and 0 stands for the root above all. A parent always comes before
@@ -9628,6 +9741,7 @@ public:
         return found == positions_.end() ? 0 : found->second;
     }
 
+    const SessionEntry& at(Position position) const { return entries_[position - 1]; }
     Position leaf() const { return leaf_; }
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
@@ -9677,8 +9791,10 @@ private:
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
-            context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content,
-                                entry.id, entry.timestamp};
+            const std::string text = summary_heading + std::string(string_at(entry.data, "summary"));
+            context_.front() = message_from(Author::library, {TextBlock{text}});
+            context_.front().id = entry.id;
+            context_.front().timestamp = entry.timestamp;
             origins_.front() = 0;
             outdated_ = context_.size();
         }
@@ -9709,151 +9825,60 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/history.hpp ----
-
-// What a Session is to the rest of the library: a tree, and the store that each change goes to first.
-
-#include <mutex>
-
-namespace mini_agent::detail {
-
-// One thread at a time changes it, and that thread may use every member. Other threads use only
-// append_custom(), path(), warnings() and read(). A change that fails has changed nothing.
-class History {
-public:
-    // These load the entries. Every later one goes to the same place, unless the file is only read.
-    void open(std::unique_ptr<SessionStore> store);
-    void open(const fs::path& path, FileStore::Use use);
-
-    // The context. It is valid until the next change.
-    const std::vector<Message>& messages() const { return tree_.context(); }
-    const std::optional<std::string>& project_context() const { return tree_.project_context(); }
-
-    // Returns the id of the message's last entry.
-    std::string append(Message message);
-    std::string append_custom(Json data);
-    void replace_messages(std::vector<Message> messages);
-    void replace_with_summary(std::size_t count, const std::string& summary);
-    void drop_thinking();
-    void set_project_context(const std::string& text);
-    void branch(const std::string& id);
-    // Returns when all that was appended would outlive a power cut.
-    void sync();
-
-    // The warnings that no call has returned yet.
-    std::vector<std::string> take_warnings();
-    std::vector<std::string> warnings() const;
-    // Empty unless there is a file.
-    fs::path path() const;
-
-    // Calls `reader` with the tree, which cannot change meanwhile.
-    template <class F>
-    auto read(F reader) const {
-        const std::lock_guard<std::mutex> lock(mutex_);
-        return reader(tree_);
-    }
-
-private:
-    std::string append_entries(std::vector<SessionEntry> entries);
-    void load(SessionStore& store, std::string name);
-    void keep_file_whole();
-
-    std::mutex store_mutex_;  // taken first, and held to use the store
-    mutable std::mutex mutex_;
-    Tree tree_;
-    std::unique_ptr<SessionStore> store_;
-    FileStore* file_ = nullptr;  // the store, if it is a file
-    Owner owner_;
-    fs::path path_;
-    fs::path absolute_path_;  // the host may change its working directory
-    std::vector<std::string> warnings_;
-    std::size_t warnings_taken_ = 0;
-    bool unsynced_ = false;
-};
-
-History& history_of(const Session& session);
-
-}  // namespace mini_agent::detail
-
 // ---- src/session/load.hpp ----
 
 // Reads a session, damaged or not: lines in, a tree out.
 
 namespace mini_agent::detail {
 
-struct LoadedSession {
+// Fails if the lines are no session. `name` is the store's, for messages.
+inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
     Tree tree;
-    std::vector<std::string> warnings;
-};
-
-class SessionLoader {
-public:
-    // `name` is the store's, for messages.
-    explicit SessionLoader(std::string name) : name_(std::move(name)) {}
-
-    void take_line(std::string_view line) {
-        ++line_number_;
+    std::uint64_t line_number = 0;
+    bool has_known_entry = false, has_other_text = false;
+    std::optional<Tree::Position> before_damage;                // the entry before the newest damaged line
+    std::unordered_map<std::string, Tree::Position> stand_ins;  // for the ids of lost entries
+    const auto warn = [&](const char* what) {
+        constexpr std::size_t limit = 100;
+        if (warnings.size() > limit) return;
+        warnings.push_back(name + ": line " + std::to_string(line_number) + " " + what +
+                           (warnings.size() == limit ? "; further damage is not listed" : ""));
+    };
+    value_or_fail(store.load([&](std::string_view line) {
+        ++line_number;
         if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
         if (trim(line).empty()) return;
-        has_other_text_ = true;
-        Tree& tree = loaded_.tree;
+        has_other_text = true;
         const Tree::Position previous = tree.entries().size();
         std::optional<DecodedEntry> decoded = decode_entry(line);
         if (!decoded) {
-            before_damage_ = previous;
+            before_damage = previous;
             return warn("is damaged and is passed over");
         }
         if (decoded->has_unreadable_part)
             warn("has a block that cannot be read, which the model will not see");
         SessionEntry& entry = decoded->entry;
-        has_known_entry_ |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
-                            (entry.type == "meta" && !string_at(entry.data, "type").empty());
+        has_known_entry |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
+                           (entry.type == "meta" && !string_at(entry.data, "type").empty());
 
         Tree::Position parent = decoded->names_parent ? 0 : previous;
         if (entry.parent_id) parent = tree.find(*entry.parent_id);
         if (entry.parent_id && parent == 0) {
             const auto [stand_in, is_new] =
-                stand_ins_.emplace(*entry.parent_id, before_damage_.value_or(previous));
-            if (is_new && !before_damage_)
+                stand_ins.emplace(*entry.parent_id, before_damage.value_or(previous));
+            if (is_new && !before_damage)
                 warn("names a parent that does not come before it, and is joined to the entry before");
-            if (is_new) before_damage_.reset();
+            if (is_new) before_damage.reset();
             parent = stand_in->second;
         }
         // If the chain goes on across the damage, that was no entry of it.
-        if (entry.parent_id && before_damage_ == parent) before_damage_.reset();
+        if (entry.parent_id && before_damage == parent) before_damage.reset();
         tree.add(std::move(entry), parent);
-    }
-
-    // Fails if the lines are no session.
-    LoadedSession finish() {
-        if (has_other_text_ && !has_known_entry_)
-            fail(ErrorKind::file, name_ + " is not a session file: no line of it is an entry in UTF-8");
-        loaded_.tree.move_leaf(loaded_.tree.entries().size());
-        return std::move(loaded_);
-    }
-
-private:
-    void warn(const char* what) {
-        constexpr std::size_t limit = 100;
-        if (loaded_.warnings.size() > limit) return;
-        loaded_.warnings.push_back(
-            name_ + ": line " + std::to_string(line_number_) + " " + what +
-            (loaded_.warnings.size() == limit ? "; further damage is not listed" : ""));
-    }
-
-    std::string name_;
-    LoadedSession loaded_;
-    std::uint64_t line_number_ = 0;
-    bool has_known_entry_ = false;
-    bool has_other_text_ = false;
-    std::optional<Tree::Position> before_damage_;                // the entry before the newest damaged line
-    std::unordered_map<std::string, Tree::Position> stand_ins_;  // for the ids of lost entries
-};
-
-inline LoadedSession load_session(SessionStore& store, std::string name) {
-    SessionLoader loader(std::move(name));
-    value_or_fail(store.load([&](std::string_view line) { loader.take_line(line); }));
-    return loader.finish();
+    }));
+    if (has_other_text && !has_known_entry)
+        fail(ErrorKind::file, name + " is not a session file: no line of it is an entry in UTF-8");
+    tree.move_leaf(tree.entries().size());
+    return tree;
 }
 
 }  // namespace mini_agent::detail
@@ -9872,8 +9897,9 @@ struct Rescued {
 
 // The number of entries in the store. Fails unless they are the first of `tree`.
 static std::size_t count_saved(SessionStore& store, const Tree& tree) {
-    const LoadedSession found = load_session(store, "");
-    const auto& saved = found.tree.entries();
+    std::vector<std::string> warnings;
+    const Tree found = load_session(store, "", warnings);
+    const auto& saved = found.entries();
     const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
     if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
             .first != saved.end()) {
@@ -9922,86 +9948,134 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
 
 }  // namespace mini_agent::detail
 
-// ---- src/session/history.cpp ----
+// ---- src/session/log.hpp ----
+
+// What a Session is to the rest of the library: a tree, and the store that each change goes to first.
+
+#include <mutex>
 
 namespace mini_agent::detail {
 
-void History::load(SessionStore& store, std::string name) {
-    LoadedSession loaded = load_session(store, std::move(name));
-    tree_ = std::move(loaded.tree);
-    warnings_ = std::move(loaded.warnings);
-}
-
-void History::open(std::unique_ptr<SessionStore> store) {
-    load(*store, "The store");
-    store_ = std::move(store);
-}
-
-void History::open(const fs::path& path, FileStore::Use use) {
-    auto file = std::make_unique<FileStore>(path, use);
-    load(*file, to_text(path));
-    if (file->warning()) warnings_.push_back(*file->warning());
-    if (use == FileStore::Use::read) return;
-    path_ = path;
-    absolute_path_ = absolute_path(path);
-    file_ = file.get();
-    store_ = std::move(file);
-}
-
-void History::keep_file_whole() {
-    if (path_.empty() || (file_ && file_->is_intact(absolute_path_))) return;
-    file_ = nullptr;
-    store_.reset();  // its lock may be on the file that is still there
-    Rescued rescued = rescue_session(absolute_path_, tree_, owner_.is_other_process());
-    owner_.take_over();
-    if (rescued.path != absolute_path_) path_ = absolute_path_ = rescued.path;
-    if (rescued.warning) warnings_.push_back(*rescued.warning);
-    file_ = rescued.store.get();
-    store_ = std::move(rescued.store);
-}
-
-fs::path History::path() const {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    return path_;
-}
-
-std::vector<std::string> History::take_warnings() {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings_.size()));
-    return {warnings_.begin() + taken, warnings_.end()};
-}
-
-std::vector<std::string> History::warnings() const {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    return warnings_;
-}
-
-// Puts the entries below the leaf, and moves the leaf to the last.
-std::string History::append_entries(std::vector<SessionEntry> entries) {
-    const std::lock_guard<std::mutex> store_lock(store_mutex_);
-    const std::lock_guard<std::mutex> lock(mutex_);
-    keep_file_whole();
-    std::vector<std::string> lines;
-    std::optional<std::string> parent_id;
-    if (tree_.leaf() != 0) parent_id = tree_.entries()[tree_.leaf() - 1].id;
-    for (SessionEntry& entry : entries) {
-        while (entry.id.empty() || tree_.find(entry.id) != 0) entry.id = random_id();
-        entry.parent_id = std::exchange(parent_id, entry.id);
-        if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
-        if (store_) lines.push_back(encode_entry(entry));
+// One thread at a time changes it, and that thread may use every member. Other threads use only append(),
+// for a custom entry, and what they can reach under the lock. A change that fails has changed nothing.
+class Log {
+public:
+    // These load the entries. Every later one goes to the same place, unless the file is only read.
+    void open(std::unique_ptr<SessionStore> store) {
+        tree = load_session(*store, "The store", warnings);
+        store_ = std::move(store);
     }
-    if (store_) {
-        value_or_fail(store_->append(lines));
+
+    void open(const fs::path& where, FileStore::Use use) {
+        auto file = std::make_unique<FileStore>(where, use);
+        tree = load_session(*file, to_text(where), warnings);
+        if (file->warning()) warnings.push_back(*file->warning());
+        if (use == FileStore::Use::read) return;
+        path = where;
+        absolute_path_ = absolute_path(where);
+        file_ = file.get();
+        store_ = std::move(file);
+    }
+
+    // Puts the entries below the leaf, and moves the leaf to the last, whose id it returns.
+    std::string append(std::vector<SessionEntry> entries) {
+        const std::scoped_lock locks(store_mutex_, mutex_);
+        keep_file_whole();
+        std::vector<std::string> lines;
+        std::optional<std::string> parent_id;
+        if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
+        for (SessionEntry& entry : entries) {
+            while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
+            entry.parent_id = std::exchange(parent_id, entry.id);
+            if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
+            if (entry.type == "user" && project_note == entry.message.text())
+                entry.data["project_note"] = true;
+            if (store_) lines.push_back(encode_entry(entry));
+        }
+        if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
+        for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
+        return *parent_id;
     }
-    for (SessionEntry& entry : entries) tree_.move_leaf(tree_.add(std::move(entry), tree_.leaf()));
-    return tree_.entries().back().id;
-}
 
-std::string History::append(Message message) { return append_entries(entries_for(std::move(message))); }
+    // docs/sessions.md lists the types and their fields.
+    template <class... Fields>
+    void append_meta(const char* type, Fields&&... fields) {
+        append({new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...))});
+    }
 
-std::string History::append_custom(Json data) {
-    return append_entries({{"", std::nullopt, "custom", 0, {}, std::move(data)}});
+    // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
+    void sync() {
+        const std::lock_guard<std::mutex> store_lock(store_mutex_);
+        if (unsynced_ && store_) value_or_fail(store_->sync());
+        unsynced_ = false;
+    }
+
+    // The warnings that no call has returned yet.
+    std::vector<std::string> take_warnings() {
+        const auto held = lock();
+        const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
+        return {warnings.begin() + taken, warnings.end()};
+    }
+
+    // It guards these four.
+    std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
+    Tree tree;
+    fs::path path;  // empty unless there is a file
+    std::vector<std::string> warnings;
+    std::optional<std::string> project_note;  // the newest from project_context_update()
+
+    // What one run leaves to the next. None of it is saved.
+    struct Notes {
+        std::string model;          // the one that the next two are about
+        std::int64_t tried_at = 0;  // a compaction of this many tokens failed or did not help
+        bool warned_of_cut = false;
+    } notes;
+
+private:
+    void keep_file_whole() {
+        if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        file_ = nullptr;
+        store_.reset();  // its lock may be on the file that is still there
+        Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
+        owner_.take_over();
+        if (rescued.path != absolute_path_) path = absolute_path_ = rescued.path;
+        if (rescued.warning) warnings.push_back(*rescued.warning);
+        file_ = rescued.store.get();
+        store_ = std::move(rescued.store);
+    }
+
+    std::mutex store_mutex_;
+    std::mutex mutex_;
+    std::unique_ptr<SessionStore> store_;
+    FileStore* file_ = nullptr;  // the store, if it is a file
+    Owner owner_;
+    fs::path absolute_path_;  // the host may change its working directory
+    std::size_t warnings_taken_ = 0;
+    bool unsynced_ = false;
+};
+
+Log& log_of(const Session& session);
+
+}  // namespace mini_agent::detail
+
+// ---- src/session/session.cpp ----
+
+namespace mini_agent {
+
+struct Session::State : detail::Log {};
+
+namespace detail {
+
+Log& log_of(const Session& session) { return Access::state(session); }
+
+template <class... Source>
+static Result<Session> opened(Source&&... source) {
+    return guarded([&] {
+        Session session;
+        log_of(session).open(std::forward<Source>(source)...);
+        return session;
+    });
 }
 
 static bool same_content(const Message& a, const Message& b) {
@@ -10014,70 +10088,6 @@ static bool same_content(const Message& a, const Message& b) {
     };
     return a.role == b.role &&
            std::equal(a.content.begin(), a.content.end(), b.content.begin(), b.content.end(), same);
-}
-
-void History::replace_messages(std::vector<Message> messages) {
-    std::unique_lock<std::mutex> lock(mutex_);
-    const std::vector<Message>& old = tree_.context();
-    const auto [dropped, added] =
-        std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
-    std::vector<SessionEntry> entries;
-    if (dropped != old.end())
-        entries.push_back(meta_entry(rewind_meta(dropped == old.begin() ? nullptr : &*dropped)));
-    const bool only_grows = entries.empty();
-    lock.unlock();
-    for (auto message = added; message != messages.end(); ++message) {
-        if (!only_grows) outdate(*message);
-        for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
-    }
-    if (!entries.empty()) append_entries(std::move(entries));
-}
-
-void History::replace_with_summary(std::size_t count, const std::string& summary) {
-    append_entries(
-        {meta_entry(compaction_meta(summary, count < messages().size() ? &messages()[count] : nullptr))});
-}
-
-void History::drop_thinking() { append_entries({meta_entry(drop_thinking_meta())}); }
-
-void History::set_project_context(const std::string& text) {
-    append_entries({meta_entry(project_context_meta(text))});
-}
-
-void History::branch(const std::string& id) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    const Tree::Position position = id.empty() ? 0 : tree_.find(id);
-    if (position == 0 && !id.empty()) {
-        fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
-    }
-    tree_.move_leaf(position);
-}
-
-// Readers need not wait for the disk.
-void History::sync() {
-    const std::lock_guard<std::mutex> store_lock(store_mutex_);
-    if (unsynced_ && store_) value_or_fail(store_->sync());
-    unsynced_ = false;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/session/session.cpp ----
-
-namespace mini_agent {
-
-struct Session::State {
-    detail::History history;
-};
-
-namespace detail {
-
-History& history_of(const Session& session) { return Access::state(session).history; }
-
-static Session load_file(const fs::path& path, FileStore::Use use) {
-    Session session;
-    history_of(session).open(path, use);
-    return session;
 }
 
 // The *.jsonl files, newest first, without their entry counts.
@@ -10105,20 +10115,15 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 Result<Session> Session::open(const Path& path) {
-    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::write); });
+    return detail::opened(path, detail::FileStore::Use::write);
+}
+Result<Session> Session::snapshot(const Path& path) {
+    return detail::opened(path, detail::FileStore::Use::read);
 }
 
 Result<Session> Session::open(std::unique_ptr<SessionStore> store) {
     if (!store) return Error{ErrorKind::invalid_argument, "The store is null"};
-    return detail::guarded([&] {
-        Session session;
-        session.state_->history.open(std::move(store));
-        return session;
-    });
-}
-
-Result<Session> Session::snapshot(const Path& path) {
-    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::read); });
+    return detail::opened(std::move(store));
 }
 
 Result<Session> Session::create(const Path& directory) {
@@ -10139,8 +10144,7 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
         for (SessionInfo& info : detail::session_files(directory)) {
             Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
-            info.entry_count = detail::history_of(*session).read(
-                [](const detail::Tree& tree) { return tree.entries().size(); });
+            info.entry_count = detail::log_of(*session).tree.entries().size();
             sessions.push_back(std::move(info));
         }
         return sessions;
@@ -10148,53 +10152,79 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
 }
 
 Result<std::string> Session::append(Message message) {
-    return detail::guarded([&] { return state_->history.append(std::move(message)); });
+    return detail::guarded([&] { return state_->append(detail::entries_for(std::move(message))); });
 }
 
 Result<std::string> Session::append_custom(Json data) {
-    return detail::guarded([&] { return state_->history.append_custom(std::move(data)); });
+    return detail::guarded(
+        [&] { return state_->append({detail::new_entry("custom", {}, std::move(data))}); });
 }
 
 Result<> Session::replace_messages(std::vector<Message> messages) {
-    return detail::guarded([&] { state_->history.replace_messages(std::move(messages)); });
+    using namespace detail;
+    return guarded([&] {
+        const std::vector<Message> old = this->messages();
+        const auto [dropped, added] =
+            std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
+        std::vector<SessionEntry> entries;
+        if (dropped != old.end()) {
+            const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
+            entries.push_back(
+                new_entry("meta", {}, make_object("type", "rewind", "first_dropped_id", first)));
+        }
+        for (auto message = added; message != messages.end(); ++message) {
+            if (dropped != old.end()) outdate(*message);
+            for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
+        }
+        if (!entries.empty()) state_->append(std::move(entries));
+    });
 }
 
 Result<> Session::branch(const std::string& id) {
-    return detail::guarded([&] { state_->history.branch(id); });
+    const auto lock = state_->lock();
+    const detail::Tree::Position position = id.empty() ? 0 : state_->tree.find(id);
+    if (position == 0 && !id.empty())
+        return Error{ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\""};
+    return detail::guarded([&] { state_->tree.move_leaf(position); });
 }
 
 std::vector<Message> Session::messages() const {
-    return state_->history.read([](const detail::Tree& tree) { return tree.context(); });
+    const auto lock = state_->lock();
+    return state_->tree.context();
 }
 
 std::string Session::leaf() const {
-    return state_->history.read(
-        [](const detail::Tree& tree) { return tree.leaf() == 0 ? "" : tree.entries()[tree.leaf() - 1].id; });
+    const auto lock = state_->lock();
+    return state_->tree.leaf() == 0 ? "" : state_->tree.at(state_->tree.leaf()).id;
 }
 
 std::vector<SessionEntry> Session::entries() const {
-    return state_->history.read([](const detail::Tree& tree) {
-        return std::vector<SessionEntry>(tree.entries().begin(), tree.entries().end());
-    });
+    const auto lock = state_->lock();
+    return {state_->tree.entries().begin(), state_->tree.entries().end()};
 }
 
 std::vector<TreeNode> Session::tree() const {
-    return state_->history.read([](const detail::Tree& tree) {
-        std::vector<TreeNode> nodes;
-        for (const SessionEntry& entry : tree.entries()) {
-            nodes.push_back({entry.id, entry.type, detail::preview(entry)});
-            const detail::Tree::Position parent = tree.parent(nodes.size());
-            if (parent == 0) continue;
-            nodes.back().parent = parent - 1;
-            nodes[parent - 1].children.push_back(nodes.size() - 1);
-        }
-        return nodes;
-    });
+    const auto lock = state_->lock();
+    std::vector<TreeNode> nodes;
+    for (const SessionEntry& entry : state_->tree.entries()) {
+        nodes.push_back({entry.id, entry.type, detail::preview(entry)});
+        const detail::Tree::Position parent = state_->tree.parent(nodes.size());
+        if (parent == 0) continue;
+        nodes.back().parent = parent - 1;
+        nodes[parent - 1].children.push_back(nodes.size() - 1);
+    }
+    return nodes;
 }
 
-std::filesystem::path Session::path() const { return state_->history.path(); }
+std::filesystem::path Session::path() const {
+    const auto lock = state_->lock();
+    return state_->path;
+}
 
-std::vector<std::string> Session::warnings() const { return state_->history.warnings(); }
+std::vector<std::string> Session::warnings() const {
+    const auto lock = state_->lock();
+    return state_->warnings;
+}
 
 }  // namespace mini_agent
 
@@ -10303,87 +10333,56 @@ struct Row {
 };
 
 // `base` with one row of the table added, for each row that changes something, from the least loss to the
-// most. `prompt` is the position of the newest prompt. `blamed` are the blocks that the server points at.
-std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
-                          const std::vector<Block>& blamed);
+// most. `blamed` are the blocks that the server points at.
+std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed);
 
 // What the model does not see, in words for the user.
 std::vector<std::string> losses_of(const View& view);
 
 }  // namespace mini_agent::detail
 
-// ---- src/agent/conversation.hpp ----
+// ---- src/agent/run.hpp ----
 
-// What the loop, compaction and recovery share during one run.
+// One run: what it owns, and the steps that its loop takes.
 
 #include <set>
 
 namespace mini_agent::detail {
 
-// The tighter of two limits, for each of which 0 means none.
-template <class T>
-T lower_limit(T a, T b) {
-    return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b);
-}
-
-// What earlier requests have shown about the context, in tokens. An Agent keeps it from run to run.
-struct ContextState {
-    std::int64_t tried_at = 0;  // a compaction of this size failed or did not help
-    bool warned_of_cut = false;
-};
-
-// Where a run's events and costs go. No function throws.
-struct Observer {
-    EventSink emit;
-    std::function<void(const Usage&)> count;
-    std::function<void()> before_retry = [] {};  // may cancel the run
-};
-
-// With the session's project context.
-std::string whole_system_prompt(const AgentOptions& options,
-                                const std::optional<std::string>& project_context);
-
-class Conversation {
+class Run {
 public:
-    Conversation(const AgentOptions& settings, Session& session, ContextState& earlier, Observer watcher,
-                 const CancelToken& token);
+    // It may cancel `given.cancel`. With `answer`, it goes on until that is satisfied.
+    Run(const AgentOptions& settings, const Session& session, LoopInput given,
+        std::function<void(const Usage&)> on_usage = nullptr, AnswerCheck* answer = nullptr);
+    RunResult go();
 
-    // Gathers the project context, if the host wants one and the session has none.
-    void gather_project_context();
+    // These two throw nothing.
+    void tell(const Event& event);
+    void count(const Usage& usage);
+    void record(Message message);
+
+    // The context. It is valid until the next change.
+    const Messages& context() const { return log.tree.context(); }
     // The request for the reply to these messages.
-    Request request(const std::vector<Message>& messages) const;
-    Request request() const { return request(history.messages()); }
+    Request request(const Messages& messages) const {
+        return fitted({model, system_prompt_, messages, tools_});
+    }
     // Limits the reply to what the window has left, and to `max_tokens`.
-    Request with_room_for_reply(Request request) const;
-    // The most tokens that the provider will ask for; 0 if that is not known.
-    int reply_limit(const Request& request) const;
-
-    const std::string& model() const { return model_; }
-    void set_model(std::string model);
-    // The position of the prompt that the model is working on.
-    std::size_t newest_prompt() const;
-
-    enum class Purpose { reply, summary };
-    // Asks the provider, and counts what each attempt has cost. While the server refuses max_tokens, it
-    // lowers that, also in `request`. The text of a summary is not passed on.
-    Result<Message> send(Request& request, Purpose purpose);
-    // Whether this turn is still within the bounds of recovery.
-    bool may_ask_again() const { return effort.requests < 16 && effort.paid_failures < 2; }
-    void announce_retry(const Error& error);
-    // Each of these warns only of what is new in this run.
-    void limit_replies(int limit);
-    void warn_of(const View& used, const Error& refusal);
+    Request fitted(Request request) const;
+    // Cancels the run if it has used up its tokens.
+    void check_budget_before_retry();
 
     const AgentOptions& options;
-    History& history;
-    ContextState& state;
-    const Observer observer;
+    Log& log;
     const CancelToken cancel;
     const std::shared_ptr<Provider> provider;
-    std::string prompt_id;  // of this run's newest prompt, to which steering and the host's text belong
+    std::string model;
+    bool is_done = false;
+
     // What has helped with this server holds until the run ends.
     View view;
     int max_tokens = 0;
+    std::set<std::string> warned_of;
     // How far recovery has gone in this turn.
     struct Effort {
         int requests = 0;  // apart from the first and the usual retries
@@ -10392,126 +10391,73 @@ public:
     } effort;
 
 private:
+    void loop();
+    void check_start();
+    void begin_turn();
+    void end_turn();
+    void let_host_prepare();
+    void deliver_queued();
+    void record_additions();
+    bool budget_is_used_up() const;
+    [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message);
+
+    const Session& session_;
+    LoopInput input_;
+    const std::function<void(const Usage&)> on_usage_;
+    AnswerCheck* const answer_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
-    std::string model_;
-    std::set<std::string> warned_of_;
+    std::vector<Message> additions_;  // for the next turn; they wait while the server has paused one
+    int turn_ = 0;
+    bool is_in_turn_ = false;
+    int cut_offs_ = 0, server_pauses_ = 0;  // in a row
+    RunResult result_;
+    std::optional<Error> callback_error_;
 };
 
-// run_loop(), for an Agent. It may cancel `input.cancel`. With `answer`, it goes on until that is satisfied.
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer);
+// With the session's project context.
+std::string whole_system_prompt(const AgentOptions& options, const Tree& tree);
 
-}  // namespace mini_agent::detail
+// calls.cpp. What goes wrong with a call becomes its result.
 
-// ---- src/agent/compaction.hpp ----
+// Fails on a tool that the API would refuse, and warns of one that is badly described.
+void check_tool_definitions(Run& run);
+// The calls of the newest reply that have no result.
+std::vector<ToolUseBlock> open_calls(const Messages& context);
+// Runs the open calls in order, and saves each result.
+void run_calls(Run& run);
+// A crash or a branch can leave calls without results. They are answered, and never run again.
+void close_calls(Run& run);
 
-// Replacing older messages with the model's summary of them.
+// reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 
-namespace mini_agent::detail {
+// Fails unless it gets a reply that can join the history.
+Message next_reply(Run& run);
+enum class Purpose { reply, summary };
+// Asks the provider, and counts what each attempt has cost. While the server refuses max_tokens, it lowers
+// that, also in `request`. The text of a summary is not passed on. A reply that the window has cut off comes
+// with the refusal that it amounts to.
+struct Sent {
+    Result<Message> reply = Error{};
+    std::optional<Error> refusal{};  // set if another request may do better
+};
+Sent send(Run& run, Request& request, Purpose purpose);
+void announce_retry(Run& run, const Error& error);
+// Warns of what is new in this run.
+void warn_of(Run& run, const View& view, const Error& refusal);
+
+// compaction.cpp
 
 // The number of tokens above which the context is compacted.
 std::int64_t compaction_threshold(const CompactionOptions& wanted);
-
-// Whether the reply was cut off because the history had left it too little of the window.
-bool fills_window(const Message& reply, const Conversation& conversation, const Request& request);
-
-// For these two, a summary that fails is a warning.
-void compact_if_due(Conversation& conversation);
-// True if it has compacted.
-bool compact_after(Conversation& conversation, const Error& overflow);
+// For these two, a summary that fails is a warning. The second returns true if it has compacted.
+void compact_if_due(Run& run);
+bool compact_after(Run& run, const Error& overflow);
 // Does not look at the threshold. Fails if no summary can be had.
-Compaction compact(Conversation& conversation);
+Compaction compact_now(Run& run);
 
-}  // namespace mini_agent::detail
-
-// ---- src/agent/context_size.hpp ----
-
-// How many tokens a request holds.
-
-namespace mini_agent::detail {
-
-static constexpr std::size_t bytes_per_token = 4;
-
-static std::int64_t tokens_in(std::size_t bytes) {
-    return static_cast<std::int64_t>(bytes / bytes_per_token);
-}
-
-// A quarter of the bytes, and 1,600 for each image or PDF.
-inline std::int64_t estimate_tokens(const Message& message) {
-    std::size_t bytes = 0;
-    for (const Block& block : message.content) bytes += block_size(block);
-    return tokens_in(bytes);
-}
-
-inline std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin,
-                                    std::size_t end) {
-    std::int64_t tokens = 0;
-    for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
-    return tokens;
-}
-
-// The size of the request that got this reply, as the server has reported it; 0 if it has not, or if that
-// request had a view.
-inline std::int64_t reported_input(const Message& reply) {
-    // With its own tools, the server reports the sum over all rounds that it has made.
-    const bool made_rounds = any_block(reply, [](const Block& block) {
-        return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
-    });
-    return made_rounds || !reply.view.is_null()
-               ? 0
-               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
-}
-
-// The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
-inline std::int64_t measure_context(const Request& request) {
-    std::int64_t tokens = 0;
-    for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
-        if (const std::int64_t sent = reported_input(*message); sent > 0)
-            return tokens + sent + message->usage.output;
-        tokens += estimate_tokens(*message);
-    }
-    std::size_t bytes = request.system_prompt.size();
-    for (const ToolSchema& tool : request.tools)
-        bytes += tool.description.size() + json_size(tool.input_schema);
-    return tokens + tokens_in(bytes);
-}
-
-// Whether the count has grown since the last reply, and by about as much as the history has.
-static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
-    std::int64_t added = 0;
-    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-        added += estimate_tokens(*message);
-        if (const std::int64_t before = reported_input(*message); before > 0)
-            return reported > before + added / 2;
-    }
-    return false;
-}
-
-// Whether the usage of `reply` shows that the server has read only a part of `messages`.
-inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
-    const std::int64_t reported = reported_input(reply);
-    // No window is this small, and some servers report no real count.
-    if (reported < 1000) return false;
-    // To go through a long history at each turn would take quadratic time. A cut stops the count, which
-    // shows.
-    if (messages.size() > 100 && has_kept_pace(messages, reported)) return false;
-    std::int64_t before = 0;
-    std::size_t bytes = 0;
-    for (const Message& message : messages) {
-        if (message.model == reply.model) before = std::max(before, reported_input(message));
-        for (const Block& block : message.content) {
-            // Only text counts, as an image may cost a few tokens or thousands.
-            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
-            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
-        }
-    }
-    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
-    // size, or that has not grown with the history.
-    const std::int64_t estimate = tokens_in(bytes);
-    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
-    return reported < (looks_capped ? estimate : estimate / 2);
-}
+// The tighter of two limits, for each of which 0 means none.
+inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b); }
 
 }  // namespace mini_agent::detail
 
@@ -10548,7 +10494,6 @@ struct Agent::State : std::enable_shared_from_this<State> {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
-            if (std::exchange(context_model, current.model) != current.model) context = {};
             const CancelToken token = running.emplace(cancel.child());
             lock.unlock();
             struct Release {
@@ -10566,16 +10511,17 @@ struct Agent::State : std::enable_shared_from_this<State> {
                   detail::AnswerCheck* answer = nullptr) {
         Result<RunResult> result =
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
-                const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
+                const LoopInput input{std::move(prompt), [this](const Event& event) { tell(event); }, queue,
                                       token};
-                return detail::run_loop(
-                    current, session, input, context, [this](const Usage& more) { count(more); }, answer);
+                return detail::Run(
+                           current, session, input, [this](const Usage& more) { count(more); }, answer)
+                    .go();
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
 
     // Every subscriber gets the event, even if one before it throws.
-    void emit(const Event& event) {
+    void tell(const Event& event) {
         std::unique_lock<std::mutex> lock(mutex);
         const std::shared_ptr<const Subscribers> current = subscribers;
         lock.unlock();
@@ -10623,8 +10569,6 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     Session session;
     MessageQueue queue;
-    detail::ContextState context;
-    std::string context_model;  // the one that `context` is about
 };
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
@@ -10721,27 +10665,24 @@ void Agent::add_tool(Tool tool) {
 std::vector<Message> Agent::messages() const { return state_->session.messages(); }
 
 Result<> Agent::replace_messages(std::vector<Message> messages) {
-    return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        detail::history_of(state_->session).replace_messages(std::move(messages));
-    });
+    return state_->exclusively(
+        {}, [&](auto&&...) { detail::value_or_fail(state_->session.replace_messages(std::move(messages))); });
 }
 
 Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
 
 Result<> Agent::branch(const std::string& id) {
-    return state_->exclusively(
-        {}, [&](const AgentOptions&, const CancelToken&) { detail::history_of(state_->session).branch(id); });
+    return state_->exclusively({}, [&](auto&&...) { detail::value_or_fail(state_->session.branch(id)); });
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {
     State& state = *state_;
     return state.exclusively(cancel, [&](const AgentOptions& options, const CancelToken& token) {
         // The summary is in the session by the time of its event, so a callback that throws cannot undo it.
-        const detail::Observer observer{
-            [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
-            [&](const Usage& more) { state.count(more); }};
-        detail::Conversation conversation(options, state.session, state.context, observer, token);
-        return detail::compact(conversation);
+        const auto tell = [&](const Event& event) { (void)detail::guarded([&] { state.tell(event); }); };
+        detail::Run run(options, state.session, {{}, tell, {}, token},
+                        [&](const Usage& more) { state.count(more); });
+        return compact_now(run);
     });
 }
 
@@ -10751,12 +10692,11 @@ ContextSize Agent::context_size() const {
     std::unique_lock<std::mutex> lock(state_->mutex);
     const AgentOptions options = state_->options;
     lock.unlock();
-    const detail::History& history = detail::history_of(state_->session);
-    const std::int64_t tokens = history.read([&](const detail::Tree& tree) {
-        return detail::measure_context({options.model,
-                                        detail::whole_system_prompt(options, tree.project_context()),
-                                        tree.context(), options.tools.schemas()});
-    });
+    detail::Log& log = detail::log_of(state_->session);
+    lock = log.lock();
+    const std::int64_t tokens =
+        detail::measure_context({options.model, detail::whole_system_prompt(options, log.tree),
+                                 log.tree.context(), options.tools.schemas()});
     return {tokens, options.compaction.enabled ? detail::compaction_threshold(options.compaction) : 0};
 }
 
@@ -10767,36 +10707,21 @@ Usage Agent::usage() const {
 
 }  // namespace mini_agent
 
-// ---- src/agent/calls.hpp ----
+// ---- src/agent/approval_state.hpp ----
 
-// Running a reply's calls. Each is prepared, executed and finalized; what goes wrong becomes an error result.
-
-namespace mini_agent::detail {
-
-// Fails on a tool that the API would refuse, and warns of one that is badly described.
-void check_tool_definitions(const Tools& tools, const EventSink& emit);
-
-// Runs the calls in order, and saves each result. True if a tool asks to end the run.
-bool run_calls(Conversation& conversation, const Message& reply);
-
-struct Verdict {
-    std::optional<std::string> denial{};  // the reason, if the call is denied
-    std::optional<Json> input{};          // in place of the model's
-};
-
-// Asks the hook and waits for its answer.
-Verdict ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call, const CancelToken& cancel);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/approval.cpp ----
+// What is behind an Approval.
 
 #include <mutex>
 
 namespace mini_agent {
 
 struct Approval::State {
-    void answer(detail::Verdict given) {
+    struct Verdict {
+        std::optional<std::string> denial{};  // the reason, if the call is denied
+        std::optional<Json> input{};          // in place of the model's
+    };
+
+    void answer(Verdict given) {
         const std::lock_guard<std::mutex> lock(mutex);
         if (settled.cancelled()) return;
         verdict = std::move(given);
@@ -10806,7 +10731,7 @@ struct Approval::State {
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
-    detail::Verdict verdict{"the run was aborted"};
+    Verdict verdict{"the run was aborted"};
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
@@ -10815,37 +10740,23 @@ void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std:
 void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
-detail::Verdict detail::ask_approval(const std::function<void(Approval)>& hook, ToolUseBlock call,
-                                     const CancelToken& cancel) {
-    using State = StateOf<Approval>;
-    const auto state = std::make_shared<State>();
-    state->call = std::move(call);
-    state->settled = cancel.child();
-    // The hook's copies count apart from ours, so that we learn when the last of them goes.
-    const auto on_last_copy = [state](State* /*same*/) {
-        state->answer({"nobody answered the request for approval"});
-    };
-    hook(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
-    state->settled.wait_for(std::chrono::milliseconds::max());
-    const std::lock_guard<std::mutex> lock(state->mutex);
-    return state->verdict;
-}
-
 }  // namespace mini_agent
 
 // ---- src/agent/calls.cpp ----
 
+// A reply's calls. Each is prepared, executed and finalized.
+
 namespace mini_agent::detail {
 
-void check_tool_definitions(const Tools& tools, const EventSink& emit) {
-    for (const Tool& tool : tools) {
+void check_tool_definitions(Run& run) {
+    for (const Tool& tool : run.options.tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }
         for (const std::string& warning : warnings_of(tool))
-            emit(Warning{std::string("In the tool ").append(name).append(", ") + warning});
+            run.tell(Warning{std::string("In the tool ").append(name).append(", ") + warning});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {
@@ -10856,16 +10767,54 @@ void check_tool_definitions(const Tools& tools, const EventSink& emit) {
     }
 }
 
+std::vector<ToolUseBlock> open_calls(const Messages& context) {
+    const std::size_t seen = first_unseen(context);
+    if (seen == 0 || seen + 1 < context.size() || is_prompt(context.back())) return {};
+    OpenCalls calls;
+    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(context[seen - 1])) calls.add(*call);
+    for (const Block& block : context.back().content) {
+        if (block.get_if<ToolResultBlock>()) calls.answer(block);
+    }
+    std::vector<ToolUseBlock> open;
+    for (const auto& [call, result] : calls.pairs()) {
+        if (!result) open.push_back(*call);
+    }
+    return open;
+}
+
+void close_calls(Run& run) {
+    Message results;
+    for (const ToolUseBlock& call : open_calls(run.context()))
+        results.content.emplace_back(unknown_outcome(call.id));
+    run.record(std::move(results));
+}
+
+// Asks the hook and waits for its answer.
+static auto ask_approval(const Run& run, ToolUseBlock call) {
+    using State = StateOf<Approval>;
+    const auto state = std::make_shared<State>();
+    state->call = std::move(call);
+    state->settled = run.cancel.child();
+    // The hook's copies count apart from ours, so that we learn when the last of them goes.
+    const auto on_last_copy = [state](State* /*same*/) {
+        state->answer({"nobody answered the request for approval"});
+    };
+    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
+    state->settled.wait_for(std::chrono::milliseconds::max());
+    const std::lock_guard<std::mutex> lock(state->mutex);
+    return state->verdict;
+}
+
 // Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
 // model.
-static const Tool& prepare_call(const Conversation& conversation, const Message& reply, ToolUseBlock& call) {
+static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& call) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
                ". Do less in one reply.");
     }
-    fail_if_cancelled(conversation.cancel);
-    const AgentOptions& options = conversation.options;
+    fail_if_cancelled(run.cancel);
+    const AgentOptions& options = run.options;
     const Tool* tool = options.tools.find(call.name);
     if (!tool) {
         std::string names;
@@ -10882,9 +10831,8 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const Result<Verdict> verdict =
-        guarded([&] { return ask_approval(options.approve, validated, conversation.cancel); });
-    fail_if_cancelled(conversation.cancel);
+    const auto verdict = guarded([&] { return ask_approval(run, validated); });
+    fail_if_cancelled(run.cancel);
     if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
     if (verdict->denial)
         refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
@@ -10892,11 +10840,11 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
     return *tool;
 }
 
-static ToolResult execute_call(const Conversation& conversation, const Tool& tool, const ToolUseBlock& call) {
+static ToolResult execute_call(Run& run, const Tool& tool, const ToolUseBlock& call) {
     const auto report = [&](std::string_view text) {
-        conversation.observer.emit(ToolOutput{call.id, mend_utf8(std::string(text))});
+        run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    return tool(call.input, {call.id, conversation.cancel, report});
+    return tool(call.input, {call.id, run.cancel, report});
 }
 
 static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
@@ -10913,41 +10861,40 @@ static void let_host_change(const AgentOptions& options, const ToolUseBlock& cal
 }
 
 // Makes the result fit to be saved and sent, saves it, and then tells the host.
-static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
-    const std::size_t limit = conversation.options.max_tool_output;
+static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result) {
+    const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
     if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
 
-    conversation.observer.count(result.usage);
+    run.count(result.usage);
     const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
-    conversation.history.append({Role::user,
-                                 {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                  std::move(result.images), result.details}}});
-    conversation.observer.emit(end);
-    conversation.observer.emit(ToolResultEvent{call.id, call.name, std::move(result.details)});
+    run.log.append(entries_for({Role::user,
+                                {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                 std::move(result.images), result.details}}}));
+    run.tell(end);
+    run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
 }
 
-bool run_calls(Conversation& conversation, const Message& reply) {
-    bool stop = false;
-    for (const ToolUseBlock* asked : blocks_of<ToolUseBlock>(reply)) {
-        ToolUseBlock call = *asked;
-        conversation.observer.emit(ToolCallStart{call.id, call.name, call.input});
+void run_calls(Run& run) {
+    const Message reply = run.context()[first_unseen(run.context()) - 1];
+    for (const ToolUseBlock& asked : open_calls(run.context())) {
+        ToolUseBlock call = asked;
+        run.tell(ToolCallStart{call.id, call.name, call.input});
         Result<ToolResult> result = guarded([&] {
-            const Tool& tool = prepare_call(conversation, reply, call);
-            return execute_call(conversation, tool, call);
+            const Tool& tool = prepare_call(run, reply, call);
+            return execute_call(run, tool, call);
         });
         if (!result) result = ToolResult::error(result.error().message);
-        if (conversation.options.approve && call.input != asked->input) {
+        if (run.options.approve && call.input != asked.input) {
             result->output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
         }
-        let_host_change(conversation.options, call, *result);
-        stop |= result->stop;
-        finalize_call(conversation, call, std::move(*result));
+        let_host_change(run.options, call, *result);
+        run.is_done |= result->stop;
+        finalize_call(run, call, std::move(*result));
     }
-    conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
-    return stop;
+    run.tell(MessageEvent{run.context().back()});
 }
 
 }  // namespace mini_agent::detail
@@ -11003,8 +10950,9 @@ inline std::string transcript(const std::vector<Message>& messages, std::size_t 
 
 // ---- src/agent/compaction.cpp ----
 
-namespace mini_agent {
-namespace detail {
+// Replacing older messages with the model's summary of them.
+
+namespace mini_agent::detail {
 
 static constexpr int max_halvings = 6;
 
@@ -11032,7 +10980,7 @@ static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t 
     // From the end backwards: the first cut is taken, and each further one that keeps more within the room.
     std::size_t cut = 0;
     std::int64_t kept_tokens = 0;
-    const std::size_t old_summaries = !messages.empty() && summary_in(messages.front()) ? 1 : 0;
+    const std::size_t old_summaries = !messages.empty() && messages.front().author == Author::library ? 1 : 0;
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
@@ -11050,9 +10998,9 @@ std::int64_t compaction_threshold(const CompactionOptions& wanted) {
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit. It adds its cost to `usage`.
-static Result<Message> ask_for_summary(Conversation& conversation, const Messages& messages,
-                                       const Error* refusal, Usage& usage) {
-    const CompactionOptions& options = conversation.options.compaction;
+static Result<Message> ask_for_summary(Run& run, const Messages& messages, const Error* refusal,
+                                       Usage& usage) {
+    const CompactionOptions& options = run.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
@@ -11066,14 +11014,12 @@ static Result<Message> ask_for_summary(Conversation& conversation, const Message
         const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
-        Request request = conversation.with_room_for_reply(
-            {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
-        ++conversation.effort.requests;
-        Result<Message> reply = conversation.send(request, Conversation::Purpose::summary);
+        Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
+        ++run.effort.requests;
+        auto [reply, refused] = send(run, request, Purpose::summary);
         usage += reply ? reply->usage : reply.error().usage;
-        fail_if_cancelled(conversation.cancel);
-        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
-                                          fills_window(*reply, conversation, request)
+        fail_if_cancelled(run.cancel);
+        const bool too_long = reply ? refused || reply->stop_reason == "model_context_window_exceeded"
                                     : reply.error().kind == ErrorKind::context_overflow;
         budget = text.size() / 2;
         if (!too_long || attempt == max_halvings || budget < 500) return reply;
@@ -11081,16 +11027,14 @@ static Result<Message> ask_for_summary(Conversation& conversation, const Message
 }
 
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
-static std::string summarize(Conversation& conversation, const Messages& messages, const Error* refusal,
-                             Usage& usage) {
-    Result<Message> reply = ask_for_summary(conversation, messages, refusal, usage);
-    const View view = conversation.view.is_null() ? view_of_newest_reply(conversation.history.messages())
-                                                  : conversation.view;
-    if (!reply && is_refusal(reply.error()) && !view.is_null() && conversation.options.views) {
+static std::string summarize(Run& run, const Messages& messages, const Error* refusal, Usage& usage) {
+    Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
+    const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
+    if (!reply && is_refusal(reply.error()) && !view.is_null() && run.options.views) {
         const Error of_whole = reply.error();
-        conversation.announce_retry(of_whole);
-        reply = ask_for_summary(conversation, *shown_under(view, messages), &of_whole, usage);
-        if (reply) conversation.warn_of(view, of_whole);
+        announce_retry(run, of_whole);
+        reply = ask_for_summary(run, *shown_under(view, messages), &of_whole, usage);
+        if (reply) warn_of(run, view, of_whole);
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
@@ -11100,56 +11044,39 @@ static std::string summarize(Conversation& conversation, const Messages& message
     return mend_utf8(reply->text());
 }
 
-bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
-    const std::int64_t input = reported_input(reply);
-    const std::int64_t output = reply.usage.output;
-    // A reply that is longer than its history is to blame itself.
-    if (!is_cut_off(reply) || output > input) return false;
-    if (reply.stop_reason != "max_tokens") return true;
-    if (input + output < 2000) return false;  // no window is this small
-    const int asked = conversation.reply_limit(request);
-    if (output >= asked)
-        return asked < lower_limit(conversation.provider->requested_max_tokens(), conversation.max_tokens);
-    // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
-    // replies.
-    const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
-    return output < asked - asked / 10 && !is_round;
-}
-
-static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed,
-                               const Error* refusal = nullptr) {
-    Messages older = conversation.history.messages();
+static Compaction compact_into(Run& run, std::int64_t room, bool needed, const Error* refusal = nullptr) {
+    Messages older = run.context();
     Compaction done;
-    done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
-    older.resize(choose_cut(older, conversation.options.compaction.keep_messages, room, needed));
+    done.estimated_tokens = done.tokens_after = measure_context(run.request(run.context()));
+    older.resize(choose_cut(older, run.options.compaction.keep_messages, room, needed));
     if (older.empty()) return done;
-    conversation.observer.emit(CompactionStart{done.estimated_tokens});
-    conversation.history.replace_with_summary(older.size(),
-                                              summarize(conversation, older, refusal, done.usage));
-    conversation.view = nullptr;
-    conversation.history.sync();
-    done.tokens_after = measure_context(conversation.request());
-    conversation.observer.emit(done);
+    run.tell(CompactionStart{done.estimated_tokens});
+    const Json first_kept =
+        older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
+    run.log.append_meta("compaction", "summary", summarize(run, older, refusal, done.usage), "first_kept_id",
+                        first_kept);
+    run.view = nullptr;
+    run.log.sync();
+    done.tokens_after = measure_context(run.request(run.context()));
+    run.tell(done);
     return done;
 }
 
-static Result<Compaction> compact_or_warn(Conversation& conversation, std::int64_t room,
-                                          const Error* refusal) {
-    Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true, refusal); });
-    fail_if_cancelled(conversation.cancel);
+static Result<Compaction> compact_or_warn(Run& run, std::int64_t room, const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(run, room, true, refusal); });
+    fail_if_cancelled(run.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
-        conversation.observer.emit(
-            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+        run.tell(Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
     return done;
 }
 
-void compact_if_due(Conversation& conversation) {
-    if (!conversation.options.compaction.enabled) return;
-    const Messages& messages = conversation.history.messages();
-    const std::int64_t tokens = measure_context(conversation.request());
-    const std::int64_t threshold = compaction_threshold(conversation.options.compaction);
-    std::int64_t& tried_at = conversation.state.tried_at;
+void compact_if_due(Run& run) {
+    if (!run.options.compaction.enabled) return;
+    const Messages& messages = run.context();
+    const std::int64_t tokens = measure_context(run.request(run.context()));
+    const std::int64_t threshold = compaction_threshold(run.options.compaction);
+    std::int64_t& tried_at = run.log.notes.tried_at;
     if (tokens <= threshold || std::abs(tokens - tried_at) < tried_at / 10) return;
     // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
     // compacts.
@@ -11157,533 +11084,113 @@ void compact_if_due(Conversation& conversation) {
     while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
     if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
 
-    const Result<Compaction> done = compact_or_warn(conversation, threshold / 2, nullptr);
+    const Result<Compaction> done = compact_or_warn(run, threshold / 2, nullptr);
     const std::int64_t after = done ? done->tokens_after : tokens;
     tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
-bool compact_after(Conversation& conversation, const Error& overflow) {
-    const std::string first = conversation.history.messages().front().id;
-    const std::int64_t refused = measure_context(conversation.request());
-    const std::int64_t room = std::min(compaction_threshold(conversation.options.compaction), refused) / 4;
-    return compact_or_warn(conversation, room, &overflow) &&
-           conversation.history.messages().front().id != first;
+bool compact_after(Run& run, const Error& overflow) {
+    const std::string first = run.context().front().id;
+    const std::int64_t refused = measure_context(run.request(run.context()));
+    const std::int64_t room = std::min(compaction_threshold(run.options.compaction), refused) / 4;
+    return compact_or_warn(run, room, &overflow) && run.context().front().id != first;
 }
 
-Compaction compact(Conversation& conversation) {
-    return compact_into(conversation, compaction_threshold(conversation.options.compaction) / 2, false);
+Compaction compact_now(Run& run) {
+    return compact_into(run, compaction_threshold(run.options.compaction) / 2, false);
 }
 
-}  // namespace detail
+}  // namespace mini_agent::detail
 
-Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
-    return detail::guarded([&] {
-        detail::ContextState state;
-        detail::Conversation conversation(options, session, state, {[](const Event&) {}, [](const Usage&) {}},
-                                          cancel);
-        return detail::compact(conversation);
-    });
-}
+// ---- src/agent/reply.cpp ----
 
-}  // namespace mini_agent
-
-// ---- src/agent/conversation.cpp ----
+// Getting one reply: sending, the cures for named causes, and the search through views.
 
 namespace mini_agent::detail {
 
-std::string whole_system_prompt(const AgentOptions& options,
-                                const std::optional<std::string>& project_context) {
-    const std::string prompt =
-        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
-    return project_context ? prompt + "\n\n" + *project_context : prompt;
+// Whether this turn is still within the bounds of recovery.
+static bool may_ask_again(const Run& run) { return run.effort.requests < 16 && run.effort.paid_failures < 2; }
+
+// The most tokens that the provider will ask for under this limit; 0 if that is not known.
+static int reply_limit(const Run& run, int limit) {
+    const int own = run.provider->requested_max_tokens();
+    return own > 0 ? lower_limit(own, limit) : 0;
 }
 
-Conversation::Conversation(const AgentOptions& settings, Session& session, ContextState& earlier,
-                           Observer watcher, const CancelToken& token)
-    : options(settings),
-      history(history_of(session)),
-      state(earlier),
-      observer(std::move(watcher)),
-      cancel(token),
-      provider(options.provider ? options.provider : anthropic_provider()),
-      tools_(options.tools.schemas()),
-      system_prompt_(whole_system_prompt(options, history.project_context())),
-      model_(options.model) {}
-
-void Conversation::set_model(std::string model) {
-    if (model == model_) return;
-    model_ = std::move(model);
-    view = nullptr;
-    max_tokens = 0;
+static void limit_replies(Run& run, int limit) {
+    run.max_tokens = lower_limit(run.max_tokens, limit);
+    if (run.warned_of.insert("max_tokens").second)
+        run.tell(Warning{"The server refused the request, so this run asks for a lower max_tokens"});
 }
 
-void Conversation::gather_project_context() {
-    if (history.project_context() || !options.project_context) return;
-    const std::string text = mend_utf8(options.project_context(cancel));
-    fail_if_cancelled(cancel);  // it may be incomplete
-    history.set_project_context(text);
-    system_prompt_ = whole_system_prompt(options, text);
+void announce_retry(Run& run, const Error& error) {
+    run.check_budget_before_retry();
+    fail_if_cancelled(run.cancel);
+    run.tell(Retry{++run.effort.requests, 0, error});
 }
 
-Request Conversation::request(const std::vector<Message>& messages) const {
-    return with_room_for_reply({model_, system_prompt_, messages, tools_});
-}
-
-// Some servers refuse a request whose input and max_tokens together exceed the window.
-Request Conversation::with_room_for_reply(Request request) const {
-    const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
-    // A quarter of the free room is left for the error of our estimate.
-    const std::int64_t room =
-        size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
-    request.max_tokens = lower_limit(static_cast<int>(room), max_tokens);
-    return request;
-}
-
-int Conversation::reply_limit(const Request& request) const {
-    const int own = provider->requested_max_tokens();
-    return own > 0 ? lower_limit(own, request.max_tokens) : 0;
-}
-
-std::size_t Conversation::newest_prompt() const {
-    const Messages& context = history.messages();
-    std::size_t newest = 0;
-    for (std::size_t i = 0; i < context.size(); ++i) {
-        if (is_prompt(context[i])) newest = i;
-        if (context[i].id == prompt_id) break;
+void warn_of(Run& run, const View& view, const Error& refusal) {
+    std::string losses;
+    for (const std::string& loss : losses_of(view)) {
+        if (run.warned_of.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
     }
-    return newest;
+    if (losses.empty()) return;
+    run.tell(Warning{"The server refused the whole conversation (" + refusal.message +
+                     "), so the model does not see " + losses + ". The session keeps everything"});
 }
 
-Result<Message> Conversation::send(Request& request, Purpose purpose) {
-    fail_if_cancelled(cancel);
-    request.views = options.views;
-    request.is_trial = effort.is_searching;
+Sent send(Run& run, Request& request, Purpose purpose) {
+    fail_if_cancelled(run.cancel);
+    request.views = run.options.views;
+    request.is_trial = run.effort.is_searching;
     std::optional<bool> was_paid;  // whether one of the provider's own attempts was
     const EventSink sink = [&](const Event& event) {
         const auto* retry = event.get_if<Retry>();
         if (retry) {
-            observer.count(retry->error.usage);
+            run.count(retry->error.usage);
             was_paid = was_paid.value_or(false) || is_billed(retry->error);
-            observer.before_retry();
-            if (cancel.cancelled()) return;
+            run.check_budget_before_retry();
+            if (run.cancel.cancelled()) return;
         }
-        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) observer.emit(event);
+        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) run.tell(event);
     };
-    Result<Message> reply = purpose == Purpose::reply ? provider->stream(request, sink, cancel)
-                                                      : provider->summarize(request, sink, cancel);
-    observer.count(reply ? reply->usage : reply.error().usage);
+    Result<Message> reply = purpose == Purpose::reply ? run.provider->stream(request, sink, run.cancel)
+                                                      : run.provider->summarize(request, sink, run.cancel);
+    run.count(reply ? reply->usage : reply.error().usage);
     if (reply) {
         reply->role = Role::assistant;
-        return reply;
+        std::optional<Error> overflow =
+            overflow_in(*reply, reply_limit(run, request.max_tokens), reply_limit(run, run.max_tokens));
+        return {std::move(reply), std::move(overflow)};
     }
-    fail_if_cancelled(cancel);
+    fail_if_cancelled(run.cancel);
     const Error& error = reply.error();
     // After attempts of its own, the provider has also sent the same request again, and a probe. The usage
     // in the error is then that of the probe.
-    if (was_paid && !std::exchange(effort.is_searching, true)) effort.requests += 2;
-    if (purpose == Purpose::reply && was_paid.value_or(is_billed(error))) ++effort.paid_failures;
+    if (was_paid && !std::exchange(run.effort.is_searching, true)) run.effort.requests += 2;
+    if (purpose == Purpose::reply && was_paid.value_or(is_billed(error))) ++run.effort.paid_failures;
     const int refused = lower_limit(error.refused_max_tokens, request.max_tokens);
-    if (error.refused_max_tokens == 0 || refused <= least_max_tokens || !may_ask_again()) return reply;
-    announce_retry(error);
-    limit_replies(request.max_tokens = halved(refused));
-    Request lower = request;
-    if (!lower.previous_error) lower.previous_error = &error;
-    Result<Message> again = send(lower, purpose);
-    request.max_tokens = lower.max_tokens;
-    return again;
+    if (error.refused_max_tokens == 0 || refused <= least_max_tokens || !may_ask_again(run))
+        return {error, is_refusal(error) ? std::optional(error) : std::nullopt};
+    announce_retry(run, error);
+    limit_replies(run, request.max_tokens = halved(refused));
+    return send(run, request, purpose);
 }
-
-void Conversation::announce_retry(const Error& error) {
-    observer.before_retry();
-    fail_if_cancelled(cancel);
-    observer.emit(Retry{++effort.requests, 0, error});
-}
-
-void Conversation::limit_replies(int limit) {
-    max_tokens = lower_limit(max_tokens, limit);
-    if (warned_of_.insert("max_tokens").second)
-        observer.emit(Warning{"The server refused the request, so this run asks for a lower max_tokens"});
-}
-
-void Conversation::warn_of(const View& used, const Error& refusal) {
-    std::string losses;
-    for (const std::string& loss : losses_of(used)) {
-        if (warned_of_.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
-    }
-    if (losses.empty()) return;
-    observer.emit(Warning{"The server refused the whole conversation (" + refusal.message +
-                          "), so the model does not see " + losses + ". The session keeps everything"});
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/queue_state.hpp ----
-
-// The loop's side of a MessageQueue.
-
-#include <list>
-#include <mutex>
-#include <optional>
-#include <vector>
-
-namespace mini_agent {
-
-struct MessageQueue::State {
-    bool has_waiting();
-    // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
-    std::optional<std::string> take(bool or_follow_up);
-    // Empties the queue into `undelivered`.
-    void hand_back(std::vector<QueuedMessage>& undelivered);
-
-    std::mutex mutex;
-    std::list<std::string> cancelled;
-    std::list<std::string> steering;
-    std::list<std::string> follow_ups;
-};
-
-}  // namespace mini_agent
-
-// ---- src/agent/reply.hpp ----
-
-// Getting the model's next reply. docs/recovery.md says what is tried if the server refuses the request.
-
-namespace mini_agent::detail {
-
-// Fails unless it gets a reply that can join the history.
-Message next_reply(Conversation& conversation);
-
-}  // namespace mini_agent::detail
-
-// ---- src/agent/loop.cpp ----
-
-namespace mini_agent {
-namespace detail {
-
-static constexpr const char* out_of_time = "Stopped, as the budget of time is used up";
-static constexpr const char* out_of_tokens = "Stopped, as failed requests have used up the budget of tokens";
-
-class Loop {
-public:
-    Loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-         const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer)
-        : options_(options),
-          session_(session),
-          history_(history_of(session)),
-          input_(input),
-          queue_(Access::state(input.queue)),
-          on_usage_(on_usage),
-          answer_(answer),
-          cancel_(input.cancel),
-          conversation_(
-              options, session, state,
-              {[this](const Event& event) { emit(event); }, [this](const Usage& usage) { count(usage); },
-               [this] {
-                   if (budget_is_used_up()) cancel_because(cancel_, out_of_tokens);
-               }},
-              cancel_) {}
-
-    RunResult run() {
-        emit(AgentStart{});
-        Result<> outcome = guarded([&] {
-            std::optional<CancelTimer> timer;
-            if (options_.budget.time.count() > 0) timer.emplace(cancel_, options_.budget.time, out_of_time);
-            begin();
-            take_turns();
-        });
-        if (!outcome && outcome.error().kind == ErrorKind::aborted &&
-            is_one_of(outcome.error().message, {out_of_time, out_of_tokens})) {
-            outcome = guarded([&] { stop_at_limit(EndReason::budget, outcome.error().message); });
-        }
-        if (const Result<> synced = guarded([&] { history_.sync(); }); outcome) outcome = synced;
-        pass_on_warnings();
-        if (callback_error_) outcome = *callback_error_;
-        if (!outcome) {
-            result_.error = outcome.error();
-            const ErrorKind kind = outcome.error().kind;
-            result_.reason = kind == ErrorKind::aborted ? EndReason::aborted
-                             : kind == ErrorKind::limit ? limit_
-                                                        : EndReason::error;
-        }
-        if (result_.reason == EndReason::error) emit(ErrorEvent{outcome.error()});
-        emit(AgentEnd{result_.reason, result_.message.text(), result_.usage});
-        queue_.hand_back(result_.undelivered);
-        return std::move(result_);
-    }
-
-private:
-    void take_turns() {
-        int cut_offs = 0;
-        int pauses = 0;
-        for (int turn = 1;; ++turn) {
-            if (!let_host_prepare(turn)) return;
-            deliver_queued();
-            emit(TurnStart{turn, options_.max_turns});
-            conversation_.effort = {};
-            compact_if_due(conversation_);
-            deliver_queued();  // a summary takes a while
-            const Message& reply = take_reply();
-            const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
-            const bool told_to_stop = has_calls && run_calls(conversation_, reply);
-            history_.sync();
-            pass_on_warnings();
-            emit(TurnEnd{turn, reply.usage});
-
-            fail_if_cancelled(cancel_);
-            if (told_to_stop) return;
-            cut_offs = is_cut_off(reply) ? cut_offs + 1 : 0;
-            if (cut_offs == 3 || (cut_offs > 0 && !has_calls)) {
-                stop_at_limit(EndReason::max_tokens, "The reply was cut off by " + what_cut_off(reply));
-            }
-            pauses = is_paused(reply) ? pauses + 1 : 0;
-            if (pauses > 10)
-                fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
-            if (!has_calls && pauses == 0 && !queue_.has_waiting() && accepts_answer(reply)) return;
-            check_token_budget();
-            if (turn == options_.max_turns) {
-                stop_at_limit(EndReason::max_turns,
-                              "Stopped at the limit of " + std::to_string(turn) + " turns");
-            }
-        }
-    }
-
-    bool accepts_answer(const Message& reply) {
-        std::optional<std::string> complaint = answer_ ? answer_->complain_about(reply) : std::nullopt;
-        if (complaint) additions_.push_back(std::move(*complaint));
-        return !complaint;
-    }
-
-    void pass_on_warnings() {
-        for (const std::string& warning : history_.take_warnings()) emit(Warning{warning});
-    }
-
-    void begin() {
-        pass_on_warnings();
-        check_tool_definitions(options_.tools, conversation_.observer.emit);
-        if (options_.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
-        const auto is_blank_text = [](const Block& b) {
-            return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
-        };
-        const std::vector<Block>& prompt = input_.prompt;
-        if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text)) {
-            fail(ErrorKind::invalid_argument, "The prompt is empty");
-        }
-        if (prompt.empty() && messages().empty() && !queue_.has_waiting()) {
-            fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
-        }
-        answer_interrupted_calls();
-        Message message{Role::user, prompt};
-        if (answer_) {
-            for (const std::string& warning : answer_->warnings())
-                emit(Warning{"In the answer's type, " + warning});
-            message.content.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
-        }
-        if (!prompt.empty()) record(std::move(message));
-        conversation_.gather_project_context();
-    }
-
-    // A crash or a branch can leave calls without results. They are answered, and never run again.
-    void answer_interrupted_calls() {
-        const bool has_results =
-            !messages().empty() && !blocks_of<ToolResultBlock>(messages().back()).empty();
-        const std::size_t back = has_results ? 2 : 1;
-        if (messages().size() < back) return;
-        OpenCalls calls;
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(messages()[messages().size() - back]))
-            calls.add(*call);
-        for (const Block& block : messages().back().content) {
-            if (block.get_if<ToolResultBlock>()) calls.answer(block);
-        }
-        Message answers;
-        for (const auto& [call, result] : calls.pairs()) {
-            if (!result) answers.content.emplace_back(unknown_outcome(call->id));
-        }
-        if (!answers.content.empty()) record(std::move(answers));
-    }
-
-    // False if the host ends the run.
-    bool let_host_prepare(int number) {
-        if (!options_.before_turn) return true;
-        fail_if_cancelled(cancel_);
-        Turn turn(session_);
-        turn.number = number;
-        turn.usage = result_.usage;
-        turn.model = conversation_.model();
-        options_.before_turn(turn);
-        if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
-        conversation_.set_model(std::move(turn.model));
-        for (const std::string& text : Access::added(turn)) additions_.push_back(text);
-        if (turn.stop) record_additions();
-        return !turn.stop;
-    }
-
-    void record_additions() {
-        for (std::string& text : std::exchange(additions_, {})) {
-            if (!is_blank(text)) record({Role::user, {TextBlock{std::move(text)}}});
-        }
-    }
-
-    void deliver_queued() {
-        fail_if_cancelled(cancel_);
-        if (!messages().empty() && is_paused(messages().back())) return;
-        const auto model_is_done = [&] {
-            return messages().empty() || messages().back().role == Role::assistant;
-        };
-        while (std::optional<std::string> text = queue_.take(model_is_done())) {
-            result_.undelivered.push_back({*text});  // until it is in the session
-            record({Role::user, {TextBlock{std::move(*text)}}});
-            result_.undelivered.pop_back();
-            fail_if_cancelled(cancel_);
-        }
-        record_additions();
-        if (model_is_done()) record({Role::user, {TextBlock{continue_prompt}}});
-    }
-
-    const Message& take_reply() {
-        record(next_reply(conversation_));
-        return result_.message = messages().back();
-    }
-
-    bool budget_is_used_up() const {
-        const Usage& usage = result_.usage;
-        const std::int64_t budget = options_.budget.tokens;
-        return budget > 0 && usage.total() + usage.cache_read + usage.cache_write >= budget;
-    }
-
-    void check_token_budget() {
-        if (!budget_is_used_up()) return;
-        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
-                                             std::to_string(options_.budget.tokens) + " tokens is used up");
-    }
-
-    [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message) {
-        limit_ = limit;
-        emit(Warning{message});
-        fail(ErrorKind::limit, message);
-    }
-
-    const std::vector<Message>& messages() const { return history_.messages(); }
-
-    void record(Message message) {
-        for (Block& block : message.content) {
-            const auto* text = block.get_if<TextBlock>();
-            if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
-        }
-        const bool model_spoke_last = !messages().empty() && messages().back().role == Role::assistant;
-        const bool begins_work = is_prompt(message) && (conversation_.prompt_id.empty() || model_spoke_last);
-        const std::string id = history_.append(std::move(message));
-        if (begins_work) conversation_.prompt_id = id;
-        emit(MessageEvent{messages().back()});
-    }
-
-    void count(const Usage& usage) {
-        result_.usage += usage;
-        if (on_usage_) on_usage_(usage);
-    }
-
-    // A callback that throws winds the run down as an abort would, so that the history stays whole.
-    void emit(const Event& event) {
-        try {
-            if (input_.on_event) input_.on_event(event);
-        } catch (...) {
-            if (!callback_error_)
-                callback_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
-            cancel_.cancel();
-        }
-    }
-
-    const AgentOptions& options_;
-    const Session& session_;
-    History& history_;
-    const LoopInput& input_;
-    StateOf<MessageQueue>& queue_;
-    const std::function<void(const Usage&)>& on_usage_;
-    AnswerCheck* const answer_;
-    const CancelToken cancel_;
-    Conversation conversation_;
-    std::vector<std::string> additions_;  // text for the next turn, which waits while one is paused
-    RunResult result_;
-    EndReason limit_ = EndReason::error;
-    std::optional<Error> callback_error_;
-};
-
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input, ContextState& state,
-                   const std::function<void(const Usage&)>& on_usage, AnswerCheck* answer) {
-    return Loop(options, session, input, state, on_usage, answer).run();
-}
-
-}  // namespace detail
-
-RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input) {
-    detail::ContextState state;
-    LoopInput own = input;
-    own.cancel = input.cancel.child();
-    return detail::run_loop(options, session, own, state, nullptr, nullptr);
-}
-
-}  // namespace mini_agent
-
-// ---- src/agent/queue.cpp ----
-
-namespace mini_agent {
-
-MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
-
-void MessageQueue::steer(std::string text) const {
-    if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    state_->cancelled.splice(state_->cancelled.end(), state_->follow_ups);
-    state_->steering.push_back(std::move(text));
-}
-
-void MessageQueue::follow_up(std::string text) const {
-    if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
-    state_->follow_ups.push_back(std::move(text));
-}
-
-bool MessageQueue::State::has_waiting() {
-    const std::lock_guard<std::mutex> lock(mutex);
-    return !steering.empty() || !follow_ups.empty();
-}
-
-std::optional<std::string> MessageQueue::State::take(bool or_follow_up) {
-    const std::lock_guard<std::mutex> lock(mutex);
-    std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
-    if (source.empty()) return std::nullopt;
-    std::string text = std::move(source.front());
-    source.pop_front();
-    return text;
-}
-
-void MessageQueue::State::hand_back(std::vector<QueuedMessage>& undelivered) {
-    const std::lock_guard<std::mutex> lock(mutex);
-    for (std::list<std::string>* list : {&cancelled, &steering, &follow_ups}) {
-        for (std::string& text : *list) undelivered.push_back({std::move(text), list == &cancelled});
-        list->clear();
-    }
-}
-
-}  // namespace mini_agent
-
-// ---- src/agent/reply.cpp ----
-
-namespace mini_agent::detail {
 
 // Sends the context, and then changed requests until the server takes one. A cause that the server names gets
 // its cure, and anything else is tried with views. Each try_ function returns true if the search is over.
 class Search {
 public:
-    explicit Search(Conversation& conversation)
-        : run_(conversation), context_(conversation.history.messages()) {}
+    explicit Search(Run& run) : run_(run), context_(run.context()) {}
 
-    Result<Message> run() {
+    Result<Message> go() {
         (void)(try_with_cures(run_.view) || try_remembered_view() || try_lower_limits() || try_views());
         // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
         Outcome& outcome = refusal_ ? first_ : last_;
         if (!outcome.reply) return for_the_host(outcome.reply.error());
-        if (outcome.drops_thinking) run_.history.drop_thinking();
-        if (outcome.view != run_.view) run_.warn_of(outcome.view, *cause_);
-        if (outcome.max_tokens > 0 && outcome.view == base_) run_.limit_replies(outcome.max_tokens);
+        if (outcome.drops_thinking) run_.log.append_meta("drop_thinking");
+        if (outcome.view != run_.view) warn_of(run_, outcome.view, *cause_);
+        if (outcome.max_tokens > 0 && outcome.view == base_) limit_replies(run_, outcome.max_tokens);
         outcome.reply->view = run_.view = outcome.view;
         return std::move(outcome.reply);
     }
@@ -11719,14 +11226,14 @@ private:
     // Some servers count max_tokens against the window.
     bool try_lower_limits() {
         if (!is_named_overflow(*refusal_) || last_.reply) return false;
-        for (int limit = run_.reply_limit(run_.request()); limit > least_max_tokens;) {
+        for (int limit = reply_limit(run_, run_.request(context_).max_tokens); limit > least_max_tokens;) {
             if (try_request(base_, limit = halved(limit))) return true;
         }
         return false;
     }
 
     bool try_views() {
-        const std::vector<Row> rows = rows_for(base_, context_, run_.newest_prompt(), blamed_);
+        const std::vector<Row> rows = rows_for(base_, context_, blamed_);
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
             return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
@@ -11737,7 +11244,8 @@ private:
         // They may all have failed for max_tokens, which not every server names.
         const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
         if (!is_unnamed && !is_named_overflow(*cause_)) return false;
-        if (last_.reply || run_.reply_limit(run_.request()) <= least_max_tokens) return false;
+        if (last_.reply || reply_limit(run_, run_.request(context_).max_tokens) <= least_max_tokens)
+            return false;
         return (is_unnamed && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
     }
 
@@ -11770,7 +11278,7 @@ private:
     }
 
     bool try_request(const View& view, int max_tokens = 0) {
-        if (refusal_) run_.announce_retry(*refusal_);
+        if (refusal_) announce_retry(run_, *refusal_);
         std::optional<Messages> changed = shown_under(view, context_);
         if (drops_thinking_ && !changed) changed = context_;
         for (std::size_t i = 0; drops_thinking_ && i < changed->size(); ++i) drop_thinking((*changed)[i]);
@@ -11778,8 +11286,9 @@ private:
         request.max_tokens = lower_limit(request.max_tokens, max_tokens);
         request.previous_error = cause_ ? &*cause_ : nullptr;
 
-        last_ = {view, max_tokens, drops_thinking_, run_.send(request, Conversation::Purpose::reply)};
-        refusal_ = refusal_in(last_.reply, request);
+        Sent sent = send(run_, request, Purpose::reply);
+        last_ = {view, max_tokens, drops_thinking_, std::move(sent.reply)};
+        refusal_ = last_.reply && !run_.options.compaction.enabled ? std::nullopt : sent.refusal;
         if (!refusal_) {
             if (last_.reply) warn_if_cut(request, *last_.reply);
             return true;
@@ -11791,28 +11300,19 @@ private:
             if (message < request.messages.size() && block < request.messages[message].content.size())
                 blamed_.push_back(request.messages[message].content[block]);
         }
-        return !run_.may_ask_again();
-    }
-
-    // The refusal that `reply` amounts to, if another request may do better.
-    std::optional<Error> refusal_in(const Result<Message>& reply, const Request& request) const {
-        if (!reply) return is_refusal(reply.error()) ? std::optional(reply.error()) : std::nullopt;
-        if (!run_.options.compaction.enabled || !fills_window(*reply, run_, request)) return std::nullopt;
-        const bool is_named = reply->stop_reason == "model_context_window_exceeded";
-        return Error{is_named ? ErrorKind::context_overflow : ErrorKind::history_refused,
-                     "The reply ran into the end of the context window"};
+        return !may_ask_again(run_);
     }
 
     void warn_if_cut(const Request& request, const Message& reply) {
-        if (run_.state.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
-        run_.state.warned_of_cut = true;
-        run_.observer.emit(
+        if (run_.log.notes.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
+        run_.log.notes.warned_of_cut = true;
+        run_.tell(
             Warning{"The server read only " + std::to_string(reported_input(reply)) +
                     " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
                     "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
-    Conversation& run_;
+    Run& run_;
     const Messages& context_;
     View base_;                     // the view that rows are added to
     Outcome first_, last_;          // the newest under the run's own view, and the newest of all
@@ -11860,29 +11360,325 @@ static bool is_silent(const Message& reply, const Messages& history) {
            !blocks_of<ToolResultBlock>(history.back()).empty();
 }
 
-Message next_reply(Conversation& conversation) {
-    const Messages& context = conversation.history.messages();
+Message next_reply(Run& run) {
+    const Messages& context = run.context();
     const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
     const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
 
-    conversation.effort = {};
-    Message reply = value_or_fail(Search(conversation).run());
-    if (lacks_its_call(reply) && conversation.may_ask_again()) {
-        conversation.announce_retry(no_call);
-        reply = value_or_fail(Search(conversation).run());
-    } else if (is_silent(reply, context) && !reply.content.empty() && conversation.may_ask_again()) {
+    run.effort = {};
+    Message reply = value_or_fail(Search(run).go());
+    if (lacks_its_call(reply) && may_ask_again(run)) {
+        announce_retry(run, no_call);
+        reply = value_or_fail(Search(run).go());
+    } else if (is_silent(reply, context) && !reply.content.empty() && may_ask_again(run)) {
         // It began to answer and lost its way. One that writes nothing at all is done, and would say so
         // again.
-        conversation.announce_retry(no_words);
-        if (Result<Message> again = Search(conversation).run()) reply = std::move(*again);
+        announce_retry(run, no_words);
+        if (Result<Message> again = Search(run).go()) reply = std::move(*again);
     }
     if (lacks_its_call(reply)) throw Failure(no_call);
     check_stop_reason(reply, context);
-    if (is_silent(reply, context)) conversation.observer.emit(Warning{no_words.message});
+    if (is_silent(reply, context)) run.tell(Warning{no_words.message});
     return reply;
 }
 
 }  // namespace mini_agent::detail
+
+// ---- src/agent/queue_state.hpp ----
+
+// What is behind a MessageQueue.
+
+#include <list>
+#include <mutex>
+
+namespace mini_agent {
+
+struct MessageQueue::State {
+    bool has_waiting() {
+        const std::lock_guard<std::mutex> lock(mutex);
+        return !steering.empty() || !follow_ups.empty();
+    }
+
+    // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
+    std::optional<Message> take(bool or_follow_up) {
+        const std::lock_guard<std::mutex> lock(mutex);
+        std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
+        if (source.empty()) return std::nullopt;
+        const Block text = TextBlock{std::move(source.front())};
+        source.pop_front();
+        return detail::message_from(&source == &steering ? Author::steering : Author::user, {text});
+    }
+
+    // Empties the queue into `undelivered`.
+    void hand_back(std::vector<QueuedMessage>& undelivered) {
+        const std::lock_guard<std::mutex> lock(mutex);
+        for (std::list<std::string>* list : {&cancelled, &steering, &follow_ups}) {
+            for (std::string& text : *list) undelivered.push_back({std::move(text), list == &cancelled});
+            list->clear();
+        }
+    }
+
+    std::mutex mutex;
+    std::list<std::string> cancelled;
+    std::list<std::string> steering;
+    std::list<std::string> follow_ups;
+};
+
+MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
+
+void MessageQueue::steer(std::string text) const {
+    if (detail::is_blank(text)) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    state_->cancelled.splice(state_->cancelled.end(), state_->follow_ups);
+    state_->steering.push_back(std::move(text));
+}
+
+void MessageQueue::follow_up(std::string text) const {
+    if (detail::is_blank(text)) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    state_->follow_ups.push_back(std::move(text));
+}
+
+}  // namespace mini_agent
+
+// ---- src/agent/run.cpp ----
+
+namespace mini_agent {
+namespace detail {
+
+// Each round takes the step that the log calls for, so a fresh run, a resumed one and one after a crash take
+// the same path.
+void Run::loop() {
+    while (!is_done || is_in_turn_) {
+        if (!open_calls(context()).empty()) {
+            is_in_turn_ ? run_calls(*this) : close_calls(*this);
+        } else if (!input_.prompt.empty()) {
+            record(message_from(Author::user, std::exchange(input_.prompt, {})));
+        } else if (is_in_turn_) {
+            end_turn();
+        } else {
+            begin_turn();
+        }
+    }
+}
+
+void Run::begin_turn() {
+    if (!log.tree.project_context() && options.project_context) {
+        const std::string text = mend_utf8(options.project_context(cancel));
+        fail_if_cancelled(cancel);  // it may be incomplete
+        log.append_meta("project_context", "text", text);
+        system_prompt_ = whole_system_prompt(options, log.tree);
+    }
+    ++turn_;
+    let_host_prepare();
+    if (is_done) return record_additions();
+    deliver_queued();
+    tell(TurnStart{turn_, options.max_turns});
+    effort = {};
+    compact_if_due(*this);
+    deliver_queued();  // a summary takes a while
+    record(next_reply(*this));
+    result_.message = context().back();
+    is_in_turn_ = true;
+}
+
+void Run::end_turn() {
+    const Message& reply = result_.message;
+    is_in_turn_ = false;
+    log.sync();
+    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
+    tell(TurnEnd{turn_, reply.usage});
+    fail_if_cancelled(cancel);
+    if (is_done) return;
+
+    const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
+    cut_offs_ = is_cut_off(reply) ? cut_offs_ + 1 : 0;
+    if (cut_offs_ == 3 || (cut_offs_ > 0 && !has_calls))
+        stop_at_limit(EndReason::max_tokens, "The reply was cut off by " + what_cut_off(reply));
+    server_pauses_ = is_paused(reply) ? server_pauses_ + 1 : 0;
+    if (server_pauses_ > 10)
+        fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
+    if (!has_calls && server_pauses_ == 0 && !Access::state(input_.queue).has_waiting()) {
+        const std::optional<std::string> complaint = answer_ ? answer_->complain_about(reply) : std::nullopt;
+        is_done = !complaint;
+        if (is_done) return;
+        additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
+    }
+    if (budget_is_used_up()) {
+        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
+                                             std::to_string(options.budget.tokens) + " tokens is used up");
+    }
+    if (turn_ == options.max_turns)
+        stop_at_limit(EndReason::max_turns, "Stopped at the limit of " + std::to_string(turn_) + " turns");
+}
+
+RunResult Run::go() {
+    tell(AgentStart{});
+    Result<> outcome = guarded([&] {
+        std::optional<CancelTimer> timer;
+        if (options.budget.time.count() > 0)
+            timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
+        check_start();
+        loop();
+    });
+    // Only a budget gives a reason for cancelling. That of a parent's run is on another token.
+    if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
+        outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
+    if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
+    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
+    if (callback_error_) outcome = *callback_error_;
+    if (!outcome) {
+        const ErrorKind kind = result_.error.emplace(outcome.error()).kind;
+        if (kind != ErrorKind::limit || result_)
+            result_.reason = kind == ErrorKind::aborted ? EndReason::aborted : EndReason::error;
+    }
+    if (result_.reason == EndReason::error) tell(ErrorEvent{outcome.error()});
+    tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
+    Access::state(input_.queue).hand_back(result_.undelivered);
+    return std::move(result_);
+}
+
+Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
+         std::function<void(const Usage&)> on_usage, AnswerCheck* answer)
+    : options(settings),
+      log(log_of(session)),
+      cancel(given.cancel),
+      provider(options.provider ? options.provider : anthropic_provider()),
+      model(options.model),
+      session_(session),
+      input_(std::move(given)),
+      on_usage_(std::move(on_usage)),
+      answer_(answer),
+      tools_(options.tools.schemas()),
+      system_prompt_(whole_system_prompt(options, log.tree)) {
+    if (log.notes.model != model) log.notes = {model};
+}
+
+void Run::check_start() {
+    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
+    check_tool_definitions(*this);
+    if (model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    const auto is_blank_text = [](const Block& b) {
+        return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
+    };
+    std::vector<Block>& prompt = input_.prompt;
+    if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text))
+        fail(ErrorKind::invalid_argument, "The prompt is empty");
+    if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
+        fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
+    if (!answer_) return;
+    for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
+    prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+}
+
+void Run::let_host_prepare() {
+    if (!options.before_turn) return;
+    fail_if_cancelled(cancel);
+    Turn turn(session_);
+    turn.number = turn_;
+    turn.usage = result_.usage;
+    turn.model = model;
+    options.before_turn(turn);
+    if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    if (std::exchange(model, turn.model) != turn.model) view = nullptr, max_tokens = 0;
+    for (const std::string& text : Access::added(turn)) {
+        if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
+    }
+    is_done = turn.stop;
+}
+
+void Run::record_additions() {
+    for (Message& message : std::exchange(additions_, {})) record(std::move(message));
+}
+
+void Run::deliver_queued() {
+    fail_if_cancelled(cancel);
+    if (!context().empty() && is_paused(context().back())) return;
+    const auto model_is_done = [&] { return context().empty() || context().back().role == Role::assistant; };
+    while (std::optional<Message> message = Access::state(input_.queue).take(model_is_done())) {
+        result_.undelivered.push_back({message->text()});  // until it is in the session
+        record(std::move(*message));
+        result_.undelivered.pop_back();
+        fail_if_cancelled(cancel);
+    }
+    record_additions();
+    if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
+}
+
+// Some servers refuse a request whose input and max_tokens together exceed the window.
+Request Run::fitted(Request request) const {
+    const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
+    // A quarter of the free room is left for the error of our estimate.
+    const std::int64_t room =
+        size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
+    request.max_tokens = lower_limit(static_cast<int>(room), max_tokens);
+    return request;
+}
+
+bool Run::budget_is_used_up() const {
+    const Usage& usage = result_.usage;
+    return options.budget.tokens > 0 &&
+           usage.total() + usage.cache_read + usage.cache_write >= options.budget.tokens;
+}
+
+void Run::check_budget_before_retry() {
+    if (budget_is_used_up())
+        cancel_because(cancel, "Stopped, as failed requests have used up the budget of tokens");
+}
+
+void Run::stop_at_limit(EndReason limit, const std::string& message) {
+    result_.reason = limit;
+    tell(Warning{message});
+    fail(ErrorKind::limit, message);
+}
+
+void Run::record(Message message) {
+    for (Block& block : message.content) {
+        const auto* text = block.get_if<TextBlock>();
+        if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
+    }
+    log.append(entries_for(std::move(message)));
+    tell(MessageEvent{context().back()});
+}
+
+void Run::count(const Usage& usage) {
+    result_.usage += usage;
+    if (on_usage_) on_usage_(usage);
+}
+
+// A callback that throws winds the run down as an abort would, so that the history stays whole.
+void Run::tell(const Event& event) {
+    try {
+        if (input_.on_event) input_.on_event(event);
+    } catch (...) {
+        if (!callback_error_)
+            callback_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
+        cancel.cancel();
+    }
+}
+
+std::string whole_system_prompt(const AgentOptions& options, const Tree& tree) {
+    const std::string prompt =
+        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
+    return tree.project_context() ? prompt + "\n\n" + *tree.project_context() : prompt;
+}
+
+}  // namespace detail
+
+RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input) {
+    detail::log_of(session).notes = {};
+    return detail::Run(options, session, {input.prompt, input.on_event, input.queue, input.cancel.child()})
+        .go();
+}
+
+Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
+    return detail::guarded([&] {
+        detail::Run run(options, session, {{}, nullptr, {}, cancel.child()});
+        return compact_now(run);
+    });
+}
+
+}  // namespace mini_agent
 
 // ---- src/agent/system_prompt.cpp ----
 
@@ -12126,10 +11922,12 @@ static std::vector<Cut> cuts_for(const std::vector<Block>& blamed, const Message
     return cuts;
 }
 
-std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
-                          const std::vector<Block>& blamed) {
+std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed) {
     const std::size_t seen = first_unseen(context);
     const std::size_t end = context.size();
+    // Steering and the host's text belong to the prompt before them.
+    std::size_t prompt = end - 1;
+    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
     const Cut older_results{Cut::results, 0, seen};
     const Cut new_results{Cut::new_results, seen, end};
     const Cut unanswered{Cut::prompts, seen, prompt};
@@ -12548,18 +12346,9 @@ static std::string project_changes(const std::string& saved, const std::string& 
 }  // namespace detail
 
 std::string project_context_update(const Session& session, const Path& directory) {
-    const std::string heading = "[Project update]";
-    std::string saved;
-    std::string last_note;
-    detail::history_of(session).read([&](const detail::Tree& tree) {
-        saved = tree.project_context().value_or("");
-        for (auto it = tree.context().rbegin();
-             !saved.empty() && last_note.empty() && it != tree.context().rend(); ++it) {
-            const auto* text = it->content.empty() ? nullptr : it->content.front().get_if<TextBlock>();
-            if (it->role == Role::user && text && detail::starts_with(text->text, heading))
-                last_note = text->text;
-        }
-    });
+    detail::Log& log = detail::log_of(session);
+    const auto lock = log.lock();
+    const std::string saved = log.tree.project_context().value_or("");
     const std::vector<std::string> facts = detail::saved_sections(saved, "environment");
     if (facts.empty() || !detail::starts_with(facts[0], detail::directory_label)) return "";
     const std::string saved_directory =
@@ -12567,15 +12356,19 @@ std::string project_context_update(const Session& session, const Path& directory
 
     const std::optional<std::filesystem::path> real = detail::real_path(directory);
     if (!real) return "";
-    const std::filesystem::path& here = *real;
-    detail::ProjectFiles project(here);
+    detail::ProjectFiles project(*real);
     const std::string changes = detail::project_changes(saved, saved_directory, project);
-    if (changes.empty() && last_note.empty()) return "";
     const std::string note = detail::mend_utf8(
-        heading + (changes.empty()
-                       ? " The working directory and the rules are again those of the system prompt."
-                       : " The project context of the system prompt holds, except for this:" + changes));
-    return note == last_note ? "" : note;
+        changes.empty()
+            ? "[Project update] The working directory and the rules are again those of the system prompt."
+            : "[Project update] The project context of the system prompt holds, except for this:" + changes);
+    // The log marks the message that the host makes of the note.
+    log.project_note = note;
+    for (auto it = log.tree.context().rbegin(); it != log.tree.context().rend(); ++it) {
+        if (it->role == Role::user && it->text() == note) return "";
+        if (log.tree.at(log.tree.find(it->id)).data.contains("project_note")) return note;
+    }
+    return changes.empty() ? "" : note;
 }
 
 }  // namespace mini_agent

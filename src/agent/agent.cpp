@@ -2,10 +2,9 @@
 
 #include <atomic>
 
-#include "agent/compaction.hpp"
-#include "agent/context_size.hpp"
+#include "agent/run.hpp"
 #include "anthropic/anthropic.hpp"
-#include "core/failure.hpp"
+#include "provider/context_size.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -36,7 +35,6 @@ struct Agent::State : std::enable_shared_from_this<State> {
             std::unique_lock<std::mutex> lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
-            if (std::exchange(context_model, current.model) != current.model) context = {};
             const CancelToken token = running.emplace(cancel.child());
             lock.unlock();
             struct Release {
@@ -54,16 +52,17 @@ struct Agent::State : std::enable_shared_from_this<State> {
                   detail::AnswerCheck* answer = nullptr) {
         Result<RunResult> result =
             exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
-                const LoopInput input{std::move(prompt), [this](const Event& event) { emit(event); }, queue,
+                const LoopInput input{std::move(prompt), [this](const Event& event) { tell(event); }, queue,
                                       token};
-                return detail::run_loop(
-                    current, session, input, context, [this](const Usage& more) { count(more); }, answer);
+                return detail::Run(
+                           current, session, input, [this](const Usage& more) { count(more); }, answer)
+                    .go();
             });
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
 
     // Every subscriber gets the event, even if one before it throws.
-    void emit(const Event& event) {
+    void tell(const Event& event) {
         std::unique_lock<std::mutex> lock(mutex);
         const std::shared_ptr<const Subscribers> current = subscribers;
         lock.unlock();
@@ -111,8 +110,6 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     Session session;
     MessageQueue queue;
-    detail::ContextState context;
-    std::string context_model;  // the one that `context` is about
 };
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
@@ -209,27 +206,24 @@ void Agent::add_tool(Tool tool) {
 std::vector<Message> Agent::messages() const { return state_->session.messages(); }
 
 Result<> Agent::replace_messages(std::vector<Message> messages) {
-    return state_->exclusively({}, [&](const AgentOptions&, const CancelToken&) {
-        detail::history_of(state_->session).replace_messages(std::move(messages));
-    });
+    return state_->exclusively(
+        {}, [&](auto&&...) { detail::value_or_fail(state_->session.replace_messages(std::move(messages))); });
 }
 
 Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
 
 Result<> Agent::branch(const std::string& id) {
-    return state_->exclusively(
-        {}, [&](const AgentOptions&, const CancelToken&) { detail::history_of(state_->session).branch(id); });
+    return state_->exclusively({}, [&](auto&&...) { detail::value_or_fail(state_->session.branch(id)); });
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {
     State& state = *state_;
     return state.exclusively(cancel, [&](const AgentOptions& options, const CancelToken& token) {
         // The summary is in the session by the time of its event, so a callback that throws cannot undo it.
-        const detail::Observer observer{
-            [&](const Event& event) { (void)detail::guarded([&] { state.emit(event); }); },
-            [&](const Usage& more) { state.count(more); }};
-        detail::Conversation conversation(options, state.session, state.context, observer, token);
-        return detail::compact(conversation);
+        const auto tell = [&](const Event& event) { (void)detail::guarded([&] { state.tell(event); }); };
+        detail::Run run(options, state.session, {{}, tell, {}, token},
+                        [&](const Usage& more) { state.count(more); });
+        return compact_now(run);
     });
 }
 
@@ -239,12 +233,11 @@ ContextSize Agent::context_size() const {
     std::unique_lock<std::mutex> lock(state_->mutex);
     const AgentOptions options = state_->options;
     lock.unlock();
-    const detail::History& history = detail::history_of(state_->session);
-    const std::int64_t tokens = history.read([&](const detail::Tree& tree) {
-        return detail::measure_context({options.model,
-                                        detail::whole_system_prompt(options, tree.project_context()),
-                                        tree.context(), options.tools.schemas()});
-    });
+    detail::Log& log = detail::log_of(state_->session);
+    lock = log.lock();
+    const std::int64_t tokens =
+        detail::measure_context({options.model, detail::whole_system_prompt(options, log.tree),
+                                 log.tree.context(), options.tools.schemas()});
     return {tokens, options.compaction.enabled ? detail::compaction_threshold(options.compaction) : 0};
 }
 

@@ -1,22 +1,20 @@
-#include "agent/calls.hpp"
-
-#include "core/blocks.hpp"
-#include "core/json.hpp"
-#include "core/text.hpp"
+// A reply's calls. Each is prepared, executed and finalized.
+#include "agent/approval_state.hpp"
+#include "agent/run.hpp"
+#include "core/open_calls.hpp"
 #include "os/wait.hpp"
-#include "tools/validate.hpp"
 
 namespace mini_agent::detail {
 
-void check_tool_definitions(const Tools& tools, const EventSink& emit) {
-    for (const Tool& tool : tools) {
+void check_tool_definitions(Run& run) {
+    for (const Tool& tool : run.options.tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
             fail(ErrorKind::invalid_argument,
                  "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
         }
         for (const std::string& warning : warnings_of(tool))
-            emit(Warning{std::string("In the tool ").append(name).append(", ") + warning});
+            run.tell(Warning{std::string("In the tool ").append(name).append(", ") + warning});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {
@@ -27,16 +25,54 @@ void check_tool_definitions(const Tools& tools, const EventSink& emit) {
     }
 }
 
+std::vector<ToolUseBlock> open_calls(const Messages& context) {
+    const std::size_t seen = first_unseen(context);
+    if (seen == 0 || seen + 1 < context.size() || is_prompt(context.back())) return {};
+    OpenCalls calls;
+    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(context[seen - 1])) calls.add(*call);
+    for (const Block& block : context.back().content) {
+        if (block.get_if<ToolResultBlock>()) calls.answer(block);
+    }
+    std::vector<ToolUseBlock> open;
+    for (const auto& [call, result] : calls.pairs()) {
+        if (!result) open.push_back(*call);
+    }
+    return open;
+}
+
+void close_calls(Run& run) {
+    Message results;
+    for (const ToolUseBlock& call : open_calls(run.context()))
+        results.content.emplace_back(unknown_outcome(call.id));
+    run.record(std::move(results));
+}
+
+// Asks the hook and waits for its answer.
+static auto ask_approval(const Run& run, ToolUseBlock call) {
+    using State = StateOf<Approval>;
+    const auto state = std::make_shared<State>();
+    state->call = std::move(call);
+    state->settled = run.cancel.child();
+    // The hook's copies count apart from ours, so that we learn when the last of them goes.
+    const auto on_last_copy = [state](State* /*same*/) {
+        state->answer({"nobody answered the request for approval"});
+    };
+    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
+    state->settled.wait_for(std::chrono::milliseconds::max());
+    const std::lock_guard<std::mutex> lock(state->mutex);
+    return state->verdict;
+}
+
 // Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
 // model.
-static const Tool& prepare_call(const Conversation& conversation, const Message& reply, ToolUseBlock& call) {
+static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& call) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
                ". Do less in one reply.");
     }
-    fail_if_cancelled(conversation.cancel);
-    const AgentOptions& options = conversation.options;
+    fail_if_cancelled(run.cancel);
+    const AgentOptions& options = run.options;
     const Tool* tool = options.tools.find(call.name);
     if (!tool) {
         std::string names;
@@ -53,9 +89,8 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const Result<Verdict> verdict =
-        guarded([&] { return ask_approval(options.approve, validated, conversation.cancel); });
-    fail_if_cancelled(conversation.cancel);
+    const auto verdict = guarded([&] { return ask_approval(run, validated); });
+    fail_if_cancelled(run.cancel);
     if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
     if (verdict->denial)
         refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
@@ -63,11 +98,11 @@ static const Tool& prepare_call(const Conversation& conversation, const Message&
     return *tool;
 }
 
-static ToolResult execute_call(const Conversation& conversation, const Tool& tool, const ToolUseBlock& call) {
+static ToolResult execute_call(Run& run, const Tool& tool, const ToolUseBlock& call) {
     const auto report = [&](std::string_view text) {
-        conversation.observer.emit(ToolOutput{call.id, mend_utf8(std::string(text))});
+        run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    return tool(call.input, {call.id, conversation.cancel, report});
+    return tool(call.input, {call.id, run.cancel, report});
 }
 
 static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
@@ -84,41 +119,40 @@ static void let_host_change(const AgentOptions& options, const ToolUseBlock& cal
 }
 
 // Makes the result fit to be saved and sent, saves it, and then tells the host.
-static void finalize_call(Conversation& conversation, const ToolUseBlock& call, ToolResult result) {
-    const std::size_t limit = conversation.options.max_tool_output;
+static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result) {
+    const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
     if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
 
-    conversation.observer.count(result.usage);
+    run.count(result.usage);
     const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
-    conversation.history.append({Role::user,
-                                 {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                  std::move(result.images), result.details}}});
-    conversation.observer.emit(end);
-    conversation.observer.emit(ToolResultEvent{call.id, call.name, std::move(result.details)});
+    run.log.append(entries_for({Role::user,
+                                {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                 std::move(result.images), result.details}}}));
+    run.tell(end);
+    run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
 }
 
-bool run_calls(Conversation& conversation, const Message& reply) {
-    bool stop = false;
-    for (const ToolUseBlock* asked : blocks_of<ToolUseBlock>(reply)) {
-        ToolUseBlock call = *asked;
-        conversation.observer.emit(ToolCallStart{call.id, call.name, call.input});
+void run_calls(Run& run) {
+    const Message reply = run.context()[first_unseen(run.context()) - 1];
+    for (const ToolUseBlock& asked : open_calls(run.context())) {
+        ToolUseBlock call = asked;
+        run.tell(ToolCallStart{call.id, call.name, call.input});
         Result<ToolResult> result = guarded([&] {
-            const Tool& tool = prepare_call(conversation, reply, call);
-            return execute_call(conversation, tool, call);
+            const Tool& tool = prepare_call(run, reply, call);
+            return execute_call(run, tool, call);
         });
         if (!result) result = ToolResult::error(result.error().message);
-        if (conversation.options.approve && call.input != asked->input) {
+        if (run.options.approve && call.input != asked.input) {
             result->output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
         }
-        let_host_change(conversation.options, call, *result);
-        stop |= result->stop;
-        finalize_call(conversation, call, std::move(*result));
+        let_host_change(run.options, call, *result);
+        run.is_done |= result->stop;
+        finalize_call(run, call, std::move(*result));
     }
-    conversation.observer.emit(MessageEvent{conversation.history.messages().back()});
-    return stop;
+    run.tell(MessageEvent{run.context().back()});
 }
 
 }  // namespace mini_agent::detail

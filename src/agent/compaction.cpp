@@ -1,14 +1,10 @@
-#include "agent/compaction.hpp"
-
-#include "agent/context_size.hpp"
+// Replacing older messages with the model's summary of them.
+#include "agent/run.hpp"
 #include "agent/transcript.hpp"
-#include "core/blocks.hpp"
-#include "core/text.hpp"
-#include "os/wait.hpp"
+#include "anthropic/window.hpp"
 #include "provider/retry.hpp"
 
-namespace mini_agent {
-namespace detail {
+namespace mini_agent::detail {
 
 static constexpr int max_halvings = 6;
 
@@ -36,7 +32,7 @@ static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t 
     // From the end backwards: the first cut is taken, and each further one that keeps more within the room.
     std::size_t cut = 0;
     std::int64_t kept_tokens = 0;
-    const std::size_t old_summaries = !messages.empty() && summary_in(messages.front()) ? 1 : 0;
+    const std::size_t old_summaries = !messages.empty() && messages.front().author == Author::library ? 1 : 0;
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
@@ -54,9 +50,9 @@ std::int64_t compaction_threshold(const CompactionOptions& wanted) {
 
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit. It adds its cost to `usage`.
-static Result<Message> ask_for_summary(Conversation& conversation, const Messages& messages,
-                                       const Error* refusal, Usage& usage) {
-    const CompactionOptions& options = conversation.options.compaction;
+static Result<Message> ask_for_summary(Run& run, const Messages& messages, const Error* refusal,
+                                       Usage& usage) {
+    const CompactionOptions& options = run.options.compaction;
     const std::string instructions =
         options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
@@ -70,14 +66,12 @@ static Result<Message> ask_for_summary(Conversation& conversation, const Message
         const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
-        Request request = conversation.with_room_for_reply(
-            {conversation.model(), summary_role, prompt, no_tools, 0, refusal});
-        ++conversation.effort.requests;
-        Result<Message> reply = conversation.send(request, Conversation::Purpose::summary);
+        Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
+        ++run.effort.requests;
+        auto [reply, refused] = send(run, request, Purpose::summary);
         usage += reply ? reply->usage : reply.error().usage;
-        fail_if_cancelled(conversation.cancel);
-        const bool too_long = reply ? reply->stop_reason == "model_context_window_exceeded" ||
-                                          fills_window(*reply, conversation, request)
+        fail_if_cancelled(run.cancel);
+        const bool too_long = reply ? refused || reply->stop_reason == "model_context_window_exceeded"
                                     : reply.error().kind == ErrorKind::context_overflow;
         budget = text.size() / 2;
         if (!too_long || attempt == max_halvings || budget < 500) return reply;
@@ -85,16 +79,14 @@ static Result<Message> ask_for_summary(Conversation& conversation, const Message
 }
 
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
-static std::string summarize(Conversation& conversation, const Messages& messages, const Error* refusal,
-                             Usage& usage) {
-    Result<Message> reply = ask_for_summary(conversation, messages, refusal, usage);
-    const View view = conversation.view.is_null() ? view_of_newest_reply(conversation.history.messages())
-                                                  : conversation.view;
-    if (!reply && is_refusal(reply.error()) && !view.is_null() && conversation.options.views) {
+static std::string summarize(Run& run, const Messages& messages, const Error* refusal, Usage& usage) {
+    Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
+    const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
+    if (!reply && is_refusal(reply.error()) && !view.is_null() && run.options.views) {
         const Error of_whole = reply.error();
-        conversation.announce_retry(of_whole);
-        reply = ask_for_summary(conversation, *shown_under(view, messages), &of_whole, usage);
-        if (reply) conversation.warn_of(view, of_whole);
+        announce_retry(run, of_whole);
+        reply = ask_for_summary(run, *shown_under(view, messages), &of_whole, usage);
+        if (reply) warn_of(run, view, of_whole);
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
@@ -104,56 +96,39 @@ static std::string summarize(Conversation& conversation, const Messages& message
     return mend_utf8(reply->text());
 }
 
-bool fills_window(const Message& reply, const Conversation& conversation, const Request& request) {
-    const std::int64_t input = reported_input(reply);
-    const std::int64_t output = reply.usage.output;
-    // A reply that is longer than its history is to blame itself.
-    if (!is_cut_off(reply) || output > input) return false;
-    if (reply.stop_reason != "max_tokens") return true;
-    if (input + output < 2000) return false;  // no window is this small
-    const int asked = conversation.reply_limit(request);
-    if (output >= asked)
-        return asked < lower_limit(conversation.provider->requested_max_tokens(), conversation.max_tokens);
-    // llama.cpp has no other stop reason for a full window. A round count is a gateway's own limit on
-    // replies.
-    const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
-    return output < asked - asked / 10 && !is_round;
-}
-
-static Compaction compact_into(Conversation& conversation, std::int64_t room, bool needed,
-                               const Error* refusal = nullptr) {
-    Messages older = conversation.history.messages();
+static Compaction compact_into(Run& run, std::int64_t room, bool needed, const Error* refusal = nullptr) {
+    Messages older = run.context();
     Compaction done;
-    done.estimated_tokens = done.tokens_after = measure_context(conversation.request());
-    older.resize(choose_cut(older, conversation.options.compaction.keep_messages, room, needed));
+    done.estimated_tokens = done.tokens_after = measure_context(run.request(run.context()));
+    older.resize(choose_cut(older, run.options.compaction.keep_messages, room, needed));
     if (older.empty()) return done;
-    conversation.observer.emit(CompactionStart{done.estimated_tokens});
-    conversation.history.replace_with_summary(older.size(),
-                                              summarize(conversation, older, refusal, done.usage));
-    conversation.view = nullptr;
-    conversation.history.sync();
-    done.tokens_after = measure_context(conversation.request());
-    conversation.observer.emit(done);
+    run.tell(CompactionStart{done.estimated_tokens});
+    const Json first_kept =
+        older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
+    run.log.append_meta("compaction", "summary", summarize(run, older, refusal, done.usage), "first_kept_id",
+                        first_kept);
+    run.view = nullptr;
+    run.log.sync();
+    done.tokens_after = measure_context(run.request(run.context()));
+    run.tell(done);
     return done;
 }
 
-static Result<Compaction> compact_or_warn(Conversation& conversation, std::int64_t room,
-                                          const Error* refusal) {
-    Result<Compaction> done = guarded([&] { return compact_into(conversation, room, true, refusal); });
-    fail_if_cancelled(conversation.cancel);
+static Result<Compaction> compact_or_warn(Run& run, std::int64_t room, const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(run, room, true, refusal); });
+    fail_if_cancelled(run.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
-        conversation.observer.emit(
-            Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
+        run.tell(Warning{"The summary failed, so the history stays as it is: " + to_string(done.error())});
     return done;
 }
 
-void compact_if_due(Conversation& conversation) {
-    if (!conversation.options.compaction.enabled) return;
-    const Messages& messages = conversation.history.messages();
-    const std::int64_t tokens = measure_context(conversation.request());
-    const std::int64_t threshold = compaction_threshold(conversation.options.compaction);
-    std::int64_t& tried_at = conversation.state.tried_at;
+void compact_if_due(Run& run) {
+    if (!run.options.compaction.enabled) return;
+    const Messages& messages = run.context();
+    const std::int64_t tokens = measure_context(run.request(run.context()));
+    const std::int64_t threshold = compaction_threshold(run.options.compaction);
+    std::int64_t& tried_at = run.log.notes.tried_at;
     if (tokens <= threshold || std::abs(tokens - tried_at) < tried_at / 10) return;
     // Prompts that may never fit are no reason to give up the history. If they do fit, the next turn
     // compacts.
@@ -161,32 +136,20 @@ void compact_if_due(Conversation& conversation) {
     while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
     if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
 
-    const Result<Compaction> done = compact_or_warn(conversation, threshold / 2, nullptr);
+    const Result<Compaction> done = compact_or_warn(run, threshold / 2, nullptr);
     const std::int64_t after = done ? done->tokens_after : tokens;
     tried_at = !done || (after != tokens && after > threshold) ? after : 0;
 }
 
-bool compact_after(Conversation& conversation, const Error& overflow) {
-    const std::string first = conversation.history.messages().front().id;
-    const std::int64_t refused = measure_context(conversation.request());
-    const std::int64_t room = std::min(compaction_threshold(conversation.options.compaction), refused) / 4;
-    return compact_or_warn(conversation, room, &overflow) &&
-           conversation.history.messages().front().id != first;
+bool compact_after(Run& run, const Error& overflow) {
+    const std::string first = run.context().front().id;
+    const std::int64_t refused = measure_context(run.request(run.context()));
+    const std::int64_t room = std::min(compaction_threshold(run.options.compaction), refused) / 4;
+    return compact_or_warn(run, room, &overflow) && run.context().front().id != first;
 }
 
-Compaction compact(Conversation& conversation) {
-    return compact_into(conversation, compaction_threshold(conversation.options.compaction) / 2, false);
+Compaction compact_now(Run& run) {
+    return compact_into(run, compaction_threshold(run.options.compaction) / 2, false);
 }
 
-}  // namespace detail
-
-Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {
-    return detail::guarded([&] {
-        detail::ContextState state;
-        detail::Conversation conversation(options, session, state, {[](const Event&) {}, [](const Usage&) {}},
-                                          cancel);
-        return detail::compact(conversation);
-    });
-}
-
-}  // namespace mini_agent
+}  // namespace mini_agent::detail

@@ -1,26 +1,59 @@
-// The loop's side of a MessageQueue.
+// What is behind a MessageQueue.
 #pragma once
 
 #include <list>
 #include <mutex>
-#include <optional>
-#include <vector>
 
 #include "agent/queue.hpp"
+#include "core/blocks.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent {
 
 struct MessageQueue::State {
-    bool has_waiting();
+    bool has_waiting() {
+        const std::lock_guard<std::mutex> lock(mutex);
+        return !steering.empty() || !follow_ups.empty();
+    }
+
     // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
-    std::optional<std::string> take(bool or_follow_up);
+    std::optional<Message> take(bool or_follow_up) {
+        const std::lock_guard<std::mutex> lock(mutex);
+        std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
+        if (source.empty()) return std::nullopt;
+        const Block text = TextBlock{std::move(source.front())};
+        source.pop_front();
+        return detail::message_from(&source == &steering ? Author::steering : Author::user, {text});
+    }
+
     // Empties the queue into `undelivered`.
-    void hand_back(std::vector<QueuedMessage>& undelivered);
+    void hand_back(std::vector<QueuedMessage>& undelivered) {
+        const std::lock_guard<std::mutex> lock(mutex);
+        for (std::list<std::string>* list : {&cancelled, &steering, &follow_ups}) {
+            for (std::string& text : *list) undelivered.push_back({std::move(text), list == &cancelled});
+            list->clear();
+        }
+    }
 
     std::mutex mutex;
     std::list<std::string> cancelled;
     std::list<std::string> steering;
     std::list<std::string> follow_ups;
 };
+
+MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
+
+void MessageQueue::steer(std::string text) const {
+    if (detail::is_blank(text)) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    state_->cancelled.splice(state_->cancelled.end(), state_->follow_ups);
+    state_->steering.push_back(std::move(text));
+}
+
+void MessageQueue::follow_up(std::string text) const {
+    if (detail::is_blank(text)) return;
+    const std::lock_guard<std::mutex> lock(state_->mutex);
+    state_->follow_ups.push_back(std::move(text));
+}
 
 }  // namespace mini_agent

@@ -1,29 +1,93 @@
-#include "agent/reply.hpp"
-
-#include "agent/compaction.hpp"
-#include "agent/context_size.hpp"
-#include "core/blocks.hpp"
-#include "core/failure.hpp"
-#include "core/text.hpp"
+// Getting one reply: sending, the cures for named causes, and the search through views.
+#include "agent/run.hpp"
+#include "anthropic/window.hpp"
 #include "provider/retry.hpp"
 
 namespace mini_agent::detail {
+
+// Whether this turn is still within the bounds of recovery.
+static bool may_ask_again(const Run& run) { return run.effort.requests < 16 && run.effort.paid_failures < 2; }
+
+// The most tokens that the provider will ask for under this limit; 0 if that is not known.
+static int reply_limit(const Run& run, int limit) {
+    const int own = run.provider->requested_max_tokens();
+    return own > 0 ? lower_limit(own, limit) : 0;
+}
+
+static void limit_replies(Run& run, int limit) {
+    run.max_tokens = lower_limit(run.max_tokens, limit);
+    if (run.warned_of.insert("max_tokens").second)
+        run.tell(Warning{"The server refused the request, so this run asks for a lower max_tokens"});
+}
+
+void announce_retry(Run& run, const Error& error) {
+    run.check_budget_before_retry();
+    fail_if_cancelled(run.cancel);
+    run.tell(Retry{++run.effort.requests, 0, error});
+}
+
+void warn_of(Run& run, const View& view, const Error& refusal) {
+    std::string losses;
+    for (const std::string& loss : losses_of(view)) {
+        if (run.warned_of.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
+    }
+    if (losses.empty()) return;
+    run.tell(Warning{"The server refused the whole conversation (" + refusal.message +
+                     "), so the model does not see " + losses + ". The session keeps everything"});
+}
+
+Sent send(Run& run, Request& request, Purpose purpose) {
+    fail_if_cancelled(run.cancel);
+    request.views = run.options.views;
+    request.is_trial = run.effort.is_searching;
+    std::optional<bool> was_paid;  // whether one of the provider's own attempts was
+    const EventSink sink = [&](const Event& event) {
+        const auto* retry = event.get_if<Retry>();
+        if (retry) {
+            run.count(retry->error.usage);
+            was_paid = was_paid.value_or(false) || is_billed(retry->error);
+            run.check_budget_before_retry();
+            if (run.cancel.cancelled()) return;
+        }
+        if (retry || event.get_if<Warning>() || purpose == Purpose::reply) run.tell(event);
+    };
+    Result<Message> reply = purpose == Purpose::reply ? run.provider->stream(request, sink, run.cancel)
+                                                      : run.provider->summarize(request, sink, run.cancel);
+    run.count(reply ? reply->usage : reply.error().usage);
+    if (reply) {
+        reply->role = Role::assistant;
+        std::optional<Error> overflow =
+            overflow_in(*reply, reply_limit(run, request.max_tokens), reply_limit(run, run.max_tokens));
+        return {std::move(reply), std::move(overflow)};
+    }
+    fail_if_cancelled(run.cancel);
+    const Error& error = reply.error();
+    // After attempts of its own, the provider has also sent the same request again, and a probe. The usage
+    // in the error is then that of the probe.
+    if (was_paid && !std::exchange(run.effort.is_searching, true)) run.effort.requests += 2;
+    if (purpose == Purpose::reply && was_paid.value_or(is_billed(error))) ++run.effort.paid_failures;
+    const int refused = lower_limit(error.refused_max_tokens, request.max_tokens);
+    if (error.refused_max_tokens == 0 || refused <= least_max_tokens || !may_ask_again(run))
+        return {error, is_refusal(error) ? std::optional(error) : std::nullopt};
+    announce_retry(run, error);
+    limit_replies(run, request.max_tokens = halved(refused));
+    return send(run, request, purpose);
+}
 
 // Sends the context, and then changed requests until the server takes one. A cause that the server names gets
 // its cure, and anything else is tried with views. Each try_ function returns true if the search is over.
 class Search {
 public:
-    explicit Search(Conversation& conversation)
-        : run_(conversation), context_(conversation.history.messages()) {}
+    explicit Search(Run& run) : run_(run), context_(run.context()) {}
 
-    Result<Message> run() {
+    Result<Message> go() {
         (void)(try_with_cures(run_.view) || try_remembered_view() || try_lower_limits() || try_views());
         // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
         Outcome& outcome = refusal_ ? first_ : last_;
         if (!outcome.reply) return for_the_host(outcome.reply.error());
-        if (outcome.drops_thinking) run_.history.drop_thinking();
-        if (outcome.view != run_.view) run_.warn_of(outcome.view, *cause_);
-        if (outcome.max_tokens > 0 && outcome.view == base_) run_.limit_replies(outcome.max_tokens);
+        if (outcome.drops_thinking) run_.log.append_meta("drop_thinking");
+        if (outcome.view != run_.view) warn_of(run_, outcome.view, *cause_);
+        if (outcome.max_tokens > 0 && outcome.view == base_) limit_replies(run_, outcome.max_tokens);
         outcome.reply->view = run_.view = outcome.view;
         return std::move(outcome.reply);
     }
@@ -59,14 +123,14 @@ private:
     // Some servers count max_tokens against the window.
     bool try_lower_limits() {
         if (!is_named_overflow(*refusal_) || last_.reply) return false;
-        for (int limit = run_.reply_limit(run_.request()); limit > least_max_tokens;) {
+        for (int limit = reply_limit(run_, run_.request(context_).max_tokens); limit > least_max_tokens;) {
             if (try_request(base_, limit = halved(limit))) return true;
         }
         return false;
     }
 
     bool try_views() {
-        const std::vector<Row> rows = rows_for(base_, context_, run_.newest_prompt(), blamed_);
+        const std::vector<Row> rows = rows_for(base_, context_, blamed_);
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
             return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
@@ -77,7 +141,8 @@ private:
         // They may all have failed for max_tokens, which not every server names.
         const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
         if (!is_unnamed && !is_named_overflow(*cause_)) return false;
-        if (last_.reply || run_.reply_limit(run_.request()) <= least_max_tokens) return false;
+        if (last_.reply || reply_limit(run_, run_.request(context_).max_tokens) <= least_max_tokens)
+            return false;
         return (is_unnamed && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
     }
 
@@ -110,7 +175,7 @@ private:
     }
 
     bool try_request(const View& view, int max_tokens = 0) {
-        if (refusal_) run_.announce_retry(*refusal_);
+        if (refusal_) announce_retry(run_, *refusal_);
         std::optional<Messages> changed = shown_under(view, context_);
         if (drops_thinking_ && !changed) changed = context_;
         for (std::size_t i = 0; drops_thinking_ && i < changed->size(); ++i) drop_thinking((*changed)[i]);
@@ -118,8 +183,9 @@ private:
         request.max_tokens = lower_limit(request.max_tokens, max_tokens);
         request.previous_error = cause_ ? &*cause_ : nullptr;
 
-        last_ = {view, max_tokens, drops_thinking_, run_.send(request, Conversation::Purpose::reply)};
-        refusal_ = refusal_in(last_.reply, request);
+        Sent sent = send(run_, request, Purpose::reply);
+        last_ = {view, max_tokens, drops_thinking_, std::move(sent.reply)};
+        refusal_ = last_.reply && !run_.options.compaction.enabled ? std::nullopt : sent.refusal;
         if (!refusal_) {
             if (last_.reply) warn_if_cut(request, *last_.reply);
             return true;
@@ -131,28 +197,19 @@ private:
             if (message < request.messages.size() && block < request.messages[message].content.size())
                 blamed_.push_back(request.messages[message].content[block]);
         }
-        return !run_.may_ask_again();
-    }
-
-    // The refusal that `reply` amounts to, if another request may do better.
-    std::optional<Error> refusal_in(const Result<Message>& reply, const Request& request) const {
-        if (!reply) return is_refusal(reply.error()) ? std::optional(reply.error()) : std::nullopt;
-        if (!run_.options.compaction.enabled || !fills_window(*reply, run_, request)) return std::nullopt;
-        const bool is_named = reply->stop_reason == "model_context_window_exceeded";
-        return Error{is_named ? ErrorKind::context_overflow : ErrorKind::history_refused,
-                     "The reply ran into the end of the context window"};
+        return !may_ask_again(run_);
     }
 
     void warn_if_cut(const Request& request, const Message& reply) {
-        if (run_.state.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
-        run_.state.warned_of_cut = true;
-        run_.observer.emit(
+        if (run_.log.notes.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
+        run_.log.notes.warned_of_cut = true;
+        run_.tell(
             Warning{"The server read only " + std::to_string(reported_input(reply)) +
                     " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
                     "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
     }
 
-    Conversation& run_;
+    Run& run_;
     const Messages& context_;
     View base_;                     // the view that rows are added to
     Outcome first_, last_;          // the newest under the run's own view, and the newest of all
@@ -200,25 +257,25 @@ static bool is_silent(const Message& reply, const Messages& history) {
            !blocks_of<ToolResultBlock>(history.back()).empty();
 }
 
-Message next_reply(Conversation& conversation) {
-    const Messages& context = conversation.history.messages();
+Message next_reply(Run& run) {
+    const Messages& context = run.context();
     const Error no_call{ErrorKind::bad_reply, "The model stopped to use a tool, but made no call"};
     const Error no_words{ErrorKind::bad_reply, "The model answered a tool's result without words or calls"};
 
-    conversation.effort = {};
-    Message reply = value_or_fail(Search(conversation).run());
-    if (lacks_its_call(reply) && conversation.may_ask_again()) {
-        conversation.announce_retry(no_call);
-        reply = value_or_fail(Search(conversation).run());
-    } else if (is_silent(reply, context) && !reply.content.empty() && conversation.may_ask_again()) {
+    run.effort = {};
+    Message reply = value_or_fail(Search(run).go());
+    if (lacks_its_call(reply) && may_ask_again(run)) {
+        announce_retry(run, no_call);
+        reply = value_or_fail(Search(run).go());
+    } else if (is_silent(reply, context) && !reply.content.empty() && may_ask_again(run)) {
         // It began to answer and lost its way. One that writes nothing at all is done, and would say so
         // again.
-        conversation.announce_retry(no_words);
-        if (Result<Message> again = Search(conversation).run()) reply = std::move(*again);
+        announce_retry(run, no_words);
+        if (Result<Message> again = Search(run).go()) reply = std::move(*again);
     }
     if (lacks_its_call(reply)) throw Failure(no_call);
     check_stop_reason(reply, context);
-    if (is_silent(reply, context)) conversation.observer.emit(Warning{no_words.message});
+    if (is_silent(reply, context)) run.tell(Warning{no_words.message});
     return reply;
 }
 

@@ -221,10 +221,12 @@ static std::vector<Cut> cuts_for(const std::vector<Block>& blamed, const Message
     return cuts;
 }
 
-std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
-                          const std::vector<Block>& blamed) {
+std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed) {
     const std::size_t seen = first_unseen(context);
     const std::size_t end = context.size();
+    // Steering and the host's text belong to the prompt before them.
+    std::size_t prompt = end - 1;
+    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
     const Cut older_results{Cut::results, 0, seen};
     const Cut new_results{Cut::new_results, seen, end};
     const Cut unanswered{Cut::prompts, seen, prompt};

@@ -33,9 +33,8 @@ struct Row {
 };
 
 // `base` with one row of the table added, for each row that changes something, from the least loss to the
-// most. `prompt` is the position of the newest prompt. `blamed` are the blocks that the server points at.
-std::vector<Row> rows_for(const View& base, const Messages& context, std::size_t prompt,
-                          const std::vector<Block>& blamed);
+// most. `blamed` are the blocks that the server points at.
+std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed);
 
 // What the model does not see, in words for the user.
 std::vector<std::string> losses_of(const View& view);

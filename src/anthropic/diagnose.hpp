@@ -5,7 +5,7 @@
 
 #include "anthropic/errors.hpp"
 #include "anthropic/repair.hpp"
-#include "core/blocks.hpp"
+#include "anthropic/window.hpp"
 #include "core/text.hpp"
 #include "provider/retry.hpp"
 

@@ -53,6 +53,8 @@ Json message_to_json(const Message& message) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;
         json["usage"] = usage_to_json(message.usage);
+    } else {
+        json["author"] = name_of(message.author);
     }
     return json;
 }

@@ -10,6 +10,19 @@ namespace mini_agent::detail {
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
 
+inline constexpr const char* author_names[] = {"user", "steering", "hook", "library"};
+inline const char* name_of(Author author) { return author_names[static_cast<int>(author)]; }
+inline Author author_named(std::string_view name) {
+    const auto* found = std::find(std::begin(author_names), std::end(author_names), name);
+    return found == std::end(author_names) ? Author::user : static_cast<Author>(found - author_names);
+}
+
+inline Message message_from(Author author, std::vector<Block> content) {
+    Message message{Role::user, std::move(content)};
+    message.author = author;
+    return message;
+}
+
 Json block_to_json(const Block& block);
 Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);

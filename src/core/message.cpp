@@ -53,6 +53,7 @@ Result<Message> Message::from_json(Json json) {
     detail::merge_usage(message.usage, detail::member(json, "usage"));
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
+    message.author = detail::author_named(detail::string_at(json, "author"));
     message.view = detail::take(json, "view");
     return message;
 }

@@ -79,6 +79,14 @@ private:
 
 enum class Role { user, assistant };
 
+// Who wrote a message of the role `user`. More may be added at the end.
+enum class Author {
+    user,      // a prompt or a follow-up
+    steering,  // the user, through steer()
+    hook,      // the host, through Turn::add()
+    library,   // results, a summary, or words of ours such as "Continue."
+};
+
 // One message of a conversation. The results of calls are blocks in a user message.
 struct Message {
     Role role = Role::user;
@@ -94,6 +102,8 @@ struct Message {
     std::string container{};        // the id of the server's sandbox that this reply used
     std::string requested_model{};  // the id in the request, where the server has put another into `model`
     Json view{};  // what the request left out, if the server would not take it all; else null
+
+    Author author = Author::user;  // user messages only
 
     // Joins the text of all its TextBlocks.
     std::string text() const;

@@ -1,7 +1,7 @@
 // Telling the model what has changed since its project context was saved.
 #include "core/text.hpp"
 #include "extras/project_files.hpp"
-#include "session/history.hpp"
+#include "session/log.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -38,18 +38,9 @@ static std::string project_changes(const std::string& saved, const std::string& 
 }  // namespace detail
 
 std::string project_context_update(const Session& session, const Path& directory) {
-    const std::string heading = "[Project update]";
-    std::string saved;
-    std::string last_note;
-    detail::history_of(session).read([&](const detail::Tree& tree) {
-        saved = tree.project_context().value_or("");
-        for (auto it = tree.context().rbegin();
-             !saved.empty() && last_note.empty() && it != tree.context().rend(); ++it) {
-            const auto* text = it->content.empty() ? nullptr : it->content.front().get_if<TextBlock>();
-            if (it->role == Role::user && text && detail::starts_with(text->text, heading))
-                last_note = text->text;
-        }
-    });
+    detail::Log& log = detail::log_of(session);
+    const auto lock = log.lock();
+    const std::string saved = log.tree.project_context().value_or("");
     const std::vector<std::string> facts = detail::saved_sections(saved, "environment");
     if (facts.empty() || !detail::starts_with(facts[0], detail::directory_label)) return "";
     const std::string saved_directory =
@@ -57,15 +48,19 @@ std::string project_context_update(const Session& session, const Path& directory
 
     const std::optional<std::filesystem::path> real = detail::real_path(directory);
     if (!real) return "";
-    const std::filesystem::path& here = *real;
-    detail::ProjectFiles project(here);
+    detail::ProjectFiles project(*real);
     const std::string changes = detail::project_changes(saved, saved_directory, project);
-    if (changes.empty() && last_note.empty()) return "";
     const std::string note = detail::mend_utf8(
-        heading + (changes.empty()
-                       ? " The working directory and the rules are again those of the system prompt."
-                       : " The project context of the system prompt holds, except for this:" + changes));
-    return note == last_note ? "" : note;
+        changes.empty()
+            ? "[Project update] The working directory and the rules are again those of the system prompt."
+            : "[Project update] The project context of the system prompt holds, except for this:" + changes);
+    // The log marks the message that the host makes of the note.
+    log.project_note = note;
+    for (auto it = log.tree.context().rbegin(); it != log.tree.context().rend(); ++it) {
+        if (it->role == Role::user && it->text() == note) return "";
+        if (log.tree.at(log.tree.find(it->id)).data.contains("project_note")) return note;
+    }
+    return changes.empty() ? "" : note;
 }
 
 }  // namespace mini_agent

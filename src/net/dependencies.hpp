@@ -34,7 +34,7 @@
 #undef CPPHTTPLIB_OPENSSL_SUPPORT
 #endif
 
-// The oldest versions of httplib have no version string. net/httplib.cpp compares that of the others.
+// The oldest versions of httplib have no version string. net/httplib.hpp compares that of the others.
 #if !defined(MINI_AGENT_DETAIL_BUNDLED) && !defined(CPPHTTPLIB_VERSION)
 #error "mini_agent needs cpp-httplib 0.11.4 or later: install a newer libcpp-httplib-dev, or use the bundle."
 #else

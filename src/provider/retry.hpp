@@ -49,12 +49,6 @@ inline bool is_refusal(const Error& error) {
            error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
 }
 
-// Whether the server says that the context is too long. A limit on bytes is about this server alone.
-inline bool is_named_overflow(const Error& error) {
-    return error.kind == ErrorKind::context_overflow && error.status != 413 &&
-           error.type != "request_too_large";
-}
-
 inline bool is_billed(const Error& error) {
     return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
 }

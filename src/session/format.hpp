@@ -22,62 +22,50 @@ inline bool holds_message(const SessionEntry& entry) {
     return is_one_of(entry.type, {"user", "assistant", "tool_result"});
 }
 
-static SessionEntry message_entry(const char* type, Message message) {
-    SessionEntry entry;
-    entry.type = type;
-    entry.timestamp = message.timestamp;
-    entry.message = std::move(message);
-    return entry;
+inline constexpr const char* summary_heading = "[Previous conversation summary]\n";
+
+inline SessionEntry new_entry(const char* type, Message message, Json data = {}) {
+    return {"", std::nullopt, type, message.timestamp, std::move(message), std::move(data)};
 }
 
 // One entry for each tool result, then one for the rest. They have no ids yet.
 inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;
-    if (message.role == Role::assistant) {
-        entries.push_back(message_entry("assistant", std::move(message)));
-        return entries;
-    }
-    Message rest{Role::user, {}, "", message.timestamp};
-    for (const Block& block : message.content) {
-        if (block.get_if<ToolResultBlock>()) {
-            entries.push_back(message_entry("tool_result", {Role::user, {block}, "", message.timestamp}));
+    for (const Block& block : std::exchange(message.content, {})) {
+        if (message.role == Role::user && block.get_if<ToolResultBlock>()) {
+            entries.push_back(new_entry("tool_result", message_from(Author::library, {block})));
+            entries.back().timestamp = message.timestamp;
         } else {
-            rest.content.push_back(block);
+            message.content.push_back(block);
         }
     }
-    if (entries.empty() || !rest.content.empty()) entries.push_back(message_entry("user", std::move(rest)));
+    const char* type = message.role == Role::user ? "user" : "assistant";
+    if (entries.empty() || !message.content.empty()) entries.push_back(new_entry(type, std::move(message)));
     return entries;
 }
 
-inline SessionEntry meta_entry(Json data) {
-    SessionEntry entry;
-    entry.type = "meta";
-    entry.data = std::move(data);
-    return entry;
-}
-
 static Json entry_data(const SessionEntry& entry) {
-    const Message& message = entry.message;
     if (!holds_message(entry)) return entry.data;
-    if (message.role == Role::assistant) {
-        Json data = make_object("content", blocks_to_json(message.content), "stop_reason",
-                                message.stop_reason, "usage", usage_to_json(message.usage));
+    const Message& message = entry.message;
+    Json data;
+    if (entry.type == "assistant") {
+        data = make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
+                           "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
         if (!message.view.is_null()) data["view"] = message.view;
-        return data;
+    } else if (entry.type == "tool_result") {
+        data = block_to_json(message.content[0]);
+        data.erase("type");
+        data["details"] = message.content[0].get_if<ToolResultBlock>()->details;
+    } else {
+        const auto* text = message.content.size() == 1 ? message.content[0].get_if<TextBlock>() : nullptr;
+        data = make_object(
+            "content", text && text->citations.empty() ? Json(text->text) : blocks_to_json(message.content),
+            "author", name_of(message.author));
     }
-    if (message.content.size() == 1) {
-        const auto* text = message.content[0].get_if<TextBlock>();
-        if (text && text->citations.empty()) return make_object("content", text->text);
-        if (const auto* result = message.content[0].get_if<ToolResultBlock>()) {
-            Json data = block_to_json(message.content[0]);
-            data.erase("type");
-            data["details"] = result->details;
-            return data;
-        }
-    }
-    return make_object("content", blocks_to_json(message.content));
+    if (entry.data.is_object()) data.update(entry.data);
+    return data;
 }
 
 // Without a newline.
@@ -90,6 +78,15 @@ inline std::string encode_entry(const SessionEntry& entry) {
         fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
     }
     return dump_json(json);
+}
+
+// Files of 0.1.0 and 0.2.0 name no author, so the words that those versions wrote have to tell.
+static void recognise_old_words(SessionEntry& entry) {
+    const std::string text = entry.message.text();
+    if (text == continue_prompt || starts_with(text, summary_heading)) entry.message.author = Author::library;
+    if (!starts_with(text, "[Project update]")) return;
+    entry.message.author = Author::hook;
+    entry.data["project_note"] = true;
 }
 
 // Nothing if the line is no entry.
@@ -112,9 +109,12 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
+    for (const char* fact : {"project_note"}) {
+        if (data.contains(fact)) entry.data[fact] = take(data, fact);
+    }
     if (entry.type == "tool_result") {
         if (!member(data, "tool_use_id").is_string()) return std::nullopt;
-        message.content.emplace_back(result_from_json(std::move(data)));
+        message = message_from(Author::library, {result_from_json(std::move(data))});
         return decoded;
     }
     if (!member(data, "content").is_string() && !member(data, "content").is_array()) return std::nullopt;
@@ -127,6 +127,9 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.requested_model = take_string(data, "requested_model");
         message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
+    } else {
+        message.author = author_named(string_at(data, "author"));
+        if (!data.contains("author")) recognise_old_words(entry);
     }
     return decoded;
 }

@@ -18,8 +18,9 @@ struct Rescued {
 
 // The number of entries in the store. Fails unless they are the first of `tree`.
 static std::size_t count_saved(SessionStore& store, const Tree& tree) {
-    const LoadedSession found = load_session(store, "");
-    const auto& saved = found.tree.entries();
+    std::vector<std::string> warnings;
+    const Tree found = load_session(store, "", warnings);
+    const auto& saved = found.entries();
     const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
     if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
             .first != saved.end()) {

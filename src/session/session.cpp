@@ -1,27 +1,35 @@
 #include "session/session.hpp"
 
-#include "core/access.hpp"
-#include "core/failure.hpp"
 #include "os/clock.hpp"
-#include "os/system.hpp"
-#include "session/file_store.hpp"
-#include "session/format.hpp"
-#include "session/history.hpp"
+#include "session/log.hpp"
 
 namespace mini_agent {
 
-struct Session::State {
-    detail::History history;
-};
+struct Session::State : detail::Log {};
 
 namespace detail {
 
-History& history_of(const Session& session) { return Access::state(session).history; }
+Log& log_of(const Session& session) { return Access::state(session); }
 
-static Session load_file(const fs::path& path, FileStore::Use use) {
-    Session session;
-    history_of(session).open(path, use);
-    return session;
+template <class... Source>
+static Result<Session> opened(Source&&... source) {
+    return guarded([&] {
+        Session session;
+        log_of(session).open(std::forward<Source>(source)...);
+        return session;
+    });
+}
+
+static bool same_content(const Message& a, const Message& b) {
+    const auto same = [](const Block& x, const Block& y) {
+        if (Access::identity(x) == Access::identity(y)) return true;
+        const auto* first = x.get_if<ToolResultBlock>();
+        const auto* second = y.get_if<ToolResultBlock>();
+        return block_to_json(x) == block_to_json(y) &&
+               (!first || !second || first->details == second->details);
+    };
+    return a.role == b.role &&
+           std::equal(a.content.begin(), a.content.end(), b.content.begin(), b.content.end(), same);
 }
 
 // The *.jsonl files, newest first, without their entry counts.
@@ -49,20 +57,15 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 Result<Session> Session::open(const Path& path) {
-    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::write); });
+    return detail::opened(path, detail::FileStore::Use::write);
+}
+Result<Session> Session::snapshot(const Path& path) {
+    return detail::opened(path, detail::FileStore::Use::read);
 }
 
 Result<Session> Session::open(std::unique_ptr<SessionStore> store) {
     if (!store) return Error{ErrorKind::invalid_argument, "The store is null"};
-    return detail::guarded([&] {
-        Session session;
-        session.state_->history.open(std::move(store));
-        return session;
-    });
-}
-
-Result<Session> Session::snapshot(const Path& path) {
-    return detail::guarded([&] { return detail::load_file(path, detail::FileStore::Use::read); });
+    return detail::opened(std::move(store));
 }
 
 Result<Session> Session::create(const Path& directory) {
@@ -83,8 +86,7 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
         for (SessionInfo& info : detail::session_files(directory)) {
             Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
-            info.entry_count = detail::history_of(*session).read(
-                [](const detail::Tree& tree) { return tree.entries().size(); });
+            info.entry_count = detail::log_of(*session).tree.entries().size();
             sessions.push_back(std::move(info));
         }
         return sessions;
@@ -92,52 +94,78 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
 }
 
 Result<std::string> Session::append(Message message) {
-    return detail::guarded([&] { return state_->history.append(std::move(message)); });
+    return detail::guarded([&] { return state_->append(detail::entries_for(std::move(message))); });
 }
 
 Result<std::string> Session::append_custom(Json data) {
-    return detail::guarded([&] { return state_->history.append_custom(std::move(data)); });
+    return detail::guarded(
+        [&] { return state_->append({detail::new_entry("custom", {}, std::move(data))}); });
 }
 
 Result<> Session::replace_messages(std::vector<Message> messages) {
-    return detail::guarded([&] { state_->history.replace_messages(std::move(messages)); });
+    using namespace detail;
+    return guarded([&] {
+        const std::vector<Message> old = this->messages();
+        const auto [dropped, added] =
+            std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
+        std::vector<SessionEntry> entries;
+        if (dropped != old.end()) {
+            const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
+            entries.push_back(
+                new_entry("meta", {}, make_object("type", "rewind", "first_dropped_id", first)));
+        }
+        for (auto message = added; message != messages.end(); ++message) {
+            if (dropped != old.end()) outdate(*message);
+            for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
+        }
+        if (!entries.empty()) state_->append(std::move(entries));
+    });
 }
 
 Result<> Session::branch(const std::string& id) {
-    return detail::guarded([&] { state_->history.branch(id); });
+    const auto lock = state_->lock();
+    const detail::Tree::Position position = id.empty() ? 0 : state_->tree.find(id);
+    if (position == 0 && !id.empty())
+        return Error{ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\""};
+    return detail::guarded([&] { state_->tree.move_leaf(position); });
 }
 
 std::vector<Message> Session::messages() const {
-    return state_->history.read([](const detail::Tree& tree) { return tree.context(); });
+    const auto lock = state_->lock();
+    return state_->tree.context();
 }
 
 std::string Session::leaf() const {
-    return state_->history.read(
-        [](const detail::Tree& tree) { return tree.leaf() == 0 ? "" : tree.entries()[tree.leaf() - 1].id; });
+    const auto lock = state_->lock();
+    return state_->tree.leaf() == 0 ? "" : state_->tree.at(state_->tree.leaf()).id;
 }
 
 std::vector<SessionEntry> Session::entries() const {
-    return state_->history.read([](const detail::Tree& tree) {
-        return std::vector<SessionEntry>(tree.entries().begin(), tree.entries().end());
-    });
+    const auto lock = state_->lock();
+    return {state_->tree.entries().begin(), state_->tree.entries().end()};
 }
 
 std::vector<TreeNode> Session::tree() const {
-    return state_->history.read([](const detail::Tree& tree) {
-        std::vector<TreeNode> nodes;
-        for (const SessionEntry& entry : tree.entries()) {
-            nodes.push_back({entry.id, entry.type, detail::preview(entry)});
-            const detail::Tree::Position parent = tree.parent(nodes.size());
-            if (parent == 0) continue;
-            nodes.back().parent = parent - 1;
-            nodes[parent - 1].children.push_back(nodes.size() - 1);
-        }
-        return nodes;
-    });
+    const auto lock = state_->lock();
+    std::vector<TreeNode> nodes;
+    for (const SessionEntry& entry : state_->tree.entries()) {
+        nodes.push_back({entry.id, entry.type, detail::preview(entry)});
+        const detail::Tree::Position parent = state_->tree.parent(nodes.size());
+        if (parent == 0) continue;
+        nodes.back().parent = parent - 1;
+        nodes[parent - 1].children.push_back(nodes.size() - 1);
+    }
+    return nodes;
 }
 
-std::filesystem::path Session::path() const { return state_->history.path(); }
+std::filesystem::path Session::path() const {
+    const auto lock = state_->lock();
+    return state_->path;
+}
 
-std::vector<std::string> Session::warnings() const { return state_->history.warnings(); }
+std::vector<std::string> Session::warnings() const {
+    const auto lock = state_->lock();
+    return state_->warnings;
+}
 
 }  // namespace mini_agent

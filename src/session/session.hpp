@@ -16,7 +16,7 @@ struct SessionEntry {
     std::string type{};  // "user", "assistant", "tool_result", "meta", "custom", or one from a later version
     double timestamp = 0;  // seconds since the epoch
     Message message{};     // for the first three types; a tool_result has one block
-    Json data{};           // for the others
+    Json data{};           // for the others; for the first three, null or what is saved beside the message
 };
 
 // An entry in brief, for showing the tree to a user.

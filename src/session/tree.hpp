@@ -12,37 +12,6 @@
 
 namespace mini_agent::detail {
 
-static constexpr std::string_view summary_heading = "[Previous conversation summary]\n";
-
-// The message that stands for summarised ones, and the way back.
-inline Message summary_message(std::string_view summary) {
-    return {Role::user, {TextBlock{std::string(summary_heading).append(summary)}}};
-}
-
-inline std::optional<std::string> summary_in(const Message& message) {
-    const std::string text = message.role == Role::user ? message.text() : "";
-    return starts_with(text, summary_heading) ? std::optional(text.substr(summary_heading.size()))
-                                              : std::nullopt;
-}
-
-static Json id_or_null(const Message* message) { return message ? Json(message->id) : Json(); }
-
-// The meta entries that change the context. Each is undone by a branch to an entry before it.
-inline Json compaction_meta(const std::string& summary, const Message* first_kept) {
-    return make_object("type", "compaction", "summary", summary, "first_kept_id", id_or_null(first_kept));
-}
-
-inline Json rewind_meta(const Message* first_dropped) {
-    return make_object("type", "rewind", "first_dropped_id", id_or_null(first_dropped));
-}
-
-inline Json drop_thinking_meta() { return make_object("type", "drop_thinking"); }
-
-// This one holds on every branch.
-inline Json project_context_meta(const std::string& text) {
-    return make_object("type", "project_context", "text", text);
-}
-
 class Tree {
 public:
     // An entry's position counts from 1, and 0 stands for the root above all. A parent always comes before
@@ -85,6 +54,7 @@ public:
         return found == positions_.end() ? 0 : found->second;
     }
 
+    const SessionEntry& at(Position position) const { return entries_[position - 1]; }
     Position leaf() const { return leaf_; }
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
@@ -134,8 +104,10 @@ private:
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
-            context_.front() = {Role::user, summary_message(string_at(entry.data, "summary")).content,
-                                entry.id, entry.timestamp};
+            const std::string text = summary_heading + std::string(string_at(entry.data, "summary"));
+            context_.front() = message_from(Author::library, {TextBlock{text}});
+            context_.front().id = entry.id;
+            context_.front().timestamp = entry.timestamp;
             origins_.front() = 0;
             outdated_ = context_.size();
         }

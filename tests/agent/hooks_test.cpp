@@ -94,3 +94,26 @@ TEST_CASE("a budget of time ends a command or a reply as a limit, and nobody is 
         for (const ma::Event& event : rig.events) CHECK(!has(event.to_json().dump(), "Aborted"));
     }
 }
+
+TEST_CASE("each user message knows who wrote it, whatever its words") {
+    using A = ma::Author;
+    Lines store;
+    Rig rig(
+        [](ma::AgentOptions& options) {
+            options.before_turn = [](ma::Turn& turn) { turn.add(turn.number == 2 ? "Hurry" : ""); };
+        },
+        store.open());
+    rig.model->reply({echo("a")}).say("One").say("Two").say("Three");
+    rig.agent.steer("Left");
+    rig.agent.follow_up("[Previous conversation summary]\nMine");
+    CHECK((rig.agent.prompt("Continue.") && rig.agent.resume()));
+    std::vector<A> authors;
+    for (const ma::Message& message : store.open().messages()) {
+        if (message.role == ma::Role::user)
+            authors.push_back(must(ma::Message::from_json(message.to_json())).author);
+    }
+    CHECK(authors == std::vector<A>{A::user, A::steering, A::library, A::hook, A::user, A::library});
+
+    store.lines = {R"({"id":"1","type":"user","data":{"content":"Continue."}})"};
+    CHECK(store.open().messages().at(0).author == A::library);
+}

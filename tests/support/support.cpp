@@ -81,7 +81,9 @@ ma::Block echo(const std::string& text) { return use("echo", {{"text", text}}); 
 std::string describe(const std::vector<ma::Message>& messages) {
     std::string text;
     for (const ma::Message& message : messages) {
-        text += ma::Event(ma::MessageEvent{message}).to_json()["data"].dump() + "\n";
+        Json json = ma::Event(ma::MessageEvent{message}).to_json()["data"];
+        json.erase("author");  // the fixture of format 1 is older than that
+        text += json.dump() + "\n";
         for (const ma::Block& block : message.content) {
             if (const auto* result = block.get_if<ma::ToolResultBlock>())
                 text += result->details.dump() + "\n";

@@ -10,7 +10,7 @@ namespace mini_agent::detail {
 
 static constexpr std::size_t bytes_per_token = 4;
 
-static std::int64_t tokens_in(std::size_t bytes) {
+inline std::int64_t tokens_in(std::size_t bytes) {
     return static_cast<std::int64_t>(bytes / bytes_per_token);
 }
 
@@ -52,42 +52,6 @@ inline std::int64_t measure_context(const Request& request) {
     for (const ToolSchema& tool : request.tools)
         bytes += tool.description.size() + json_size(tool.input_schema);
     return tokens + tokens_in(bytes);
-}
-
-// Whether the count has grown since the last reply, and by about as much as the history has.
-static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
-    std::int64_t added = 0;
-    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-        added += estimate_tokens(*message);
-        if (const std::int64_t before = reported_input(*message); before > 0)
-            return reported > before + added / 2;
-    }
-    return false;
-}
-
-// Whether the usage of `reply` shows that the server has read only a part of `messages`.
-inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
-    const std::int64_t reported = reported_input(reply);
-    // No window is this small, and some servers report no real count.
-    if (reported < 1000) return false;
-    // To go through a long history at each turn would take quadratic time. A cut stops the count, which
-    // shows.
-    if (messages.size() > 100 && has_kept_pace(messages, reported)) return false;
-    std::int64_t before = 0;
-    std::size_t bytes = 0;
-    for (const Message& message : messages) {
-        if (message.model == reply.model) before = std::max(before, reported_input(message));
-        for (const Block& block : message.content) {
-            // Only text counts, as an image may cost a few tokens or thousands.
-            if (const auto* result = block.get_if<ToolResultBlock>()) bytes += result->content.size();
-            if (block.get_if<TextBlock>() || block.get_if<ToolUseBlock>()) bytes += block_size(block);
-        }
-    }
-    // The estimate may be high, so it takes a wide gap, or another sign: a count that is a window's round
-    // size, or that has not grown with the history.
-    const std::int64_t estimate = tokens_in(bytes);
-    const bool looks_capped = (reported + 1) % 1024 <= 1 || reported <= before;
-    return reported < (looks_capped ? estimate : estimate / 2);
 }
 
 }  // namespace mini_agent::detail

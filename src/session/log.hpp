@@ -1,0 +1,113 @@
+// What a Session is to the rest of the library: a tree, and the store that each change goes to first.
+#pragma once
+
+#include <mutex>
+
+#include "core/access.hpp"
+#include "core/event.hpp"
+#include "session/rescue.hpp"
+
+namespace mini_agent::detail {
+
+// One thread at a time changes it, and that thread may use every member. Other threads use only append(),
+// for a custom entry, and what they can reach under the lock. A change that fails has changed nothing.
+class Log {
+public:
+    // These load the entries. Every later one goes to the same place, unless the file is only read.
+    void open(std::unique_ptr<SessionStore> store) {
+        tree = load_session(*store, "The store", warnings);
+        store_ = std::move(store);
+    }
+
+    void open(const fs::path& where, FileStore::Use use) {
+        auto file = std::make_unique<FileStore>(where, use);
+        tree = load_session(*file, to_text(where), warnings);
+        if (file->warning()) warnings.push_back(*file->warning());
+        if (use == FileStore::Use::read) return;
+        path = where;
+        absolute_path_ = absolute_path(where);
+        file_ = file.get();
+        store_ = std::move(file);
+    }
+
+    // Puts the entries below the leaf, and moves the leaf to the last, whose id it returns.
+    std::string append(std::vector<SessionEntry> entries) {
+        const std::scoped_lock locks(store_mutex_, mutex_);
+        keep_file_whole();
+        std::vector<std::string> lines;
+        std::optional<std::string> parent_id;
+        if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
+        for (SessionEntry& entry : entries) {
+            while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
+            entry.parent_id = std::exchange(parent_id, entry.id);
+            if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
+            if (entry.type == "user" && project_note == entry.message.text())
+                entry.data["project_note"] = true;
+            if (store_) lines.push_back(encode_entry(entry));
+        }
+        if (store_) value_or_fail(store_->append(lines));
+        unsynced_ = true;
+        for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
+        return *parent_id;
+    }
+
+    // docs/sessions.md lists the types and their fields.
+    template <class... Fields>
+    void append_meta(const char* type, Fields&&... fields) {
+        append({new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...))});
+    }
+
+    // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
+    void sync() {
+        const std::lock_guard<std::mutex> store_lock(store_mutex_);
+        if (unsynced_ && store_) value_or_fail(store_->sync());
+        unsynced_ = false;
+    }
+
+    // The warnings that no call has returned yet.
+    std::vector<std::string> take_warnings() {
+        const auto held = lock();
+        const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
+        return {warnings.begin() + taken, warnings.end()};
+    }
+
+    // It guards these four.
+    std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
+    Tree tree;
+    fs::path path;  // empty unless there is a file
+    std::vector<std::string> warnings;
+    std::optional<std::string> project_note;  // the newest from project_context_update()
+
+    // What one run leaves to the next. None of it is saved.
+    struct Notes {
+        std::string model;          // the one that the next two are about
+        std::int64_t tried_at = 0;  // a compaction of this many tokens failed or did not help
+        bool warned_of_cut = false;
+    } notes;
+
+private:
+    void keep_file_whole() {
+        if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        file_ = nullptr;
+        store_.reset();  // its lock may be on the file that is still there
+        Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
+        owner_.take_over();
+        if (rescued.path != absolute_path_) path = absolute_path_ = rescued.path;
+        if (rescued.warning) warnings.push_back(*rescued.warning);
+        file_ = rescued.store.get();
+        store_ = std::move(rescued.store);
+    }
+
+    std::mutex store_mutex_;
+    std::mutex mutex_;
+    std::unique_ptr<SessionStore> store_;
+    FileStore* file_ = nullptr;  // the store, if it is a file
+    Owner owner_;
+    fs::path absolute_path_;  // the host may change its working directory
+    std::size_t warnings_taken_ = 0;
+    bool unsynced_ = false;
+};
+
+Log& log_of(const Session& session);
+
+}  // namespace mini_agent::detail
