@@ -281,20 +281,33 @@ namespace mini_agent::detail {
 
 struct Kind {
     std::string_view name;
-    bool is_ours;  // the type is one of the library's, or derived from one
+    // The part of a value that has the library's type with this index, or null if it has no such base.
+    const void* (*part)(const void* value, std::size_t index);
 };
 
 template <class... Ours>
 struct Kinds {
-    template <class T>
-    static constexpr bool has_base_of = (std::is_base_of_v<Ours, T> || ...);
+    template <class T, class Base>
+    static const void* as(const void* value) {
+        if constexpr (std::is_convertible_v<const T*, const Base*>)
+            return static_cast<const Base*>(static_cast<const T*>(value));
+        return nullptr;
+    }
 
-    // Whether a value of this kind is a T, whose own kind is `wanted`. Our types go by name, as an address
-    // differs between shared libraries. A host's go by address, as the name may be one of ours.
     template <class T>
-    static bool holds(const Kind& kind, const Kind& wanted) {
-        constexpr bool wants_ours = (std::is_same_v<Ours, std::remove_const_t<T>> || ...);
-        return wants_ours ? kind.is_ours && kind.name == wanted.name : &kind == &wanted;
+    static const void* part(const void* value, std::size_t index) {
+        const void* parts[] = {as<T, Ours>(value)..., nullptr};
+        return parts[index];
+    }
+
+    // The value as a T, whose own kind is `wanted`, or null. Our types also go by name, as an address differs
+    // between shared libraries. A host's go by address alone, as the name may be one of ours.
+    template <class T>
+    static const T* get_if(const void* value, const Kind& kind, const Kind& wanted) {
+        if (&kind == &wanted) return static_cast<const T*>(value);
+        std::size_t index = 0;
+        (void)((std::is_same_v<Ours, T> || (++index, false)) || ...);
+        return kind.name == wanted.name ? static_cast<const T*>(kind.part(value, index)) : nullptr;
     }
 };
 
@@ -353,7 +366,7 @@ struct OpaqueBlock {
 namespace detail {
 using BlockKinds = Kinds<TextBlock, ImageBlock, ToolUseBlock, ToolResultBlock, OpaqueBlock>;
 template <class T>
-inline constexpr Kind block_kind{T::block_type, BlockKinds::has_base_of<T>};
+inline constexpr Kind block_kind{T::block_type, BlockKinds::part<T>};
 }  // namespace detail
 
 // One of the blocks above; more kinds may be added. It never changes, so copies share their data.
@@ -365,8 +378,8 @@ public:
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
     const T* get_if() const {
-        const bool holds = detail::BlockKinds::holds<T>(*kind_, detail::block_kind<std::remove_const_t<T>>);
-        return holds ? static_cast<const T*>(data_.get()) : nullptr;
+        using Plain = std::remove_const_t<T>;
+        return detail::BlockKinds::get_if<Plain>(data_.get(), *kind_, detail::block_kind<Plain>);
     }
 
 private:
@@ -584,7 +597,7 @@ using EventKinds =
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
           Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
 template <class T>
-inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
+inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail
 
 // One of the events above; more kinds may be added. It can be kept, and passed to another thread.
@@ -599,8 +612,8 @@ public:
     // The event if it is a T, else null. Valid as long as any copy of this Event.
     template <class T>
     const T* get_if() const {
-        const bool holds = detail::EventKinds::holds<T>(*kind_, detail::event_kind<std::remove_const_t<T>>);
-        return holds ? static_cast<const T*>(data_.get()) : nullptr;
+        using Plain = std::remove_const_t<T>;
+        return detail::EventKinds::get_if<Plain>(data_.get(), *kind_, detail::event_kind<Plain>);
     }
 
     // The name of its kind, such as "text_delta".

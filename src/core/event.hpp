@@ -161,7 +161,7 @@ using EventKinds =
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
           Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
 template <class T>
-inline constexpr Kind event_kind{T::event_type, EventKinds::has_base_of<T>};
+inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail
 
 // One of the events above; more kinds may be added. It can be kept, and passed to another thread.
@@ -176,8 +176,8 @@ public:
     // The event if it is a T, else null. Valid as long as any copy of this Event.
     template <class T>
     const T* get_if() const {
-        const bool holds = detail::EventKinds::holds<T>(*kind_, detail::event_kind<std::remove_const_t<T>>);
-        return holds ? static_cast<const T*>(data_.get()) : nullptr;
+        using Plain = std::remove_const_t<T>;
+        return detail::EventKinds::get_if<Plain>(data_.get(), *kind_, detail::event_kind<Plain>);
     }
 
     // The name of its kind, such as "text_delta".

@@ -55,7 +55,7 @@ struct OpaqueBlock {
 namespace detail {
 using BlockKinds = Kinds<TextBlock, ImageBlock, ToolUseBlock, ToolResultBlock, OpaqueBlock>;
 template <class T>
-inline constexpr Kind block_kind{T::block_type, BlockKinds::has_base_of<T>};
+inline constexpr Kind block_kind{T::block_type, BlockKinds::part<T>};
 }  // namespace detail
 
 // One of the blocks above; more kinds may be added. It never changes, so copies share their data.
@@ -67,8 +67,8 @@ public:
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
     const T* get_if() const {
-        const bool holds = detail::BlockKinds::holds<T>(*kind_, detail::block_kind<std::remove_const_t<T>>);
-        return holds ? static_cast<const T*>(data_.get()) : nullptr;
+        using Plain = std::remove_const_t<T>;
+        return detail::BlockKinds::get_if<Plain>(data_.get(), *kind_, detail::block_kind<Plain>);
     }
 
 private:

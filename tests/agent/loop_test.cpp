@@ -338,3 +338,15 @@ TEST_CASE_FIXTURE(Rig, "an abort does not wait until all queued messages are del
         [&](const auto& event) { event.message.text() == "Left" ? agent.abort() : void(); });
     CHECK(agent.prompt("Go").undelivered.size() == 99);
 }
+
+TEST_CASE("a block or an event may derive from one of ours and from another base") {
+    struct Tagged {
+        std::vector<int> tags{1, 2, 3};
+    };
+    struct Note : Tagged, ma::TextBlock {};
+    struct Alarm : Tagged, ma::Warning {};
+    const ma::Block block = Note{{}, {"Hello"}};
+    CHECK((block.get_if<ma::TextBlock>()->text == "Hello" && block.get_if<Note>()->tags.size() == 3));
+    CHECK(!block.get_if<ma::ImageBlock>());
+    CHECK(ma::Event(Alarm{{}, {"Hot"}}).to_json()["data"]["message"] == "Hot");
+}
