@@ -108,7 +108,9 @@ static Compaction compact_into(Run& run, std::int64_t room, bool needed, const E
     run.log.append_meta("compaction", "summary", summarize(run, older, refusal, done.usage), "first_kept_id",
                         first_kept);
     run.view = nullptr;
-    run.log.sync();
+    // The context has changed by now, so this is no failure to compact. The next sync tries again.
+    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
+        run.tell(Warning{"The summary may not outlive a power cut: " + to_string(synced.error())});
     done.tokens_after = measure_context(run.request(run.context()));
     run.tell(done);
     return done;

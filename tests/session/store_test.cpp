@@ -79,3 +79,17 @@ TEST_CASE("a sync that has failed is tried again") {
     CHECK(!rig.agent.prompt("Go"));
     CHECK(store.synced == 2);
 }
+
+TEST_CASE("compact() fails only if it has changed nothing") {
+    for (const int failing : {1, 2}) {  // the append, or the sync
+        Lines store;
+        Rig rig([](ma::AgentOptions& options) { options.compaction.keep_messages = 1; }, store.open());
+        rig.model->say("One").say("Two").say("SUM");
+        CHECK((rig.agent.prompt("A") && rig.agent.prompt("B")));
+        store.fails = [calls = 0, failing]() mutable { return ++calls == failing; };
+        const bool compacted = static_cast<bool>(rig.agent.compact());
+        CHECK(compacted == (failing == 2));
+        CHECK(has(describe(rig.agent.messages()), "SUM") == compacted);
+        CHECK(rig.all<ma::Warning>().size() == (compacted ? 1 : 0));
+    }
+}
