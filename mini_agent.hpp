@@ -6630,6 +6630,10 @@ inline ToolResultBlock unknown_outcome(std::string id) {
             true};
 }
 
+inline ToolResultBlock never_began(std::string id) {
+    return {std::move(id), "This call had not begun when the run was interrupted, so it did not run.", true};
+}
+
 // The calls of one reply, each with its result once that has come. The blocks must outlive it.
 class OpenCalls {
 public:
@@ -10038,6 +10042,10 @@ public:
     std::vector<std::string> warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
+    // Results that the store has failed to take, and the id of the message that they follow.
+    std::vector<SessionEntry> unsaved;
+    std::string unsaved_after;
+
     // What one run leaves to the next. None of it is saved.
     struct Notes {
         std::string model;          // the one that the next two are about
@@ -10796,10 +10804,17 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 }
 
 void close_calls(Run& run) {
-    Message results;
-    for (const ToolUseBlock& call : open_calls(run.context()))
-        results.content.emplace_back(unknown_outcome(call.id));
-    run.record(std::move(results));
+    if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
+    std::vector<SessionEntry> entries = run.log.unsaved;
+    const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
+        const Block result =
+            run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
+        entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
+    }
+    run.log.append(std::move(entries));
+    run.log.unsaved.clear();
+    run.tell(MessageEvent{run.context().back()});
 }
 
 // Asks the hook and waits for its answer.
@@ -10882,9 +10897,12 @@ static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result)
 
     run.count(result.usage);
     const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
-    run.log.append(entries_for({Role::user,
-                                {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                 std::move(result.images), result.details}}}));
+    run.log.unsaved_after = run.context().back().id;
+    run.log.unsaved = entries_for({Role::user,
+                                   {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                    std::move(result.images), result.details}}});
+    run.log.append(run.log.unsaved);
+    run.log.unsaved.clear();
     run.tell(end);
     run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
 }
@@ -11539,6 +11557,8 @@ RunResult Run::go() {
     // Only a budget gives a reason for cancelling. That of a parent's run is on another token.
     if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
         outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
+    // The session may not live to see another run.
+    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this); });
     if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     if (callback_error_) outcome = *callback_error_;

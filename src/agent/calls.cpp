@@ -41,10 +41,17 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 }
 
 void close_calls(Run& run) {
-    Message results;
-    for (const ToolUseBlock& call : open_calls(run.context()))
-        results.content.emplace_back(unknown_outcome(call.id));
-    run.record(std::move(results));
+    if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
+    std::vector<SessionEntry> entries = run.log.unsaved;
+    const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
+        const Block result =
+            run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
+        entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
+    }
+    run.log.append(std::move(entries));
+    run.log.unsaved.clear();
+    run.tell(MessageEvent{run.context().back()});
 }
 
 // Asks the hook and waits for its answer.
@@ -127,9 +134,12 @@ static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result)
 
     run.count(result.usage);
     const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
-    run.log.append(entries_for({Role::user,
-                                {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                 std::move(result.images), result.details}}}));
+    run.log.unsaved_after = run.context().back().id;
+    run.log.unsaved = entries_for({Role::user,
+                                   {ToolResultBlock{call.id, std::move(result.output), result.is_error,
+                                                    std::move(result.images), result.details}}});
+    run.log.append(run.log.unsaved);
+    run.log.unsaved.clear();
     run.tell(end);
     run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
 }

@@ -13,6 +13,10 @@ inline ToolResultBlock unknown_outcome(std::string id) {
             true};
 }
 
+inline ToolResultBlock never_began(std::string id) {
+    return {std::move(id), "This call had not begun when the run was interrupted, so it did not run.", true};
+}
+
 // The calls of one reply, each with its result once that has come. The blocks must outlive it.
 class OpenCalls {
 public:

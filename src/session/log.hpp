@@ -78,6 +78,10 @@ public:
     std::vector<std::string> warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
+    // Results that the store has failed to take, and the id of the message that they follow.
+    std::vector<SessionEntry> unsaved;
+    std::string unsaved_after;
+
     // What one run leaves to the next. None of it is saved.
     struct Notes {
         std::string model;          // the one that the next two are about

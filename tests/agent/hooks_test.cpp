@@ -117,3 +117,20 @@ TEST_CASE("each user message knows who wrote it, whatever its words") {
     store.lines = {R"({"id":"1","type":"user","data":{"content":"Continue."}})"};
     CHECK(store.open().messages().at(0).author == A::library);
 }
+
+TEST_CASE("a sub-agent is aborted when its parent's time is up") {
+    Rig parent([](ma::AgentOptions& options) { options.budget.time = 50ms; });
+    Rig child;
+    std::optional<ma::EndReason> reason;
+    parent.agent.add_tool("delegate", "", [&](const ma::ToolContext& context) {
+        context.cancel.wait_for(24h);
+        reason = child.agent.prompt("Work", context.cancel).reason;
+        return "";
+    });
+    // The time may be up before the call is reached.
+    while (!reason) {
+        parent.model->call("delegate");
+        REQUIRE(parent.agent.prompt("Go").reason == ma::EndReason::budget);
+    }
+    CHECK(reason == ma::EndReason::aborted);
+}

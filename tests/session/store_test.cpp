@@ -93,3 +93,17 @@ TEST_CASE("compact() fails only if it has changed nothing") {
         CHECK(rig.all<ma::Warning>().size() == (compacted ? 1 : 0));
     }
 }
+
+TEST_CASE("a result that the store has failed to take is saved as soon as the store works again") {
+    for (const int failures : {1, 3}) {
+        Lines store;
+        Rig rig(nullptr, store.open());
+        store.fails = [calls = 0, failures]() mutable { return ++calls > 2 && calls <= 2 + failures; };
+        rig.model->reply({echo("a"), echo("b")}).say("Done");
+        CHECK(rig.agent.prompt("Go").error->kind == ma::ErrorKind::file);
+        CHECK(store.lines.size() == (failures == 1 ? 4 : 2));
+        CHECK(rig.agent.resume());
+        CHECK(has(outline(store.open().messages()).at(2), "[a][This call had not begun"));
+        CHECK(rig.echoed == Strings{"a"});
+    }
+}
