@@ -10256,23 +10256,22 @@ std::vector<std::string> Session::warnings() const {
 
 namespace mini_agent::detail {
 
-// The JSON in a reply, though the model may have put it in a code fence or between sentences.
-static Json json_in(std::string_view text, bool wants_array) {
-    std::vector<std::string_view> candidates = {text};
-    if (const std::size_t close = text.rfind("```"); close != std::string_view::npos) {
-        const std::size_t open = text.substr(0, close).rfind("```");
-        const std::size_t body =
-            open == std::string_view::npos ? close : std::min(text.find('\n', open), close);
-        candidates.push_back(text.substr(body, close - body));
+// The JSON that ends a reply, apart from a closing fence or punctuation. JSON before other words may be only
+// quoted. A value that is no object or array must have its line to itself.
+static Json final_json(std::string_view text) {
+    text = text.substr(0, text.find_last_not_of(" \t\r\n`*.!;") + 1);
+    if (!ends_with(text, "}") && !ends_with(text, "]")) {
+        text.remove_prefix(text.rfind('\n') + 1);
+        return parse_json_or_null(text.substr(std::min(text.find_first_not_of("`*"), text.size())));
     }
-    const std::size_t first = text.find(wants_array ? '[' : '{');
-    const std::size_t last = text.rfind(wants_array ? ']' : '}');
-    if (first < last && last != std::string_view::npos)
-        candidates.push_back(text.substr(first, last - first + 1));
-    for (const std::string_view candidate : candidates) {
-        if (Json json = parse_json_or_null(candidate); !json.is_null()) return json;
+    std::size_t at = text.size();
+    for (int depth = 0, in_string = 0; at > 0 && (depth > 0 || at == text.size());) {
+        const char c = text[--at];
+        const bool is_quote = c == '"' && (at - (text.substr(0, at).find_last_not_of('\\') + 1)) % 2 == 0;
+        if (is_quote) in_string ^= 1;
+        if (!in_string) depth += (c == '}' || c == ']') - (c == '{' || c == '[');
     }
-    return nullptr;
+    return parse_json_or_null(text.substr(at));
 }
 
 class AnswerCheck {
@@ -10291,10 +10290,10 @@ public:
     std::optional<std::string> complain_about(const Message& reply) {
         const std::string text = reply.text();
         const std::string_view type = string_at(schemas_.shown, "type");
-        Json json = json_in(text, type == "array");
-        if (type == "string" && !json.is_string() && !is_blank(text))
-            json = std::string(trim(text));  // it lacks its quotes
-        std::string faults = json.is_null() ? "\n- it is not valid JSON" : "";
+        Json json = final_json(text);
+        // It may lack its quotes.
+        if (type == "string" && !json.is_string() && !is_blank(text)) json = std::string(trim(text));
+        std::string faults = json.is_null() ? "\n- it is not valid JSON, or has words after the JSON" : "";
         if (faults.empty()) {
             for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
         }

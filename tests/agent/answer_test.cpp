@@ -12,10 +12,12 @@ struct Assessment {
     }
 };
 
-TEST_CASE_FIXTURE(Rig, "a typed answer is found bare, in a fence or between sentences, after any calls") {
+TEST_CASE_FIXTURE(Rig,
+                  "a typed answer is found at the end of the reply, bare or in a fence, after any calls") {
     const std::string json = R"({"risk": "high", "score": "7"})";
     for (const std::string& reply :
-         {json, "Like {this}:\n```json\n" + json + "\n```\nDone.", "Here: " + json + "."}) {
+         {json, "Like {this}:\n```json\n" + json + "\n```\n", R"(Not {"risk": "low"}, but )" + json + ".",
+          R"(It is 5" [long: {"odd": "}\\\"[\\", )" + json.substr(1)}) {
         model->reply({echo("look")}).say(reply);
         const Assessment answer = must(agent.prompt_as<Assessment>("Judge"));
         CHECK((answer.risk == Risk::high && answer.score == 7));
@@ -51,4 +53,14 @@ TEST_CASE_FIXTURE(Rig, "a run that ends without its answer is an error, and lose
     CHECK(agent.prompt_as<int>("Count").error().kind == ma::ErrorKind::bad_reply);
     CHECK(agent.prompt_as<int>(" ").error().message == "The prompt is empty");
     CHECK(agent.prompt("Go").message.text() == "Two");
+}
+
+TEST_CASE_FIXTURE(Rig, "JSON that is followed by words is no answer") {
+    const std::string quoted = R"({"risk": "low", "score": 1})";
+    model->say("I cannot answer " + quoted + ", as it deletes the backups")
+        .say("```json\n" + quoted + "\n```\nDone.");
+    model->say(R"({"risk": "high", "score": 9})");
+    CHECK(must(agent.prompt_as<Assessment>("Judge")).risk == Risk::high);
+    model->say("That is not true").say("```\nfalse\n```");
+    CHECK(!must(agent.prompt_as<bool>("Safe?")));
 }
