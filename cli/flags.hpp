@@ -158,6 +158,7 @@ inline Flags parse_flags(std::deque<std::string> words) {
         } else if (flag == "--timeout") {
             const std::chrono::duration<double> seconds(positive<double>(flag, value()));
             flags.provider.timeout = std::chrono::ceil<std::chrono::milliseconds>(seconds);
+            flags.provider.unstreamed_timeout = flags.provider.timeout;
         } else {
             quit(2, "Unknown flag " + (switches.count(flag) != 0 ? word : flag) + "; see --help");
         }

@@ -20,8 +20,6 @@ struct AnthropicOptions {
     bool streaming = true;       // false for a server that cannot stream
     bool prompt_caching = true;  // marks the system prompt and the newest user block
 
-    // If you leave `timeout` as it is, an unstreamed request gets 15 minutes or more, as it is silent until
-    // its reply is done.
     std::chrono::milliseconds timeout = std::chrono::seconds(300);         // without a byte; 0: none
     std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);  // also for the handshake; 0: none
     int max_retries = 6;  // for each request; at most 2 until the server has been reached
@@ -59,6 +57,10 @@ struct AnthropicOptions {
     // `timeout` and the retries still do. No key is demanded either, as a transport may sign the request
     // itself.
     Transport transport{};
+
+    // Takes the place of `timeout` for an unstreamed request, which is silent until its reply is done. If it
+    // is unset and `timeout` has its default, such a request gets 15 minutes or more.
+    std::optional<std::chrono::milliseconds> unstreamed_timeout{};
 };
 
 // Makes a provider. It never returns null: a bad setting or a missing key becomes the error of each request.

@@ -74,6 +74,7 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
 
 // The longest that the server may be silent.
 inline std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+    if (!streaming && options.unstreamed_timeout) return *options.unstreamed_timeout;
     if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
     // A slow reply takes an hour for 128,000 tokens.
     return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;

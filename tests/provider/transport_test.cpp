@@ -81,6 +81,10 @@ TEST_CASE("the default timeouts are 5 minutes of silence, 15 for an unstreamed r
     CHECK(timeout() == 1h);
     options.timeout = 7s;
     CHECK(timeout() == 7s);
+    options.unstreamed_timeout = 300s;
+    CHECK(timeout() == 300s);
+    options.streaming = true;
+    CHECK(timeout() == 7s);
     CHECK((options.connect_timeout == 10s && ma::HttpOptions().connect_timeout == 10s));
 }
 
