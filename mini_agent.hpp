@@ -699,6 +699,8 @@ struct HttpOptions {
     std::string ca_dir{};
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+    std::string client_cert{};
+    std::string client_key{};
 };
 
 // Makes our own transport, for you to wrap. It keeps connections open between requests, and is safe from any
@@ -824,6 +826,11 @@ struct AnthropicOptions {
     // Takes the place of `timeout` for an unstreamed request, which is silent until its reply is done. If it
     // is unset and `timeout` has its default, such a request gets 15 minutes or more.
     std::optional<std::chrono::milliseconds> unstreamed_timeout{};
+
+    // PEM files for a server that asks for a client certificate: yours and then its intermediates, and the
+    // key, which must not be encrypted. Without `client_key`, the key is in the first file too.
+    std::string client_cert{};
+    std::string client_key{};
 };
 
 // Makes a provider. It never returns null: a bad setting or a missing key becomes the error of each request.
@@ -7351,7 +7358,9 @@ inline HttpOptions http_options(const AnthropicOptions& options) {
             options.ca_file,
             options.ca_dir,
             options.max_idle_connections,
-            options.idle_timeout};
+            options.idle_timeout,
+            options.client_cert,
+            options.client_key};
 }
 
 // Fails on a bad setting.
@@ -12438,12 +12447,39 @@ mini_agent::Transport mini_agent::http_transport(HttpOptions /*options*/) {
 
 namespace mini_agent::detail {
 
-// Takes OpenSSL's last error, and leaves none for the host to trip over.
-static std::string take_tls_error() {
-    const int number = errno;
-    const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+// Takes OpenSSL's error, and leaves none for the host to trip over.
+static std::string take_tls_error(const char* otherwise = "the server closed the connection") {
+    const unsigned long first = ERR_peek_error();
+    const int number = ERR_SYSTEM_ERROR(first) ? ERR_GET_REASON(first) : errno;
+    const char* reason = ERR_SYSTEM_ERROR(first) ? nullptr : ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : "the server closed the connection";
+    return reason ? reason : number != 0 ? errno_text(number) : otherwise;
+}
+
+static void require_tls(bool done, const std::string& step) {
+    if (!done)
+        fail(ErrorKind::tls,
+             "Cannot set up TLS: " + step + " failed: " + take_tls_error("OpenSSL gives no reason"));
+    errno = 0;
+}
+
+// With TLS 1.3, a server objects to our certificate only after the handshake.
+static void fail_if_client_is_refused() {
+    const int alert = ERR_GET_REASON(ERR_peek_last_error()) - SSL_AD_REASON_OFFSET;
+    if (alert != SSL_AD_CERTIFICATE_REQUIRED && (alert < SSL_AD_BAD_CERTIFICATE || alert > SSL_AD_UNKNOWN_CA))
+        return;
+    throw Failure({ErrorKind::tls, "The server refuses this client: " + take_tls_error(), 0, "", "",
+                   "set a client certificate that it trusts"});
+}
+
+static void use_client_certificate(SSL_CTX* context, const std::string& chain, const std::string& key) {
+    // Without this, OpenSSL would ask for a password on the terminal.
+    SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
+    require_tls(SSL_CTX_use_certificate_chain_file(context, chain.c_str()) == 1,
+                "reading the client certificate " + chain);
+    require_tls(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) == 1 &&
+                    SSL_CTX_check_private_key(context) == 1,
+                "reading its unencrypted key from " + key);
 }
 
 static void add_certificate(X509_STORE* store, std::string_view der) {
@@ -12498,36 +12534,45 @@ public:
     Tls(const Socket& socket, std::string host, const HttpOptions& options)
         : host_(std::move(host)),
           ca_file_(options.ca_file.empty() ? system_ca_file(X509_get_default_cert_file()) : options.ca_file),
-          context_(SSL_CTX_new(TLS_client_method()), SSL_CTX_free),
+          context_(nullptr, SSL_CTX_free),
           ssl_(nullptr, SSL_free) {
-        const auto require = [](bool done) {
-            if (!done) fail(ErrorKind::tls, "Cannot set up TLS: " + take_tls_error());
-        };
+        ERR_clear_error();
+        errno = 0;
+        context_.reset(SSL_CTX_new(TLS_client_method()));
         SSL_CTX* context = context_.get();
-        require(context != nullptr);
+        require_tls(context != nullptr, "SSL_CTX_new");
         // Where the system has a store, OpenSSL's own folder may be one that any user can make.
         const char* directory = options.ca_dir.empty() ? X509_get_default_cert_dir() : options.ca_dir.c_str();
         if (!options.ca_dir.empty() || !system_ca_file(directory).empty())
-            require(SSL_CTX_load_verify_dir(context, directory) == 1);
-        require(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1);
+            require_tls(SSL_CTX_load_verify_dir(context, directory) == 1, "SSL_CTX_load_verify_dir");
+        require_tls(SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) == 1,
+                    "SSL_CTX_set_min_proto_version");
+        if (!options.client_cert.empty())
+            use_client_certificate(context, options.client_cert,
+                                   options.client_key.empty() ? options.client_cert : options.client_key);
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
         SSL_CTX_set_cert_verify_callback(context, verify, this);
+        // As with curl, an intermediate among the authorities is enough.
+        X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
         // A cut connection cannot pass for a whole reply, which has a stop reason.
         SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
         SSL_CTX_set_read_ahead(context, 1);
 
         ssl_.reset(SSL_new(context));
-        require(ssl_ != nullptr);
         SSL* ssl = ssl_.get();
+        require_tls(ssl != nullptr, "SSL_new");
         SSL_set_bio(ssl, BIO_new_socket(socket.handle().get(), BIO_NOCLOSE), BIO_new(BIO_s_mem()));
-        require(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr);
+        require_tls(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr, "BIO_new");
         if (ip_address_bytes(host_).empty()) {
             SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-            require(X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), host_.data(), host_.size()) == 1);
-            require(SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) ==
-                    1);
+            require_tls(X509_VERIFY_PARAM_set1_host(SSL_get0_param(ssl), host_.data(), host_.size()) == 1,
+                        "X509_VERIFY_PARAM_set1_host");
+            require_tls(
+                SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host_.data()) == 1,
+                "SSL_ctrl");
         } else {
-            require(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1);
+            require_tls(X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host_.c_str()) == 1,
+                        "X509_VERIFY_PARAM_set1_ip_asc");
         }
     }
 
@@ -12540,6 +12585,7 @@ public:
         errno = 0;
         const int outcome = SSL_get_error(ssl_.get(), SSL_connect(ssl_.get()));
         if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_WANT_READ) return outcome == SSL_ERROR_NONE;
+        fail_if_client_is_refused();
         const std::string reason = take_tls_error();
         const long verdict = SSL_get_verify_result(ssl_.get());
         if (verdict != X509_V_OK) {
@@ -12565,6 +12611,7 @@ public:
         const int outcome = SSL_get_error(ssl_.get(), SSL_read_ex(ssl_.get(), buffer, size, &count));
         if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
         if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
+        fail_if_client_is_refused();
         fail(ErrorKind::network, "The connection broke: " + take_tls_error());
     }
 

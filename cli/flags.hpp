@@ -34,6 +34,8 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --thinking          show the model's thinking
   --api-key KEY       default: $ANTHROPIC_API_KEY
   --base-url URL      default: $ANTHROPIC_BASE_URL, else Anthropic's
+  --client-cert FILE  a PEM certificate for a gateway that asks for one
+  --client-key FILE   its key, unless that is in the same file
   --max-tokens N      for one reply (default: 32000)
   --timeout SECONDS   without a byte from the server (default: 300)
   --no-stream         for a server that cannot stream
@@ -88,6 +90,7 @@ inline void check_combinations(const std::set<std::string>& given) {
     for (const auto& [one, other] : exclusive) {
         if (has(one) && has(other)) quit(2, std::string(one) + " cannot go with " + other);
     }
+    if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
     for (const char* flag : {"--new", "--list", "--tree", "--branch"}) {
         if (has(flag) && !has("--session-dir") && !has("--session"))
             quit(2, std::string(flag) + " needs --session-dir");
@@ -105,6 +108,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
     const std::map<std::string, std::string*> texts = {{"--model", &flags.agent.model},
                                                        {"--api-key", &flags.provider.api_key},
                                                        {"--base-url", &flags.provider.base_url},
+                                                       {"--client-cert", &flags.provider.client_cert},
+                                                       {"--client-key", &flags.provider.client_key},
                                                        {"--session-dir", &flags.session_dir},
                                                        {"--session", &flags.session},
                                                        {"--shell", &shell.shell},

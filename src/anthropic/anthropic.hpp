@@ -61,6 +61,11 @@ struct AnthropicOptions {
     // Takes the place of `timeout` for an unstreamed request, which is silent until its reply is done. If it
     // is unset and `timeout` has its default, such a request gets 15 minutes or more.
     std::optional<std::chrono::milliseconds> unstreamed_timeout{};
+
+    // PEM files for a server that asks for a client certificate: yours and then its intermediates, and the
+    // key, which must not be encrypted. Without `client_key`, the key is in the first file too.
+    std::string client_cert{};
+    std::string client_key{};
 };
 
 // Makes a provider. It never returns null: a bad setting or a missing key becomes the error of each request.

@@ -52,7 +52,9 @@ inline HttpOptions http_options(const AnthropicOptions& options) {
             options.ca_file,
             options.ca_dir,
             options.max_idle_connections,
-            options.idle_timeout};
+            options.idle_timeout,
+            options.client_cert,
+            options.client_key};
 }
 
 // Fails on a bad setting.

@@ -53,6 +53,8 @@ struct HttpOptions {
     std::string ca_dir{};
     std::size_t max_idle_connections = 32;
     std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+    std::string client_cert{};
+    std::string client_key{};
 };
 
 // Makes our own transport, for you to wrap. It keeps connections open between requests, and is safe from any

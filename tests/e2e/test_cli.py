@@ -52,6 +52,12 @@ class CommandLine(Case):
             self.rig.run(say("Hi."), flags=("--cache", choice))
         self.assertEqual([b"cache_control" in request.raw for request in self.server.requests], [True, False])
 
+    def test_the_call_is_named_if_tls_cannot_be_set_up(self):
+        source = self.rig.file("broken.c", "void* SSL_CTX_new(const void* method) { return 0; }")
+        subprocess.run(["cc", "-shared", "-fPIC", source, "-o", source.with_suffix(".so")], check=True)
+        run = self.finish("mini-agent", **self.rig.use_tls(), LD_PRELOAD=str(source.with_suffix(".so")))
+        self.assertIn("SSL_CTX_new failed: OpenSSL gives no reason", run.err)
+
     def test_no_views_gives_the_first_error(self):
         self.rig.run(say("Hi."), saved=True)
         run = self.rig.start(fail(400, "any", "E1042"), say("Unused."), saved=True, flags=("--no-views",)).wait()

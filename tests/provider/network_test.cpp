@@ -55,6 +55,7 @@ TEST_CASE("a certificate is trusted only with its chain and its name, and a refu
         return done.reply ? done.text : to_string(done.reply.error());
     };
     CHECK(attempt(with_chain, "localhost", "root.crt") == "Secure");
+    CHECK(attempt(dir / "leaf.pem", "localhost", "middle.crt") == "Secure");
     CHECK(attempt(dir / "leaf.pem", "localhost", "all.crt") ==
           "Secure");  // the server's chain does not name the root
     CHECK(attempt(dir / "leaf.pem", "localhost", "none", "hashed") == "Secure");
@@ -297,4 +298,33 @@ TEST_CASE("idle connections are bounded in number and in age") {
     CHECK(connections_for_two_bursts(options) == 10);
     options.idle_timeout = 0ms;
     CHECK(connections_for_two_bursts(options) == 12);
+}
+
+TEST_CASE("a client certificate is sent with its chain, and each fault of it is named") {
+    const TempDir dir;
+    for (const char* name : {"root", "stranger"}) make_certificate(dir, name, "DNS:none");
+    make_certificate(dir, "middle", "DNS:none", "root");
+    make_certificate(dir, "client", "DNS:none", "middle");
+    dir.write("chain.crt", dir.read("client.crt") + dir.read("middle.crt"));
+    dir.write("all.pem", dir.read("chain.crt") + dir.read("client.key"));
+    dir.run("openssl pkey -in client.key -aes128 -passout pass:secret -out locked.key");
+    const fs::path identity = make_certificate(dir, "server", "IP:127.0.0.1");
+    const auto attempt = [&](const std::string& certificate, const std::string& key = "") {
+        Server server(identity);
+        server.trust_clients_of(dir / "root.crt");
+        server.fallback = say("Welcome");
+        ma::AnthropicOptions options = server.options();
+        options.ca_file = (dir / "server.crt").u8string();
+        if (!certificate.empty()) options.client_cert = (dir / certificate).u8string();
+        if (!key.empty()) options.client_key = (dir / key).u8string();
+        const Exchange done = ask(options);
+        return done.reply ? done.text : to_string(done.reply.error());
+    };
+    CHECK(attempt("chain.crt", "client.key") == "Welcome");
+    CHECK(attempt("all.pem") == "Welcome");
+    CHECK(has(attempt(""), "set a client certificate"));
+    CHECK(has(attempt("stranger.pem"), "unknown ca"));
+    CHECK(has(attempt("none.crt"), "none.crt failed"));
+    CHECK(has(attempt("chain.crt", "stranger.key"), "mismatch"));
+    CHECK(has(attempt("chain.crt", "locked.key"), "unencrypted key"));
 }

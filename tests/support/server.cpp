@@ -178,6 +178,11 @@ Server::Server(const fs::path& identity) : listener_(listen_on_loopback(port_, 1
     SSL_CTX_use_PrivateKey_file(tls_, identity.u8string().c_str(), SSL_FILETYPE_PEM);
 }
 
+void Server::trust_clients_of(const fs::path& authority) {
+    SSL_CTX_load_verify_file(tls_, authority.u8string().c_str());
+    SSL_CTX_set_verify(tls_, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+}
+
 ma::AnthropicOptions Server::options() {
     if (!acceptor_.joinable()) {
         acceptor_ = std::thread([this] {

@@ -69,6 +69,9 @@ public:
     explicit Server(const fs::path& identity = {});
     ~Server();
 
+    // Demands a client certificate from this authority.
+    void trust_clients_of(const fs::path& authority);
+
     void then(Handler handler);
     // Answers the requests that the script has no handler for.
     Handler fallback;
