@@ -10458,8 +10458,9 @@ void check_tool_definitions(Run& run);
 std::vector<ToolUseBlock> open_calls(const Messages& context);
 // Runs the open calls in order, and saves each result.
 void run_calls(Run& run);
-// A crash or a branch can leave calls without results. They are answered, and never run again.
-void close_calls(Run& run);
+// A crash or a branch can leave calls without results. They are answered, and never run again. A result
+// that the store has failed to take is tried again, and then given up if that is allowed.
+void close_calls(Run& run, bool may_give_up = true);
 
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 
@@ -10814,7 +10815,7 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
-void close_calls(Run& run) {
+void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
@@ -10823,7 +10824,13 @@ void close_calls(Run& run) {
             run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
         entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
     }
-    run.log.append(std::move(entries));
+    const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
+    if (!saved && !may_give_up) throw Failure(saved.error());
+    if (!saved) {
+        // A store may refuse a result for good, as for its size.
+        if (!run.log.unsaved.empty()) entries[0].message.content = {unknown_outcome(calls[0].id)};
+        run.log.append(std::move(entries));
+    }
     run.log.unsaved.clear();
     run.tell(MessageEvent{run.context().back()});
 }
@@ -11569,7 +11576,7 @@ RunResult Run::go() {
     if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
         outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
     // The session may not live to see another run.
-    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this); });
+    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this, false); });
     if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     if (callback_error_) outcome = *callback_error_;

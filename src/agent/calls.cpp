@@ -40,7 +40,7 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
-void close_calls(Run& run) {
+void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
@@ -49,7 +49,13 @@ void close_calls(Run& run) {
             run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
         entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
     }
-    run.log.append(std::move(entries));
+    const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
+    if (!saved && !may_give_up) throw Failure(saved.error());
+    if (!saved) {
+        // A store may refuse a result for good, as for its size.
+        if (!run.log.unsaved.empty()) entries[0].message.content = {unknown_outcome(calls[0].id)};
+        run.log.append(std::move(entries));
+    }
     run.log.unsaved.clear();
     run.tell(MessageEvent{run.context().back()});
 }

@@ -87,7 +87,7 @@ RunResult Run::go() {
     if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
         outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
     // The session may not live to see another run.
-    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this); });
+    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this, false); });
     if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     if (callback_error_) outcome = *callback_error_;

@@ -87,8 +87,9 @@ void check_tool_definitions(Run& run);
 std::vector<ToolUseBlock> open_calls(const Messages& context);
 // Runs the open calls in order, and saves each result.
 void run_calls(Run& run);
-// A crash or a branch can leave calls without results. They are answered, and never run again.
-void close_calls(Run& run);
+// A crash or a branch can leave calls without results. They are answered, and never run again. A result
+// that the store has failed to take is tried again, and then given up if that is allowed.
+void close_calls(Run& run, bool may_give_up = true);
 
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 

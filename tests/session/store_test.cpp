@@ -103,7 +103,7 @@ TEST_CASE("a result that the store has failed to take is saved as soon as the st
         CHECK(rig.agent.prompt("Go").error->kind == ma::ErrorKind::file);
         CHECK(store.lines.size() == (failures == 1 ? 4 : 2));
         CHECK(rig.agent.resume());
-        CHECK(has(outline(store.open().messages()).at(2), "[a][This call had not begun"));
+        CHECK(has(outline(store.open().messages()).at(2), "[a][!This call had not begun"));
         CHECK(rig.echoed == Strings{"a"});
     }
 }
