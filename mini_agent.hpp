@@ -81,11 +81,15 @@
 // DETAIL in them are not for use. single_include_gen.py makes this file from src/, so edit that. The licence is
 // at the end.
 
-// windows.h makes macros of these, and they are set aside for the length of this file.
+// windows.h and X11 make macros of these, and they are set aside for the length of this file.
 #pragma push_macro("min")
 #pragma push_macro("max")
+#pragma push_macro("None")
+#pragma push_macro("Success")
 #undef min
 #undef max
+#undef None
+#undef Success
 
 #ifndef MINI_AGENT_DETAIL_DECLARED
 #define MINI_AGENT_DETAIL_DECLARED
@@ -5247,11 +5251,11 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     posix_spawnattr_t attributes;
     ::posix_spawnattr_init(&attributes);
     ::posix_spawnattr_setflags(&attributes, static_cast<short>(flags));
-    sigset_t signals;
-    sigemptyset(&signals);
-    ::posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    ::posix_spawnattr_setsigdefault(&attributes, &signals);
+    sigset_t set;
+    sigemptyset(&set);
+    ::posix_spawnattr_setsigmask(&attributes, &set);
+    sigfillset(&set);
+    ::posix_spawnattr_setsigdefault(&attributes, &set);
 
     pid_t pid = 0;
     const int error = ::posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environment.data());
@@ -13514,6 +13518,8 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
 
 #pragma pop_macro("min")
 #pragma pop_macro("max")
+#pragma pop_macro("None")
+#pragma pop_macro("Success")
 
 // MIT License
 //

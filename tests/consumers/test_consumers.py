@@ -111,6 +111,10 @@ class Installed(Consumer):
         sh(f"{CXX} -fno-exceptions -fno-rtti {cflags} hard_host.cpp use.cpp {implementation()} {libs} -o hard")
         self.works("hard", LOCPATH=str(OUT / "locales"), LC_ALL="de_DE.UTF-8")
 
+    def test_a_host_with_the_macros_of_qt_and_x11(self):
+        for flags in (installed()[0], f"-I{ROOT} -isystem {NEWEST}/include"):
+            sh(f"{CXX} {flags} -fsyntax-only macro_host.cpp")
+
     def test_a_shared_library_with_hidden_visibility(self):
         cflags, libs = installed()
         sh(f"{CXX} -shared -fPIC -fvisibility=hidden {cflags} use.cpp {implementation()} {libs} -o libplugin.so")

@@ -81,11 +81,11 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     posix_spawnattr_t attributes;
     ::posix_spawnattr_init(&attributes);
     ::posix_spawnattr_setflags(&attributes, static_cast<short>(flags));
-    sigset_t signals;
-    sigemptyset(&signals);
-    ::posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    ::posix_spawnattr_setsigdefault(&attributes, &signals);
+    sigset_t set;
+    sigemptyset(&set);
+    ::posix_spawnattr_setsigmask(&attributes, &set);
+    sigfillset(&set);
+    ::posix_spawnattr_setsigdefault(&attributes, &set);
 
     pid_t pid = 0;
     const int error = ::posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environment.data());
