@@ -127,9 +127,16 @@ struct Access;
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_DECLARE
 
-// ---- src/core/usage.hpp ----
+// ---- src/core/error.hpp ----
+
+// What a call gives back: a value or an error, and what it has cost. Failures are values.
+// No function of the library throws, unless memory runs out.
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 namespace mini_agent {
 
@@ -144,19 +151,6 @@ struct Usage {
     std::int64_t total() const { return input + output; }
     Usage& operator+=(const Usage& other);
 };
-
-}  // namespace mini_agent
-
-// ---- src/core/error.hpp ----
-
-// Failures are values. No function of the library throws, unless memory runs out.
-
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace mini_agent {
 
 // What went wrong, in a form that a program can act on. More kinds may be added at the end.
 enum class ErrorKind {
@@ -431,6 +425,10 @@ struct Message {
     static Result<Message> from_json(Json json);
 };
 
+// Parses text that you do not control, as the library parses a server's. Unlike Json::parse, it mends invalid
+// UTF-8 and cut surrogate pairs, is not slow on an object with many keys, and refuses over 200 levels.
+Result<Json> parse_json(std::string_view text);
+
 // A tool as the model sees it.
 struct ToolSchema {
     std::string name{};
@@ -635,18 +633,6 @@ private:
 
 // A callback for events. Copy the Event to keep it after the call.
 using EventSink = std::function<void(const Event&)>;
-
-}  // namespace mini_agent
-
-// ---- src/core/parse_json.hpp ----
-
-#include <string_view>
-
-namespace mini_agent {
-
-// Parses text that you do not control, as the library parses a server's. Unlike Json::parse, it mends invalid
-// UTF-8 and cut surrogate pairs, is not slow on an object with many keys, and refuses over 200 levels.
-Result<Json> parse_json(std::string_view text);
 
 }  // namespace mini_agent
 
@@ -2335,6 +2321,80 @@ std::string what_cut_off(const Message& message) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/core/event.cpp ----
+
+// Events as JSON.
+
+#include <chrono>
+
+namespace mini_agent {
+namespace detail {
+
+double seconds_since_epoch() {
+    return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// In the order of the enums.
+static constexpr const char* reason_names[] = {"completed", "aborted",    "error",
+                                               "max_turns", "max_tokens", "budget"};
+static constexpr const char* kind_names[] = {
+    "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
+    "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
+    "limit",   "history_refused"};
+
+static Json error_to_json(const Error& error) {
+    return {{"kind", kind_names[static_cast<int>(error.kind)]},
+            {"message", error.message},
+            {"status", error.status},
+            {"type", error.type},
+            {"request_id", error.request_id},
+            {"hint", error.hint}};
+}
+
+static Json event_data(const Event& event) {
+    if (const auto* e = event.get_if<TurnStart>())
+        return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
+    if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
+    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
+    if (const auto* e = event.get_if<ServerToolCall>())
+        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
+    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
+    if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
+    if (const auto* e = event.get_if<ToolCallStart>())
+        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
+    if (const auto* e = event.get_if<ToolOutput>()) return {{"id", e->id}, {"text", e->text}};
+    if (const auto* e = event.get_if<ToolCallEnd>())
+        return {{"id", e->id}, {"name", e->name}, {"output", e->output}, {"is_error", e->is_error}};
+    if (const auto* e = event.get_if<ToolResultEvent>())
+        return {{"id", e->id}, {"name", e->name}, {"details", e->details}};
+    if (const auto* e = event.get_if<MessageEvent>()) return message_to_json(e->message);
+    if (const auto* e = event.get_if<TurnEnd>())
+        return {{"turn", e->turn}, {"usage", usage_to_json(e->usage)}};
+    if (const auto* e = event.get_if<Retry>())
+        return {{"attempt", e->attempt}, {"delay", e->delay}, {"error", error_to_json(e->error)}};
+    if (const auto* e = event.get_if<Compaction>()) {
+        return {{"estimated_tokens", e->estimated_tokens},
+                {"tokens_after", e->tokens_after},
+                {"usage", usage_to_json(e->usage)}};
+    }
+    if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
+    if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
+    if (const auto* e = event.get_if<AgentEnd>())
+        return {{"reason", reason_names[static_cast<int>(e->reason)]},
+                {"text", e->text},
+                {"usage", usage_to_json(e->usage)}};
+    return Json::object();
+}
+
+}  // namespace detail
+
+Json Event::to_json() const {
+    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
+}
+
+}  // namespace mini_agent
+
 // ---- src/core/failure.hpp ----
 
 // Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
@@ -2342,30 +2402,49 @@ std::string what_cut_off(const Message& message) {
 #include <cerrno>
 #include <climits>
 #include <exception>
+#include <system_error>
 #include <type_traits>
 
 namespace mini_agent::detail {
 
 struct Failure : std::exception {
-    explicit Failure(Error cause, bool may_pass = false) : error(std::move(cause)), transient(may_pass) {}
+    explicit Failure(Error cause, bool may_pass = false, bool missing = false)
+        : error(std::move(cause)), transient(may_pass), is_missing(missing) {}
     const char* what() const noexcept override { return error.message.c_str(); }
 
     Error error;
     bool transient;                     // the same request may work later
+    bool is_missing;                    // there is no such file
     int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
-    bool is_missing = false;            // there is no such file
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
-[[noreturn]] void fail(ErrorKind kind, std::string message);
-[[noreturn]] void fail_transient(ErrorKind kind, std::string message);
+[[noreturn]] inline void fail(ErrorKind kind, std::string message) {
+    throw Failure({kind, std::move(message)});
+}
+[[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
+    throw Failure({kind, std::move(message)}, true);
+}
+
+inline std::string errno_text(int number) { return std::generic_category().message(number); }
 // Fails with "{action}: {what errno says}".
-[[noreturn]] void fail_errno(const std::string& action, int number = errno);
-std::string errno_text(int number);
+[[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
+    throw Failure({ErrorKind::file, action + ": " + errno_text(number)}, false, number == ENOENT);
+}
 
 // Describes the exception that is being handled.
-Error current_error();
+inline Error current_error() {
+    try {
+        throw;
+    } catch (const Failure& failure) {
+        return failure.error;
+    } catch (const std::exception& exception) {
+        return {ErrorKind::other, exception.what()};
+    } catch (...) {
+        return {ErrorKind::other, "an exception of unknown type"};
+    }
+}
 
 // The reverse of guarded().
 template <class T>
@@ -2389,153 +2468,6 @@ auto guarded(F&& work) -> Result<decltype(work())> {
 }
 
 }  // namespace mini_agent::detail
-
-// ---- src/core/error.cpp ----
-
-#include <system_error>
-
-namespace mini_agent {
-
-std::string to_string(const Error& error) {
-    std::string facts;
-    const auto add = [&](const std::string& fact) { facts += (facts.empty() ? "" : ", ") + fact; };
-    if (error.status != 0) add("HTTP " + std::to_string(error.status));
-    if (!error.type.empty()) add(error.type);
-    if (!error.request_id.empty()) add("request " + error.request_id);
-    return error.message + (facts.empty() ? "" : " (" + facts + ")") +
-           (error.hint.empty() ? "" : "; " + error.hint);
-}
-
-namespace detail {
-
-void fail(ErrorKind kind, std::string message) { throw Failure(Error{kind, std::move(message)}); }
-
-void fail_transient(ErrorKind kind, std::string message) {
-    throw Failure(Error{kind, std::move(message)}, true);
-}
-
-std::string errno_text(int number) { return std::generic_category().message(number); }
-
-void fail_errno(const std::string& action, int number) {
-    Failure failure({ErrorKind::file, action + ": " + errno_text(number)});
-    failure.is_missing = number == ENOENT;
-    throw failure;  // NOLINT(misc-throw-by-value-catch-by-reference)
-}
-
-Error current_error() {
-    try {
-        throw;
-    } catch (const Failure& failure) {
-        return failure.error;
-    } catch (const std::exception& exception) {
-        return {ErrorKind::other, exception.what()};
-    } catch (...) {
-        return {ErrorKind::other, "an exception of unknown type"};
-    }
-}
-
-}  // namespace detail
-}  // namespace mini_agent
-
-// ---- src/core/event.cpp ----
-
-// Events as JSON.
-
-#include <chrono>
-
-namespace mini_agent {
-namespace detail {
-
-double seconds_since_epoch() {
-    return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
-static const char* name_of(EndReason reason) {
-    switch (reason) {
-        case EndReason::completed: return "completed";
-        case EndReason::aborted: return "aborted";
-        case EndReason::max_turns: return "max_turns";
-        case EndReason::max_tokens: return "max_tokens";
-        case EndReason::budget: return "budget";
-        case EndReason::error: break;
-    }
-    return "error";
-}
-
-static const char* name_of(ErrorKind kind) {
-    switch (kind) {
-        case ErrorKind::invalid_argument: return "invalid_argument";
-        case ErrorKind::auth: return "auth";
-        case ErrorKind::network: return "network";
-        case ErrorKind::tls: return "tls";
-        case ErrorKind::api: return "api";
-        case ErrorKind::bad_reply: return "bad_reply";
-        case ErrorKind::refusal: return "refusal";
-        case ErrorKind::context_overflow: return "context_overflow";
-        case ErrorKind::stale_thinking: return "stale_thinking";
-        case ErrorKind::bad_image: return "bad_image";
-        case ErrorKind::file: return "file";
-        case ErrorKind::busy: return "busy";
-        case ErrorKind::aborted: return "aborted";
-        case ErrorKind::limit: return "limit";
-        case ErrorKind::history_refused: return "history_refused";
-        case ErrorKind::other: break;
-    }
-    return "other";
-}
-
-static Json error_to_json(const Error& error) {
-    return {{"kind", name_of(error.kind)}, {"message", error.message},       {"status", error.status},
-            {"type", error.type},          {"request_id", error.request_id}, {"hint", error.hint}};
-}
-
-static Json event_data(const Event& event) {
-    if (const auto* e = event.get_if<TurnStart>()) {
-        return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
-    }
-    if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
-    if (const auto* e = event.get_if<ServerToolCall>())
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
-    if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
-    if (const auto* e = event.get_if<ToolCallStart>()) {
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    }
-    if (const auto* e = event.get_if<ToolOutput>()) return {{"id", e->id}, {"text", e->text}};
-    if (const auto* e = event.get_if<ToolCallEnd>()) {
-        return {{"id", e->id}, {"name", e->name}, {"output", e->output}, {"is_error", e->is_error}};
-    }
-    if (const auto* e = event.get_if<ToolResultEvent>()) {
-        return {{"id", e->id}, {"name", e->name}, {"details", e->details}};
-    }
-    if (const auto* e = event.get_if<MessageEvent>()) return message_to_json(e->message);
-    if (const auto* e = event.get_if<TurnEnd>())
-        return {{"turn", e->turn}, {"usage", usage_to_json(e->usage)}};
-    if (const auto* e = event.get_if<Retry>()) {
-        return {{"attempt", e->attempt}, {"delay", e->delay}, {"error", error_to_json(e->error)}};
-    }
-    if (const auto* e = event.get_if<Compaction>()) {
-        return {{"estimated_tokens", e->estimated_tokens},
-                {"tokens_after", e->tokens_after},
-                {"usage", usage_to_json(e->usage)}};
-    }
-    if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
-    if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
-    if (const auto* e = event.get_if<AgentEnd>()) {
-        return {{"reason", name_of(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
-    }
-    return Json::object();
-}
-
-}  // namespace detail
-
-Json Event::to_json() const {
-    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
-}
-
-}  // namespace mini_agent
 
 // ---- src/core/json.cpp ----
 
@@ -2812,7 +2744,19 @@ Result<Json> parse_json(std::string_view text) {
 
 // ---- src/core/message.cpp ----
 
+// The members of Error, Usage and Message.
+
 namespace mini_agent {
+
+std::string to_string(const Error& error) {
+    std::string facts;
+    const auto add = [&](const std::string& fact) { facts += (facts.empty() ? "" : ", ") + fact; };
+    if (error.status != 0) add("HTTP " + std::to_string(error.status));
+    if (!error.type.empty()) add(error.type);
+    if (!error.request_id.empty()) add("request " + error.request_id);
+    return error.message + (facts.empty() ? "" : " (" + facts + ")") +
+           (error.hint.empty() ? "" : "; " + error.hint);
+}
 
 Usage& Usage::operator+=(const Usage& other) {
     input += other.input;
@@ -3037,6 +2981,42 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 }  // namespace mini_agent::detail
 
+// ---- src/os/system.hpp ----
+
+// What the library needs to know and do as a guest in the host's process.
+
+#include <functional>
+#include <string>
+#include <utility>
+
+namespace mini_agent::detail {
+
+// Twelve random hex digits.
+std::string random_id();
+
+// A thread that `start` starts takes no signal that is meant for the host.
+void without_signals(const std::function<void()>& start);
+
+// Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
+int process_id() noexcept;
+
+// Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
+// neither use them nor clean up after them.
+class Owner {
+public:
+    bool is_other_process() const { return id_ != process_id(); }
+    // Makes this process the owner. True if it was not.
+    bool take_over() {
+        const int id = process_id();
+        return std::exchange(id_, id) != id;
+    }
+
+private:
+    int id_ = process_id();
+};
+
+}  // namespace mini_agent::detail
+
 // ---- src/core/access.hpp ----
 
 #include <utility>
@@ -3116,8 +3096,25 @@ private:
 
 // The two things that end a wait: a deadline and a CancelToken.
 
+#include <atomic>
 #include <chrono>
+#include <mutex>
 #include <thread>
+
+struct mini_agent::CancelToken::State {
+    // A handle that becomes ready on cancel(), or -1. Made only for a token that is waited on.
+    int wake_handle();
+    void notify() const noexcept;
+
+    std::atomic<bool> cancelled{false};
+    std::atomic<const char*> reason{nullptr};
+    std::atomic<int> to_notify{-1};
+    std::atomic<int> maker{0};  // of the handle, which a forked child would share with its parent
+    std::shared_ptr<State> parent;
+    std::mutex mutex;
+    detail::Handle reader;
+    detail::Handle writer;
+};
 
 namespace mini_agent::detail {
 
@@ -3129,6 +3126,8 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
+
+void sleep_until(Clock::time_point deadline, const CancelToken& cancel);
 
 // `reason` takes the place of "Aborted by user". It must be a literal.
 void cancel_because(const CancelToken& token, const char* reason);
@@ -3155,72 +3154,6 @@ public:
 private:
     CancelToken stop_;
     std::thread thread_;
-};
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/cancel_state.hpp ----
-
-// What is behind a CancelToken.
-
-#include <atomic>
-#include <mutex>
-
-namespace mini_agent {
-
-struct CancelToken::State {
-    // A handle that becomes ready on cancel(), or -1. Made only for a token that is waited on.
-    int wake_handle();
-    void notify() const noexcept;
-
-    std::atomic<bool> cancelled{false};
-    std::atomic<const char*> reason{nullptr};
-    std::atomic<int> to_notify{-1};
-    std::atomic<int> maker{0};  // of the handle, which a forked child would share with its parent
-    std::shared_ptr<State> parent;
-    std::mutex mutex;
-    detail::Handle reader;
-    detail::Handle writer;
-};
-
-namespace detail {
-void sleep_until(Clock::time_point deadline, const CancelToken& cancel);
-}  // namespace detail
-
-}  // namespace mini_agent
-
-// ---- src/os/system.hpp ----
-
-// What the library needs to know and do as a guest in the host's process.
-
-#include <functional>
-#include <string>
-#include <utility>
-
-namespace mini_agent::detail {
-
-// Twelve random hex digits.
-std::string random_id();
-
-// A thread that `start` starts takes no signal that is meant for the host.
-void without_signals(const std::function<void()>& start);
-
-// Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
-int process_id() noexcept;
-
-// Remembers the process that owns something. A child of fork() has copies of the parent's handles, and must
-// neither use them nor clean up after them.
-class Owner {
-public:
-    bool is_other_process() const { return id_ != process_id(); }
-    // Makes this process the owner. True if it was not.
-    bool take_over() {
-        const int id = process_id();
-        return std::exchange(id_, id) != id;
-    }
-
-private:
-    int id_ = process_id();
 };
 
 }  // namespace mini_agent::detail
@@ -3893,9 +3826,12 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
 
 // ---- src/os/socket.hpp ----
 
+// What the system gives a connection: sockets, and the authorities that it trusts.
+
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mini_agent::detail {
 
@@ -3922,17 +3858,6 @@ private:
 
 // The 4 or 16 bytes of an IP address; "" for a name.
 std::string ip_address_bytes(const std::string& host);
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/trust.hpp ----
-
-// The certificate authorities that the system trusts.
-
-#include <string>
-#include <vector>
-
-namespace mini_agent::detail {
 
 // The system's bundle: `built_in`, which is where OpenSSL was built to look, or the first that exists of the
 // usual ones. "" on a system that keeps its authorities in a store.
@@ -5193,6 +5118,17 @@ namespace mini_agent::detail {
 
 int process_id() noexcept { return ::getpid(); }
 
+std::string default_shell() { return "bash"; }
+
+void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
+    command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
+}
+
+void decode_output(std::string& /*pending*/, std::string_view bytes,
+                   const std::function<void(std::string_view)>& take) {
+    if (!bytes.empty()) take(bytes);
+}
+
 std::string signal_name(int number) { return ::strsignal(number); }
 
 #ifdef __APPLE__
@@ -5466,23 +5402,6 @@ bool replace_file(const Location& where, std::string_view content) {
         overwrite(file, content);
     }
     return false;
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/os/posix/shell.cpp ----
-
-namespace mini_agent::detail {
-
-std::string default_shell() { return "bash"; }
-
-void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
-    command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
-}
-
-void decode_output(std::string& /*pending*/, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take) {
-    if (!bytes.empty()) take(bytes);
 }
 
 }  // namespace mini_agent::detail
@@ -7647,21 +7566,124 @@ private:
 
 // Checks a call's input against a JSON Schema.
 
+#include <cmath>
 #include <string>
 #include <vector>
 
 namespace mini_agent::detail {
-
-// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
-// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
-// over the rest.
-std::vector<std::string> validate_input(const Json& schema, Json& input);
 
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
 
 // For a tool that has no copies yet. The output of `previewer` becomes its preview.
 void set_preview(Tool& tool, const Tool& previewer);
+
+static bool has_type(const Json& value, const Json& type) {
+    return type == "integer" ? value.is_number_integer() : type == value.type_name();
+}
+
+// Turns "2" or 2.0 into 2, "true" into true and "[1]" into [1], if that gives the type that is wanted.
+static bool coerce(Json& value, const Json& type) {
+    Json meant = value;
+    if (value.is_string()) {
+        const auto parsed = guarded([&] { return parse_json(value.get_ref<const std::string&>()); });
+        if (!parsed || !*parsed) return false;
+        meant = **parsed;
+    }
+    if (type == "integer" && meant.is_number_float()) {
+        const double number = meant.get<double>();
+        if (std::trunc(number) == number && std::abs(number) < 9e18)
+            meant = static_cast<std::int64_t>(number);
+    }
+    if (!has_type(meant, type)) return false;
+    value = std::move(meant);
+    return true;
+}
+
+static bool is_listed(const Json& list, const Json& value) {
+    return list.is_array() && std::find(list.begin(), list.end(), value) != list.end();
+}
+
+// Json's own comparison wraps around where one number is signed and the other is not.
+static bool is_less(const Json& a, const Json& b) {
+    if (!a.is_number() || !b.is_number()) return false;
+    const double x = a.get<double>();
+    const double y = b.get<double>();
+    if (x != y || a.is_number_float() || b.is_number_float()) return x < y;
+    return x < 0 ? a.get<std::int64_t>() < b.get<std::int64_t>()
+                 : a.get<std::uint64_t>() < b.get<std::uint64_t>();
+}
+
+class Validator {
+public:
+    std::vector<std::string> faults;
+
+    void check(const Json& schema, Json& value, const std::string& path) {
+        const auto expected = [&](const std::string& what) {
+            const std::string got = dump_json(value);
+            const std::string_view shown = first_bytes(got, 60);
+            report(path, "expected " + what + ", got " + std::string(shown) + (shown == got ? "" : "..."));
+        };
+        const Json& types = member(schema, "type");
+        // Iterating over a string gives that string once.
+        if (!types.is_null() &&
+            std::none_of(types.begin(), types.end(),
+                         [&](const Json& type) { return has_type(value, type); }) &&
+            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
+            return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
+        }
+        const Json& choices = member(schema, "enum");
+        if (choices.is_array() && !is_listed(choices, value)) expected("one of " + dump_json(choices));
+        if (const Json& bound = member(schema, "minimum"); is_less(value, bound))
+            expected("at least " + dump_json(bound));
+        if (const Json& bound = member(schema, "maximum"); is_less(bound, value))
+            expected("at most " + dump_json(bound));
+        if (value.is_object()) check_members(schema, value, path.empty() ? "" : path + ".");
+        for (std::size_t i = 0; value.is_array() && schema.contains("items") && i < value.size(); ++i) {
+            check(member(schema, "items"), value[i], path + "[" + std::to_string(i) + "]");
+        }
+    }
+
+private:
+    void check_members(const Json& schema, Json& object, const std::string& prefix) {
+        const Json& required = member(schema, "required");
+        const Json& properties = member(schema, "properties");
+        for (const Json& name : required) {
+            if (name.is_string() && !object.contains(name.get<std::string>())) {
+                report(prefix + name.get<std::string>(), "required, but missing");
+            }
+        }
+        for (auto it = object.begin(); it != object.end();) {
+            const Json& property = member(properties, it.key());
+            if (property.is_null()) {
+                const Json& others = member(schema, "additionalProperties");
+                if (others == false) report(prefix + it.key(), "unknown parameter");
+                if (others.is_object() && !schema.contains("patternProperties"))
+                    check(others, *it, prefix + it.key());
+            } else if (it->is_null() && !is_listed(required, it.key()) &&
+                       !is_listed(member(property, "type"), "null")) {
+                it = object.erase(it);
+                continue;
+            } else {
+                check(property, *it, prefix + it.key());
+            }
+            ++it;
+        }
+    }
+
+    void report(const std::string& path, const std::string& fault) {
+        faults.push_back("- " + (path.empty() ? "input" : one_line(path)) + ": " + fault);
+    }
+};
+
+// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
+// over the rest.
+inline std::vector<std::string> validate_input(const Json& schema, Json& input) {
+    Validator validator;
+    validator.check(schema, input, "");
+    return std::move(validator.faults);
+}
 
 }  // namespace mini_agent::detail
 
@@ -9338,118 +9360,6 @@ std::vector<ToolSchema> Tools::schemas() const {
 
 }  // namespace mini_agent
 
-// ---- src/tools/validate.cpp ----
-
-#include <cmath>
-
-namespace mini_agent::detail {
-
-static bool has_type(const Json& value, const Json& type) {
-    return type == "integer" ? value.is_number_integer() : type == value.type_name();
-}
-
-// Turns "2" or 2.0 into 2, "true" into true and "[1]" into [1], if that gives the type that is wanted.
-static bool coerce(Json& value, const Json& type) {
-    Json meant = value;
-    if (value.is_string()) {
-        const auto parsed = guarded([&] { return parse_json(value.get_ref<const std::string&>()); });
-        if (!parsed || !*parsed) return false;
-        meant = **parsed;
-    }
-    if (type == "integer" && meant.is_number_float()) {
-        const double number = meant.get<double>();
-        if (std::trunc(number) == number && std::abs(number) < 9e18)
-            meant = static_cast<std::int64_t>(number);
-    }
-    if (!has_type(meant, type)) return false;
-    value = std::move(meant);
-    return true;
-}
-
-static bool is_listed(const Json& list, const Json& value) {
-    return list.is_array() && std::find(list.begin(), list.end(), value) != list.end();
-}
-
-// Json's own comparison wraps around where one number is signed and the other is not.
-static bool is_less(const Json& a, const Json& b) {
-    if (!a.is_number() || !b.is_number()) return false;
-    const double x = a.get<double>();
-    const double y = b.get<double>();
-    if (x != y || a.is_number_float() || b.is_number_float()) return x < y;
-    return x < 0 ? a.get<std::int64_t>() < b.get<std::int64_t>()
-                 : a.get<std::uint64_t>() < b.get<std::uint64_t>();
-}
-
-class Validator {
-public:
-    std::vector<std::string> faults;
-
-    void check(const Json& schema, Json& value, const std::string& path) {
-        const auto expected = [&](const std::string& what) {
-            const std::string got = dump_json(value);
-            const std::string_view shown = first_bytes(got, 60);
-            report(path, "expected " + what + ", got " + std::string(shown) + (shown == got ? "" : "..."));
-        };
-        const Json& types = member(schema, "type");
-        // Iterating over a string gives that string once.
-        if (!types.is_null() &&
-            std::none_of(types.begin(), types.end(),
-                         [&](const Json& type) { return has_type(value, type); }) &&
-            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
-            return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
-        }
-        const Json& choices = member(schema, "enum");
-        if (choices.is_array() && !is_listed(choices, value)) expected("one of " + dump_json(choices));
-        if (const Json& bound = member(schema, "minimum"); is_less(value, bound))
-            expected("at least " + dump_json(bound));
-        if (const Json& bound = member(schema, "maximum"); is_less(bound, value))
-            expected("at most " + dump_json(bound));
-        if (value.is_object()) check_members(schema, value, path.empty() ? "" : path + ".");
-        for (std::size_t i = 0; value.is_array() && schema.contains("items") && i < value.size(); ++i) {
-            check(member(schema, "items"), value[i], path + "[" + std::to_string(i) + "]");
-        }
-    }
-
-private:
-    void check_members(const Json& schema, Json& object, const std::string& prefix) {
-        const Json& required = member(schema, "required");
-        const Json& properties = member(schema, "properties");
-        for (const Json& name : required) {
-            if (name.is_string() && !object.contains(name.get<std::string>())) {
-                report(prefix + name.get<std::string>(), "required, but missing");
-            }
-        }
-        for (auto it = object.begin(); it != object.end();) {
-            const Json& property = member(properties, it.key());
-            if (property.is_null()) {
-                const Json& others = member(schema, "additionalProperties");
-                if (others == false) report(prefix + it.key(), "unknown parameter");
-                if (others.is_object() && !schema.contains("patternProperties"))
-                    check(others, *it, prefix + it.key());
-            } else if (it->is_null() && !is_listed(required, it.key()) &&
-                       !is_listed(member(property, "type"), "null")) {
-                it = object.erase(it);
-                continue;
-            } else {
-                check(property, *it, prefix + it.key());
-            }
-            ++it;
-        }
-    }
-
-    void report(const std::string& path, const std::string& fault) {
-        faults.push_back("- " + (path.empty() ? "input" : one_line(path)) + ": " + fault);
-    }
-};
-
-std::vector<std::string> validate_input(const Json& schema, Json& input) {
-    Validator validator;
-    validator.check(schema, input, "");
-    return std::move(validator.faults);
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/session/format.hpp ----
 
 // Entries as lines of a session file. docs/sessions.md describes the format.
@@ -10335,10 +10245,60 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/agent/transcript.hpp ----
+
+// Messages as plain text.
+
+namespace mini_agent::detail {
+
+struct TranscriptPiece {
+    const char* label;
+    std::string text;
+    std::size_t weight;
+};
+
+static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
+    const bool from_user = message.role == Role::user;
+    for (const Block& block : message.content) {
+        if (const auto* text = block.get_if<TextBlock>()) {
+            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
+        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
+            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
+        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
+        } else if (block.get_if<ImageBlock>()) {
+            pieces.push_back({"[Image]", "", 1});
+        }
+    }
+}
+
+// The messages as text of about `budget` bytes at most. The longest pieces give way first, and
+// the user's words last.
+inline std::string transcript(const std::vector<Message>& messages, std::size_t budget = SIZE_MAX / 64) {
+    std::vector<TranscriptPiece> pieces;
+    for (const Message& message : messages) add_pieces(pieces, message);
+    const auto size_at = [&](std::size_t cap) {
+        constexpr std::size_t label_and_notice = 48;
+        std::size_t size = 0;
+        for (const auto& piece : pieces)
+            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
+        return size;
+    };
+    std::size_t cap = budget;
+    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
+    std::string text;
+    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
+    return shorten(text, budget);
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/views.hpp ----
 
 // A view says what a request leaves out of the context. docs/recovery.md has the table of views, and
 // docs/sessions.md their form. Everything here is a pure function.
+
+#include <set>
 
 namespace mini_agent::detail {
 
@@ -10346,34 +10306,281 @@ using Messages = std::vector<Message>;
 // A list of cuts, each of them [kind, from, to] with positions in the context. Null leaves nothing out.
 using View = Json;
 
-// Where the messages begin that follow the newest reply.
-std::size_t first_unseen(const Messages& context);
-// Whether the message is from the user's side, and holds no results.
-bool is_prompt(const Message& message);
-View view_of_newest_reply(const Messages& context);
-
-// What the model is sent under `view`; nothing if that is the context as it stands. Messages that are added
-// later do not change it, so the prompt cache and thinking signatures hold.
-std::optional<Messages> shown_under(const View& view, const Messages& context);
-
-// The part of `view` that has kept things from the model since they came.
-View never_shown(const View& view);
-
 // How much a view leaves out. Each includes those before it.
 enum class Depth { nothing, attachments, thinking, anything };
-Depth depth_of(const View& view);
 
 struct Row {
     View view;
     Depth depth;  // of what the row has added
 };
 
+// Where the messages begin that follow the newest reply.
+inline std::size_t first_unseen(const Messages& context) {
+    std::size_t first = context.size();
+    while (first > 0 && context[first - 1].role == Role::user) --first;
+    return first;
+}
+
+// Whether the message is from the user's side, and holds no results.
+inline bool is_prompt(const Message& message) {
+    return message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
+}
+
+struct Cut {
+    // In the order in which they are applied.
+    enum Kind { block, attachments, results, new_results, prompts, thinking, all, all_but_words, kinds };
+
+    Kind kind;
+    // The messages from `from` up to `to`, with two exceptions. For `block`, these are the positions of a
+    // message and of one of its blocks. The last two kinds start at 0, and `from` is the prompt that they
+    // keep.
+    std::size_t from, to;
+};
+
+// For each kind, its name in a session and its loss.
+static constexpr std::pair<const char*, const char*> cut_words[Cut::kinds] = {
+    {"block", "some images or documents"},
+    {"attachments", "some images or documents"},
+    {"results", "older results"},
+    {"new_results", "the results that the server refused"},
+    {"prompts", "earlier prompts that got no answer"},
+    {"thinking", "its earlier thinking"},
+    {"all", "anything before the newest prompt"},
+    {"all_but_words", "anything older than the newest turn, apart from the user's words"}};
+
+// A view may come from a file, so what is not understood is passed over.
+static std::vector<Cut> cuts_of(const View& view) {
+    std::vector<Cut> cuts;
+    for (int kind = 0; kind < Cut::kinds; ++kind) {
+        for (const Json& cut : view) {
+            if (cut.is_array() && cut.size() == 3 && cut[0] == cut_words[kind].first &&
+                cut[1].is_number_unsigned() && cut[2].is_number_unsigned()) {
+                cuts.push_back({static_cast<Cut::Kind>(kind), cut[1], cut[2]});
+            }
+        }
+    }
+    return cuts;
+}
+
+static void add_cut(View& view, const Cut& cut) {
+    view.push_back(Json::array({cut_words[cut.kind].first, cut.from, cut.to}));
+}
+
+// Adds the cut, and drops those that it makes needless.
+static View with_cut(const View& view, const Cut& added) {
+    View wider;
+    for (const Cut& cut : cuts_of(view)) {
+        const bool is_covered = added.kind >= Cut::all ? cut.kind >= added.kind
+                                                       : cut.kind == added.kind && cut.kind != Cut::block &&
+                                                             cut.from >= added.from && cut.to <= added.to;
+        if (!is_covered) add_cut(wider, cut);
+    }
+    add_cut(wider, added);
+    return wider;
+}
+
+static Block note_on(const std::string& what) {
+    return TextBlock{"[" + what + " left out, as the server would not take it.]"};
+}
+
+static void hide_attachment(Block& block, Role role) {
+    if (!is_attachment(block)) return;
+    const Block note = note_on(has_image(block) ? "An image is" : "An attachment is");
+    if (const auto* result = block.get_if<ToolResultBlock>()) {
+        const std::string text = result->content + "\n" + note.get_if<TextBlock>()->text;
+        block = ToolResultBlock{result->tool_use_id, text, result->is_error};
+    } else {
+        block = role == Role::user ? note : TextBlock{""};  // blank text is not sent
+    }
+}
+
+static void hide_result(Block& block) {
+    const auto* result = block.get_if<ToolResultBlock>();
+    if (!result) return;
+    const char* note = "[The result is left out, as the server would not take the request with it.]";
+    block = ToolResultBlock{result->tool_use_id, note, result->is_error};
+}
+
+static void make_calls_text(Message& message) {
+    std::vector<Block> blocks;
+    for (const Block& block : message.content) {
+        if (const auto* call = block.get_if<ToolUseBlock>()) {
+            blocks.emplace_back(
+                TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
+        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
+            const char* heading = result->is_error ? "[The call failed]\n" : "[The call's result]\n";
+            blocks.emplace_back(TextBlock{heading + result->content});
+            blocks.insert(blocks.end(), result->images.begin(), result->images.end());
+        } else if (!is_thinking(block)) {
+            blocks.push_back(block);
+        }
+    }
+    message.content = std::move(blocks);
+}
+
+// Leaves only messages from the user's side, which the server gets as one.
+static void collapse(Messages& shown, const Messages& context, const Cut& cut, std::size_t end) {
+    constexpr std::size_t bytes_of_words = 8000;
+    const bool keeps_words = cut.kind == Cut::all_but_words;
+    std::size_t newest_reply = end - 1;
+    while (newest_reply > 0 && context[newest_reply].role == Role::user) --newest_reply;
+    Messages words;
+    for (std::size_t i = 0; i < end; ++i) {
+        const bool prompt = is_prompt(context[i]);
+        const bool stays = prompt ? i >= cut.from : keeps_words && i >= newest_reply;
+        if (keeps_words && prompt && !stays) words.push_back(shown[i]);
+        if (keeps_words && stays) shown[i] = {Role::user, {TextBlock{transcript({shown[i]})}}};
+        if (!stays) shown[i] = {};
+    }
+    std::string before = "[The conversation is left out, as the server would not take it.";
+    if (cut.from < newest_reply) {
+        before += " You have begun the work that the newest prompt asks for, so check what is done already.";
+    }
+    before += words.empty() ? "]\n\n" : " The user said:]\n" + transcript(words, bytes_of_words);
+    shown[0].content.insert(shown[0].content.begin(), TextBlock{std::move(before)});
+}
+
+// Each message keeps its position, though it may be left empty.
+static Messages apply_cuts(const View& view, const Messages& context) {
+    Messages shown = context;
+    for (const Cut& cut : cuts_of(view)) {
+        const std::size_t end = std::min(cut.to, shown.size());
+        if (cut.kind == Cut::block && cut.from < shown.size() && cut.to < shown[cut.from].content.size())
+            hide_attachment(shown[cut.from].content[cut.to], shown[cut.from].role);
+        if (cut.kind >= Cut::all && end > 0) collapse(shown, context, cut, end);
+        for (std::size_t i = cut.from; i < end && cut.kind != Cut::block; ++i) {
+            for (Block& block : shown[i].content) {
+                if (cut.kind == Cut::attachments) hide_attachment(block, shown[i].role);
+                if (cut.kind == Cut::results || cut.kind == Cut::new_results) hide_result(block);
+            }
+            if (cut.kind == Cut::prompts && is_prompt(context[i]))
+                shown[i].content = {note_on("A prompt is")};
+            if (cut.kind == Cut::thinking) make_calls_text(shown[i]);
+        }
+    }
+    return shown;
+}
+
+inline View view_of_newest_reply(const Messages& context) {
+    const std::size_t seen = first_unseen(context);
+    if (seen == 0) return nullptr;
+    // In a damaged file, it may reach past the messages that it was made for.
+    for (const Cut& cut : cuts_of(context[seen - 1].view)) {
+        if (cut.kind != Cut::block && cut.to >= seen) return nullptr;
+    }
+    return context[seen - 1].view;
+}
+
+// What the model is sent under `view`; nothing if that is the context as it stands. Messages that are added
+// later do not change it, so the prompt cache and thinking signatures hold.
+inline std::optional<Messages> shown_under(const View& view, const Messages& context) {
+    const auto has_view = [](const Message& message) { return !message.view.is_null(); };
+    if (view.is_null() && std::none_of(context.begin(), context.end(), has_view)) return std::nullopt;
+    Messages shown;
+    for (Message& message : apply_cuts(view, context)) {
+        // A signature, a count of tokens and a citation hold only after the messages that their request had.
+        const bool is_foreign = message.view != view;
+        if (is_foreign) outdate(message);
+        for (Block& block : message.content) {
+            const auto* text = block.get_if<TextBlock>();
+            if (is_foreign && text && !text->citations.empty()) block = TextBlock{text->text};
+        }
+        message.view = nullptr;
+        if (!message.content.empty()) shown.push_back(std::move(message));
+    }
+    return shown;
+}
+
+// The part of `view` that has kept things from the model since they came.
+inline View never_shown(const View& view) {
+    View part;
+    for (const Cut& cut : cuts_of(view)) {
+        if (cut.kind == Cut::new_results || cut.kind == Cut::prompts) add_cut(part, cut);
+    }
+    return part;
+}
+
+inline Depth depth_of(const View& view) {
+    Depth depth = Depth::nothing;
+    for (const Cut& cut : cuts_of(view)) {
+        depth = std::max(depth, cut.kind <= Cut::attachments ? Depth::attachments
+                                : cut.kind == Cut::thinking  ? Depth::thinking
+                                                             : Depth::anything);
+    }
+    return depth;
+}
+
+static std::size_t fingerprint(const View& view, const Messages& context) {
+    std::string text;
+    for (const Message& message : apply_cuts(view, context))
+        append_json(text, blocks_to_json(message.content));
+    return std::hash<std::string>()(text);
+}
+
+static std::vector<Cut> cuts_for(const std::vector<Block>& blamed, const Messages& context) {
+    std::set<const void*> wanted;
+    for (const Block& block : blamed) wanted.insert(Access::identity(block));
+    std::vector<Cut> cuts;
+    for (std::size_t m = 0; m < context.size(); ++m) {
+        for (std::size_t b = 0; b < context[m].content.size(); ++b) {
+            if (wanted.count(Access::identity(context[m].content[b])) != 0)
+                cuts.push_back({Cut::block, m, b});
+        }
+    }
+    return cuts;
+}
+
 // `base` with one row of the table added, for each row that changes something, from the least loss to the
 // most. `blamed` are the blocks that the server points at.
-std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed);
+inline std::vector<Row> rows_for(const View& base, const Messages& context,
+                                 const std::vector<Block>& blamed) {
+    const std::size_t seen = first_unseen(context);
+    const std::size_t end = context.size();
+    // Steering and the host's text belong to the prompt before them.
+    std::size_t prompt = end - 1;
+    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
+    const Cut older_results{Cut::results, 0, seen};
+    const Cut new_results{Cut::new_results, seen, end};
+    const Cut unanswered{Cut::prompts, seen, prompt};
+    const Cut thinking{Cut::thinking, 0, end};
+    const std::vector<Cut> table[] = {cuts_for(blamed, context),
+                                      {{Cut::attachments, 0, seen}},
+                                      {{Cut::attachments, seen, end}},
+                                      {{Cut::attachments, 0, end}},
+                                      {older_results},
+                                      {new_results, unanswered},
+                                      {thinking},
+                                      {older_results, new_results, unanswered, thinking},
+                                      {{Cut::all_but_words, prompt, end}},
+                                      {{Cut::all, prompt, end}},
+                                      {{Cut::all, prompt, end}, {Cut::attachments, 0, end}}};
+
+    const std::size_t of_base = fingerprint(base, context);
+    std::set<std::size_t> known = {of_base};
+    std::vector<Row> rows;
+    for (const std::vector<Cut>& cuts : table) {
+        View view = base, added;
+        std::size_t print = of_base;
+        for (const Cut& cut : cuts) {
+            // Before the first reply there is no conversation to leave out.
+            if (cut.kind >= Cut::all && seen == 0 && prompt == 0) continue;
+            View next = with_cut(view, cut);
+            const std::size_t before = std::exchange(print, fingerprint(next, context));
+            if (print == before) continue;
+            view = std::move(next);
+            add_cut(added, cut);
+        }
+        if (known.insert(print).second) rows.push_back({std::move(view), depth_of(added)});
+    }
+    return rows;
+}
 
 // What the model does not see, in words for the user.
-std::vector<std::string> losses_of(const View& view);
+inline std::vector<std::string> losses_of(const View& view) {
+    std::vector<std::string> losses;
+    for (const Cut& cut : cuts_of(view)) losses.emplace_back(cut_words[cut.kind].second);
+    return losses;
+}
 
 }  // namespace mini_agent::detail
 
@@ -10952,55 +11159,6 @@ void run_calls(Run& run) {
 
 }  // namespace mini_agent::detail
 
-// ---- src/agent/transcript.hpp ----
-
-// Messages as plain text.
-
-namespace mini_agent::detail {
-
-struct TranscriptPiece {
-    const char* label;
-    std::string text;
-    std::size_t weight;
-};
-
-static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& message) {
-    const bool from_user = message.role == Role::user;
-    for (const Block& block : message.content) {
-        if (const auto* text = block.get_if<TextBlock>()) {
-            pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
-        } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
-        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-            pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
-        } else if (block.get_if<ImageBlock>()) {
-            pieces.push_back({"[Image]", "", 1});
-        }
-    }
-}
-
-// The first `count` messages as text of about `budget` bytes at most. The longest pieces give way first, and
-// the user's words last.
-inline std::string transcript(const std::vector<Message>& messages, std::size_t count,
-                              std::size_t budget = SIZE_MAX / 64) {
-    std::vector<TranscriptPiece> pieces;
-    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
-    const auto size_at = [&](std::size_t cap) {
-        constexpr std::size_t label_and_notice = 48;
-        std::size_t size = 0;
-        for (const auto& piece : pieces)
-            size += std::min(piece.text.size(), cap * piece.weight) + label_and_notice;
-        return size;
-    };
-    std::size_t cap = budget;
-    while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
-    std::string text;
-    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
-    return shorten(text, budget);
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/agent/compaction.cpp ----
 
 // Replacing older messages with the model's summary of them.
@@ -11063,7 +11221,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
                                     : std::max<std::int64_t>(options.threshold, 100000);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(window, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(messages, messages.size(), budget);
+        const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
@@ -11760,274 +11918,6 @@ std::string default_system_prompt(const Tools& tools) {
 }
 
 }  // namespace mini_agent
-
-// ---- src/agent/views.cpp ----
-
-#include <set>
-
-namespace mini_agent::detail {
-
-struct Cut {
-    // In the order in which they are applied.
-    enum Kind { block, attachments, results, new_results, prompts, thinking, all, all_but_words, kinds };
-
-    Kind kind;
-    // The messages from `from` up to `to`, with two exceptions. For `block`, these are the positions of a
-    // message and of one of its blocks. The last two kinds start at 0, and `from` is the prompt that they
-    // keep.
-    std::size_t from, to;
-};
-
-// For each kind, its name in a session and its loss.
-static constexpr std::pair<const char*, const char*> cut_words[Cut::kinds] = {
-    {"block", "some images or documents"},
-    {"attachments", "some images or documents"},
-    {"results", "older results"},
-    {"new_results", "the results that the server refused"},
-    {"prompts", "earlier prompts that got no answer"},
-    {"thinking", "its earlier thinking"},
-    {"all", "anything before the newest prompt"},
-    {"all_but_words", "anything older than the newest turn, apart from the user's words"}};
-
-// A view may come from a file, so what is not understood is passed over.
-static std::vector<Cut> cuts_of(const View& view) {
-    std::vector<Cut> cuts;
-    for (int kind = 0; kind < Cut::kinds; ++kind) {
-        for (const Json& cut : view) {
-            if (cut.is_array() && cut.size() == 3 && cut[0] == cut_words[kind].first &&
-                cut[1].is_number_unsigned() && cut[2].is_number_unsigned()) {
-                cuts.push_back({static_cast<Cut::Kind>(kind), cut[1], cut[2]});
-            }
-        }
-    }
-    return cuts;
-}
-
-static void add_cut(View& view, const Cut& cut) {
-    view.push_back(Json::array({cut_words[cut.kind].first, cut.from, cut.to}));
-}
-
-// Adds the cut, and drops those that it makes needless.
-static View with_cut(const View& view, const Cut& added) {
-    View wider;
-    for (const Cut& cut : cuts_of(view)) {
-        const bool is_covered = added.kind >= Cut::all ? cut.kind >= added.kind
-                                                       : cut.kind == added.kind && cut.kind != Cut::block &&
-                                                             cut.from >= added.from && cut.to <= added.to;
-        if (!is_covered) add_cut(wider, cut);
-    }
-    add_cut(wider, added);
-    return wider;
-}
-
-static Block note_on(const std::string& what) {
-    return TextBlock{"[" + what + " left out, as the server would not take it.]"};
-}
-
-static void hide_attachment(Block& block, Role role) {
-    if (!is_attachment(block)) return;
-    const Block note = note_on(has_image(block) ? "An image is" : "An attachment is");
-    if (const auto* result = block.get_if<ToolResultBlock>()) {
-        const std::string text = result->content + "\n" + note.get_if<TextBlock>()->text;
-        block = ToolResultBlock{result->tool_use_id, text, result->is_error};
-    } else {
-        block = role == Role::user ? note : TextBlock{""};  // blank text is not sent
-    }
-}
-
-static void hide_result(Block& block) {
-    const auto* result = block.get_if<ToolResultBlock>();
-    if (!result) return;
-    const char* note = "[The result is left out, as the server would not take the request with it.]";
-    block = ToolResultBlock{result->tool_use_id, note, result->is_error};
-}
-
-static void make_calls_text(Message& message) {
-    std::vector<Block> blocks;
-    for (const Block& block : message.content) {
-        if (const auto* call = block.get_if<ToolUseBlock>()) {
-            blocks.emplace_back(
-                TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
-        } else if (const auto* result = block.get_if<ToolResultBlock>()) {
-            const char* heading = result->is_error ? "[The call failed]\n" : "[The call's result]\n";
-            blocks.emplace_back(TextBlock{heading + result->content});
-            blocks.insert(blocks.end(), result->images.begin(), result->images.end());
-        } else if (!is_thinking(block)) {
-            blocks.push_back(block);
-        }
-    }
-    message.content = std::move(blocks);
-}
-
-// Leaves only messages from the user's side, which the server gets as one.
-static void collapse(Messages& shown, const Messages& context, const Cut& cut, std::size_t end) {
-    constexpr std::size_t bytes_of_words = 8000;
-    const bool keeps_words = cut.kind == Cut::all_but_words;
-    std::size_t newest_reply = end - 1;
-    while (newest_reply > 0 && context[newest_reply].role == Role::user) --newest_reply;
-    Messages words;
-    for (std::size_t i = 0; i < end; ++i) {
-        const bool prompt = is_prompt(context[i]);
-        const bool stays = prompt ? i >= cut.from : keeps_words && i >= newest_reply;
-        if (keeps_words && prompt && !stays) words.push_back(shown[i]);
-        if (keeps_words && stays) shown[i] = {Role::user, {TextBlock{transcript({shown[i]}, 1)}}};
-        if (!stays) shown[i] = {};
-    }
-    std::string before = "[The conversation is left out, as the server would not take it.";
-    if (cut.from < newest_reply) {
-        before += " You have begun the work that the newest prompt asks for, so check what is done already.";
-    }
-    before +=
-        words.empty() ? "]\n\n" : " The user said:]\n" + transcript(words, words.size(), bytes_of_words);
-    shown[0].content.insert(shown[0].content.begin(), TextBlock{std::move(before)});
-}
-
-// Each message keeps its position, though it may be left empty.
-static Messages apply_cuts(const View& view, const Messages& context) {
-    Messages shown = context;
-    for (const Cut& cut : cuts_of(view)) {
-        const std::size_t end = std::min(cut.to, shown.size());
-        if (cut.kind == Cut::block && cut.from < shown.size() && cut.to < shown[cut.from].content.size())
-            hide_attachment(shown[cut.from].content[cut.to], shown[cut.from].role);
-        if (cut.kind >= Cut::all && end > 0) collapse(shown, context, cut, end);
-        for (std::size_t i = cut.from; i < end && cut.kind != Cut::block; ++i) {
-            for (Block& block : shown[i].content) {
-                if (cut.kind == Cut::attachments) hide_attachment(block, shown[i].role);
-                if (cut.kind == Cut::results || cut.kind == Cut::new_results) hide_result(block);
-            }
-            if (cut.kind == Cut::prompts && is_prompt(context[i]))
-                shown[i].content = {note_on("A prompt is")};
-            if (cut.kind == Cut::thinking) make_calls_text(shown[i]);
-        }
-    }
-    return shown;
-}
-
-std::size_t first_unseen(const Messages& context) {
-    std::size_t first = context.size();
-    while (first > 0 && context[first - 1].role == Role::user) --first;
-    return first;
-}
-
-bool is_prompt(const Message& message) {
-    return message.role == Role::user && blocks_of<ToolResultBlock>(message).empty();
-}
-
-View view_of_newest_reply(const Messages& context) {
-    const std::size_t seen = first_unseen(context);
-    if (seen == 0) return nullptr;
-    // In a damaged file, it may reach past the messages that it was made for.
-    for (const Cut& cut : cuts_of(context[seen - 1].view)) {
-        if (cut.kind != Cut::block && cut.to >= seen) return nullptr;
-    }
-    return context[seen - 1].view;
-}
-
-std::optional<Messages> shown_under(const View& view, const Messages& context) {
-    const auto has_view = [](const Message& message) { return !message.view.is_null(); };
-    if (view.is_null() && std::none_of(context.begin(), context.end(), has_view)) return std::nullopt;
-    Messages shown;
-    for (Message& message : apply_cuts(view, context)) {
-        // A signature, a count of tokens and a citation hold only after the messages that their request had.
-        const bool is_foreign = message.view != view;
-        if (is_foreign) outdate(message);
-        for (Block& block : message.content) {
-            const auto* text = block.get_if<TextBlock>();
-            if (is_foreign && text && !text->citations.empty()) block = TextBlock{text->text};
-        }
-        message.view = nullptr;
-        if (!message.content.empty()) shown.push_back(std::move(message));
-    }
-    return shown;
-}
-
-View never_shown(const View& view) {
-    View part;
-    for (const Cut& cut : cuts_of(view)) {
-        if (cut.kind == Cut::new_results || cut.kind == Cut::prompts) add_cut(part, cut);
-    }
-    return part;
-}
-
-Depth depth_of(const View& view) {
-    Depth depth = Depth::nothing;
-    for (const Cut& cut : cuts_of(view)) {
-        depth = std::max(depth, cut.kind <= Cut::attachments ? Depth::attachments
-                                : cut.kind == Cut::thinking  ? Depth::thinking
-                                                             : Depth::anything);
-    }
-    return depth;
-}
-
-static std::size_t fingerprint(const View& view, const Messages& context) {
-    std::string text;
-    for (const Message& message : apply_cuts(view, context))
-        append_json(text, blocks_to_json(message.content));
-    return std::hash<std::string>()(text);
-}
-
-static std::vector<Cut> cuts_for(const std::vector<Block>& blamed, const Messages& context) {
-    std::set<const void*> wanted;
-    for (const Block& block : blamed) wanted.insert(Access::identity(block));
-    std::vector<Cut> cuts;
-    for (std::size_t m = 0; m < context.size(); ++m) {
-        for (std::size_t b = 0; b < context[m].content.size(); ++b) {
-            if (wanted.count(Access::identity(context[m].content[b])) != 0)
-                cuts.push_back({Cut::block, m, b});
-        }
-    }
-    return cuts;
-}
-
-std::vector<Row> rows_for(const View& base, const Messages& context, const std::vector<Block>& blamed) {
-    const std::size_t seen = first_unseen(context);
-    const std::size_t end = context.size();
-    // Steering and the host's text belong to the prompt before them.
-    std::size_t prompt = end - 1;
-    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
-    const Cut older_results{Cut::results, 0, seen};
-    const Cut new_results{Cut::new_results, seen, end};
-    const Cut unanswered{Cut::prompts, seen, prompt};
-    const Cut thinking{Cut::thinking, 0, end};
-    const std::vector<Cut> table[] = {cuts_for(blamed, context),
-                                      {{Cut::attachments, 0, seen}},
-                                      {{Cut::attachments, seen, end}},
-                                      {{Cut::attachments, 0, end}},
-                                      {older_results},
-                                      {new_results, unanswered},
-                                      {thinking},
-                                      {older_results, new_results, unanswered, thinking},
-                                      {{Cut::all_but_words, prompt, end}},
-                                      {{Cut::all, prompt, end}},
-                                      {{Cut::all, prompt, end}, {Cut::attachments, 0, end}}};
-
-    const std::size_t of_base = fingerprint(base, context);
-    std::set<std::size_t> known = {of_base};
-    std::vector<Row> rows;
-    for (const std::vector<Cut>& cuts : table) {
-        View view = base, added;
-        std::size_t print = of_base;
-        for (const Cut& cut : cuts) {
-            // Before the first reply there is no conversation to leave out.
-            if (cut.kind >= Cut::all && seen == 0 && prompt == 0) continue;
-            View next = with_cut(view, cut);
-            const std::size_t before = std::exchange(print, fingerprint(next, context));
-            if (print == before) continue;
-            view = std::move(next);
-            add_cut(added, cut);
-        }
-        if (known.insert(print).second) rows.push_back({std::move(view), depth_of(added)});
-    }
-    return rows;
-}
-
-std::vector<std::string> losses_of(const View& view) {
-    std::vector<std::string> losses;
-    for (const Cut& cut : cuts_of(view)) losses.emplace_back(cut_words[cut.kind].second);
-    return losses;
-}
-
-}  // namespace mini_agent::detail
 
 // ---- src/extras/attachment.cpp ----
 

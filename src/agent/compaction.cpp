@@ -62,7 +62,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
                                     : std::max<std::int64_t>(options.threshold, 100000);
     std::size_t budget = 3 * static_cast<std::size_t>(std::min<std::int64_t>(window, 10000000));
     for (int attempt = 0;; ++attempt) {
-        const std::string text = transcript(messages, messages.size(), budget);
+        const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
              {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};

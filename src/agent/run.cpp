@@ -2,7 +2,7 @@
 
 #include "agent/queue_state.hpp"
 #include "anthropic/anthropic.hpp"
-#include "os/cancel_state.hpp"
+#include "os/wait.hpp"
 #include "provider/context_size.hpp"
 
 namespace mini_agent {

@@ -29,12 +29,11 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
     }
 }
 
-// The first `count` messages as text of about `budget` bytes at most. The longest pieces give way first, and
+// The messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
-inline std::string transcript(const std::vector<Message>& messages, std::size_t count,
-                              std::size_t budget = SIZE_MAX / 64) {
+inline std::string transcript(const std::vector<Message>& messages, std::size_t budget = SIZE_MAX / 64) {
     std::vector<TranscriptPiece> pieces;
-    for (std::size_t i = 0; i < count; ++i) add_pieces(pieces, messages[i]);
+    for (const Message& message : messages) add_pieces(pieces, message);
     const auto size_at = [&](std::size_t cap) {
         constexpr std::size_t label_and_notice = 48;
         std::size_t size = 0;

@@ -1,14 +1,26 @@
-// Failures are values. No function of the library throws, unless memory runs out.
+// What a call gives back: a value or an error, and what it has cost. Failures are values.
+// No function of the library throws, unless memory runs out.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "core/usage.hpp"
-
 namespace mini_agent {
+
+// Token counts. `input` leaves out what was read from the cache or written to it.
+struct Usage {
+    std::int64_t input = 0;
+    std::int64_t output = 0;
+    std::int64_t cache_read = 0;
+    std::int64_t cache_write = 0;
+
+    // The sum of input and output. Budget::tokens also counts the two cache fields.
+    std::int64_t total() const { return input + output; }
+    Usage& operator+=(const Usage& other);
+};
 
 // What went wrong, in a form that a program can act on. More kinds may be added at the end.
 enum class ErrorKind {

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <climits>
 #include <exception>
+#include <system_error>
 #include <type_traits>
 
 #include "core/error.hpp"
@@ -11,25 +12,43 @@
 namespace mini_agent::detail {
 
 struct Failure : std::exception {
-    explicit Failure(Error cause, bool may_pass = false) : error(std::move(cause)), transient(may_pass) {}
+    explicit Failure(Error cause, bool may_pass = false, bool missing = false)
+        : error(std::move(cause)), transient(may_pass), is_missing(missing) {}
     const char* what() const noexcept override { return error.message.c_str(); }
 
     Error error;
     bool transient;                     // the same request may work later
+    bool is_missing;                    // there is no such file
     int max_retries = INT_MAX;          // what it is worth, if that is less than usual
     bool may_lie_in_history = false;    // a request with less in it may work
-    bool is_missing = false;            // there is no such file
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
-[[noreturn]] void fail(ErrorKind kind, std::string message);
-[[noreturn]] void fail_transient(ErrorKind kind, std::string message);
+[[noreturn]] inline void fail(ErrorKind kind, std::string message) {
+    throw Failure({kind, std::move(message)});
+}
+[[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
+    throw Failure({kind, std::move(message)}, true);
+}
+
+inline std::string errno_text(int number) { return std::generic_category().message(number); }
 // Fails with "{action}: {what errno says}".
-[[noreturn]] void fail_errno(const std::string& action, int number = errno);
-std::string errno_text(int number);
+[[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
+    throw Failure({ErrorKind::file, action + ": " + errno_text(number)}, false, number == ENOENT);
+}
 
 // Describes the exception that is being handled.
-Error current_error();
+inline Error current_error() {
+    try {
+        throw;
+    } catch (const Failure& failure) {
+        return failure.error;
+    } catch (const std::exception& exception) {
+        return {ErrorKind::other, exception.what()};
+    } catch (...) {
+        return {ErrorKind::other, "an exception of unknown type"};
+    }
+}
 
 // The reverse of guarded().
 template <class T>

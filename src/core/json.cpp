@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/failure.hpp"
-#include "core/parse_json.hpp"
+#include "core/message.hpp"
 #include "core/text.hpp"
 
 namespace mini_agent::detail {

@@ -1,9 +1,20 @@
+// The members of Error, Usage and Message.
 #include "core/message.hpp"
 
 #include "core/blocks.hpp"
 #include "core/json.hpp"
 
 namespace mini_agent {
+
+std::string to_string(const Error& error) {
+    std::string facts;
+    const auto add = [&](const std::string& fact) { facts += (facts.empty() ? "" : ", ") + fact; };
+    if (error.status != 0) add("HTTP " + std::to_string(error.status));
+    if (!error.type.empty()) add(error.type);
+    if (!error.request_id.empty()) add("request " + error.request_id);
+    return error.message + (facts.empty() ? "" : " (" + facts + ")") +
+           (error.hint.empty() ? "" : "; " + error.hint);
+}
 
 Usage& Usage::operator+=(const Usage& other) {
     input += other.input;

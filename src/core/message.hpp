@@ -9,7 +9,6 @@
 #include "core/config.hpp"
 #include "core/error.hpp"
 #include "core/kind.hpp"
-#include "core/usage.hpp"
 
 namespace mini_agent {
 
@@ -115,6 +114,10 @@ struct Message {
     // valid.
     static Result<Message> from_json(Json json);
 };
+
+// Parses text that you do not control, as the library parses a server's. Unlike Json::parse, it mends invalid
+// UTF-8 and cut surrogate pairs, is not slow on an object with many keys, and refuses over 200 levels.
+Result<Json> parse_json(std::string_view text);
 
 // A tool as the model sees it.
 struct ToolSchema {

@@ -11,7 +11,6 @@
 #include "net/transport.hpp"
 #include "os/file.hpp"
 #include "os/socket.hpp"
-#include "os/trust.hpp"
 
 namespace mini_agent::detail {
 

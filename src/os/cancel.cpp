@@ -1,5 +1,4 @@
 // CancelToken, and the timer that cancels it.
-#include "os/cancel_state.hpp"
 #include "os/system.hpp"
 #include "os/wait.hpp"
 

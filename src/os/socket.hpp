@@ -1,8 +1,10 @@
+// What the system gives a connection: sockets, and the authorities that it trusts.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "os/handle.hpp"
 #include "os/wait.hpp"
@@ -32,5 +34,13 @@ private:
 
 // The 4 or 16 bytes of an IP address; "" for a name.
 std::string ip_address_bytes(const std::string& host);
+
+// The system's bundle: `built_in`, which is where OpenSSL was built to look, or the first that exists of the
+// usual ones. "" on a system that keeps its authorities in a store.
+std::string system_ca_file(const std::string& built_in);
+
+// On such a system, the authorities that vouch for `chain`, if it trusts them. All are in DER, and the
+// server's own comes first in `chain`.
+std::vector<std::string> system_authorities_for(const std::vector<std::string>& chain);
 
 }  // namespace mini_agent::detail

@@ -1,11 +1,30 @@
 // The two things that end a wait: a deadline and a CancelToken.
 #pragma once
 
+#include <atomic>
 #include <chrono>
+#include <mutex>
 #include <thread>
 
+#include "core/access.hpp"
 #include "core/failure.hpp"
 #include "os/cancel.hpp"
+#include "os/handle.hpp"
+
+struct mini_agent::CancelToken::State {
+    // A handle that becomes ready on cancel(), or -1. Made only for a token that is waited on.
+    int wake_handle();
+    void notify() const noexcept;
+
+    std::atomic<bool> cancelled{false};
+    std::atomic<const char*> reason{nullptr};
+    std::atomic<int> to_notify{-1};
+    std::atomic<int> maker{0};  // of the handle, which a forked child would share with its parent
+    std::shared_ptr<State> parent;
+    std::mutex mutex;
+    detail::Handle reader;
+    detail::Handle writer;
+};
 
 namespace mini_agent::detail {
 
@@ -17,6 +36,8 @@ inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
     constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
+
+void sleep_until(Clock::time_point deadline, const CancelToken& cancel);
 
 // `reason` takes the place of "Aborted by user". It must be a literal.
 void cancel_because(const CancelToken& token, const char* reason);

@@ -1,22 +1,127 @@
 // Checks a call's input against a JSON Schema.
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <vector>
-
+#include "core/failure.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
 #include "tools/tool.hpp"
 
 namespace mini_agent::detail {
-
-// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
-// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
-// over the rest.
-std::vector<std::string> validate_input(const Json& schema, Json& input);
 
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
 
 // For a tool that has no copies yet. The output of `previewer` becomes its preview.
 void set_preview(Tool& tool, const Tool& previewer);
+
+static bool has_type(const Json& value, const Json& type) {
+    return type == "integer" ? value.is_number_integer() : type == value.type_name();
+}
+
+// Turns "2" or 2.0 into 2, "true" into true and "[1]" into [1], if that gives the type that is wanted.
+static bool coerce(Json& value, const Json& type) {
+    Json meant = value;
+    if (value.is_string()) {
+        const auto parsed = guarded([&] { return parse_json(value.get_ref<const std::string&>()); });
+        if (!parsed || !*parsed) return false;
+        meant = **parsed;
+    }
+    if (type == "integer" && meant.is_number_float()) {
+        const double number = meant.get<double>();
+        if (std::trunc(number) == number && std::abs(number) < 9e18)
+            meant = static_cast<std::int64_t>(number);
+    }
+    if (!has_type(meant, type)) return false;
+    value = std::move(meant);
+    return true;
+}
+
+static bool is_listed(const Json& list, const Json& value) {
+    return list.is_array() && std::find(list.begin(), list.end(), value) != list.end();
+}
+
+// Json's own comparison wraps around where one number is signed and the other is not.
+static bool is_less(const Json& a, const Json& b) {
+    if (!a.is_number() || !b.is_number()) return false;
+    const double x = a.get<double>();
+    const double y = b.get<double>();
+    if (x != y || a.is_number_float() || b.is_number_float()) return x < y;
+    return x < 0 ? a.get<std::int64_t>() < b.get<std::int64_t>()
+                 : a.get<std::uint64_t>() < b.get<std::uint64_t>();
+}
+
+class Validator {
+public:
+    std::vector<std::string> faults;
+
+    void check(const Json& schema, Json& value, const std::string& path) {
+        const auto expected = [&](const std::string& what) {
+            const std::string got = dump_json(value);
+            const std::string_view shown = first_bytes(got, 60);
+            report(path, "expected " + what + ", got " + std::string(shown) + (shown == got ? "" : "..."));
+        };
+        const Json& types = member(schema, "type");
+        // Iterating over a string gives that string once.
+        if (!types.is_null() &&
+            std::none_of(types.begin(), types.end(),
+                         [&](const Json& type) { return has_type(value, type); }) &&
+            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
+            return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
+        }
+        const Json& choices = member(schema, "enum");
+        if (choices.is_array() && !is_listed(choices, value)) expected("one of " + dump_json(choices));
+        if (const Json& bound = member(schema, "minimum"); is_less(value, bound))
+            expected("at least " + dump_json(bound));
+        if (const Json& bound = member(schema, "maximum"); is_less(bound, value))
+            expected("at most " + dump_json(bound));
+        if (value.is_object()) check_members(schema, value, path.empty() ? "" : path + ".");
+        for (std::size_t i = 0; value.is_array() && schema.contains("items") && i < value.size(); ++i) {
+            check(member(schema, "items"), value[i], path + "[" + std::to_string(i) + "]");
+        }
+    }
+
+private:
+    void check_members(const Json& schema, Json& object, const std::string& prefix) {
+        const Json& required = member(schema, "required");
+        const Json& properties = member(schema, "properties");
+        for (const Json& name : required) {
+            if (name.is_string() && !object.contains(name.get<std::string>())) {
+                report(prefix + name.get<std::string>(), "required, but missing");
+            }
+        }
+        for (auto it = object.begin(); it != object.end();) {
+            const Json& property = member(properties, it.key());
+            if (property.is_null()) {
+                const Json& others = member(schema, "additionalProperties");
+                if (others == false) report(prefix + it.key(), "unknown parameter");
+                if (others.is_object() && !schema.contains("patternProperties"))
+                    check(others, *it, prefix + it.key());
+            } else if (it->is_null() && !is_listed(required, it.key()) &&
+                       !is_listed(member(property, "type"), "null")) {
+                it = object.erase(it);
+                continue;
+            } else {
+                check(property, *it, prefix + it.key());
+            }
+            ++it;
+        }
+    }
+
+    void report(const std::string& path, const std::string& fault) {
+        faults.push_back("- " + (path.empty() ? "input" : one_line(path)) + ": " + fault);
+    }
+};
+
+// Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
+// knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
+// over the rest.
+inline std::vector<std::string> validate_input(const Json& schema, Json& input) {
+    Validator validator;
+    validator.check(schema, input, "");
+    return std::move(validator.faults);
+}
 
 }  // namespace mini_agent::detail

@@ -1,6 +1,6 @@
 #include "../support/support.hpp"
 
-TEST_CASE("a full disk ends the run, leaves the file readable, and the lost call is not run again") {
+TEST_CASE("a full disk ends the run, leaves the file readable, and loses no result once there is room") {
     const TempDir dir;
     Rig rig(nullptr, must(ma::Session::open(dir / "s.jsonl")));
     rig.model->reply({echo("small"), echo(repeat("x", 2000)), echo("never")}).say("Done");
@@ -15,7 +15,7 @@ TEST_CASE("a full disk ends the run, leaves the file readable, and the lost call
     CHECK(rig.agent.resume());
     CHECK(rig.echoed.size() == 2);
     CHECK(has(outline(rig.agent.messages()).at(2),
-              "[small][!This call was interrupted and its outcome is unknown"));
+              "[small][" + repeat("x", 2000) + "][!This call had not begun"));
     CHECK(describe(must(ma::Session::snapshot(dir / "s.jsonl")).messages()) ==
           describe(rig.agent.messages()));
 }

@@ -107,3 +107,12 @@ TEST_CASE("a result that the store has failed to take is saved as soon as the st
         CHECK(rig.echoed == Strings{"a"});
     }
 }
+
+TEST_CASE("a result that the store never takes does not stop the next run") {
+    Lines store;
+    Rig rig(nullptr, store.open());
+    store.fails = [calls = 0]() mutable { return ++calls == 3 || calls == 4 || calls == 6; };  // 5 is a sync
+    rig.model->reply({echo("a")}).say("Done");
+    CHECK((!rig.agent.prompt("Go") && rig.agent.resume()));
+    CHECK(has(outline(rig.agent.messages()).at(2), "unknown"));
+}

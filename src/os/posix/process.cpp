@@ -17,11 +17,23 @@
 #include "core/failure.hpp"
 #include "os/file.hpp"
 #include "os/posix/system.hpp"
+#include "os/shell.hpp"
 #include "os/system.hpp"
 
 namespace mini_agent::detail {
 
 int process_id() noexcept { return ::getpid(); }
+
+std::string default_shell() { return "bash"; }
+
+void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
+    command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
+}
+
+void decode_output(std::string& /*pending*/, std::string_view bytes,
+                   const std::function<void(std::string_view)>& take) {
+    if (!bytes.empty()) take(bytes);
+}
 
 std::string signal_name(int number) { return ::strsignal(number); }
 

@@ -1,4 +1,4 @@
-#include "os/trust.hpp"
+#include "os/socket.hpp"
 
 #include "os/file.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "os/cancel_state.hpp"
 #include "os/posix/system.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent {
 

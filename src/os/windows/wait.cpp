@@ -1,5 +1,5 @@
 // The wait that a CancelToken wakes.
-#include "os/cancel_state.hpp"
+#include "os/wait.hpp"
 #include "os/windows/system.hpp"
 
 namespace mini_agent {
