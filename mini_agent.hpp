@@ -2645,7 +2645,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
     return json.is_string();
 }
 
-// Json::dump() takes a string byte by byte, which made up a quarter of the time to resume a long session.
+// Json::dump() takes a string byte by byte. With it, the benchmark's resume takes an eighth more CPU.
 static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {
@@ -7800,20 +7800,25 @@ public:
     // Drops the lines that cannot be shown. A long line loses its middle if the output `is_crowded`, or if
     // it has a CR inside, as a progress bar does.
     void condense(bool is_crowded) {
-        std::vector<std::string> kept;  // from the last line up
+        const auto is_long = [&](std::string_view line) {
+            return line.size() > 3 * line_end &&
+                   ((is_crowded && line.size() > long_line) || contains(trim(line), "\r"));
+        };
+        std::vector<std::string_view> kept;  // from the last line up
         std::string_view rest = text;
         for (std::size_t size = 0;
              !rest.empty() && size <= max_output_bytes && kept.size() <= max_output_lines;) {
-            const std::string_view line = rest.substr(rest.substr(0, rest.size() - 1).rfind('\n') + 1);
-            rest.remove_suffix(line.size());
-            const bool is_long = (is_crowded && line.size() > long_line) ||
-                                 (line.size() > 3 * line_end && contains(trim(line), "\r"));
-            shortened_lines = shortened_lines || is_long;
-            size += kept.emplace_back(is_long ? shortened_line(line) : line).size();
+            kept.push_back(rest.substr(rest.substr(0, rest.size() - 1).rfind('\n') + 1));
+            rest.remove_suffix(kept.back().size());
+            size += is_long(kept.back()) ? 2 * line_end : kept.back().size();
         }
         dropped_lines = dropped_lines || !rest.empty();
-        text.clear();
-        for (auto line = kept.rbegin(); line != kept.rend(); ++line) text += *line;
+        std::string shown;
+        for (auto line = kept.rbegin(); line != kept.rend(); ++line) {
+            shortened_lines = shortened_lines || is_long(*line);
+            is_long(*line) ? shown += shortened_line(*line) : shown += *line;
+        }
+        text.assign(shown);  // which keeps the room
     }
 
     std::string text;  // of the lines that have ended
@@ -7871,7 +7876,11 @@ public:
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
-        const std::string text = take_plain_text(unfinished_ += bytes);
+        // A plain flood is not copied.
+        const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
+                              !contains(bytes, "\x1B") && bytes.find('\0') == std::string_view::npos;
+        const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
+        const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);
         fresh_ += last_bytes(text, max_progress);
         fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());

@@ -178,7 +178,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
     return json.is_string();
 }
 
-// Json::dump() takes a string byte by byte, which made up a quarter of the time to resume a long session.
+// Json::dump() takes a string byte by byte. With it, the benchmark's resume takes an eighth more CPU.
 static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {

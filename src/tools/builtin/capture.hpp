@@ -47,7 +47,11 @@ public:
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
-        const std::string text = take_plain_text(unfinished_ += bytes);
+        // A plain flood is not copied.
+        const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
+                              !contains(bytes, "\x1B") && bytes.find('\0') == std::string_view::npos;
+        const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
+        const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);
         fresh_ += last_bytes(text, max_progress);
         fresh_.erase(0, fresh_.size() - last_bytes(fresh_, max_progress).size());
