@@ -232,7 +232,6 @@ private:
 
 #include <chrono>
 #include <memory>
-#include <vector>
 
 namespace mini_agent {
 
@@ -314,11 +313,6 @@ struct Kinds {
 // ---- src/core/message.hpp ----
 
 // What a conversation is made of.
-
-#include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace mini_agent {
 
@@ -641,9 +635,7 @@ using EventSink = std::function<void(const Event&)>;
 // The interface between the Messages API and the network: one POST request, and its response in pieces.
 // Set AnthropicOptions::transport to use your own HTTP stack, or to wrap ours.
 
-#include <functional>
 #include <map>
-#include <string_view>
 
 namespace mini_agent {
 
@@ -870,9 +862,6 @@ private:
 // Paths at the API.
 
 #include <filesystem>
-#include <string>
-#include <string_view>
-#include <type_traits>
 
 namespace mini_agent {
 
@@ -921,12 +910,7 @@ using Path = std::filesystem::path;
 // A field is a described type, a std::string, a path, a bool, a number, a Json or nlohmann::json (any value),
 // or a std::vector, a std::optional or a map with string keys of these. A struct cannot contain itself.
 
-#include <filesystem>
 #include <limits>
-#include <optional>
-#include <string>
-#include <type_traits>
-#include <vector>
 
 // As a base of Params, it makes the compiler look for describe() in the global namespace too.
 struct mini_agent_detail_global_lookup {};
@@ -1131,8 +1115,6 @@ private:
 
 // Tools, and the list of them that an agent offers.
 
-#include <functional>
-
 namespace mini_agent {
 
 // What a tool returns. A string converts to one.
@@ -1325,10 +1307,6 @@ Tools confined_file_tools(const Path& directory = {});
 
 // Where the lines of a session are kept. The file is one store; derive from this for your database.
 
-#include <functional>
-#include <string_view>
-#include <vector>
-
 namespace mini_agent {
 
 // Keeps the lines of one session, in order and byte for byte. Each is one JSON object in UTF-8, without a
@@ -1450,8 +1428,6 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory);
 
 // ---- src/agent/approval.hpp ----
 
-#include <functional>
-
 namespace mini_agent {
 
 // The question whether a call may run. Answer it inside the hook, or pass a copy to another thread and answer
@@ -1569,9 +1545,6 @@ std::string default_system_prompt(const Tools& tools);
 }  // namespace mini_agent
 
 // ---- src/agent/queue.hpp ----
-
-#include <memory>
-#include <string>
 
 namespace mini_agent {
 
@@ -1756,8 +1729,6 @@ private:
 
 // Files as parts of a prompt.
 
-#include <string>
-
 namespace mini_agent {
 
 // Turns the bytes of a file into a block for a prompt. A PNG, JPEG, GIF or WebP file becomes an image. Text
@@ -1770,9 +1741,6 @@ Result<Block> attachment(const std::string& name, std::string bytes);
 // ---- src/extras/project_context.hpp ----
 
 // What a model should know about a project. The default agent does not gather it.
-
-#include <string>
-#include <vector>
 
 namespace mini_agent {
 
@@ -1976,10 +1944,6 @@ std::vector<const T*> blocks_of(const Message& message) {
 // Parsing, reading and writing JSON without ever making nlohmann/json throw: in a program that has files
 // built with -fno-exceptions, the linker may pick their copy of it, which aborts instead.
 
-#include <optional>
-#include <string>
-#include <string_view>
-
 namespace mini_agent::detail {
 
 inline constexpr std::size_t max_json_depth = 200;
@@ -2036,11 +2000,7 @@ Json make_object(Members&&... members) {
 
 // Strings and UTF-8. Nothing here depends on the locale.
 
-#include <algorithm>
 #include <initializer_list>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace mini_agent::detail {
 
@@ -2116,8 +2076,6 @@ std::string shorten(std::string_view text, std::size_t limit);
 }  // namespace mini_agent::detail
 
 // ---- src/core/blocks.cpp ----
-
-#include <algorithm>
 
 namespace mini_agent::detail {
 
@@ -2325,8 +2283,6 @@ std::string what_cut_off(const Message& message) {
 
 // Events as JSON.
 
-#include <chrono>
-
 namespace mini_agent {
 namespace detail {
 
@@ -2403,7 +2359,6 @@ Json Event::to_json() const {
 #include <climits>
 #include <exception>
 #include <system_error>
-#include <type_traits>
 
 namespace mini_agent::detail {
 
@@ -2472,7 +2427,6 @@ auto guarded(F&& work) -> Result<decltype(work())> {
 // ---- src/core/json.cpp ----
 
 #include <charconv>
-#include <map>
 
 namespace mini_agent::detail {
 
@@ -2815,8 +2769,6 @@ Result<Message> Message::from_json(Json json) {
 
 // ---- src/core/text.cpp ----
 
-#include <charconv>
-
 namespace mini_agent::detail {
 
 static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
@@ -2985,10 +2937,6 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 // What the library needs to know and do as a guest in the host's process.
 
-#include <functional>
-#include <string>
-#include <utility>
-
 namespace mini_agent::detail {
 
 // Twelve random hex digits.
@@ -3018,8 +2966,6 @@ private:
 }  // namespace mini_agent::detail
 
 // ---- src/core/access.hpp ----
-
-#include <utility>
 
 namespace mini_agent::detail {
 
@@ -3059,8 +3005,6 @@ using StateOf = typename Access::Of<T>::State;
 
 // ---- src/os/handle.hpp ----
 
-#include <utility>
-
 namespace mini_agent::detail {
 
 // Owns the system's handle of a file, pipe or socket. It is never that of a standard stream, even in a host
@@ -3097,7 +3041,6 @@ private:
 // The two things that end a wait: a deadline and a CancelToken.
 
 #include <atomic>
-#include <chrono>
 #include <mutex>
 #include <thread>
 
@@ -3235,9 +3178,6 @@ CancelTimer::~CancelTimer() {
 
 // Dates and times of day.
 
-#include <optional>
-#include <string>
-
 namespace mini_agent::detail {
 
 // The present time, in a format of strftime().
@@ -3293,10 +3233,6 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
 // ---- src/core/encoding.hpp ----
 
 // The encodings of text files.
-
-#include <cstdint>
-#include <string>
-#include <string_view>
 
 namespace mini_agent::detail {
 
@@ -3421,13 +3357,6 @@ inline std::string encode_utf16(std::string_view text, Encoding encoding) {
 // ---- src/os/file.hpp ----
 
 // Files. Each failure names the path and the cause.
-
-#include <filesystem>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
 
 namespace mini_agent::detail {
 
@@ -3592,15 +3521,8 @@ void overwrite(File& file, std::string_view content) {
 // Child processes.
 
 #include <array>
-#include <filesystem>
-#include <functional>
 #include <future>
 #include <list>
-#include <mutex>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace mini_agent::detail {
 
@@ -3755,10 +3677,6 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
 
 // The host's environment.
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
 namespace mini_agent::detail {
 
 // The variable's value, or "".
@@ -3828,11 +3746,6 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
 
 // What the system gives a connection: sockets, and the authorities that it trusts.
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
 namespace mini_agent::detail {
 
 // A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
@@ -3873,8 +3786,6 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
 // ---- src/os/windows/system.hpp ----
 
 // What the sources for Windows share: handles, wide text, errors and waiting.
-
-#include <vector>
 
 namespace mini_agent::detail {
 
@@ -3983,8 +3894,6 @@ std::string platform_name() {
 }  // namespace mini_agent::detail
 
 // ---- src/os/windows/file.cpp ----
-
-#include <algorithm>
 
 namespace mini_agent::detail {
 
@@ -4760,8 +4669,6 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel) {
 #include <poll.h>
 #include <sys/stat.h>
 
-#include <vector>
-
 // What Linux has beyond macOS. With MINI_AGENT_DETAIL_LIKE_MACOS it does without, so that the code for macOS
 // can be tested on Linux.
 #if defined(__APPLE__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
@@ -4810,7 +4717,6 @@ inline Handle open_at(const Location& where, int flags, mode_t mode = 0) {
 // Finding a file without ever leaving a folder.
 #include <unistd.h>
 
-#include <algorithm>
 #include <deque>
 
 namespace mini_agent::detail {
@@ -4931,8 +4837,6 @@ std::string platform_name() {
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
-
-#include <algorithm>
 
 namespace mini_agent::detail {
 
@@ -5109,10 +5013,8 @@ std::optional<double> modified_time(const fs::path& path) {
 #include <libproc.h>
 #endif
 
-#include <charconv>
 #include <csignal>
 #include <cstring>
-#include <thread>
 
 namespace mini_agent::detail {
 
@@ -5467,8 +5369,6 @@ void without_signals(const std::function<void()>& start) {
 // The wait that a CancelToken wakes.
 #include <unistd.h>
 
-#include <algorithm>
-
 namespace mini_agent {
 
 int CancelToken::State::wake_handle() {
@@ -5565,7 +5465,6 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 // ---- src/provider/scripted.cpp ----
 
 #include <deque>
-#include <mutex>
 
 namespace mini_agent {
 
@@ -5641,8 +5540,6 @@ Result<Message> ScriptedProvider::complete(const Request& request, const CancelT
 // ---- src/net/headers.hpp ----
 
 // What the head of a request or a response means.
-
-#include <sstream>
 
 namespace mini_agent::detail {
 
@@ -5758,8 +5655,6 @@ inline Error for_the_host(Error error) {
 // ---- src/anthropic/errors.hpp ----
 
 // What a server's complaint means: its kind, whether to try again, and when.
-
-#include <cmath>
 
 namespace mini_agent::detail {
 
@@ -5916,10 +5811,6 @@ inline void tidy_error(Error& error, const Headers& sent) {
 
 // Nearly all events of a stream are deltas that differ from the one before in their last string alone.
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-
 namespace mini_agent::detail {
 
 struct Delta {
@@ -5973,10 +5864,6 @@ private:
 // ---- src/anthropic/sse.hpp ----
 
 // Server-sent events: bytes in, events out.
-
-#include <functional>
-#include <string>
-#include <string_view>
 
 namespace mini_agent::detail {
 
@@ -6054,8 +5941,6 @@ private:
 // ---- src/anthropic/reply.hpp ----
 
 // Assembles a message from the body of a successful response, be it a stream or plain JSON.
-
-#include <map>
 
 namespace mini_agent::detail {
 
@@ -6439,9 +6324,6 @@ private:
 
 // Base64. OpenSSL has it too, but only net/ may depend on that.
 
-#include <string>
-#include <string_view>
-
 namespace mini_agent::detail {
 
 static constexpr std::string_view base64_digits =
@@ -6476,10 +6358,6 @@ inline std::string decode_base64_start(std::string_view base64) {
 // ---- src/core/image.hpp ----
 
 // The image formats that the API takes.
-
-#include <cstdint>
-#include <optional>
-#include <string_view>
 
 namespace mini_agent::detail {
 
@@ -7017,8 +6895,6 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
 
 // The body of a request.
 
-#include <optional>
-
 namespace mini_agent::detail {
 
 static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
@@ -7160,9 +7036,6 @@ private:
 }  // namespace mini_agent::detail
 
 // ---- src/net/url.hpp ----
-
-#include <string>
-#include <string_view>
 
 namespace mini_agent::detail {
 
@@ -7344,10 +7217,6 @@ inline Headers request_headers(const AnthropicOptions& options, const Endpoint& 
 
 // What requests leave for later ones, such as connections, bounded in number and age.
 
-#include <algorithm>
-#include <list>
-#include <mutex>
-
 namespace mini_agent::detail {
 
 // It has no thread of its own, so what has grown too old goes at the next use. Safe from any thread.
@@ -7401,8 +7270,6 @@ private:
 }  // namespace mini_agent::detail
 
 // ---- src/anthropic/anthropic.cpp ----
-
-#include <atomic>
 
 namespace mini_agent {
 namespace detail {
@@ -7521,8 +7388,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 // Where a built-in tool works, and how it finds a path there.
 
-#include <memory>
-
 namespace mini_agent::detail {
 
 // Copies share what they know. Safe from any thread.
@@ -7565,10 +7430,6 @@ private:
 // ---- src/tools/validate.hpp ----
 
 // Checks a call's input against a JSON Schema.
-
-#include <cmath>
-#include <string>
-#include <vector>
 
 namespace mini_agent::detail {
 
@@ -7836,9 +7697,6 @@ private:
 
 // A command's output, of any size, in bounded memory.
 
-#include <mutex>
-#include <optional>
-
 namespace mini_agent::detail {
 
 static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
@@ -8017,9 +7875,6 @@ inline std::vector<std::string> unattended_environment() {
 
 // ---- src/tools/builtin/bash.cpp ----
 
-#include <atomic>
-#include <cmath>
-
 namespace mini_agent::detail {
 
 struct BashArgs {
@@ -8194,10 +8049,6 @@ Tools confined_file_tools(const Path& directory) {
 
 // Comparing two texts line by line.
 
-#include <string>
-#include <string_view>
-#include <vector>
-
 namespace mini_agent::detail {
 
 using Lines = std::vector<std::string_view>;
@@ -8333,10 +8184,6 @@ inline std::string short_diff(std::string_view content, std::size_t begin, std::
 
 // Finding the text that an edit replaces.
 
-#include <functional>
-#include <string>
-#include <string_view>
-
 namespace mini_agent::detail {
 
 // For each start of `text`, the length of the longest shorter start that it also ends with.
@@ -8401,8 +8248,6 @@ private:
 // ---- src/tools/builtin/nearest.hpp ----
 
 // Helping a model whose old_text is not in the file.
-
-#include <deque>
 
 namespace mini_agent::detail {
 
@@ -8744,7 +8589,6 @@ Tool make_list_dir_tool(Workspace workspace) {
 // ---- src/tools/builtin/missing.cpp ----
 
 // Helping a model that has named a file which does not exist.
-#include <map>
 
 namespace mini_agent::detail {
 
@@ -9012,8 +8856,6 @@ Tool make_read_tool(Workspace workspace) {
 
 // ---- src/tools/builtin/workspace.cpp ----
 
-#include <mutex>
-
 namespace mini_agent::detail {
 
 // The process's working directory, and the name that it had when it was first seen.
@@ -9189,8 +9031,6 @@ Tool make_write_tool(Workspace workspace) {
 }  // namespace mini_agent::detail
 
 // ---- src/tools/params.cpp ----
-
-#include <cmath>
 
 namespace mini_agent {
 namespace detail {
@@ -9646,9 +9486,6 @@ private:
 
 // The entries of a session, and the context at its leaf. No I/O and no recursion.
 
-#include <deque>
-#include <unordered_map>
-
 namespace mini_agent::detail {
 
 class Tree {
@@ -9903,8 +9740,6 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
 // ---- src/session/log.hpp ----
 
 // What a Session is to the rest of the library: a tree, and the store that each change goes to first.
-
-#include <mutex>
 
 namespace mini_agent::detail {
 
@@ -10307,8 +10142,6 @@ inline std::string transcript(const std::vector<Message>& messages, std::size_t 
 // A view says what a request leaves out of the context. docs/recovery.md has the table of views, and
 // docs/sessions.md their form. Everything here is a pure function.
 
-#include <set>
-
 namespace mini_agent::detail {
 
 using Messages = std::vector<Message>;
@@ -10597,8 +10430,6 @@ inline std::vector<std::string> losses_of(const View& view) {
 
 // One run: what it owns, and the steps that its loop takes.
 
-#include <set>
-
 namespace mini_agent::detail {
 
 class Run {
@@ -10715,8 +10546,6 @@ inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : 
 }  // namespace mini_agent::detail
 
 // ---- src/agent/agent.cpp ----
-
-#include <atomic>
 
 namespace mini_agent {
 namespace detail {
@@ -10963,8 +10792,6 @@ Usage Agent::usage() const {
 // ---- src/agent/approval_state.hpp ----
 
 // What is behind an Approval.
-
-#include <mutex>
 
 namespace mini_agent {
 
@@ -11610,9 +11437,6 @@ Message next_reply(Run& run) {
 
 // What is behind a MessageQueue.
 
-#include <list>
-#include <mutex>
-
 namespace mini_agent {
 
 struct MessageQueue::State {
@@ -11951,9 +11775,6 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 }  // namespace mini_agent
 
 // ---- src/extras/git.hpp ----
-
-#include <filesystem>
-#include <string>
 
 namespace mini_agent::detail {
 
@@ -12680,8 +12501,6 @@ private:
 
 // The bytes of a response, as httplib gets them.
 
-#include <charconv>
-
 namespace mini_agent::detail {
 
 // It bounds the lines, leaves out what some versions of httplib fail on (interim responses and trailers), and
@@ -13284,9 +13103,6 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
-
-#include <algorithm>
-#include <memory>
 
 namespace mini_agent::detail {
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 INCLUDE = re.compile(r'#include "(.+)"')
+STANDARD_INCLUDE = re.compile(r"#include <\w+>")
 PLATFORM = re.compile(r"os/\w+/")
 # The folders that each folder may include, besides itself.
 LAYERS = ["core", "os", "net", "provider", "anthropic", "tools", "session", "agent", "extras"]
@@ -68,7 +69,13 @@ def expand(source: Path, name: str, seen: set[str]) -> list[str]:
                 (own if is_root else before).extend(expand(source, match[1], seen))
         elif line != "#pragma once" and not (is_root and line.startswith("// clang-format")):
             own.append(line)
-    return own if is_root else [*before, "", f"// ---- src/{name} ----", "", *own]
+    if is_root:
+        return own
+    # A standard header is included once. What one platform's file includes does not count for the others.
+    own = [line for line in own if line not in seen]
+    if not PLATFORM.match(name):
+        seen.update(filter(STANDARD_INCLUDE.fullmatch, own))
+    return [*before, "", f"// ---- src/{name} ----", "", *own]
 
 
 def generate(root: Path) -> str:
