@@ -10380,7 +10380,7 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
     const std::size_t end = context.size();
     // Steering and the host's text belong to the prompt before them.
     std::size_t prompt = end - 1;
-    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
+    while (prompt > 0 && (!is_prompt(context[prompt]) || context[prompt].author != Author::user)) --prompt;
     const Cut older_results{Cut::results, 0, seen};
     const Cut new_results{Cut::new_results, seen, end};
     const Cut unanswered{Cut::prompts, seen, prompt};
@@ -11276,7 +11276,8 @@ private:
     bool try_lower_limits() {
         if (!is_named_overflow(*refusal_) || last_.reply) return false;
         for (int limit = reply_limit(run_, run_.request(context_).max_tokens); limit > least_max_tokens;) {
-            if (try_request(base_, limit = halved(limit))) return true;
+            limit = halved(limit);
+            if (try_request(base_, limit)) return true;
         }
         return false;
     }
@@ -12135,7 +12136,7 @@ std::string project_context_update(const Session& session, const Path& directory
     if (!real) return "";
     detail::ProjectFiles project(*real);
     const std::string changes = detail::project_changes(saved, saved_directory, project);
-    const std::string note = detail::mend_utf8(
+    std::string note = detail::mend_utf8(
         changes.empty()
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);

@@ -105,8 +105,6 @@ private:
 
     static void print_end(const ma::Json& stream, std::size_t count) {
         std::string text = as_text(stream);
-        if (text.rfind("[as a terminal", 0) == 0)
-            text.erase(0, text.find('\n') + 1);  // a notice for the model
         text.erase(text.find_last_not_of(" \r\n") + 1);
         const std::vector<std::string> lines = lines_of(text);
         const std::size_t first = lines.size() > count + 1 ? lines.size() - count : 0;

@@ -124,7 +124,8 @@ private:
     bool try_lower_limits() {
         if (!is_named_overflow(*refusal_) || last_.reply) return false;
         for (int limit = reply_limit(run_, run_.request(context_).max_tokens); limit > least_max_tokens;) {
-            if (try_request(base_, limit = halved(limit))) return true;
+            limit = halved(limit);
+            if (try_request(base_, limit)) return true;
         }
         return false;
     }

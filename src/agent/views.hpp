@@ -247,7 +247,7 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
     const std::size_t end = context.size();
     // Steering and the host's text belong to the prompt before them.
     std::size_t prompt = end - 1;
-    while (prompt > 0 && !(is_prompt(context[prompt]) && context[prompt].author == Author::user)) --prompt;
+    while (prompt > 0 && (!is_prompt(context[prompt]) || context[prompt].author != Author::user)) --prompt;
     const Cut older_results{Cut::results, 0, seen};
     const Cut new_results{Cut::new_results, seen, end};
     const Cut unanswered{Cut::prompts, seen, prompt};

@@ -50,7 +50,7 @@ std::string project_context_update(const Session& session, const Path& directory
     if (!real) return "";
     detail::ProjectFiles project(*real);
     const std::string changes = detail::project_changes(saved, saved_directory, project);
-    const std::string note = detail::mend_utf8(
+    std::string note = detail::mend_utf8(
         changes.empty()
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);

@@ -98,7 +98,10 @@ TEST_CASE("a result that the store has failed to take is saved as soon as the st
     for (const int failures : {1, 3}) {
         Lines store;
         Rig rig(nullptr, store.open());
-        store.fails = [calls = 0, failures]() mutable { return ++calls > 2 && calls <= 2 + failures; };
+        store.fails = [calls = 0, failures]() mutable {
+            ++calls;
+            return calls > 2 && calls <= 2 + failures;
+        };
         rig.model->reply({echo("a"), echo("b")}).say("Done");
         CHECK(rig.agent.prompt("Go").error->kind == ma::ErrorKind::file);
         CHECK(store.lines.size() == (failures == 1 ? 4 : 2));
@@ -111,7 +114,10 @@ TEST_CASE("a result that the store has failed to take is saved as soon as the st
 TEST_CASE("a result that the store never takes does not stop the next run") {
     Lines store;
     Rig rig(nullptr, store.open());
-    store.fails = [calls = 0]() mutable { return ++calls == 3 || calls == 4 || calls == 6; };  // 5 is a sync
+    store.fails = [calls = 0]() mutable {
+        ++calls;
+        return calls == 3 || calls == 4 || calls == 6;  // 5 is a sync
+    };
     rig.model->reply({echo("a")}).say("Done");
     CHECK((!rig.agent.prompt("Go") && rig.agent.resume()));
     CHECK(has(outline(rig.agent.messages()).at(2), "unknown"));
