@@ -1408,6 +1408,8 @@ public:
     // These two give all entries of all branches, in the order in which they were written.
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
+    // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.
+    Usage usage() const;
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves
     // to a new one, and this changes.
     std::filesystem::path path() const;
@@ -1707,7 +1709,7 @@ public:
 
     // The agent's session, for reading. The reference is valid as long as the agent.
     const Session& session() const;
-    // The tokens of all runs and compactions of this object. Those from before a restart are not counted.
+    // The tokens of all runs and compactions of this object. session().usage() also has earlier ones.
     Usage usage() const;
     // Says how full the context is, without asking the server.
     ContextSize context_size() const;
@@ -1896,6 +1898,11 @@ ToolResultBlock result_from_json(Json json);
 bool is_readable_content(const Json& content, bool of_result = false);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
+
+// Input, output and cached tokens together.
+inline std::int64_t all_tokens(const Usage& usage) {
+    return usage.total() + usage.cache_read + usage.cache_write;
+}
 
 // About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
 std::size_t block_size(const Block& block);
@@ -5640,9 +5647,7 @@ inline bool is_refusal(const Error& error) {
            error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
 }
 
-inline bool is_billed(const Error& error) {
-    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
-}
+inline bool is_billed(const Error& error) { return all_tokens(error.usage) > 0; }
 
 // The error as a run reports it.
 inline Error for_the_host(Error error) {
@@ -9315,7 +9320,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"project_note"}) {
+    for (const char* fact : {"spent", "folder", "project_note"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -9768,6 +9773,8 @@ public:
     std::string append(std::vector<SessionEntry> entries) {
         const std::scoped_lock locks(store_mutex_, mutex_);
         keep_file_whole();
+        const bool takes_cost = entries[0].type != "custom";
+        if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
         if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
@@ -9781,6 +9788,7 @@ public:
         }
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
+        if (takes_cost) spent = {};
         for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
         return *parent_id;
     }
@@ -9793,6 +9801,7 @@ public:
 
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
+        if (all_tokens(spent) > 0) append_meta("usage");
         const std::lock_guard<std::mutex> store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;
@@ -9812,6 +9821,8 @@ public:
     std::vector<std::string> warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
+    Usage spent;  // what has been billed since the last entry, and is saved with the next
+
     // Results that the store has failed to take, and the id of the message that they follow.
     std::vector<SessionEntry> unsaved;
     std::string unsaved_after;
@@ -9824,6 +9835,13 @@ public:
     } notes;
 
 private:
+    void add_cost(SessionEntry& entry) const {
+        const Usage& own = entry.message.usage;
+        const Usage other{spent.input - own.input, spent.output - own.output,
+                          spent.cache_read - own.cache_read, spent.cache_write - own.cache_write};
+        if (all_tokens(other) > 0) entry.data["spent"] = usage_to_json(other);
+    }
+
     void keep_file_whole() {
         if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
         file_ = nullptr;
@@ -10005,6 +10023,17 @@ std::vector<TreeNode> Session::tree() const {
         nodes[parent - 1].children.push_back(nodes.size() - 1);
     }
     return nodes;
+}
+
+Usage Session::usage() const {
+    const auto lock = state_->lock();
+    Usage total;
+    for (const SessionEntry& entry : state_->tree.entries()) {
+        Usage other;
+        if (entry.type != "custom") detail::merge_usage(other, detail::member(entry.data, "spent"));
+        (total += entry.message.usage) += other;
+    }
+    return total;
 }
 
 std::filesystem::path Session::path() const {
@@ -11146,7 +11175,10 @@ bool compact_after(Run& run, const Error& overflow) {
 }
 
 Compaction compact_now(Run& run) {
-    return compact_into(run, compaction_threshold(run.options.compaction) / 2, false);
+    Result<Compaction> done =
+        guarded([&] { return compact_into(run, compaction_threshold(run.options.compaction) / 2, false); });
+    if (!done) (void)guarded([&] { run.log.sync(); });  // which saves what it has cost
+    return value_or_fail(std::move(done));
 }
 
 }  // namespace mini_agent::detail
@@ -11665,9 +11697,7 @@ Request Run::fitted(Request request) const {
 }
 
 bool Run::budget_is_used_up() const {
-    const Usage& usage = result_.usage;
-    return options.budget.tokens > 0 &&
-           usage.total() + usage.cache_read + usage.cache_write >= options.budget.tokens;
+    return options.budget.tokens > 0 && all_tokens(result_.usage) >= options.budget.tokens;
 }
 
 void Run::check_budget_before_retry() {
@@ -11692,6 +11722,7 @@ void Run::record(Message message) {
 
 void Run::count(const Usage& usage) {
     result_.usage += usage;
+    log.spent += usage;
     if (on_usage_) on_usage_(usage);
 }
 

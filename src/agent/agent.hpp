@@ -95,7 +95,7 @@ public:
 
     // The agent's session, for reading. The reference is valid as long as the agent.
     const Session& session() const;
-    // The tokens of all runs and compactions of this object. Those from before a restart are not counted.
+    // The tokens of all runs and compactions of this object. session().usage() also has earlier ones.
     Usage usage() const;
     // Says how full the context is, without asking the server.
     ContextSize context_size() const;

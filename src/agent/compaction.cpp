@@ -151,7 +151,10 @@ bool compact_after(Run& run, const Error& overflow) {
 }
 
 Compaction compact_now(Run& run) {
-    return compact_into(run, compaction_threshold(run.options.compaction) / 2, false);
+    Result<Compaction> done =
+        guarded([&] { return compact_into(run, compaction_threshold(run.options.compaction) / 2, false); });
+    if (!done) (void)guarded([&] { run.log.sync(); });  // which saves what it has cost
+    return value_or_fail(std::move(done));
 }
 
 }  // namespace mini_agent::detail

@@ -180,9 +180,7 @@ Request Run::fitted(Request request) const {
 }
 
 bool Run::budget_is_used_up() const {
-    const Usage& usage = result_.usage;
-    return options.budget.tokens > 0 &&
-           usage.total() + usage.cache_read + usage.cache_write >= options.budget.tokens;
+    return options.budget.tokens > 0 && all_tokens(result_.usage) >= options.budget.tokens;
 }
 
 void Run::check_budget_before_retry() {
@@ -207,6 +205,7 @@ void Run::record(Message message) {
 
 void Run::count(const Usage& usage) {
     result_.usage += usage;
+    log.spent += usage;
     if (on_usage_) on_usage_(usage);
 }
 

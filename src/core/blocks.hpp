@@ -39,6 +39,11 @@ bool is_readable_content(const Json& content, bool of_result = false);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
 void merge_usage(Usage& usage, const Json& json);
 
+// Input, output and cached tokens together.
+inline std::int64_t all_tokens(const Usage& usage) {
+    return usage.total() + usage.cache_read + usage.cache_write;
+}
+
 // About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
 std::size_t block_size(const Block& block);
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/blocks.hpp"
 #include "core/event.hpp"
 #include "os/system.hpp"
 #include "os/wait.hpp"
@@ -49,9 +50,7 @@ inline bool is_refusal(const Error& error) {
            error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
 }
 
-inline bool is_billed(const Error& error) {
-    return error.usage.total() + error.usage.cache_read + error.usage.cache_write > 0;
-}
+inline bool is_billed(const Error& error) { return all_tokens(error.usage) > 0; }
 
 // The error as a run reports it.
 inline Error for_the_host(Error error) {

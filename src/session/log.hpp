@@ -34,6 +34,8 @@ public:
     std::string append(std::vector<SessionEntry> entries) {
         const std::scoped_lock locks(store_mutex_, mutex_);
         keep_file_whole();
+        const bool takes_cost = entries[0].type != "custom";
+        if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
         if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
@@ -47,6 +49,7 @@ public:
         }
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
+        if (takes_cost) spent = {};
         for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
         return *parent_id;
     }
@@ -59,6 +62,7 @@ public:
 
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
+        if (all_tokens(spent) > 0) append_meta("usage");
         const std::lock_guard<std::mutex> store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;
@@ -78,6 +82,8 @@ public:
     std::vector<std::string> warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
+    Usage spent;  // what has been billed since the last entry, and is saved with the next
+
     // Results that the store has failed to take, and the id of the message that they follow.
     std::vector<SessionEntry> unsaved;
     std::string unsaved_after;
@@ -90,6 +96,13 @@ public:
     } notes;
 
 private:
+    void add_cost(SessionEntry& entry) const {
+        const Usage& own = entry.message.usage;
+        const Usage other{spent.input - own.input, spent.output - own.output,
+                          spent.cache_read - own.cache_read, spent.cache_write - own.cache_write};
+        if (all_tokens(other) > 0) entry.data["spent"] = usage_to_json(other);
+    }
+
     void keep_file_whole() {
         if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
         file_ = nullptr;

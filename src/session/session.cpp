@@ -158,6 +158,17 @@ std::vector<TreeNode> Session::tree() const {
     return nodes;
 }
 
+Usage Session::usage() const {
+    const auto lock = state_->lock();
+    Usage total;
+    for (const SessionEntry& entry : state_->tree.entries()) {
+        Usage other;
+        if (entry.type != "custom") detail::merge_usage(other, detail::member(entry.data, "spent"));
+        (total += entry.message.usage) += other;
+    }
+    return total;
+}
+
 std::filesystem::path Session::path() const {
     const auto lock = state_->lock();
     return state_->path;

@@ -83,6 +83,8 @@ public:
     // These two give all entries of all branches, in the order in which they were written.
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
+    // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.
+    Usage usage() const;
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves
     // to a new one, and this changes.
     std::filesystem::path path() const;

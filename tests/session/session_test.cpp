@@ -250,3 +250,29 @@ TEST_CASE_FIXTURE(Folder, "a hand-edited block that cannot be read gets a warnin
     CHECK(warnings_for("tool_result", "42").size() == 1);
     CHECK(warnings_for("user", R"([{"type":"document"}])").empty());
 }
+
+TEST_CASE("a session knows what failed attempts, summaries and tools have cost") {
+    Lines store;
+    Rig rig([](ma::AgentOptions& options) { options.compaction.keep_messages = 1; }, store.open());
+    rig.agent.add_tool("delegate", "", [] {
+        ma::ToolResult result("Done");
+        result.usage = {1000};
+        return result;
+    });
+    const auto costing = [](ma::Message reply, std::int64_t tokens) {
+        reply.usage = {tokens, 1, 2, 3};
+        return [reply](const auto&, const auto&) { return reply; };
+    };
+    ma::Error broken{ma::ErrorKind::network, "Cut"};
+    broken.usage = {20000};
+    rig.model->then(costing(assistant({}, "tool_use"), 1))
+        .then(costing(assistant({use("delegate")}, "tool_use"), 10));
+    rig.model->fail(broken)
+        .then(costing(assistant({}), 100))
+        .then(costing(assistant({ma::TextBlock{"SUM"}}), 300000));
+    CHECK(!rig.agent.prompt("Go"));
+    must(rig.agent.append_custom({{"spent", {{"input_tokens", 7}}}}));
+    CHECK((!rig.agent.compact() && rig.agent.compact()));
+    const ma::Usage usage = store.open().usage();
+    CHECK((usage.input == 321111 && usage.output == 4 && usage.cache_read == 8 && usage.cache_write == 12));
+}
