@@ -1400,6 +1400,12 @@ public:
     // The context becomes what it was just after that entry, so a later compaction is undone.
     Result<> branch(const std::string& id);
 
+    // Copies the branch that ends at the leaf, or at the entry `id`, into an empty session of any store, and
+    // returns that. Decisions on waiting calls are not copied.
+    Result<Session> fork(Session into = {}, const std::optional<std::string>& id = {}) const;
+
+    // The folder in which the built-in tools have last worked, or "".
+    std::string folder() const;
     // Gives a copy of the context: the messages that the model sees. Those that a compaction has kept come
     // without their signed thinking and their usage.
     std::vector<Message> messages() const;
@@ -1538,6 +1544,9 @@ struct AgentOptions {
     // and the user is warned. The session stays whole. If this is false, the run ends with the server's
     // error.
     bool views = true;
+
+    // Saves the model, the system prompt and the tools of each run in the session.
+    bool audit = false;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
@@ -1889,6 +1898,7 @@ Json text_to_json(std::string text);
 // As events have it: without the details of results, and without what only the provider needs.
 Json message_to_json(const Message& message);
 Json usage_to_json(const Usage& usage);
+Json tool_to_json(const ToolSchema& tool);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);
@@ -2141,6 +2151,10 @@ Json message_to_json(const Message& message) {
 Json usage_to_json(const Usage& usage) {
     return make_object("input_tokens", usage.input, "output_tokens", usage.output, "cache_read_input_tokens",
                        usage.cache_read, "cache_creation_input_tokens", usage.cache_write);
+}
+
+Json tool_to_json(const ToolSchema& tool) {
+    return make_object("name", tool.name, "description", tool.description, "input_schema", tool.input_schema);
 }
 
 ToolResultBlock result_from_json(Json json) {
@@ -6930,8 +6944,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     }
     Json tools = Json::array();
     for (const ToolSchema& tool : request.tools) {
-        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
-                                    tool.input_schema));
+        tools.push_back(tool_to_json(tool));
         if (streaming && options.eager_input_streaming.value_or(false))
             tools.back()["eager_input_streaming"] = true;
     }
@@ -7440,6 +7453,10 @@ namespace mini_agent::detail {
 
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
+
+Tool with_folder(Tool tool, std::function<std::string()> folder);
+// Where the built-in tools among these work, or "".
+std::string folder_of(const Tools& tools);
 
 // For a tool that has no copies yet. The output of `previewer` becomes its preview.
 void set_preview(Tool& tool, const Tool& previewer);
@@ -8027,25 +8044,41 @@ Tool make_bash_tool(Workspace workspace, BashOptions options) {
 
 namespace mini_agent {
 
-Tool bash_tool(Path directory, BashOptions options) {
-    return make_bash_tool(detail::Workspace(std::move(directory)), std::move(options));
+template <class Make, class... Options>
+static Tool working_in(const detail::Workspace& workspace, Make make, Options... options) {
+    return detail::with_folder(make(workspace, std::move(options)...), [workspace] {
+        return detail::to_text(detail::real_path(workspace.directory()).value_or(workspace.directory()));
+    });
 }
 
-Tool read_tool(Path directory) { return make_read_tool(detail::Workspace(std::move(directory))); }
-Tool write_tool(Path directory) { return make_write_tool(detail::Workspace(std::move(directory))); }
-Tool edit_tool(Path directory) { return make_edit_tool(detail::Workspace(std::move(directory))); }
-Tool list_dir_tool(Path directory) { return make_list_dir_tool(detail::Workspace(std::move(directory))); }
+Tool bash_tool(Path directory, BashOptions options) {
+    return working_in(detail::Workspace(std::move(directory)), detail::make_bash_tool, std::move(options));
+}
+
+Tool read_tool(Path directory) {
+    return working_in(detail::Workspace(std::move(directory)), detail::make_read_tool);
+}
+Tool write_tool(Path directory) {
+    return working_in(detail::Workspace(std::move(directory)), detail::make_write_tool);
+}
+Tool edit_tool(Path directory) {
+    return working_in(detail::Workspace(std::move(directory)), detail::make_edit_tool);
+}
+Tool list_dir_tool(Path directory) {
+    return working_in(detail::Workspace(std::move(directory)), detail::make_list_dir_tool);
+}
 
 Tools coding_tools(const Path& directory) {
     const detail::Workspace workspace(directory);
-    return {make_bash_tool(workspace, {}), make_read_tool(workspace), make_write_tool(workspace),
-            make_edit_tool(workspace)};
+    return {working_in(workspace, detail::make_bash_tool, BashOptions()),
+            working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
+            working_in(workspace, detail::make_edit_tool)};
 }
 
 Tools confined_file_tools(const Path& directory) {
     const detail::Workspace workspace(directory, true);
-    return {make_read_tool(workspace), make_write_tool(workspace), make_edit_tool(workspace),
-            make_list_dir_tool(workspace)};
+    return {working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
+            working_in(workspace, detail::make_edit_tool), working_in(workspace, detail::make_list_dir_tool)};
 }
 
 }  // namespace mini_agent
@@ -9131,6 +9164,7 @@ struct Tool::State {
     std::vector<std::string> warnings;
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
+    std::function<std::string()> folder{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -9145,8 +9179,8 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 
 Tool Tool::wrap(Function function) const {
     Tool wrapper = *this;
-    wrapper.state_ = std::make_shared<State>(
-        State{schema(), state_->schema_to_check, state_->warnings, std::move(function), state_->previewer});
+    wrapper.state_ = std::make_shared<State>(*state_);
+    wrapper.state_->function = std::move(function);
     return wrapper;
 }
 
@@ -9157,6 +9191,18 @@ ToolResult Tool::json_result(const Json& json) {
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
 void detail::set_preview(Tool& tool, const Tool& previewer) { Access::state(tool).previewer = previewer; }
+
+Tool detail::with_folder(Tool tool, std::function<std::string()> folder) {
+    Access::state(tool).folder = std::move(folder);
+    return tool;
+}
+
+std::string detail::folder_of(const Tools& tools) {
+    for (const Tool& tool : tools) {
+        if (Access::state(tool).folder) return mend_utf8(Access::state(tool).folder());
+    }
+    return "";
+}
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
     if (!state_->previewer) return std::string();
@@ -9237,6 +9283,17 @@ inline constexpr const char* summary_heading = "[Previous conversation summary]\
 
 inline SessionEntry new_entry(const char* type, Message message, Json data = {}) {
     return {"", std::nullopt, type, message.timestamp, std::move(message), std::move(data)};
+}
+
+// docs/sessions.md lists the types and their fields.
+template <class... Fields>
+SessionEntry meta_entry(const char* type, Fields&&... fields) {
+    return new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...));
+}
+
+// "" for any other entry.
+inline std::string_view meta_type(const SessionEntry& entry) {
+    return entry.type == "meta" ? string_at(entry.data, "type") : "";
 }
 
 // One entry for each tool result, then one for the rest. They have no ids yet.
@@ -9506,8 +9563,7 @@ public:
             entry.message.id = entry.id;
             entry.message.timestamp = entry.timestamp;
         }
-        const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
-        if (meta_type == "project_context" && !project_context_)
+        if (meta_type(entry) == "project_context" && !project_context_)
             project_context_ = string_at(entry.data, "text");
         positions_[entry.id] = entries_.size() + 1;
         entries_.push_back(std::move(entry));
@@ -9524,6 +9580,7 @@ public:
             context_.clear();
             origins_.clear();
             outdated_ = 0;
+            folder_.clear();
         }
         std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
         leaf_ = position;
@@ -9535,11 +9592,20 @@ public:
         return found == positions_.end() ? 0 : found->second;
     }
 
+    // The same, but it fails on an unknown id, and "" is the root.
+    Position require(const std::string& id) const {
+        if (!id.empty() && find(id) == 0)
+            fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
+        return id.empty() ? 0 : find(id);
+    }
+
     const SessionEntry& at(Position position) const { return entries_[position - 1]; }
     Position leaf() const { return leaf_; }
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
+    // Where the tools have last worked on this branch, or "".
+    const std::string& folder() const { return folder_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
@@ -9547,6 +9613,7 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
+        if (entry.data.contains("folder")) folder_ = string_at(entry.data, "folder");
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -9612,6 +9679,7 @@ private:
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 
+    std::string folder_;
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already
@@ -9653,7 +9721,7 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
             warn("has a block that cannot be read, which the model will not see");
         SessionEntry& entry = decoded->entry;
         has_known_entry |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
-                           (entry.type == "meta" && !string_at(entry.data, "type").empty());
+                           !meta_type(entry).empty();
 
         Tree::Position parent = decoded->names_parent ? 0 : previous;
         if (entry.parent_id) parent = tree.find(*entry.parent_id);
@@ -9793,15 +9861,9 @@ public:
         return *parent_id;
     }
 
-    // docs/sessions.md lists the types and their fields.
-    template <class... Fields>
-    void append_meta(const char* type, Fields&&... fields) {
-        append({new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...))});
-    }
-
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
-        if (all_tokens(spent) > 0) append_meta("usage");
+        if (all_tokens(spent) > 0) append({meta_entry("usage")});
         const std::lock_guard<std::mutex> store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;
@@ -9978,8 +10040,7 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
         std::vector<SessionEntry> entries;
         if (dropped != old.end()) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
-            entries.push_back(
-                new_entry("meta", {}, make_object("type", "rewind", "first_dropped_id", first)));
+            entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
@@ -9991,10 +10052,34 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
 
 Result<> Session::branch(const std::string& id) {
     const auto lock = state_->lock();
-    const detail::Tree::Position position = id.empty() ? 0 : state_->tree.find(id);
-    if (position == 0 && !id.empty())
-        return Error{ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\""};
-    return detail::guarded([&] { state_->tree.move_leaf(position); });
+    return detail::guarded([&] { state_->tree.move_leaf(state_->tree.require(id)); });
+}
+
+Result<Session> Session::fork(Session into, const std::optional<std::string>& id) const {
+    using namespace detail;
+    return guarded([&] {
+        Log& copy = log_of(into);
+        if (!copy.tree.entries().empty()) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
+        std::vector<SessionEntry> entries;
+        const auto lock = state_->lock();
+        const Tree& tree = state_->tree;
+        for (Tree::Position at = id ? tree.require(*id) : tree.leaf(); at != 0; at = tree.parent(at)) {
+            if (!is_one_of(meta_type(tree.at(at)), {"decision", "project_context"}))
+                entries.push_back(tree.at(at));
+        }
+        // It holds on every branch, wherever it stands.
+        if (tree.project_context())
+            entries.push_back(meta_entry("project_context", "text", *tree.project_context()));
+        std::reverse(entries.begin(), entries.end());
+        if (!entries.empty()) copy.append(std::move(entries));
+        copy.sync();
+        return std::move(into);
+    });
+}
+
+std::string Session::folder() const {
+    const auto lock = state_->lock();
+    return state_->tree.folder();
 }
 
 std::vector<Message> Session::messages() const {
@@ -10471,7 +10556,8 @@ public:
     // These two throw nothing.
     void tell(const Event& event);
     void count(const Usage& usage);
-    void record(Message message);
+    // Saves the message, with `facts` beside it, and tells the host.
+    void record(Message message, Json facts = {});
 
     // The context. It is valid until the next change.
     const Messages& context() const { return log.tree.context(); }
@@ -10507,6 +10593,7 @@ private:
     void check_start();
     void begin_turn();
     void end_turn();
+    std::string change_of_folder() const;
     void let_host_prepare();
     void deliver_queued();
     void record_additions();
@@ -11129,8 +11216,8 @@ static Compaction compact_into(Run& run, std::int64_t room, bool needed, const E
     run.tell(CompactionStart{done.estimated_tokens});
     const Json first_kept =
         older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
-    run.log.append_meta("compaction", "summary", summarize(run, older, refusal, done.usage), "first_kept_id",
-                        first_kept);
+    run.log.append({meta_entry("compaction", "summary", summarize(run, older, refusal, done.usage),
+                               "first_kept_id", first_kept)});
     run.view = nullptr;
     // The context has changed by now, so this is no failure to compact. The next sync tries again.
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
@@ -11269,7 +11356,7 @@ public:
         // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
         Outcome& outcome = refusal_ ? first_ : last_;
         if (!outcome.reply) return for_the_host(outcome.reply.error());
-        if (outcome.drops_thinking) run_.log.append_meta("drop_thinking");
+        if (outcome.drops_thinking) run_.log.append({meta_entry("drop_thinking")});
         if (outcome.view != run_.view) warn_of(run_, outcome.view, *cause_);
         if (outcome.max_tokens > 0 && outcome.view == base_) limit_replies(run_, outcome.max_tokens);
         outcome.reply->view = run_.view = outcome.view;
@@ -11545,7 +11632,7 @@ void Run::begin_turn() {
     if (!log.tree.project_context() && options.project_context) {
         const std::string text = mend_utf8(options.project_context(cancel));
         fail_if_cancelled(cancel);  // it may be incomplete
-        log.append_meta("project_context", "text", text);
+        log.append({meta_entry("project_context", "text", text)});
         system_prompt_ = whole_system_prompt(options, log.tree);
     }
     ++turn_;
@@ -11647,9 +11734,24 @@ void Run::check_start() {
         fail(ErrorKind::invalid_argument, "The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
         fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
+    if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
+    if (options.audit) {
+        Json tools = Json::array();
+        for (const ToolSchema& tool : tools_) tools.push_back(tool_to_json(tool));
+        log.append({meta_entry("settings", "model", model, "system_prompt", whole_system_prompt(options, {}),
+                               "tools", std::move(tools))});
+    }
     if (!answer_) return;
     for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
     prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+}
+
+// A sentence, or "" if the tools work where they did.
+std::string Run::change_of_folder() const {
+    const std::string& before = log.tree.folder();
+    const std::string now = before.empty() ? "" : folder_of(options.tools);
+    return now.empty() || now == before ? ""
+                                        : "The working folder is now " + now + ", and no longer " + before;
 }
 
 void Run::let_host_prepare() {
@@ -11684,6 +11786,10 @@ void Run::deliver_queued() {
     }
     record_additions();
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
+    if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
+        record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
+               make_object("folder", folder_of(options.tools)));
+    }
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
@@ -11711,12 +11817,17 @@ void Run::stop_at_limit(EndReason limit, const std::string& message) {
     fail(ErrorKind::limit, message);
 }
 
-void Run::record(Message message) {
+void Run::record(Message message, Json facts) {
     for (Block& block : message.content) {
         const auto* text = block.get_if<TextBlock>();
         if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
     }
-    log.append(entries_for(std::move(message)));
+    if (message.role == Role::user && log.tree.folder().empty()) {
+        if (const std::string folder = folder_of(options.tools); !folder.empty()) facts["folder"] = folder;
+    }
+    std::vector<SessionEntry> entries = entries_for(std::move(message));
+    entries.back().data = std::move(facts);
+    log.append(std::move(entries));
     tell(MessageEvent{context().back()});
 }
 

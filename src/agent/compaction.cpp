@@ -105,8 +105,8 @@ static Compaction compact_into(Run& run, std::int64_t room, bool needed, const E
     run.tell(CompactionStart{done.estimated_tokens});
     const Json first_kept =
         older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
-    run.log.append_meta("compaction", "summary", summarize(run, older, refusal, done.usage), "first_kept_id",
-                        first_kept);
+    run.log.append({meta_entry("compaction", "summary", summarize(run, older, refusal, done.usage),
+                               "first_kept_id", first_kept)});
     run.view = nullptr;
     // The context has changed by now, so this is no failure to compact. The next sync tries again.
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)

@@ -81,6 +81,9 @@ struct AgentOptions {
     // and the user is warned. The session stays whole. If this is false, the run ends with the server's
     // error.
     bool views = true;
+
+    // Saves the model, the system prompt and the tools of each run in the session.
+    bool audit = false;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and

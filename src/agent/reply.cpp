@@ -85,7 +85,7 @@ public:
         // If nothing has helped, the first answer stands: an error, or a reply that the window has cut off.
         Outcome& outcome = refusal_ ? first_ : last_;
         if (!outcome.reply) return for_the_host(outcome.reply.error());
-        if (outcome.drops_thinking) run_.log.append_meta("drop_thinking");
+        if (outcome.drops_thinking) run_.log.append({meta_entry("drop_thinking")});
         if (outcome.view != run_.view) warn_of(run_, outcome.view, *cause_);
         if (outcome.max_tokens > 0 && outcome.view == base_) limit_replies(run_, outcome.max_tokens);
         outcome.reply->view = run_.view = outcome.view;

@@ -28,7 +28,7 @@ void Run::begin_turn() {
     if (!log.tree.project_context() && options.project_context) {
         const std::string text = mend_utf8(options.project_context(cancel));
         fail_if_cancelled(cancel);  // it may be incomplete
-        log.append_meta("project_context", "text", text);
+        log.append({meta_entry("project_context", "text", text)});
         system_prompt_ = whole_system_prompt(options, log.tree);
     }
     ++turn_;
@@ -130,9 +130,24 @@ void Run::check_start() {
         fail(ErrorKind::invalid_argument, "The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
         fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
+    if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
+    if (options.audit) {
+        Json tools = Json::array();
+        for (const ToolSchema& tool : tools_) tools.push_back(tool_to_json(tool));
+        log.append({meta_entry("settings", "model", model, "system_prompt", whole_system_prompt(options, {}),
+                               "tools", std::move(tools))});
+    }
     if (!answer_) return;
     for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
     prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+}
+
+// A sentence, or "" if the tools work where they did.
+std::string Run::change_of_folder() const {
+    const std::string& before = log.tree.folder();
+    const std::string now = before.empty() ? "" : folder_of(options.tools);
+    return now.empty() || now == before ? ""
+                                        : "The working folder is now " + now + ", and no longer " + before;
 }
 
 void Run::let_host_prepare() {
@@ -167,6 +182,10 @@ void Run::deliver_queued() {
     }
     record_additions();
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
+    if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
+        record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
+               make_object("folder", folder_of(options.tools)));
+    }
 }
 
 // Some servers refuse a request whose input and max_tokens together exceed the window.
@@ -194,12 +213,17 @@ void Run::stop_at_limit(EndReason limit, const std::string& message) {
     fail(ErrorKind::limit, message);
 }
 
-void Run::record(Message message) {
+void Run::record(Message message, Json facts) {
     for (Block& block : message.content) {
         const auto* text = block.get_if<TextBlock>();
         if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
     }
-    log.append(entries_for(std::move(message)));
+    if (message.role == Role::user && log.tree.folder().empty()) {
+        if (const std::string folder = folder_of(options.tools); !folder.empty()) facts["folder"] = folder;
+    }
+    std::vector<SessionEntry> entries = entries_for(std::move(message));
+    entries.back().data = std::move(facts);
+    log.append(std::move(entries));
     tell(MessageEvent{context().back()});
 }
 

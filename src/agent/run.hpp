@@ -20,7 +20,8 @@ public:
     // These two throw nothing.
     void tell(const Event& event);
     void count(const Usage& usage);
-    void record(Message message);
+    // Saves the message, with `facts` beside it, and tells the host.
+    void record(Message message, Json facts = {});
 
     // The context. It is valid until the next change.
     const Messages& context() const { return log.tree.context(); }
@@ -56,6 +57,7 @@ private:
     void check_start();
     void begin_turn();
     void end_turn();
+    std::string change_of_folder() const;
     void let_host_prepare();
     void deliver_queued();
     void record_additions();

@@ -40,8 +40,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     }
     Json tools = Json::array();
     for (const ToolSchema& tool : request.tools) {
-        tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
-                                    tool.input_schema));
+        tools.push_back(tool_to_json(tool));
         if (streaming && options.eager_input_streaming.value_or(false))
             tools.back()["eager_input_streaming"] = true;
     }

@@ -29,6 +29,7 @@ Json text_to_json(std::string text);
 // As events have it: without the details of results, and without what only the provider needs.
 Json message_to_json(const Message& message);
 Json usage_to_json(const Usage& usage);
+Json tool_to_json(const ToolSchema& tool);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);

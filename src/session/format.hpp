@@ -28,6 +28,17 @@ inline SessionEntry new_entry(const char* type, Message message, Json data = {})
     return {"", std::nullopt, type, message.timestamp, std::move(message), std::move(data)};
 }
 
+// docs/sessions.md lists the types and their fields.
+template <class... Fields>
+SessionEntry meta_entry(const char* type, Fields&&... fields) {
+    return new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...));
+}
+
+// "" for any other entry.
+inline std::string_view meta_type(const SessionEntry& entry) {
+    return entry.type == "meta" ? string_at(entry.data, "type") : "";
+}
+
 // One entry for each tool result, then one for the rest. They have no ids yet.
 inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;

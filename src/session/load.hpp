@@ -38,7 +38,7 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
             warn("has a block that cannot be read, which the model will not see");
         SessionEntry& entry = decoded->entry;
         has_known_entry |= holds_message(entry) || (entry.type == "custom" && decoded->names_parent) ||
-                           (entry.type == "meta" && !string_at(entry.data, "type").empty());
+                           !meta_type(entry).empty();
 
         Tree::Position parent = decoded->names_parent ? 0 : previous;
         if (entry.parent_id) parent = tree.find(*entry.parent_id);

@@ -54,15 +54,9 @@ public:
         return *parent_id;
     }
 
-    // docs/sessions.md lists the types and their fields.
-    template <class... Fields>
-    void append_meta(const char* type, Fields&&... fields) {
-        append({new_entry("meta", {}, make_object("type", type, std::forward<Fields>(fields)...))});
-    }
-
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
-        if (all_tokens(spent) > 0) append_meta("usage");
+        if (all_tokens(spent) > 0) append({meta_entry("usage")});
         const std::lock_guard<std::mutex> store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;

@@ -111,8 +111,7 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
         std::vector<SessionEntry> entries;
         if (dropped != old.end()) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
-            entries.push_back(
-                new_entry("meta", {}, make_object("type", "rewind", "first_dropped_id", first)));
+            entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
@@ -124,10 +123,34 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
 
 Result<> Session::branch(const std::string& id) {
     const auto lock = state_->lock();
-    const detail::Tree::Position position = id.empty() ? 0 : state_->tree.find(id);
-    if (position == 0 && !id.empty())
-        return Error{ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\""};
-    return detail::guarded([&] { state_->tree.move_leaf(position); });
+    return detail::guarded([&] { state_->tree.move_leaf(state_->tree.require(id)); });
+}
+
+Result<Session> Session::fork(Session into, const std::optional<std::string>& id) const {
+    using namespace detail;
+    return guarded([&] {
+        Log& copy = log_of(into);
+        if (!copy.tree.entries().empty()) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
+        std::vector<SessionEntry> entries;
+        const auto lock = state_->lock();
+        const Tree& tree = state_->tree;
+        for (Tree::Position at = id ? tree.require(*id) : tree.leaf(); at != 0; at = tree.parent(at)) {
+            if (!is_one_of(meta_type(tree.at(at)), {"decision", "project_context"}))
+                entries.push_back(tree.at(at));
+        }
+        // It holds on every branch, wherever it stands.
+        if (tree.project_context())
+            entries.push_back(meta_entry("project_context", "text", *tree.project_context()));
+        std::reverse(entries.begin(), entries.end());
+        if (!entries.empty()) copy.append(std::move(entries));
+        copy.sync();
+        return std::move(into);
+    });
+}
+
+std::string Session::folder() const {
+    const auto lock = state_->lock();
+    return state_->tree.folder();
 }
 
 std::vector<Message> Session::messages() const {

@@ -75,6 +75,12 @@ public:
     // The context becomes what it was just after that entry, so a later compaction is undone.
     Result<> branch(const std::string& id);
 
+    // Copies the branch that ends at the leaf, or at the entry `id`, into an empty session of any store, and
+    // returns that. Decisions on waiting calls are not copied.
+    Result<Session> fork(Session into = {}, const std::optional<std::string>& id = {}) const;
+
+    // The folder in which the built-in tools have last worked, or "".
+    std::string folder() const;
     // Gives a copy of the context: the messages that the model sees. Those that a compaction has kept come
     // without their signed thinking and their usage.
     std::vector<Message> messages() const;

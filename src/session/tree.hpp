@@ -25,8 +25,7 @@ public:
             entry.message.id = entry.id;
             entry.message.timestamp = entry.timestamp;
         }
-        const std::string_view meta_type = entry.type == "meta" ? string_at(entry.data, "type") : "";
-        if (meta_type == "project_context" && !project_context_)
+        if (meta_type(entry) == "project_context" && !project_context_)
             project_context_ = string_at(entry.data, "text");
         positions_[entry.id] = entries_.size() + 1;
         entries_.push_back(std::move(entry));
@@ -43,6 +42,7 @@ public:
             context_.clear();
             origins_.clear();
             outdated_ = 0;
+            folder_.clear();
         }
         std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
         leaf_ = position;
@@ -54,11 +54,20 @@ public:
         return found == positions_.end() ? 0 : found->second;
     }
 
+    // The same, but it fails on an unknown id, and "" is the root.
+    Position require(const std::string& id) const {
+        if (!id.empty() && find(id) == 0)
+            fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
+        return id.empty() ? 0 : find(id);
+    }
+
     const SessionEntry& at(Position position) const { return entries_[position - 1]; }
     Position leaf() const { return leaf_; }
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
+    // Where the tools have last worked on this branch, or "".
+    const std::string& folder() const { return folder_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
@@ -66,6 +75,7 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
+        if (entry.data.contains("folder")) folder_ = string_at(entry.data, "folder");
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -131,6 +141,7 @@ private:
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 
+    std::string folder_;
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already

@@ -19,6 +19,7 @@ struct Tool::State {
     std::vector<std::string> warnings;
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
+    std::function<std::string()> folder{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -33,8 +34,8 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 
 Tool Tool::wrap(Function function) const {
     Tool wrapper = *this;
-    wrapper.state_ = std::make_shared<State>(
-        State{schema(), state_->schema_to_check, state_->warnings, std::move(function), state_->previewer});
+    wrapper.state_ = std::make_shared<State>(*state_);
+    wrapper.state_->function = std::move(function);
     return wrapper;
 }
 
@@ -45,6 +46,18 @@ ToolResult Tool::json_result(const Json& json) {
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
 void detail::set_preview(Tool& tool, const Tool& previewer) { Access::state(tool).previewer = previewer; }
+
+Tool detail::with_folder(Tool tool, std::function<std::string()> folder) {
+    Access::state(tool).folder = std::move(folder);
+    return tool;
+}
+
+std::string detail::folder_of(const Tools& tools) {
+    for (const Tool& tool : tools) {
+        if (Access::state(tool).folder) return mend_utf8(Access::state(tool).folder());
+    }
+    return "";
+}
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
     if (!state_->previewer) return std::string();

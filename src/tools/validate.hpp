@@ -14,6 +14,10 @@ namespace mini_agent::detail {
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
 
+Tool with_folder(Tool tool, std::function<std::string()> folder);
+// Where the built-in tools among these work, or "".
+std::string folder_of(const Tools& tools);
+
 // For a tool that has no copies yet. The output of `previewer` becomes its preview.
 void set_preview(Tool& tool, const Tool& previewer);
 

@@ -276,3 +276,51 @@ TEST_CASE("a session knows what failed attempts, summaries and tools have cost")
     const ma::Usage usage = store.open().usage();
     CHECK((usage.input == 321111 && usage.output == 4 && usage.cache_read == 8 && usage.cache_write == 12));
 }
+
+TEST_CASE("a session that goes on in another folder warns the user, and tells the model once") {
+    const TempDir first, second;
+    Lines store;
+    std::size_t warnings = 0;
+    for (const TempDir* dir : {&first, &first, &second, &second}) {
+        Rig rig([&](ma::AgentOptions& options) { options.tools = ma::coding_tools(dir->path()); },
+                store.open());
+        rig.model->say("Ok");
+        CHECK(rig.agent.prompt("Go"));
+        warnings += rig.all<ma::Warning>().size();
+        CHECK(fs::equivalent(ma::Path(rig.agent.session().folder()), dir->path()));
+    }
+    const std::vector<ma::Message> messages = store.open().messages();
+    CHECK((warnings == 1 && messages.size() == 9 &&
+           has(messages[5].text(), second.path().filename().u8string())));
+}
+
+TEST_CASE("an audit saves the settings of each run") {
+    Rig rig([](ma::AgentOptions& options) { options.audit = true; });
+    rig.model->say("One").say("Two");
+    rig.agent.prompt("A");
+    rig.agent.set_system_prompt("Be odd");
+    rig.agent.prompt("B");
+    const Json settings = rig.agent.session().entries().at(3).data;
+    CHECK((settings["system_prompt"] == "Be odd" && settings["tools"][0]["name"] == "echo"));
+}
+
+TEST_CASE("a fork is a copy of one branch, in any store, and goes its own way") {
+    Rig rig([](ma::AgentOptions& options) {
+        options.compaction.keep_messages = 1;
+        options.project_context = [](const auto&) { return "THE-RULES"; };
+    });
+    rig.model->say("Left behind").say("One").say("Two").say("SUM");
+    rig.agent.prompt("Dead end");
+    must(rig.agent.branch(""));
+    const std::string first = rig.agent.prompt("A").message.id;
+    CHECK((rig.agent.prompt("B") && rig.agent.compact()));
+    const ma::Session& original = rig.agent.session();
+    Lines store;
+    must(must(original.fork(store.open())).append(user("Only here")));
+    std::vector<ma::Message> copied = store.open().messages();
+    copied.pop_back();
+    CHECK(describe(copied) == describe(original.messages()));
+    CHECK((has(store.lines.at(0), "THE-RULES") && store.lines.size() == 7));
+    CHECK(outline(must(original.fork({}, first)).messages()) == Strings{"user:A", "assistant:One"});
+    CHECK((!original.fork(store.open()) && !original.fork({}, "unknown")));
+}
