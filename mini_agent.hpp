@@ -44,11 +44,11 @@
 // INDEX
 //
 //   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
-//   Control     CancelToken, Approval
+//   Control     CancelToken, Approval, WaitingCall
 //   Watching    Event, and its kinds from AgentStart to AgentEnd
 //   Your tools  Tool, Tools, Params, ToolContext, ToolResult
 //   Our tools   coding_tools, confined_file_tools, bash_tool, read_tool, write_tool, edit_tool, list_dir_tool
-//   Messages    Message, Block, Usage, attachment
+//   Messages    Message, Block, Author, Usage, attachment
 //   Sessions    Session, SessionStore, list_sessions
 //   Servers     anthropic_provider, AnthropicOptions, Transport, http_transport, Provider, ScriptedProvider
 //   Projects    gather_project_context, render_project_context, project_context_update
@@ -170,6 +170,7 @@ enum class ErrorKind {
     aborted,           // the cancel token was cancelled
     limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
+    paused,            // a call waits; see Session::waiting()
 };
 
 // A failure. Only `kind` and `message` are always set.
@@ -449,6 +450,7 @@ enum class EndReason {
     max_turns,   // AgentOptions::max_turns was reached
     max_tokens,  // the final answer was cut off, or three replies in a row were
     budget,      // AgentOptions::budget is used up
+    paused,      // a call waits for a decision or for its result; see Session::waiting()
 };
 
 // Always the first event of a run.
@@ -498,6 +500,7 @@ struct ServerToolCall {
 };
 
 // A call is about to be checked and run. Every call gets this event, also one that is then turned down.
+// One that has waited gets it again.
 struct ToolCallStart {
     static constexpr std::string_view event_type = "tool_call_start";
     std::string id{};
@@ -1124,6 +1127,8 @@ struct ToolResult {
     ToolResult(const char* text) : output(text) {}
     // A result that tells the model what went wrong.
     static ToolResult error(std::string text);
+    // Ends the run with EndReason::paused. Agent::answer() gives the result later, in any process.
+    static ToolResult deferred();
 
     std::string output;              // for the model
     std::vector<ImageBlock> images;  // for the model
@@ -1131,6 +1136,7 @@ struct ToolResult {
     bool is_error = false;
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
+    bool is_deferred = false;
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -1360,6 +1366,16 @@ struct SessionInfo {
     std::size_t entry_count = 0;
 };
 
+// A call at which a run has paused.
+struct WaitingCall {
+    // It is unique, which the call's own id is not with every server. So keep this one with your question.
+    std::string id{};
+    ToolUseBlock call{};
+    bool has_begun = false;   // the tool has deferred its result; otherwise the call waits for approval
+    bool is_decided = false;  // all that it lacks is resume()
+    std::string folder{};     // in which the built-in tools worked, or ""
+};
+
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
 // All members are safe from any thread, but do not change a session while a run uses it.
 // One that has been moved from can only be assigned to or destroyed.
@@ -1404,6 +1420,8 @@ public:
     // returns that. Decisions on waiting calls are not copied.
     Result<Session> fork(Session into = {}, const std::optional<std::string>& id = {}) const;
 
+    // The calls that wait at the leaf. As calls run in order, there is at most one.
+    std::vector<WaitingCall> waiting() const;
     // The folder in which the built-in tools have last worked, or "".
     std::string folder() const;
     // Gives a copy of the context: the messages that the model sees. Those that a compaction has kept come
@@ -1453,6 +1471,9 @@ public:
     void allow_with(Json input) const;
     // Turns the call down, and tells the model the reason.
     void deny(std::string reason = "") const;
+    // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
+    // Agent::deny() answers it later, in any process.
+    void defer() const;
     // False once it is answered or the run is aborted.
     bool pending() const;
 
@@ -1665,15 +1686,23 @@ public:
     }
     template <class T>
     Result<T> prompt_as(const std::vector<Block>& content, const CancelToken& cancel = {}) {
-        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
-        if (!json) return json.error();
-        T answer{};
-        Params::read(*json, answer);
-        return Result<T>(std::move(answer));
+        return run_for<T>(content.empty() ? std::vector<Block>{TextBlock{}} : content, cancel);
     }
-    // Goes on without a new prompt, after an error, an abort, a limit or a crash. If the model spoke last, it
-    // adds the user message "Continue." It fails if the history is empty.
+    // Goes on without a new prompt, after a pause, an error, an abort, a limit or a crash. If the model spoke
+    // last, it adds the user message "Continue." It fails if the history is empty.
     RunResult resume(const CancelToken& cancel = {});
+    // The same, for a run that prompt_as<T>() began.
+    template <class T>
+    Result<T> resume_as(const CancelToken& cancel = {}) {
+        return run_for<T>({}, cancel);
+    }
+
+    // These decide on a call in session().waiting(), by its id or that of its `call`. They save that and run
+    // nothing, so call resume() next. Until then a later decision takes the place of an earlier one. They
+    // fail if no such call waits, and during a run. after_call sees a result here, on this thread.
+    Result<> allow(const std::string& id);
+    Result<> deny(const std::string& id, const std::string& reason = "");
+    Result<> answer(const std::string& id, ToolResult result);
 
     // Queues text for the model's next turn, and cancels the follow-ups that are waiting. Between runs, the
     // text waits for the next run. It never blocks.
@@ -1729,6 +1758,15 @@ private:
     Agent(AgentOptions options, Session session, const Json* same_version);
     Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                  const CancelToken& cancel);
+
+    template <class T>
+    Result<T> run_for(const std::vector<Block>& content, const CancelToken& cancel) {
+        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
+        if (!json) return json.error();
+        T value{};
+        Params::read(*json, value);
+        return Result<T>(std::move(value));
+    }
 
     struct State;
     std::shared_ptr<State> state_;
@@ -2312,12 +2350,12 @@ double seconds_since_epoch() {
 }
 
 // In the order of the enums.
-static constexpr const char* reason_names[] = {"completed", "aborted",    "error",
-                                               "max_turns", "max_tokens", "budget"};
+static constexpr const char* reason_names[] = {"completed",  "aborted", "error", "max_turns",
+                                               "max_tokens", "budget",  "paused"};
 static constexpr const char* kind_names[] = {
     "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
     "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused"};
+    "limit",   "history_refused",  "paused"};
 
 static Json error_to_json(const Error& error) {
     return {{"kind", kind_names[static_cast<int>(error.kind)]},
@@ -9158,6 +9196,12 @@ ToolResult ToolResult::error(std::string text) {
     return result;
 }
 
+ToolResult ToolResult::deferred() {
+    ToolResult result;
+    result.is_deferred = true;
+    return result;
+}
+
 struct Tool::State {
     ToolSchema schema;
     Json schema_to_check;  // null if it is the one that the model sees
@@ -9930,6 +9974,43 @@ Log& log_of(const Session& session);
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/waiting.hpp ----
+
+// What the log says about the first call that has no result.
+
+namespace mini_agent::detail {
+
+struct Wait {
+    std::optional<WaitingCall> waiting;
+    Json decision;       // null unless one holds
+    bool stops = false;  // an earlier call of the reply has asked to end the run
+    // Whether no other branch has been written since. If one has, its calls may have run.
+    bool is_newest = false;
+};
+
+inline Wait wait_in(const Tree& tree) {
+    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
+    Json decision;
+    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
+        const SessionEntry& entry = tree.at(at);
+        const std::string_view type = meta_type(entry);
+        if (type == "call_begins" || type == "rewind") break;
+        if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
+        const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
+        if (call.get_if<ToolUseBlock>()) {
+            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
+                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
+            wait.decision = std::move(decision);
+            wait.stops = member(entry.data, "stop") == true;
+            break;
+        }
+        wait.is_newest = wait.is_newest && tree.parent(at) == at - 1;
+    }
+    return wait;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/session.cpp ----
 
 namespace mini_agent {
@@ -10075,6 +10156,12 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
         copy.sync();
         return std::move(into);
     });
+}
+
+std::vector<WaitingCall> Session::waiting() const {
+    const auto lock = state_->lock();
+    const detail::Wait wait = detail::wait_in(state_->tree);
+    return wait.waiting ? std::vector{*wait.waiting} : std::vector<WaitingCall>();
 }
 
 std::string Session::folder() const {
@@ -10623,8 +10710,13 @@ std::string whole_system_prompt(const AgentOptions& options, const Tree& tree);
 void check_tool_definitions(Run& run);
 // The calls of the newest reply that have no result.
 std::vector<ToolUseBlock> open_calls(const Messages& context);
-// Runs the open calls in order, and saves each result.
+// Runs the open calls in order, and saves each result. Fails with ErrorKind::paused at one that waits.
 void run_calls(Run& run);
+// Saves the result of the waiting call, or without one that it may run.
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
+inline std::string denial(const std::string& why) {
+    return "The call was denied" + (why.empty() ? "" : ": " + why);
+}
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.
 void close_calls(Run& run, bool may_give_up = true);
@@ -10718,6 +10810,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
 
+    // For work beside the runs. Its events follow what is in the session already, so a callback that throws
+    // cannot undo that.
+    template <class F>
+    auto between_runs(const CancelToken& cancel, F work) {
+        return exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
+            const auto sink = [&](const Event& event) { (void)detail::guarded([&] { tell(event); }); };
+            detail::Run step(current, session, {{}, sink, {}, token},
+                             [&](const Usage& more) { count(more); });
+            return work(step);
+        });
+    }
+
     // Every subscriber gets the event, even if one before it throws.
     void tell(const Event& event) {
         std::unique_lock<std::mutex> lock(mutex);
@@ -10804,7 +10908,6 @@ RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
 
 Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                     const CancelToken& cancel) {
-    if (content.empty()) content.emplace_back(TextBlock{});
     const MessageQueue queue = state_->queue;
     detail::AnswerCheck check(std::move(schemas));
     const RunResult run = state_->run(std::move(content), cancel, &check);
@@ -10874,14 +10977,19 @@ Result<> Agent::branch(const std::string& id) {
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {
-    State& state = *state_;
-    return state.exclusively(cancel, [&](const AgentOptions& options, const CancelToken& token) {
-        // The summary is in the session by the time of its event, so a callback that throws cannot undo it.
-        const auto tell = [&](const Event& event) { (void)detail::guarded([&] { state.tell(event); }); };
-        detail::Run run(options, state.session, {{}, tell, {}, token},
-                        [&](const Usage& more) { state.count(more); });
-        return compact_now(run);
-    });
+    return state_->between_runs(cancel, detail::compact_now);
+}
+
+Result<> Agent::allow(const std::string& id) {
+    return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::nullopt); });
+}
+
+Result<> Agent::deny(const std::string& id, const std::string& reason) {
+    return answer(id, ToolResult::error(detail::denial(reason)));
+}
+
+Result<> Agent::answer(const std::string& id, ToolResult result) {
+    return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::move(result)); });
 }
 
 const Session& Agent::session() const { return state_->session; }
@@ -10915,6 +11023,7 @@ struct Approval::State {
     struct Verdict {
         std::optional<std::string> denial{};  // the reason, if the call is denied
         std::optional<Json> input{};          // in place of the model's
+        bool is_deferred = false;
     };
 
     void answer(Verdict given) {
@@ -10934,6 +11043,7 @@ const ToolUseBlock& Approval::call() const { return state_->call; }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
+void Approval::defer() const { state_->answer({std::nullopt, std::nullopt, true}); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent
@@ -10978,13 +11088,25 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
+// What the model is told of the first open call, which is not going to run.
+static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
+    if (!wait.waiting) return unknown_outcome(id);
+    if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
+    return {id,
+            wait.waiting->has_begun ? "This call had begun, but the user went on before its result came."
+                                    : "This call did not run: the user went on while it waited for approval.",
+            true};
+}
+
 void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    const Wait wait = wait_in(run.log.tree);
     for (std::size_t i = entries.size(); i < calls.size(); ++i) {
-        const Block result =
-            run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
+        const Block result = i == 0           ? closing_result(wait, calls[i].id)
+                             : wait.is_newest ? never_began(calls[i].id)
+                                              : unknown_outcome(calls[i].id);
         entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
     }
     const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
@@ -11014,9 +11136,9 @@ static auto ask_approval(const Run& run, ToolUseBlock call) {
     return state->verdict;
 }
 
-// Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
-// model.
-static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& call) {
+// Returns the tool if the call may run, perhaps with other input, and null if it is to wait. Otherwise it
+// fails with the reason for the model.
+static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& call, bool is_allowed) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -11036,77 +11158,135 @@ static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
         refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve) return *tool;
+    if (!options.approve || is_allowed) return tool;
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
     const auto verdict = guarded([&] { return ask_approval(run, validated); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
-    if (verdict->denial)
-        refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
+    if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
+    if (verdict->denial) refuse(denial(*verdict->denial));
+    if (verdict->is_deferred) return call = validated, nullptr;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return *tool;
+    return tool;
 }
 
-static ToolResult execute_call(Run& run, const Tool& tool, const ToolUseBlock& call) {
+// Nothing if the call is to wait for approval.
+static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
+                                              bool is_allowed) {
+    const Result<const Tool*> tool = guarded([&] { return prepare_call(run, reply, call, is_allowed); });
+    if (!tool) return ToolResult::error(tool.error().message);
+    if (!*tool) return std::nullopt;
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    return tool(call.input, {call.id, run.cancel, report});
+    ToolResult result = (**tool)(call.input, {call.id, run.cancel, report});
+    run.count(result.usage);
+    return result;
 }
 
-static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
-    if (!options.after_call) return;
-    const ToolResult before = result;
-    const Result<> done = guarded([&] { options.after_call(call, result); });
-    if (!done) {
-        result = ToolResult::error("The result is withheld, as the host could not check it");
-        result.stop = before.stop;
-    } else if (result.output != before.output && result.details == before.details) {
-        result.details = nullptr;
+// Lets the host change the result, and makes it fit to be saved and sent.
+static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
+    if (run.options.after_call) {
+        const ToolResult before = result;
+        if (!guarded([&] { run.options.after_call(call, result); })) {
+            result = ToolResult::error("The result is withheld, as the host could not check it");
+            result.stop = before.stop;
+        } else if (result.output != before.output && result.details == before.details) {
+            result.details = nullptr;
+        }
     }
-    result.usage = before.usage;  // it has been spent, whatever the hook makes of the result
-}
-
-// Makes the result fit to be saved and sent, saves it, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result) {
     const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
     if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
+    return {call.id, std::move(result.output), result.is_error, std::move(result.images),
+            std::move(result.details)};
+}
 
-    run.count(result.usage);
-    const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
+// Saves the result, and then tells the host.
+static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block) {
     run.log.unsaved_after = run.context().back().id;
-    run.log.unsaved = entries_for({Role::user,
-                                   {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                    std::move(result.images), result.details}}});
+    run.log.unsaved = entries_for({Role::user, {block}});
     run.log.append(run.log.unsaved);
     run.log.unsaved.clear();
-    run.tell(end);
-    run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    run.tell(ToolCallEnd{call.id, call.name, std::string(first_chars(result.content, 500)), result.is_error});
+    run.tell(ToolResultEvent{call.id, call.name, result.details});
+}
+
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
+    return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
+                      "folder", folder_of(run.options.tools));
+}
+
+[[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
+    fail(ErrorKind::paused,
+         "The call of " + call.name + " waits for " + (has_begun ? "its result" : "approval"));
+}
+
+// Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
+static void take_up(Run& run, const Wait& wait) {
+    const WaitingCall& waiting = *wait.waiting;
+    run.is_done = wait.stops || member(wait.decision, "stop") == true;
+    const bool has_moved = !waiting.has_begun && !wait.decision.contains("result") &&
+                           waiting.folder != folder_of(run.options.tools);
+    if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
+    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
+}
+
+// From here on the call is never run again, whatever is killed.
+static void record_beginning(Run& run, const Wait& wait) {
+    fail_if_cancelled(run.cancel);
+    run.log.append({meta_entry("call_begins")});
+    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced) {
+        run.log.append({waiting_entry(run, wait.waiting->call, false), meta_entry("decision")});
+        throw Failure(synced.error());
+    }
 }
 
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
+        const Wait wait = wait_in(run.log.tree);
+        if (wait.waiting) take_up(run, wait);
+        run.tell(ToolCallStart{asked.id, asked.name, asked.input});
+        if (wait.decision.contains("result")) {
+            finalize_call(run, asked, closing_result(wait, asked.id));
+            continue;
+        }
+        if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        run.tell(ToolCallStart{call.id, call.name, call.input});
-        Result<ToolResult> result = guarded([&] {
-            const Tool& tool = prepare_call(run, reply, call);
-            return execute_call(run, tool, call);
-        });
-        if (!result) result = ToolResult::error(result.error().message);
-        if (run.options.approve && call.input != asked.input) {
+        std::optional<ToolResult> result = execute_call(run, reply, call, wait.waiting.has_value());
+        if (!result || result->is_deferred) {
+            run.log.append({waiting_entry(run, call, result.has_value())});
+            pause_at(call, result.has_value());
+        }
+        if (run.options.approve && call.input != asked.input)
             result->output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        }
-        let_host_change(run.options, call, *result);
+        const Block block = checked_result(run, call, *result);
         run.is_done |= result->stop;
-        finalize_call(run, call, std::move(*result));
+        finalize_call(run, call, block);
     }
     run.tell(MessageEvent{run.context().back()});
+}
+
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
+    const std::optional<WaitingCall> waiting = wait_in(run.log.tree).waiting;
+    if (!waiting || (id != waiting->id && id != waiting->call.id))
+        fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
+    if (result ? result->is_deferred : waiting->has_begun)
+        fail(ErrorKind::invalid_argument, "The call needs a result");
+    SessionEntry decision = meta_entry("decision");
+    if (result) {
+        run.count(result->usage);
+        const ToolResultBlock block = checked_result(run, waiting->call, *result);
+        decision = meta_entry("decision", "result", block_to_json(block), "stop", result->stop);
+        decision.data["result"]["details"] = block.details;
+    }
+    run.log.append({std::move(decision)});
+    run.log.sync();
 }
 
 }  // namespace mini_agent::detail
@@ -11617,7 +11797,8 @@ namespace detail {
 void Run::loop() {
     while (!is_done || is_in_turn_) {
         if (!open_calls(context()).empty()) {
-            is_in_turn_ ? run_calls(*this) : close_calls(*this);
+            const bool may_run = is_in_turn_ || (input_.prompt.empty() && wait_in(log.tree).waiting);
+            may_run ? run_calls(*this) : close_calls(*this);
         } else if (!input_.prompt.empty()) {
             record(message_from(Author::user, std::exchange(input_.prompt, {})));
         } else if (is_in_turn_) {
@@ -11691,14 +11872,18 @@ RunResult Run::go() {
     if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
         outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
     // The session may not live to see another run.
-    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this, false); });
-    if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
+    if (!log.unsaved.empty() && !context().empty() && log.unsaved_after == context().back().id)
+        (void)guarded([&] { close_calls(*this, false); });
+    const Result<> synced = guarded([&] { log.sync(); });
+    if (!synced && (outcome || outcome.error().kind == ErrorKind::paused)) outcome = synced;
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     if (callback_error_) outcome = *callback_error_;
     if (!outcome) {
         const ErrorKind kind = result_.error.emplace(outcome.error()).kind;
         if (kind != ErrorKind::limit || result_)
-            result_.reason = kind == ErrorKind::aborted ? EndReason::aborted : EndReason::error;
+            result_.reason = kind == ErrorKind::aborted  ? EndReason::aborted
+                             : kind == ErrorKind::paused ? EndReason::paused
+                                                         : EndReason::error;
     }
     if (result_.reason == EndReason::error) tell(ErrorEvent{outcome.error()});
     tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
@@ -11743,7 +11928,7 @@ void Run::check_start() {
     }
     if (!answer_) return;
     for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
-    prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+    if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
 // A sentence, or "" if the tools work where they did.

@@ -61,6 +61,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
         return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
     }
 
+    // For work beside the runs. Its events follow what is in the session already, so a callback that throws
+    // cannot undo that.
+    template <class F>
+    auto between_runs(const CancelToken& cancel, F work) {
+        return exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
+            const auto sink = [&](const Event& event) { (void)detail::guarded([&] { tell(event); }); };
+            detail::Run step(current, session, {{}, sink, {}, token},
+                             [&](const Usage& more) { count(more); });
+            return work(step);
+        });
+    }
+
     // Every subscriber gets the event, even if one before it throws.
     void tell(const Event& event) {
         std::unique_lock<std::mutex> lock(mutex);
@@ -147,7 +159,6 @@ RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
 
 Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                     const CancelToken& cancel) {
-    if (content.empty()) content.emplace_back(TextBlock{});
     const MessageQueue queue = state_->queue;
     detail::AnswerCheck check(std::move(schemas));
     const RunResult run = state_->run(std::move(content), cancel, &check);
@@ -217,14 +228,19 @@ Result<> Agent::branch(const std::string& id) {
 }
 
 Result<Compaction> Agent::compact(const CancelToken& cancel) {
-    State& state = *state_;
-    return state.exclusively(cancel, [&](const AgentOptions& options, const CancelToken& token) {
-        // The summary is in the session by the time of its event, so a callback that throws cannot undo it.
-        const auto tell = [&](const Event& event) { (void)detail::guarded([&] { state.tell(event); }); };
-        detail::Run run(options, state.session, {{}, tell, {}, token},
-                        [&](const Usage& more) { state.count(more); });
-        return compact_now(run);
-    });
+    return state_->between_runs(cancel, detail::compact_now);
+}
+
+Result<> Agent::allow(const std::string& id) {
+    return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::nullopt); });
+}
+
+Result<> Agent::deny(const std::string& id, const std::string& reason) {
+    return answer(id, ToolResult::error(detail::denial(reason)));
+}
+
+Result<> Agent::answer(const std::string& id, ToolResult result) {
+    return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::move(result)); });
 }
 
 const Session& Agent::session() const { return state_->session; }

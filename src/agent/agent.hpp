@@ -42,15 +42,23 @@ public:
     }
     template <class T>
     Result<T> prompt_as(const std::vector<Block>& content, const CancelToken& cancel = {}) {
-        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
-        if (!json) return json.error();
-        T answer{};
-        Params::read(*json, answer);
-        return Result<T>(std::move(answer));
+        return run_for<T>(content.empty() ? std::vector<Block>{TextBlock{}} : content, cancel);
     }
-    // Goes on without a new prompt, after an error, an abort, a limit or a crash. If the model spoke last, it
-    // adds the user message "Continue." It fails if the history is empty.
+    // Goes on without a new prompt, after a pause, an error, an abort, a limit or a crash. If the model spoke
+    // last, it adds the user message "Continue." It fails if the history is empty.
     RunResult resume(const CancelToken& cancel = {});
+    // The same, for a run that prompt_as<T>() began.
+    template <class T>
+    Result<T> resume_as(const CancelToken& cancel = {}) {
+        return run_for<T>({}, cancel);
+    }
+
+    // These decide on a call in session().waiting(), by its id or that of its `call`. They save that and run
+    // nothing, so call resume() next. Until then a later decision takes the place of an earlier one. They
+    // fail if no such call waits, and during a run. after_call sees a result here, on this thread.
+    Result<> allow(const std::string& id);
+    Result<> deny(const std::string& id, const std::string& reason = "");
+    Result<> answer(const std::string& id, ToolResult result);
 
     // Queues text for the model's next turn, and cancels the follow-ups that are waiting. Between runs, the
     // text waits for the next run. It never blocks.
@@ -106,6 +114,15 @@ private:
     Agent(AgentOptions options, Session session, const Json* same_version);
     Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                  const CancelToken& cancel);
+
+    template <class T>
+    Result<T> run_for(const std::vector<Block>& content, const CancelToken& cancel) {
+        const Result<Json> json = prompt_for_json(content, Params::schemas_of<T>(), cancel);
+        if (!json) return json.error();
+        T value{};
+        Params::read(*json, value);
+        return Result<T>(std::move(value));
+    }
 
     struct State;
     std::shared_ptr<State> state_;

@@ -21,6 +21,9 @@ public:
     void allow_with(Json input) const;
     // Turns the call down, and tells the model the reason.
     void deny(std::string reason = "") const;
+    // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
+    // Agent::deny() answers it later, in any process.
+    void defer() const;
     // False once it is answered or the run is aborted.
     bool pending() const;
 

@@ -12,6 +12,7 @@ struct Approval::State {
     struct Verdict {
         std::optional<std::string> denial{};  // the reason, if the call is denied
         std::optional<Json> input{};          // in place of the model's
+        bool is_deferred = false;
     };
 
     void answer(Verdict given) {
@@ -31,6 +32,7 @@ const ToolUseBlock& Approval::call() const { return state_->call; }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
+void Approval::defer() const { state_->answer({std::nullopt, std::nullopt, true}); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent

@@ -3,6 +3,7 @@
 #include "agent/run.hpp"
 #include "core/open_calls.hpp"
 #include "os/wait.hpp"
+#include "session/waiting.hpp"
 
 namespace mini_agent::detail {
 
@@ -40,13 +41,25 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
+// What the model is told of the first open call, which is not going to run.
+static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
+    if (!wait.waiting) return unknown_outcome(id);
+    if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
+    return {id,
+            wait.waiting->has_begun ? "This call had begun, but the user went on before its result came."
+                                    : "This call did not run: the user went on while it waited for approval.",
+            true};
+}
+
 void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    const Wait wait = wait_in(run.log.tree);
     for (std::size_t i = entries.size(); i < calls.size(); ++i) {
-        const Block result =
-            run.log.unsaved.empty() ? unknown_outcome(calls[i].id) : never_began(calls[i].id);
+        const Block result = i == 0           ? closing_result(wait, calls[i].id)
+                             : wait.is_newest ? never_began(calls[i].id)
+                                              : unknown_outcome(calls[i].id);
         entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
     }
     const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
@@ -76,9 +89,9 @@ static auto ask_approval(const Run& run, ToolUseBlock call) {
     return state->verdict;
 }
 
-// Returns the tool if the call may run, perhaps with other input. If not, fails with the reason for the
-// model.
-static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& call) {
+// Returns the tool if the call may run, perhaps with other input, and null if it is to wait. Otherwise it
+// fails with the reason for the model.
+static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& call, bool is_allowed) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -98,77 +111,135 @@ static const Tool& prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
         refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve) return *tool;
+    if (!options.approve || is_allowed) return tool;
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
     const auto verdict = guarded([&] { return ask_approval(run, validated); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) refuse("The call was denied: the approval failed: " + verdict.error().message);
-    if (verdict->denial)
-        refuse("The call was denied" + (verdict->denial->empty() ? "" : ": " + *verdict->denial));
+    if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
+    if (verdict->denial) refuse(denial(*verdict->denial));
+    if (verdict->is_deferred) return call = validated, nullptr;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return *tool;
+    return tool;
 }
 
-static ToolResult execute_call(Run& run, const Tool& tool, const ToolUseBlock& call) {
+// Nothing if the call is to wait for approval.
+static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
+                                              bool is_allowed) {
+    const Result<const Tool*> tool = guarded([&] { return prepare_call(run, reply, call, is_allowed); });
+    if (!tool) return ToolResult::error(tool.error().message);
+    if (!*tool) return std::nullopt;
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    return tool(call.input, {call.id, run.cancel, report});
+    ToolResult result = (**tool)(call.input, {call.id, run.cancel, report});
+    run.count(result.usage);
+    return result;
 }
 
-static void let_host_change(const AgentOptions& options, const ToolUseBlock& call, ToolResult& result) {
-    if (!options.after_call) return;
-    const ToolResult before = result;
-    const Result<> done = guarded([&] { options.after_call(call, result); });
-    if (!done) {
-        result = ToolResult::error("The result is withheld, as the host could not check it");
-        result.stop = before.stop;
-    } else if (result.output != before.output && result.details == before.details) {
-        result.details = nullptr;
+// Lets the host change the result, and makes it fit to be saved and sent.
+static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
+    if (run.options.after_call) {
+        const ToolResult before = result;
+        if (!guarded([&] { run.options.after_call(call, result); })) {
+            result = ToolResult::error("The result is withheld, as the host could not check it");
+            result.stop = before.stop;
+        } else if (result.output != before.output && result.details == before.details) {
+            result.details = nullptr;
+        }
     }
-    result.usage = before.usage;  // it has been spent, whatever the hook makes of the result
-}
-
-// Makes the result fit to be saved and sent, saves it, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, ToolResult result) {
     const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
     if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
+    return {call.id, std::move(result.output), result.is_error, std::move(result.images),
+            std::move(result.details)};
+}
 
-    run.count(result.usage);
-    const ToolCallEnd end{call.id, call.name, std::string(first_chars(result.output, 500)), result.is_error};
+// Saves the result, and then tells the host.
+static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block) {
     run.log.unsaved_after = run.context().back().id;
-    run.log.unsaved = entries_for({Role::user,
-                                   {ToolResultBlock{call.id, std::move(result.output), result.is_error,
-                                                    std::move(result.images), result.details}}});
+    run.log.unsaved = entries_for({Role::user, {block}});
     run.log.append(run.log.unsaved);
     run.log.unsaved.clear();
-    run.tell(end);
-    run.tell(ToolResultEvent{call.id, call.name, std::move(result.details)});
+    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    run.tell(ToolCallEnd{call.id, call.name, std::string(first_chars(result.content, 500)), result.is_error});
+    run.tell(ToolResultEvent{call.id, call.name, result.details});
+}
+
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
+    return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
+                      "folder", folder_of(run.options.tools));
+}
+
+[[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
+    fail(ErrorKind::paused,
+         "The call of " + call.name + " waits for " + (has_begun ? "its result" : "approval"));
+}
+
+// Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
+static void take_up(Run& run, const Wait& wait) {
+    const WaitingCall& waiting = *wait.waiting;
+    run.is_done = wait.stops || member(wait.decision, "stop") == true;
+    const bool has_moved = !waiting.has_begun && !wait.decision.contains("result") &&
+                           waiting.folder != folder_of(run.options.tools);
+    if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
+    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
+}
+
+// From here on the call is never run again, whatever is killed.
+static void record_beginning(Run& run, const Wait& wait) {
+    fail_if_cancelled(run.cancel);
+    run.log.append({meta_entry("call_begins")});
+    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced) {
+        run.log.append({waiting_entry(run, wait.waiting->call, false), meta_entry("decision")});
+        throw Failure(synced.error());
+    }
 }
 
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
+        const Wait wait = wait_in(run.log.tree);
+        if (wait.waiting) take_up(run, wait);
+        run.tell(ToolCallStart{asked.id, asked.name, asked.input});
+        if (wait.decision.contains("result")) {
+            finalize_call(run, asked, closing_result(wait, asked.id));
+            continue;
+        }
+        if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        run.tell(ToolCallStart{call.id, call.name, call.input});
-        Result<ToolResult> result = guarded([&] {
-            const Tool& tool = prepare_call(run, reply, call);
-            return execute_call(run, tool, call);
-        });
-        if (!result) result = ToolResult::error(result.error().message);
-        if (run.options.approve && call.input != asked.input) {
+        std::optional<ToolResult> result = execute_call(run, reply, call, wait.waiting.has_value());
+        if (!result || result->is_deferred) {
+            run.log.append({waiting_entry(run, call, result.has_value())});
+            pause_at(call, result.has_value());
+        }
+        if (run.options.approve && call.input != asked.input)
             result->output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        }
-        let_host_change(run.options, call, *result);
+        const Block block = checked_result(run, call, *result);
         run.is_done |= result->stop;
-        finalize_call(run, call, std::move(*result));
+        finalize_call(run, call, block);
     }
     run.tell(MessageEvent{run.context().back()});
+}
+
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
+    const std::optional<WaitingCall> waiting = wait_in(run.log.tree).waiting;
+    if (!waiting || (id != waiting->id && id != waiting->call.id))
+        fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
+    if (result ? result->is_deferred : waiting->has_begun)
+        fail(ErrorKind::invalid_argument, "The call needs a result");
+    SessionEntry decision = meta_entry("decision");
+    if (result) {
+        run.count(result->usage);
+        const ToolResultBlock block = checked_result(run, waiting->call, *result);
+        decision = meta_entry("decision", "result", block_to_json(block), "stop", result->stop);
+        decision.data["result"]["details"] = block.details;
+    }
+    run.log.append({std::move(decision)});
+    run.log.sync();
 }
 
 }  // namespace mini_agent::detail

@@ -4,6 +4,7 @@
 #include "anthropic/anthropic.hpp"
 #include "os/wait.hpp"
 #include "provider/context_size.hpp"
+#include "session/waiting.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -13,7 +14,8 @@ namespace detail {
 void Run::loop() {
     while (!is_done || is_in_turn_) {
         if (!open_calls(context()).empty()) {
-            is_in_turn_ ? run_calls(*this) : close_calls(*this);
+            const bool may_run = is_in_turn_ || (input_.prompt.empty() && wait_in(log.tree).waiting);
+            may_run ? run_calls(*this) : close_calls(*this);
         } else if (!input_.prompt.empty()) {
             record(message_from(Author::user, std::exchange(input_.prompt, {})));
         } else if (is_in_turn_) {
@@ -87,14 +89,18 @@ RunResult Run::go() {
     if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
         outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
     // The session may not live to see another run.
-    if (!log.unsaved.empty() && is_in_turn_) (void)guarded([&] { close_calls(*this, false); });
-    if (const Result<> synced = guarded([&] { log.sync(); }); outcome) outcome = synced;
+    if (!log.unsaved.empty() && !context().empty() && log.unsaved_after == context().back().id)
+        (void)guarded([&] { close_calls(*this, false); });
+    const Result<> synced = guarded([&] { log.sync(); });
+    if (!synced && (outcome || outcome.error().kind == ErrorKind::paused)) outcome = synced;
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     if (callback_error_) outcome = *callback_error_;
     if (!outcome) {
         const ErrorKind kind = result_.error.emplace(outcome.error()).kind;
         if (kind != ErrorKind::limit || result_)
-            result_.reason = kind == ErrorKind::aborted ? EndReason::aborted : EndReason::error;
+            result_.reason = kind == ErrorKind::aborted  ? EndReason::aborted
+                             : kind == ErrorKind::paused ? EndReason::paused
+                                                         : EndReason::error;
     }
     if (result_.reason == EndReason::error) tell(ErrorEvent{outcome.error()});
     tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
@@ -139,7 +145,7 @@ void Run::check_start() {
     }
     if (!answer_) return;
     for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
-    prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+    if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
 // A sentence, or "" if the tools work where they did.

@@ -87,8 +87,13 @@ std::string whole_system_prompt(const AgentOptions& options, const Tree& tree);
 void check_tool_definitions(Run& run);
 // The calls of the newest reply that have no result.
 std::vector<ToolUseBlock> open_calls(const Messages& context);
-// Runs the open calls in order, and saves each result.
+// Runs the open calls in order, and saves each result. Fails with ErrorKind::paused at one that waits.
 void run_calls(Run& run);
+// Saves the result of the waiting call, or without one that it may run.
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
+inline std::string denial(const std::string& why) {
+    return "The call was denied" + (why.empty() ? "" : ": " + why);
+}
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.
 void close_calls(Run& run, bool may_give_up = true);

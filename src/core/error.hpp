@@ -40,6 +40,7 @@ enum class ErrorKind {
     aborted,           // the cancel token was cancelled
     limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
+    paused,            // a call waits; see Session::waiting()
 };
 
 // A failure. Only `kind` and `message` are always set.

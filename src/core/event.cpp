@@ -13,12 +13,12 @@ double seconds_since_epoch() {
 }
 
 // In the order of the enums.
-static constexpr const char* reason_names[] = {"completed", "aborted",    "error",
-                                               "max_turns", "max_tokens", "budget"};
+static constexpr const char* reason_names[] = {"completed",  "aborted", "error", "max_turns",
+                                               "max_tokens", "budget",  "paused"};
 static constexpr const char* kind_names[] = {
     "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
     "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused"};
+    "limit",   "history_refused",  "paused"};
 
 static Json error_to_json(const Error& error) {
     return {{"kind", kind_names[static_cast<int>(error.kind)]},

@@ -17,6 +17,7 @@ enum class EndReason {
     max_turns,   // AgentOptions::max_turns was reached
     max_tokens,  // the final answer was cut off, or three replies in a row were
     budget,      // AgentOptions::budget is used up
+    paused,      // a call waits for a decision or for its result; see Session::waiting()
 };
 
 // Always the first event of a run.
@@ -66,6 +67,7 @@ struct ServerToolCall {
 };
 
 // A call is about to be checked and run. Every call gets this event, also one that is then turned down.
+// One that has waited gets it again.
 struct ToolCallStart {
     static constexpr std::string_view event_type = "tool_call_start";
     std::string id{};

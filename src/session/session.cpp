@@ -2,6 +2,7 @@
 
 #include "os/clock.hpp"
 #include "session/log.hpp"
+#include "session/waiting.hpp"
 
 namespace mini_agent {
 
@@ -146,6 +147,12 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
         copy.sync();
         return std::move(into);
     });
+}
+
+std::vector<WaitingCall> Session::waiting() const {
+    const auto lock = state_->lock();
+    const detail::Wait wait = detail::wait_in(state_->tree);
+    return wait.waiting ? std::vector{*wait.waiting} : std::vector<WaitingCall>();
 }
 
 std::string Session::folder() const {

@@ -35,6 +35,16 @@ struct SessionInfo {
     std::size_t entry_count = 0;
 };
 
+// A call at which a run has paused.
+struct WaitingCall {
+    // It is unique, which the call's own id is not with every server. So keep this one with your question.
+    std::string id{};
+    ToolUseBlock call{};
+    bool has_begun = false;   // the tool has deferred its result; otherwise the call waits for approval
+    bool is_decided = false;  // all that it lacks is resume()
+    std::string folder{};     // in which the built-in tools worked, or ""
+};
+
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
 // All members are safe from any thread, but do not change a session while a run uses it.
 // One that has been moved from can only be assigned to or destroyed.
@@ -79,6 +89,8 @@ public:
     // returns that. Decisions on waiting calls are not copied.
     Result<Session> fork(Session into = {}, const std::optional<std::string>& id = {}) const;
 
+    // The calls that wait at the leaf. As calls run in order, there is at most one.
+    std::vector<WaitingCall> waiting() const;
     // The folder in which the built-in tools have last worked, or "".
     std::string folder() const;
     // Gives a copy of the context: the messages that the model sees. Those that a compaction has kept come

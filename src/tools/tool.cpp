@@ -13,6 +13,12 @@ ToolResult ToolResult::error(std::string text) {
     return result;
 }
 
+ToolResult ToolResult::deferred() {
+    ToolResult result;
+    result.is_deferred = true;
+    return result;
+}
+
 struct Tool::State {
     ToolSchema schema;
     Json schema_to_check;  // null if it is the one that the model sees

@@ -17,6 +17,8 @@ struct ToolResult {
     ToolResult(const char* text) : output(text) {}
     // A result that tells the model what went wrong.
     static ToolResult error(std::string text);
+    // Ends the run with EndReason::paused. Agent::answer() gives the result later, in any process.
+    static ToolResult deferred();
 
     std::string output;              // for the model
     std::vector<ImageBlock> images;  // for the model
@@ -24,6 +26,7 @@ struct ToolResult {
     bool is_error = false;
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
+    bool is_deferred = false;
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.

@@ -48,7 +48,8 @@ struct Picky {
         REQUIRE(prompt("Healthy again"));
         const Json body = server.requests().back().body();
         CHECK((body["max_tokens"] == 32000 && !has(sent(), "left out") && warnings().empty()));
-        CHECK(!has(dir.read("s.jsonl"), R"("type":"meta")"));
+        for (const ma::SessionEntry& entry : rig->agent.session().entries())
+            CHECK((entry.type != "meta" || entry.data["type"] == "usage"));
         return sent();
     }
 

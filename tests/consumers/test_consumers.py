@@ -241,6 +241,20 @@ class Header(Case):
         self.assertEqual(self.finish(OUT / "whole").out, "Bug: Leak\nNot yet: It leaks.\n")
         self.assertEqual(len(list((self.rig.work / ".sessions").glob("*.jsonl"))), 1)
 
+    def whole_program(self, page, name):
+        code = re.search(r"(?s)```cpp\n(// A whole program.*?)```", (ROOT / "docs" / page).read_text())[1]
+        (OUT / f"{name}.cpp").write_text(code)
+        sh(f"{CXX} -I{ROOT} @{BUILD}/compile.flags {name}.cpp {BUILD}/mini_agent.o @{BUILD}/link.flags -o {name}")
+        return OUT / name
+
+    def test_the_manuals_approval_goes_across_two_processes(self):
+        program = self.whole_program("api.md", "pausing")
+        self.server.script += [Reply([use("bash", command="touch deployed")]), say("Deployed.")]
+        self.assertIn("touch deployed", self.finish(program, "Deploy it.").out)
+        self.assertFalse((self.rig.work / "deployed").exists())
+        self.assertEqual(self.finish(program, "yes").out, "Deployed.\n")
+        self.assertTrue((self.rig.work / "deployed").exists())
+
     def test_the_programs_of_the_manual_compile_and_the_first_one_runs(self):
         readme = re.search(r"(?s)```cpp\n(.*?)```", (ROOT / "README.md").read_text())[1]
         top = re.search(r"(?s)// EXAMPLE\n//\n(.*?)//\n// INDEX", (ROOT / "mini_agent.hpp").read_text())[1]
@@ -257,7 +271,7 @@ class Header(Case):
             code
             for page in (ROOT / "docs").glob("*.md")
             for code in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())
-            if page.name != "tutorial.md"
+            if page.name != "tutorial.md" and not code.startswith("// A whole program")
         ]
         start = '#include <poll.h>\n#include <csignal>\n#include <iostream>\n#include "mini_agent.hpp"\n'
         start += "namespace ma = mini_agent;\nextern ma::Agent agent;\nextern ma::AgentOptions options;\n"

@@ -1,6 +1,6 @@
 // The proof of recovery. A seed draws a server, and then prompts, outages, moods of the server, failures of
-// the store, aborts and restarts. `simulation FIRST COUNT` runs that many seeds, and names each that fails.
-// With a count of 1, it prints every request and event.
+// the store, aborts, pauses, decisions, kills and restarts. `simulation FIRST COUNT` runs that many seeds,
+// and names each that fails. With a count of 1, it prints every request and event.
 #define DOCTEST_CONFIG_DISABLE
 #include <iostream>
 
@@ -40,7 +40,17 @@ public:
         options_.compaction.context_window =
             dice_.one_in(3) ? static_cast<std::int64_t>(server_.window()) : 0;
         options_.compaction.keep_messages = dice_.below(6);
-        store_.fails = [this] { return --writes_until_failure_ == 0; };
+        options_.approve = [this](const ma::Approval& approval) {
+            if (pauses_ && dice_.one_in(3))
+                return forbidden_.insert(approval.call().input["number"].get<int>()), approval.defer();
+            approval.allow();
+        };
+        // A kill is a store that takes nothing more, and a restart.
+        store_.fails = [this] {
+            const bool fails = --writes_until_failure_ == 0;
+            is_killed_ = is_killed_ || (fails && dice_.one_in(2));
+            return fails || is_killed_;
+        };
     }
 
     void run() {
@@ -60,6 +70,8 @@ private:
     ma::ToolResult work(int number) {
         if (number == 0 || !calls_run_.insert(number).second)
             fault_ = "a call ran twice, or one of an unfinished reply ran";
+        if (forbidden_.count(number) != 0) fault_ = "a call ran that was not allowed";
+        if (pauses_ && dice_.one_in(10)) return ma::ToolResult::deferred();
         ma::ToolResult result(dice_.one_in(12)
                                   ? SimulatedServer::taboo
                                   : repeat("r", dice_.pick<std::size_t>({5, 5, 200, 200, 1200, 9000}) /
@@ -83,7 +95,8 @@ private:
         }
         if (const auto* message = event.get_if<ma::MessageEvent>())
             finished_.push_back(R"({"id":")" + message->message.id);
-        if (const auto* end = event.get_if<ma::ToolCallEnd>(); end && !end->is_error)
+        if (const auto* end = event.get_if<ma::ToolCallEnd>();
+            end && !end->is_error && end->output != "Given")
             finished_.push_back(newest_result_);
         if (const auto* warning = event.get_if<ma::Warning>())
             recoveries += has(warning->message, "refused") ? 1 : 0;
@@ -110,6 +123,7 @@ private:
                             : dice_.pick({Mood::steady, Mood::steady, Mood::at_random, Mood::at_random,
                                           Mood::in_turns, Mood::misconfigured, Mood::blocks_half_way});
         if (dice_.one_in(3)) restart();
+        pauses_ = dice_.one_in(3);
 
         const std::string text = dice_.one_in(15)
                                      ? SimulatedServer::taboo
@@ -117,7 +131,16 @@ private:
         std::vector<ma::Block> prompt = {ma::TextBlock{text}, ma::ImageBlock{tiny_png, "image/png"}};
         if (!dice_.one_in(8)) prompt.pop_back();
         const Strings lines_before = store_.lines;
-        const ma::RunResult run = !calm && dice_.one_in(5) ? agent_->resume() : agent_->prompt(prompt);
+        ma::RunResult run = !calm && dice_.one_in(5) ? agent_->resume() : agent_->prompt(prompt);
+        while (!is_killed_ && run.reason == ma::EndReason::paused && (calm || !dice_.one_in(6))) {
+            if (dice_.one_in(2)) restart();
+            for (const ma::WaitingCall& waiting : agent_->session().waiting()) decide(waiting);
+            if (dice_.one_in(2)) restart();
+            run = agent_->resume();
+            // Each resume has its turns anew, so the run is made to end.
+            if (dice_.one_in(10)) pauses_ = false;
+        }
+        if (std::exchange(is_killed_, false)) restart();
 
         require(server_.complaint.empty(), "an invalid request: " + server_.complaint);
         require(fault_.empty(), fault_);
@@ -131,6 +154,17 @@ private:
         copy.lines = store_.lines;
         ma::Agent other(options_, copy.open());
         check_with_healthy_server(other);
+    }
+
+    void decide(const ma::WaitingCall& waiting) {
+        const int number = waiting.call.input["number"];
+        for (std::size_t times = dice_.below(3); times > 0; --times) {
+            const bool allows = !waiting.has_begun && dice_.one_in(2);
+            const std::size_t lines = store_.lines.size();
+            (void)(allows ? agent_->allow(waiting.call.id) : agent_->answer(waiting.id, "Given"));
+            if (store_.lines.size() > lines)
+                allows ? void(forbidden_.erase(number)) : void(forbidden_.insert(number));
+        }
     }
 
     void check_with_healthy_server(ma::Agent& agent) {
@@ -178,7 +212,8 @@ private:
     std::optional<ma::Agent> agent_;
     int writes_until_failure_ = 0;
     int events_until_abort_ = 0;
-    std::set<int> calls_run_;
+    bool pauses_ = false, is_killed_ = false;
+    std::set<int> calls_run_, forbidden_;
     std::string newest_result_;
     Strings finished_;  // what the store must hold
     int outage_ = 0;

@@ -1,0 +1,37 @@
+// What the log says about the first call that has no result.
+#pragma once
+
+#include "session/tree.hpp"
+
+namespace mini_agent::detail {
+
+struct Wait {
+    std::optional<WaitingCall> waiting;
+    Json decision;       // null unless one holds
+    bool stops = false;  // an earlier call of the reply has asked to end the run
+    // Whether no other branch has been written since. If one has, its calls may have run.
+    bool is_newest = false;
+};
+
+inline Wait wait_in(const Tree& tree) {
+    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
+    Json decision;
+    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
+        const SessionEntry& entry = tree.at(at);
+        const std::string_view type = meta_type(entry);
+        if (type == "call_begins" || type == "rewind") break;
+        if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
+        const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
+        if (call.get_if<ToolUseBlock>()) {
+            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
+                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
+            wait.decision = std::move(decision);
+            wait.stops = member(entry.data, "stop") == true;
+            break;
+        }
+        wait.is_newest = wait.is_newest && tree.parent(at) == at - 1;
+    }
+    return wait;
+}
+
+}  // namespace mini_agent::detail

@@ -1,0 +1,190 @@
+// A run that waits in the log. Each Rig on the same store stands for another process.
+#include "../support/server.hpp"
+
+namespace {
+
+struct Paused {
+    Paused() { restart(); }
+
+    void restart() {
+        if (rig) ran.insert(ran.end(), rig->echoed.begin(), rig->echoed.end());
+        rig.emplace(
+            [&](ma::AgentOptions& options) {
+                options.approve = [&](const ma::Approval& approval) {
+                    ++questions;
+                    approval.call().name == "echo" ? approval.defer() : approval.allow();
+                };
+                options.tools.add(ma::Tool("order", "", [] { return ma::ToolResult::deferred(); }));
+                adjust(options);
+            },
+            store.open());
+    }
+
+    void pause_at(std::vector<ma::Block> calls) {
+        rig->model->reply(std::move(calls));
+        REQUIRE(rig->agent.prompt("Go").reason == ma::EndReason::paused);
+        restart();
+    }
+
+    ma::WaitingCall waiting() const { return rig->agent.session().waiting().at(0); }
+    ma::RunResult resume() { return rig->model->say("Done"), rig->agent.resume(); }
+    std::string results() const { return outline(rig->agent.messages()).at(2); }
+    Strings all_that_ran() { return restart(), ran; }
+
+    Lines store;
+    Strings ran;
+    int questions = 0;
+    std::function<void(ma::AgentOptions&)> adjust = [](ma::AgentOptions&) {};
+    std::optional<Rig> rig;
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Paused, "each call waits in turn, and runs once however often it is allowed") {
+    pause_at({use("echo", {{"text", "a"}}, "same"), use("echo", {{"text", "b"}}, "same")});
+    CHECK(store.synced == store.lines.size());
+    const ma::WaitingCall first = waiting();
+    CHECK((first.call.input["text"] == "a" && !first.has_begun && !first.is_decided));
+    CHECK((resume().error->kind == ma::ErrorKind::paused && questions == 1));
+    CHECK((rig->agent.allow(first.id) && rig->agent.allow("same") && waiting().is_decided));
+    restart();
+    CHECK(resume().reason == ma::EndReason::paused);
+    CHECK(rig->events.back().to_json()["data"]["reason"] == "paused");
+    CHECK((!rig->agent.allow(first.id) && !waiting().is_decided));
+    must(rig->agent.deny(waiting().id, "not today"));
+    restart();
+    CHECK(resume());
+    CHECK(results() == "user:[a][!The call was denied: not today]");
+    CHECK((!rig->agent.allow("same") && rig->agent.session().waiting().empty()));
+    CHECK(all_that_ran() == Strings{"a"});
+}
+
+TEST_CASE_FIXTURE(Paused, "a tool can defer its result, which after_call sees before it is saved") {
+    adjust = [](ma::AgentOptions& options) {
+        options.after_call = [](const auto&, ma::ToolResult& result) { result.output.resize(6); };
+    };
+    pause_at({use("order")});
+    CHECK((waiting().has_begun && !rig->agent.allow(waiting().id)));
+    ma::ToolResult result("Parcel SECRET");
+    result.images = {{tiny_png, "image/png"}};
+    result.usage = {5};
+    must(rig->agent.answer(waiting().id, result));
+    restart();
+    SUBCASE("and resumed") { CHECK((resume() && rig->all<ma::ToolCallEnd>().size() == 1)); }
+    SUBCASE("or a new prompt comes") { CHECK((rig->model->say("Ok"), rig->agent.prompt("Well?"))); }
+    CHECK((has(results(), "[Parcel]") && has(describe(rig->agent.messages()), tiny_png)));
+    CHECK((!has(Json(store.lines).dump(), "SECRET") && rig->agent.session().usage().input == 5));
+}
+
+TEST_CASE_FIXTURE(Paused, "a new prompt answers the waiting calls, even one that is allowed") {
+    pause_at({echo("a"), echo("b")});
+    must(rig->agent.allow(waiting().id));
+    rig->model->say("Ok");
+    CHECK(rig->agent.prompt("Never mind"));
+    CHECK((has(results(), "[!This call did not run") && has(results(), "[!This call had not begun")));
+    CHECK(all_that_ran().empty());
+}
+
+TEST_CASE_FIXTURE(Paused, "a resume that fails before the call begins leaves the decision") {
+    pause_at({echo("a")});
+    must(rig->agent.allow(waiting().id));
+    const ma::CancelToken cancelled;
+    cancelled.cancel();
+    CHECK(rig->agent.resume(cancelled).reason == ma::EndReason::aborted);
+    for (const int failing : {1, 2}) {  // the append, or the sync
+        store.fails = [calls = 0, failing]() mutable { return ++calls == failing; };
+        CHECK(rig->agent.resume().error->kind == ma::ErrorKind::file);
+        CHECK(all_that_ran().empty());
+    }
+    CHECK(resume());
+    CHECK(all_that_ran() == Strings{"a"});
+}
+
+TEST_CASE_FIXTURE(Paused, "a call that was killed after it began is never run again") {
+    Strings on_disk;
+    adjust = [&](ma::AgentOptions& options) {
+        options.tools.add(ma::Tool("echo", "", [&] {
+            on_disk.assign(store.lines.begin(), store.lines.begin() + static_cast<int>(store.synced));
+            return "Ran";
+        }));
+    };
+    pause_at({echo("a"), echo("b")});
+    must(rig->agent.allow(waiting().id));
+    resume();
+    store.lines = std::exchange(on_disk, {});
+    restart();
+    CHECK((rig->agent.session().waiting().empty() && resume() && on_disk.empty()));
+    CHECK((has(results(), "outcome is unknown") && has(results(), "had not begun")));
+}
+
+TEST_CASE_FIXTURE(Paused, "a decision does not carry over to a fork or a branch") {
+    pause_at({echo("a")});
+    must(rig->agent.allow(waiting().id));
+    const std::string decision = rig->agent.session().leaf();
+    CHECK(!must(rig->agent.session().fork()).waiting().at(0).is_decided);
+    CHECK(resume());
+    must(rig->agent.branch(decision));
+    CHECK(resume().reason == ma::EndReason::paused);
+    must(rig->agent.append_custom(1));
+    restart();
+    CHECK(resume().reason == ma::EndReason::paused);
+    CHECK(all_that_ran() == Strings{"a"});
+}
+
+TEST_CASE_FIXTURE(Paused, "on a branch, no call is said not to have begun") {
+    pause_at({echo("a"), echo("b")});
+    must(rig->agent.branch(rig->agent.messages().at(1).id));
+    CHECK((resume() && !has(results(), "not begun")));
+}
+
+TEST_CASE_FIXTURE(Paused, "an approval is for the folder in which it was asked") {
+    const TempDir first, second;
+    const TempDir* dir = &first;
+    adjust = [&](ma::AgentOptions& options) { options.tools.add(ma::read_tool(dir->path())); };
+    restart();
+    dir = &second;
+    pause_at({echo("a")});
+    must(rig->agent.allow(waiting().id));
+    CHECK((resume().reason == ma::EndReason::paused && rig->echoed.empty()));
+    CHECK(fs::equivalent(ma::Path(waiting().folder), second.path()));
+    CHECK((rig->agent.allow(waiting().id) && resume() && rig->echoed.size() == 1));
+}
+
+TEST_CASE_FIXTURE(Paused, "a typed answer, and a tool's wish to stop, outlive a pause") {
+    rig->model->reply({echo("a")});
+    CHECK(rig->agent.prompt_as<int>("Count").error().kind == ma::ErrorKind::paused);
+    restart();
+    must(rig->agent.allow(waiting().id));
+    rig->model->say("Many").say("3");
+    CHECK(must(rig->agent.resume_as<int>()) == 3);
+
+    rig->agent.add_tool("quit", "", [] {
+        ma::ToolResult result("Bye");
+        result.stop = true;
+        return result;
+    });
+    pause_at({use("quit"), echo("b")});
+    CHECK((rig->agent.allow(waiting().id) && rig->agent.resume() && rig->model->request_count() == 0));
+}
+
+TEST_CASE("a run that has paused sends the same bytes as one that has not") {
+    const auto requests = [](bool pauses) {
+        Server server;
+        const Json thought = {{"type", "thinking"}, {"thinking", "Hm"}, {"signature", "c2ln"}};
+        server.then(stream(events_for(Json::array({thought, call_block("a", "echo", {{"text", "one"}}),
+                                                   call_block("b", "echo", {{"text", "two"}})}))));
+        server.then(say("Done"));
+        Paused paused;
+        paused.adjust = [&](ma::AgentOptions& options) {
+            options.provider = ma::anthropic_provider(server.options());
+            if (!pauses) options.approve = nullptr;
+        };
+        paused.restart();
+        for (ma::RunResult run = paused.rig->agent.prompt("Go"); !run; run = paused.rig->agent.resume()) {
+            paused.restart();
+            must(paused.rig->agent.allow(paused.waiting().id));
+        }
+        return server.requests().at(1).raw;
+    };
+    CHECK(requests(true) == requests(false));
+}
