@@ -1,4 +1,4 @@
-// --ask
+// --ask and --pause
 #pragma once
 
 #include <set>
@@ -8,8 +8,8 @@
 
 class Approver {
 public:
-    Approver(std::shared_ptr<Console> console, ma::Tools tools)
-        : console_(std::move(console)), tools_(std::move(tools)) {}
+    Approver(std::shared_ptr<Console> console, ma::Tools tools, bool defers)
+        : console_(std::move(console)), tools_(std::move(tools)), defers_(defers) {}
 
     // True if the user was asked, and so has seen the call.
     bool decide(const ma::Approval& approval) {
@@ -19,8 +19,9 @@ public:
         for (ma::Result<std::string> diff = tool.preview(call.input); approval.pending();) {
             // It is not let through to fail by itself, as the file could change and make it succeed unasked.
             if (!diff) return approval.deny(*(failure_ = diff.error().message)), false;
+            if (defers_) return approval.defer(), false;
             const std::optional<std::string> line = console_->ask(
-                approval, [&] { explain(call, *diff); },
+                approval, [&] { explain(Stream::keyboard, call, *diff); },
                 "Allow " + call.name + "? [y/N/a(lways), or why not] ");
             if (!line) return approval.deny("there is no terminal on which to ask the user"), false;
             const std::string word = word_of(*line);
@@ -38,6 +39,13 @@ public:
         return true;
     }
 
+    void show(const ma::WaitingCall& waiting) const {
+        note("[Paused] " + waiting.call.name + " waits. Go on with --allow or --deny TEXT.", Colour::yellow);
+        const ma::Tool* tool = tools_.find(waiting.call.name);
+        const ma::Result<std::string> diff = tool ? tool->preview(waiting.call.input) : ma::Error{};
+        explain(Stream::err, waiting.call, diff ? std::optional(*diff) : std::nullopt);
+    }
+
     // The model gets the error of a call that could not work, and not a denial.
     void correct(ma::ToolResult& result) {
         if (failure_) result.output = *std::exchange(failure_, std::nullopt);
@@ -52,19 +60,20 @@ private:
         return word;
     }
 
-    static void explain(const ma::ToolUseBlock& call, const std::string& diff) {
-        const bool has_diff = call.name == "write" || call.name == "edit";
+    static void explain(Stream stream, const ma::ToolUseBlock& call, const std::optional<std::string>& diff) {
+        const bool has_diff = diff && (call.name == "write" || call.name == "edit");
         for (const auto& field : call.input.items()) {
             const std::string& key = field.key();
             if (has_diff && (key == "content" || key == "old_text" || key == "new_text")) continue;
-            screen().print(Stream::keyboard, "  " + key + ": " + spelled_out(as_text(field.value())) + "\n");
+            screen().print(stream, "  " + key + ": " + spelled_out(as_text(field.value())) + "\n");
         }
-        if (has_diff && diff.empty()) screen().print(Stream::keyboard, "  No line's text changes.\n");
-        print_diff(Stream::keyboard, diff);
+        if (has_diff && diff->empty()) screen().print(stream, "  No line's text changes.\n");
+        if (has_diff) print_diff(stream, *diff);
     }
 
     std::shared_ptr<Console> console_;
     ma::Tools tools_;
+    bool defers_;
     std::set<std::string> always_ = {"read", "list_dir"};
     std::optional<std::string> failure_;
 };

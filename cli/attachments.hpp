@@ -58,9 +58,7 @@ inline std::vector<ma::Block> gather_input(Flags& flags) {
             blocks.push_back(attached("standard input", input));
         }
     }
-    if (!flags.prompt && !flags.interactive)
-        flags.prompt =
-            blocks.empty() ? "What files are in the current directory?" : "Describe what is attached.";
+    if (!flags.prompt && !flags.interactive && !blocks.empty()) flags.prompt = "Describe what is attached.";
     if (flags.prompt && is_blank(*flags.prompt)) quit(2, "The prompt is empty");
     return blocks;
 }

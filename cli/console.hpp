@@ -38,6 +38,12 @@ public:
         }
     }
 
+    // Makes the next run a resume, which next_run() gives as an empty prompt.
+    void send_resume() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        prompts_.emplace_back();
+    }
+
     // True if the program is to end.
     bool on_signal(int number) {
         const std::lock_guard<std::mutex> lock(mutex_);

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "screen.hpp"
+#include "own_dir.hpp"
 
 inline constexpr const char* help = R"(Usage: mini-agent [flags] [prompt] [-]
 
@@ -12,6 +12,9 @@ Runs a coding agent in the current directory. With -, standard input is sent too
 
   -i                  keep reading lines: during a run they steer it, after it they are the next prompt
   --ask               ask on the terminal before bash, write or edit runs
+  --pause             save the question in the session instead, and exit with 4
+  --allow             let the waiting call run, and go on
+  --deny TEXT         turn it down with this reason, and go on
   --file PATH         attach a text file or an image; can be repeated
   --system TEXT       add to the system prompt
   --context           tell the model about the project: AGENTS.md, README, git status and more
@@ -21,11 +24,13 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --json              print events as JSON lines
   --quiet             print the last answer alone
 
+  -c                  as --session-dir, with a DIR of ours for each working directory
   --session-dir DIR   save the conversation there, going on with the newest one
   --new               start another session in DIR
   --list              print the sessions in DIR, and exit
   --session FILE      go on with this session
   --tree              print the session's entries with their ids, and exit
+  --usage             print what the session has cost, and exit
   --branch ID         go on from an earlier entry
   --context-window N  compact at 80% of N tokens (default: at 100000 tokens)
 
@@ -43,7 +48,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --cache on|off      off for a server that refuses marks for the prompt cache (default: on)
   --help, --version
 
-Exit status: 0 completed, 1 error, 2 bad usage, 3 stopped by a limit, 130 SIGINT, 143 SIGTERM.
+Exit status: 0 completed, 1 error, 2 bad usage, 3 stopped by a limit, 4 paused, 130 SIGINT, 143 SIGTERM.
 )";
 
 struct Flags {
@@ -54,6 +59,10 @@ struct Flags {
     std::string system, session_dir, session, branch;
     bool interactive = false, ask = false, context = false, json = false, fresh = false, tree = false;
     bool quiet = false, list = false, reads_input = false;
+    bool pause = false, allow = false, usage = false, own_dir = false;
+    std::optional<std::string> denial;
+
+    bool decides() const { return allow || denial; }
 };
 
 template <class T>
@@ -83,17 +92,29 @@ inline ma::Tools chosen_tools(const std::string& names) {
 
 inline void check_combinations(const std::set<std::string>& given) {
     const auto has = [&](const char* flag) { return given.count(flag) != 0; };
-    const std::pair<const char*, const char*> exclusive[] = {
-        {"--new", "--tree"}, {"--new", "--branch"}, {"--new", "--session"}, {"--session", "--session-dir"},
-        {"--list", "--new"}, {"--list", "--tree"},  {"--list", "--branch"}, {"--list", "--session"},
-        {"--list", "-i"},    {"--quiet", "--json"}};
-    for (const auto& [one, other] : exclusive) {
-        if (has(one) && has(other)) quit(2, std::string(one) + " cannot go with " + other);
+    // Of each group, at most one may be given.
+    const std::vector<std::vector<const char*>> exclusive = {
+        {"--new", "--list", "--tree", "--usage", "--allow", "--deny"},
+        {"--new", "--list", "--branch"},
+        {"--new", "--list", "--session"},
+        {"--session", "--session-dir", "-c"},
+        {"--list", "-i"},
+        {"--quiet", "--json"},
+        {"--pause", "--ask"},
+        {"--pause", "-i"},
+        {"--allow", "--deny", "--ask"},
+        {"--allow", "--deny", "-i"},
+        {"--allow", "--deny", "--file"}};
+    for (const std::vector<const char*>& group : exclusive) {
+        const auto one = std::find_if(group.begin(), group.end(), has);
+        const auto other = one == group.end() ? one : std::find_if(one + 1, group.end(), has);
+        if (other != group.end()) quit(2, std::string(*one) + " cannot go with " + *other);
     }
     if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
-    for (const char* flag : {"--new", "--list", "--tree", "--branch"}) {
-        if (has(flag) && !has("--session-dir") && !has("--session"))
-            quit(2, std::string(flag) + " needs --session-dir");
+    for (const char* flag :
+         {"--new", "--list", "--tree", "--branch", "--usage", "--pause", "--allow", "--deny"}) {
+        if (has(flag) && !has("--session-dir") && !has("--session") && !has("-c"))
+            quit(2, std::string(flag) + " needs a saved session: add -c or --session-dir");
     }
 }
 
@@ -101,10 +122,19 @@ inline Flags parse_flags(std::deque<std::string> words) {
     Flags flags;
     std::set<std::string> given;
     ma::BashOptions shell;
-    const std::map<std::string, bool*> switches = {
-        {"-i", &flags.interactive}, {"--ask", &flags.ask},     {"--context", &flags.context},
-        {"--json", &flags.json},    {"--new", &flags.fresh},   {"--tree", &flags.tree},
-        {"--list", &flags.list},    {"--quiet", &flags.quiet}, {"--thinking", &flags.provider.show_thinking}};
+    const std::map<std::string, bool*> switches = {{"-i", &flags.interactive},
+                                                   {"--ask", &flags.ask},
+                                                   {"--context", &flags.context},
+                                                   {"--json", &flags.json},
+                                                   {"--new", &flags.fresh},
+                                                   {"--tree", &flags.tree},
+                                                   {"--list", &flags.list},
+                                                   {"--pause", &flags.pause},
+                                                   {"--allow", &flags.allow},
+                                                   {"--usage", &flags.usage},
+                                                   {"-c", &flags.own_dir},
+                                                   {"--quiet", &flags.quiet},
+                                                   {"--thinking", &flags.provider.show_thinking}};
     const std::map<std::string, std::string*> texts = {{"--model", &flags.agent.model},
                                                        {"--api-key", &flags.provider.api_key},
                                                        {"--base-url", &flags.provider.base_url},
@@ -148,6 +178,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
             const std::string choice = value();
             if (choice != "on" && choice != "off") quit(2, "--cache takes on or off, not \"" + choice + "\"");
             flags.provider.prompt_caching = choice == "on";
+        } else if (flag == "--deny") {
+            flags.denial = value();
         } else if (flag == "--file") {
             if (flags.files.emplace_back(value()).empty()) quit(2, flag + " needs a value");
         } else if (flag == "--system") {
@@ -169,6 +201,9 @@ inline Flags parse_flags(std::deque<std::string> words) {
         }
     }
     check_combinations(given);
+    if (flags.decides() && (flags.prompt || flags.reads_input)) quit(2, "--allow and --deny take no prompt");
+    flags.pause = flags.pause || flags.decides();
+    if (flags.own_dir) flags.session_dir = own_session_dir(std::filesystem::current_path());
     if (!shell.shell.empty() && flags.agent.tools.find("bash"))
         flags.agent.tools.add(ma::bash_tool({}, shell));
     return flags;

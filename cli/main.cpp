@@ -22,11 +22,8 @@ int conclude(const ma::RunResult& run, bool quiet) {
         print_or_quit(answer.back() == '\n' ? answer : answer + '\n');
     if (run.reason == ma::EndReason::error) note("Error: " + to_string(*run.error), Colour::red);
     if (run.reason == ma::EndReason::aborted) note("[Aborted]", Colour::yellow);
-    if (!quiet && (run || run.usage.total() > 0)) {
-        note("[Tokens: " + std::to_string(run.usage.total()) + " | In: " + std::to_string(run.usage.input) +
-                 " | Out: " + std::to_string(run.usage.output) + "]",
-             Colour::dim);
-    }
+    if (!quiet && (run || run.usage.total() > 0)) note(tokens_line(run.usage), Colour::dim);
+    if (run.reason == ma::EndReason::paused) return 4;
     if (run || run.reason == ma::EndReason::aborted) return 0;
     return run.error->kind == ma::ErrorKind::limit              ? 3
            : run.error->kind == ma::ErrorKind::invalid_argument ? 2
@@ -40,6 +37,15 @@ void show_context_size(const ma::ContextSize& size, std::int64_t window) {
         Colour::dim);
 }
 
+// --allow and --deny
+void decide(ma::Agent& agent, const Flags& flags) {
+    const std::vector<ma::WaitingCall> waiting = agent.session().waiting();
+    if (waiting.empty()) quit(1, "No call waits in " + to_text(agent.session().path()));
+    const ma::Result<> saved =
+        flags.allow ? agent.allow(waiting[0].id) : agent.deny(waiting[0].id, *flags.denial);
+    if (!saved) quit(1, to_string(saved.error()));
+}
+
 // True if it has warned.
 bool warn_of_unread_input() {
     if (!input_is_waiting()) return false;
@@ -51,8 +57,8 @@ bool warn_of_unread_input() {
 
 int main(int argc, char** argv) {
     Flags flags = parse_flags(start_program(argc, argv));
-    if (flags.list || flags.tree) {
-        flags.list ? print_sessions(flags.session_dir) : print_tree(flags);
+    if (flags.list || flags.tree || flags.usage) {
+        flags.list ? print_sessions(flags.session_dir) : flags.tree ? print_tree(flags) : print_usage(flags);
         return 0;
     }
     std::vector<ma::Block> attachments = gather_input(flags);
@@ -61,12 +67,12 @@ int main(int argc, char** argv) {
     const bool displays = is_terminal(2) && !flags.quiet && !flags.json;
     ma::AgentOptions& options = flags.agent;
     Display display(options.tools);
-    Approver approver(console, options.tools);
+    Approver approver(console, options.tools, flags.pause);
     options.provider = ma::anthropic_provider(flags.provider);
     if (!flags.system.empty())
         options.system_prompt = ma::default_system_prompt(options.tools) + flags.system;
     if (flags.context) options.project_context = gather_context;
-    if (flags.ask) {
+    if (flags.ask || flags.pause) {
         options.approve = [&](const ma::Approval& approval) {
             if (approver.decide(approval) && displays) display.on_asked();
         };
@@ -84,7 +90,14 @@ int main(int argc, char** argv) {
     if (displays) show_last_exchange(agent.session(), options.model);
 
     console->attach(&agent);
-    if (flags.prompt) console->send(*flags.prompt);
+    if (flags.decides()) decide(agent, flags);
+    if (flags.prompt) {
+        console->send(*flags.prompt);
+    } else if (!flags.interactive) {
+        // The default prompt must not turn down a call that waits.
+        agent.session().waiting().empty() ? console->send("What files are in the current directory?")
+                                          : console->send_resume();
+    }
     watch_signals({[console](int number) { return console->on_signal(number); },
                    [](const std::function<void()>& stop) { screen().suspend(stop); },
                    [] { screen().redraw(); }});
@@ -95,7 +108,9 @@ int main(int argc, char** argv) {
     while (const auto next = console->next_run()) {
         std::vector<ma::Block> prompt = std::exchange(attachments, {});
         prompt.insert(prompt.begin(), ma::TextBlock{next->first});
-        const ma::RunResult run = agent.prompt(std::move(prompt), next->second);
+        const ma::RunResult run =
+            next->first.empty() ? agent.resume(next->second) : agent.prompt(std::move(prompt), next->second);
+        if (run.reason == ma::EndReason::paused) approver.show(agent.session().waiting().at(0));
         // A slow writer may have had nothing for us at the start.
         input_is_settled = input_is_settled || warn_of_unread_input();
         status = conclude(run, flags.quiet);

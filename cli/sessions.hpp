@@ -41,7 +41,9 @@ inline std::filesystem::path existing_session(const Flags& flags) {
 // The words of the user, without what is attached to them. "" for any other message.
 inline std::string prompt_in(const ma::Message& message) {
     for (const ma::Block& block : message.content) {
-        if (const auto* text = block.get_if<ma::TextBlock>(); text && message.role == ma::Role::user)
+        const bool is_users = message.author == ma::Author::user || message.author == ma::Author::steering;
+        if (const auto* text = block.get_if<ma::TextBlock>();
+            text && message.role == ma::Role::user && is_users)
             return text->text;
     }
     return "";
@@ -126,9 +128,18 @@ inline void print_tree(const Flags& flags) {
     }
 }
 
+inline std::string tokens_line(const ma::Usage& usage) {
+    return "[Tokens: " + std::to_string(usage.total()) + " | In: " + std::to_string(usage.input) +
+           " | Out: " + std::to_string(usage.output) + "]";
+}
+
+inline void print_usage(const Flags& flags) {
+    print_or_quit(tokens_line(value_or_quit(ma::Session::snapshot(existing_session(flags))).usage()) + "\n");
+}
+
 inline ma::Session open_session(const Flags& flags) {
     if (flags.session_dir.empty() && flags.session.empty()) return {};
-    const bool must_exist = !flags.session.empty() || !flags.branch.empty();
+    const bool must_exist = !flags.session.empty() || !flags.branch.empty() || flags.decides();
     ma::Session session =
         value_or_quit(must_exist    ? ma::Session::open(existing_session(flags))
                       : flags.fresh ? ma::Session::create(to_path(flags.session_dir))

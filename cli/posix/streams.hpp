@@ -93,3 +93,10 @@ inline bool input_is_waiting() {
 // Paths are UTF-8 in the rest of the program.
 inline std::filesystem::path to_path(const std::string& text) { return text; }
 inline std::string to_text(const std::filesystem::path& path) { return path.string(); }
+
+// Where programs keep their state. It is relative if that is not known.
+inline std::filesystem::path state_directory() {
+    const char* named = std::getenv("XDG_STATE_HOME");
+    const char* home = std::getenv("HOME");
+    return named && *named == '/' ? named : std::filesystem::path(home ? home : "") / ".local/state";
+}

@@ -137,3 +137,9 @@ inline bool input_is_waiting() {
                ::GetFileSize(handle_of(0), nullptr);
     return ::PeekNamedPipe(handle_of(0), nullptr, 0, nullptr, &count, nullptr) && count > 0;
 }
+
+// Where programs keep their state. It is relative if that is not known.
+inline std::filesystem::path state_directory() {
+    const wchar_t* named = ::_wgetenv(L"LOCALAPPDATA");
+    return named ? named : L"";
+}
