@@ -114,7 +114,7 @@ inline void check_combinations(const std::set<std::string>& given) {
     for (const char* flag :
          {"--new", "--list", "--tree", "--branch", "--usage", "--pause", "--allow", "--deny"}) {
         if (has(flag) && !has("--session-dir") && !has("--session") && !has("-c"))
-            quit(2, std::string(flag) + " needs a saved session: add -c or --session-dir");
+            quit(2, std::string(flag) + " needs --session-dir or -c");
     }
 }
 

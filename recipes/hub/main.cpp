@@ -43,6 +43,18 @@ struct Address {
     }
 };
 
+// A message, or the answer to the question with the id in `allow` or `deny`.
+struct Input {
+    ma::Json text, allow, deny;
+
+    bool decides() const { return allow.is_string() != deny.is_string(); }
+};
+
+bool needs_approval(const ma::Approval& approval) {
+    const std::string& tool = approval.call().name;
+    return tool == "bash" || tool == "write" || tool == "edit";
+}
+
 struct MessageArgs {
     std::string text;
     void describe(ma::Params& p) { p.required("text", text, "What to tell the user"); }
@@ -72,19 +84,32 @@ public:
         const char* const usage = R"(Expected a JSON object with the strings "channel", "chat" and "text")";
         if (!is_name(address.channel) || !is_name(address.chat)) return send(address, "error", usage);
         pool_.wait_for_room();
-        pool_.add(address.key(), [this, address, usage, text = field("text")] {
-            text.is_string() ? converse(address, text.get<std::string>(), 0) : send(address, "error", usage);
+        const Input input{field("text"), field("allow"), field("deny")};
+        pool_.add(address.key(), [this, address, usage, input] {
+            input.decides() || input.text.is_string() ? converse(address, input, 0)
+                                                      : send(address, "error", usage);
         });
     }
 
 private:
-    void converse(const Address& address, const std::string& text, int chain) {
+    void converse(const Address& address, const Input& input, int chain) {
         if (stop_.cancelled()) return send(address, "error", "The hub is shutting down");
         ma::Result<Conversation> conversation = conversations_.open(address.key());
         if (!conversation) return send(address, "error", to_string(conversation.error()));
         ma::Agent& agent = conversation->agent;
         const std::string before = agent.session().leaf();
+        const std::string text = input.text.is_string() ? input.text.get<std::string>() : "";
+        if (input.decides()) {
+            const ma::Result<> saved =
+                input.allow.is_string() ? agent.allow(input.allow) : agent.deny(input.deny, text);
+            if (!saved)
+                return send(address, "error", to_string(saved.error())), send_question(address, agent);
+        }
         agent.set_tools(fresh_tools());
+        if (chain > 0 && !agent.session().waiting().empty()) {
+            // A task's report would turn down the call that waits, so it goes to the user.
+            return send(address, "text", text);
+        }
         agent.add_tool("message", "Tell the user something now, before your work is done",
                        [&](const MessageArgs& args) {
                            send(address, "text", args.text);
@@ -93,8 +118,11 @@ private:
         agent.add_tool("spawn",
                        "Give a task to a fresh agent in the background. Its answer comes as a later message.",
                        [&](const SpawnArgs& args) { return spawn(address, args.task, chain + 1); });
-        const ma::Result<std::string> answer = ask(agent, text);
+        const ma::Result<std::string> answer =
+            ask(agent, input.decides() ? std::nullopt : std::optional(text));
         agent.set_tools({});
+        // The conversation is closed, so it costs nothing while it waits.
+        if (!answer && answer.error().kind == ma::ErrorKind::paused) return send_question(address, agent);
         answer ? send(address, "text", *answer) : send(address, "error", to_string(answer.error()));
         // After a failure it is loaded anew, as its store may have lost the lock.
         if (answer) return conversations_.keep(std::move(*conversation));
@@ -104,6 +132,12 @@ private:
             (void)agent.append_custom({{"refused", true}});
     }
 
+    void send_question(const Address& address, const ma::Agent& agent) {
+        for (const ma::WaitingCall& waiting : agent.session().waiting())
+            send(address, "question",
+                 {{"id", waiting.id}, {"tool", waiting.call.name}, {"input", waiting.call.input}});
+    }
+
     // Saved output and background jobs go when these tools do.
     static ma::Tools fresh_tools() {
         ma::Tools tools = ma::coding_tools();
@@ -111,13 +145,14 @@ private:
         return tools;
     }
 
-    // A turn that a server tool paused comes as several replies, which are joined.
-    ma::Result<std::string> ask(ma::Agent& agent, const std::string& text) const {
+    // A turn that a server tool paused comes as several replies, which are joined. Without a text, it
+    // resumes.
+    ma::Result<std::string> ask(ma::Agent& agent, const std::optional<std::string>& text) const {
         std::string answer;
         const auto unsubscribe = agent.on<ma::MessageEvent>([&](const ma::MessageEvent& event) {
             event.message.role == ma::Role::user ? answer.clear() : void(answer += event.message.text());
         });
-        const ma::RunResult run = agent.prompt(text, stop_);
+        const ma::RunResult run = text ? agent.prompt(*text, stop_) : agent.resume(stop_);
         unsubscribe();
         if (!run) return *run.error;
         return answer;
@@ -132,21 +167,28 @@ private:
         }
         const std::string name = "task " + std::to_string(++tasks_started_);
         pool_.add(name, [this, address, task, name, chain] {
-            ma::Agent agent(options_);
+            ma::AgentOptions options = options_;
+            if (options.approve) {
+                options.approve = [](const ma::Approval& approval) {
+                    needs_approval(approval) ? approval.deny("a background task cannot ask the user")
+                                             : approval.allow();
+                };
+            }
+            ma::Agent agent(options);
             agent.set_tools(fresh_tools());
             const ma::Result<std::string> answer = ask(agent, task);
             const std::string report = "[Background " + name + ": " + task + "]\n" +
                                        (answer ? *answer : "It failed: " + to_string(answer.error()));
             pool_.add(address.key(), [this, address, report, chain] {
-                converse(address, report, chain);
+                converse(address, {report, {}, {}}, chain);
                 --background_tasks_;
             });
         });
         return "Started " + name + ".";
     }
 
-    void send(const Address& address, const char* field, const std::string& text) {
-        const ma::Json line = {{"channel", address.channel}, {"chat", address.chat}, {field, text}};
+    void send(const Address& address, const char* field, const ma::Json& value) {
+        const ma::Json line = {{"channel", address.channel}, {"chat", address.chat}, {field, value}};
         const std::lock_guard<std::mutex> lock(output_mutex_);
         std::cout << line.dump(-1, ' ', true, ma::Json::error_handler_t::replace) << std::endl;
         if (!std::cout) stop_.cancel();
@@ -206,13 +248,17 @@ int main(int argc, char** argv) {
             provider.server_tools = {
                 {{"type", "web_search_20250305"}, {"name", "web_search"}, {"max_uses", 5}},
                 {{"type", "web_fetch_20250910"}, {"name", "web_fetch"}, {"max_uses", 5}}};
+        } else if (flag == "--ask") {
+            options.approve = [](const ma::Approval& approval) {
+                needs_approval(approval) ? approval.defer() : approval.allow();
+            };
         } else if (values.count(flag) != 0 && i + 1 < argc) {
             *values.at(flag) = argv[++i];
         } else {
             if (flag != "--help")
                 std::cerr << "hub: unknown flag, or one without its value: " << flag << '\n';
-            std::cerr
-                << "Usage: hub [--base-url URL] [--model ID] [--session-dir DIR | --postgres URL] [--web]\n";
+            std::cerr << "Usage: hub [--base-url URL] [--model ID] [--session-dir DIR | --postgres URL] "
+                         "[--web] [--ask]\n";
             return flag == "--help" ? 0 : 2;
         }
     }

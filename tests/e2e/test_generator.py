@@ -10,14 +10,14 @@ from .base import ROOT
 
 BREACHES = [
     ("tools/tool.cpp", "#include <unistd.h>", "only the sources of os"),
-    ("session/tree.cpp", "int me = ::getpid();", "only the sources of os"),
-    ("agent/loop.cpp", '#include "os/posix/poll.hpp"', "headers of a platform"),
+    ("session/tree.hpp", "int me = ::getpid();", "only the sources of os"),
+    ("agent/run.cpp", '#include "os/posix/system.hpp"', "headers of a platform"),
     ("tools/tool.cpp", "#ifdef _WIN32", "only os/ depends"),
-    ("session/tree.cpp", "auto name = path.string();", "use to_text()"),
+    ("session/tree.hpp", "auto name = path.string();", "use to_text()"),
     ("os/file.hpp", "pid_t owner();", "no system type"),
     ("os/posix/process.cpp", 'const char* key = "ANTHROPIC_API_KEY";', "nothing of the Messages API"),
     ("core/text.cpp", "#include <openssl/evp.h>", "only net/"),
-    ("anthropic/reply.cpp", '#include "net/connection.hpp"', "by a Transport"),
+    ("anthropic/reply.hpp", '#include "net/connection.hpp"', "by a Transport"),
     ("tools/tool.cpp", '#include "provider/provider.hpp"', "tools/ may not depend on provider/"),
     ("core/orphan.cpp", "", "does not reach: core/orphan.cpp"),
     ("core/text.cpp", "// A harmless change.", "stale"),

@@ -50,6 +50,16 @@ class Hub(Case):
         names = {str(path.relative_to(self.rig.sessions)).lower() for path in self.rig.root.rglob("*.jsonl")}
         self.assertEqual((len(names), [name for name in names if "/" in name]), (9, []))
 
+    def test_with_ask_a_question_outlives_the_hub_and_a_wrong_id_gets_it_again(self):
+        self.server.script += [Reply([use("list_dir"), use("bash", command="touch ran")]), say("As you wish.")]
+        (asked,) = self.hub([line("x", "Go")], "--ask")
+        self.assertEqual(asked["question"]["input"], {"command": "touch ran"})
+        answers = [{"allow": "wrong"}, {"deny": asked["question"]["id"], "text": "NOT-NOW"}]
+        wrong, again, done = self.hub([json.dumps({"channel": "c", "chat": "x", **each}) for each in answers], "--ask")
+        self.assertEqual(("error" in wrong, again, done["text"]), (True, asked, "As you wish."))
+        self.assertIn("NOT-NOW", self.server.requests[-1].results[1]["text"])
+        self.assertFalse((self.rig.work / "ran").exists())
+
     def test_a_bad_line_is_answered_and_stops_nothing(self):
         self.server.script += [say("Fine.")]
         bad = [

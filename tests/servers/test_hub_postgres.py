@@ -12,7 +12,7 @@ from pathlib import Path
 from e2e.base import Case
 from e2e.test_hub import line, prompts
 from local_model.servers import free_port
-from rig.replies import say
+from rig.replies import call, say
 
 BIN = Path(subprocess.check_output(["pg_config", "--bindir"], text=True).strip())
 USER = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
@@ -56,8 +56,8 @@ class HubsOnPostgres(Case):
         super().setUp()
         self.database = Postgres(self)
 
-    def hub(self, lines):
-        run = self.start("hub", "--postgres", self.database.url)
+    def hub(self, lines, *flags):
+        run = self.start("hub", "--postgres", self.database.url, *flags)
         self.type(run, "\n".join(lines))
         return run
 
@@ -132,3 +132,15 @@ class HubsOnPostgres(Case):
         self.rig.until(lambda: self.replies(slow), "the first hub's answer", 60)
         self.assertIn("error", self.replies(slow)[0])
         self.assertEqual(self.whole_conversations(), [["SLOW", "QUICK", "re QUICK"]])
+
+    def test_a_question_outlives_a_kill_and_runs_once_though_two_hubs_are_told_to_allow_it(self):
+        self.server.script += [call("bash", command="echo ran >>log"), say("Deployed.")]
+        first = self.hub([line("x", "Deploy")], "--ask")
+        self.rig.until(lambda: self.replies(first), "the question", 60)
+        first.send(signal.SIGKILL)
+        first.wait()
+        allow = json.dumps({"channel": "c", "chat": "x", "allow": self.replies(first)[0]["question"]["id"]})
+        others = [self.hub([allow], "--ask") for _ in range(2)]
+        self.rig.until(lambda: all(self.replies(hub) for hub in others), "both answers", 60)
+        self.assertCountEqual([self.replies(hub)[0].get("text") for hub in others], ["Deployed.", None])
+        self.assertEqual((self.rig.work / "log").read_text(), "ran\n")
