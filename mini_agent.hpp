@@ -9854,6 +9854,43 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/waiting.hpp ----
+
+// What the log says about the first call that has no result.
+
+namespace mini_agent::detail {
+
+struct Wait {
+    std::optional<WaitingCall> waiting;
+    Json decision;       // null unless one holds
+    bool stops = false;  // an earlier call of the reply has asked to end the run
+    // Whether no other branch has been written since. If one has, its calls may have run.
+    bool is_newest = false;
+};
+
+inline Wait wait_in(const Tree& tree) {
+    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
+    Json decision;
+    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
+        const SessionEntry& entry = tree.at(at);
+        const std::string_view type = meta_type(entry);
+        if (type == "call_begins" || type == "rewind") break;
+        if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
+        const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
+        if (call.get_if<ToolUseBlock>()) {
+            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
+                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
+            wait.decision = std::move(decision);
+            wait.stops = member(entry.data, "stop") == true;
+            break;
+        }
+        wait.is_newest = wait.is_newest && tree.parent(at) == at - 1;
+    }
+    return wait;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/log.hpp ----
 
 // What a Session is to the rest of the library: a tree, and the store that each change goes to first.
@@ -9920,6 +9957,11 @@ public:
         return {warnings.begin() + taken, warnings.end()};
     }
 
+    Wait wait() {
+        const auto held = lock();
+        return wait_in(tree);
+    }
+
     // It guards these four.
     std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
     Tree tree;
@@ -9971,43 +10013,6 @@ private:
 };
 
 Log& log_of(const Session& session);
-
-}  // namespace mini_agent::detail
-
-// ---- src/session/waiting.hpp ----
-
-// What the log says about the first call that has no result.
-
-namespace mini_agent::detail {
-
-struct Wait {
-    std::optional<WaitingCall> waiting;
-    Json decision;       // null unless one holds
-    bool stops = false;  // an earlier call of the reply has asked to end the run
-    // Whether no other branch has been written since. If one has, its calls may have run.
-    bool is_newest = false;
-};
-
-inline Wait wait_in(const Tree& tree) {
-    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
-    Json decision;
-    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
-        const SessionEntry& entry = tree.at(at);
-        const std::string_view type = meta_type(entry);
-        if (type == "call_begins" || type == "rewind") break;
-        if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
-        const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
-        if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
-                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
-            wait.decision = std::move(decision);
-            wait.stops = member(entry.data, "stop") == true;
-            break;
-        }
-        wait.is_newest = wait.is_newest && tree.parent(at) == at - 1;
-    }
-    return wait;
-}
 
 }  // namespace mini_agent::detail
 
@@ -10159,8 +10164,7 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
 }
 
 std::vector<WaitingCall> Session::waiting() const {
-    const auto lock = state_->lock();
-    const detail::Wait wait = detail::wait_in(state_->tree);
+    const detail::Wait wait = state_->wait();
     return wait.waiting ? std::vector{*wait.waiting} : std::vector<WaitingCall>();
 }
 
@@ -11102,7 +11106,7 @@ void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
-    const Wait wait = wait_in(run.log.tree);
+    const Wait wait = run.log.wait();
     for (std::size_t i = entries.size(); i < calls.size(); ++i) {
         const Block result = i == 0           ? closing_result(wait, calls[i].id)
                              : wait.is_newest ? never_began(calls[i].id)
@@ -11248,7 +11252,7 @@ static void record_beginning(Run& run, const Wait& wait) {
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
-        const Wait wait = wait_in(run.log.tree);
+        const Wait wait = run.log.wait();
         if (wait.waiting) take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
@@ -11273,7 +11277,7 @@ void run_calls(Run& run) {
 }
 
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
-    const std::optional<WaitingCall> waiting = wait_in(run.log.tree).waiting;
+    const std::optional<WaitingCall> waiting = run.log.wait().waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
         fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
     if (result ? result->is_deferred : waiting->has_begun)
@@ -11797,7 +11801,7 @@ namespace detail {
 void Run::loop() {
     while (!is_done || is_in_turn_) {
         if (!open_calls(context()).empty()) {
-            const bool may_run = is_in_turn_ || (input_.prompt.empty() && wait_in(log.tree).waiting);
+            const bool may_run = is_in_turn_ || (input_.prompt.empty() && log.wait().waiting);
             may_run ? run_calls(*this) : close_calls(*this);
         } else if (!input_.prompt.empty()) {
             record(message_from(Author::user, std::exchange(input_.prompt, {})));

@@ -3,7 +3,6 @@
 #include "agent/run.hpp"
 #include "core/open_calls.hpp"
 #include "os/wait.hpp"
-#include "session/waiting.hpp"
 
 namespace mini_agent::detail {
 
@@ -55,7 +54,7 @@ void close_calls(Run& run, bool may_give_up) {
     if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
     std::vector<SessionEntry> entries = run.log.unsaved;
     const std::vector<ToolUseBlock> calls = open_calls(run.context());
-    const Wait wait = wait_in(run.log.tree);
+    const Wait wait = run.log.wait();
     for (std::size_t i = entries.size(); i < calls.size(); ++i) {
         const Block result = i == 0           ? closing_result(wait, calls[i].id)
                              : wait.is_newest ? never_began(calls[i].id)
@@ -201,7 +200,7 @@ static void record_beginning(Run& run, const Wait& wait) {
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
-        const Wait wait = wait_in(run.log.tree);
+        const Wait wait = run.log.wait();
         if (wait.waiting) take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
@@ -226,7 +225,7 @@ void run_calls(Run& run) {
 }
 
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
-    const std::optional<WaitingCall> waiting = wait_in(run.log.tree).waiting;
+    const std::optional<WaitingCall> waiting = run.log.wait().waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
         fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
     if (result ? result->is_deferred : waiting->has_begun)

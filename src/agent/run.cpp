@@ -4,7 +4,6 @@
 #include "anthropic/anthropic.hpp"
 #include "os/wait.hpp"
 #include "provider/context_size.hpp"
-#include "session/waiting.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -14,7 +13,7 @@ namespace detail {
 void Run::loop() {
     while (!is_done || is_in_turn_) {
         if (!open_calls(context()).empty()) {
-            const bool may_run = is_in_turn_ || (input_.prompt.empty() && wait_in(log.tree).waiting);
+            const bool may_run = is_in_turn_ || (input_.prompt.empty() && log.wait().waiting);
             may_run ? run_calls(*this) : close_calls(*this);
         } else if (!input_.prompt.empty()) {
             record(message_from(Author::user, std::exchange(input_.prompt, {})));

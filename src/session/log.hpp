@@ -6,6 +6,7 @@
 #include "core/access.hpp"
 #include "core/event.hpp"
 #include "session/rescue.hpp"
+#include "session/waiting.hpp"
 
 namespace mini_agent::detail {
 
@@ -67,6 +68,11 @@ public:
         const auto held = lock();
         const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
         return {warnings.begin() + taken, warnings.end()};
+    }
+
+    Wait wait() {
+        const auto held = lock();
+        return wait_in(tree);
     }
 
     // It guards these four.

@@ -2,7 +2,6 @@
 
 #include "os/clock.hpp"
 #include "session/log.hpp"
-#include "session/waiting.hpp"
 
 namespace mini_agent {
 
@@ -150,8 +149,7 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
 }
 
 std::vector<WaitingCall> Session::waiting() const {
-    const auto lock = state_->lock();
-    const detail::Wait wait = detail::wait_in(state_->tree);
+    const detail::Wait wait = state_->wait();
     return wait.waiting ? std::vector{*wait.waiting} : std::vector<WaitingCall>();
 }
 
