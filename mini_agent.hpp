@@ -43,11 +43,12 @@
 //
 // INDEX
 //
-//   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
+//   Running     Agent, AgentOptions, RunResult, Budget, Turn, Undone, CompactionOptions, default_system_prompt
 //   Control     CancelToken, Approval, WaitingCall
 //   Watching    Event, and its kinds from AgentStart to AgentEnd
 //   Your tools  Tool, Tools, Params, ToolContext, ToolResult
 //   Our tools   coding_tools, confined_file_tools, bash_tool, read_tool, write_tool, edit_tool, list_dir_tool
+//   Their place Workspace, local_workspace
 //   Messages    Message, Block, Author, Usage, attachment
 //   Sessions    Session, SessionStore, list_sessions
 //   Servers     anthropic_provider, AnthropicOptions, Transport, http_transport, Provider, ScriptedProvider
@@ -171,6 +172,7 @@ enum class ErrorKind {
     limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
     paused,            // a call waits; see Session::waiting()
+    not_found,         // from a Workspace: there is no such file or folder
 };
 
 // A failure. Only `kind` and `message` are always set.
@@ -1114,6 +1116,71 @@ private:
 
 }  // namespace mini_agent
 
+// ---- src/tools/workspace.hpp ----
+
+// Where the built-in tools work. A workspace only moves bytes. Paging, matching, line endings, hints, diffs
+// and bounds are in the tools, so every workspace gets them.
+
+namespace mini_agent {
+
+struct CommandEnd {
+    std::int64_t exit_code = 0;  // -1 if it is unknown
+    bool was_stopped = false;    // by the timeout or the token
+    std::string remarks{};       // whole lines for the model
+};
+
+// Override what you care about. The rest goes to the workspace that this one wraps, or without one fails. It
+// is called on the threads of all agents that share the tools. Each path comes from resolve(). For a file or
+// folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
+class Workspace {
+public:
+    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr) : inner_(std::move(inner)) {}
+    virtual ~Workspace() = default;
+
+    using Take = std::function<bool(std::string_view bytes)>;
+    // Passes on the file in pieces of any size while `take` returns true, and returns its whole size.
+    virtual Result<std::uint64_t> read(const std::string& path, const Take& take, const CancelToken& cancel);
+    // Replaces the file whole or not at all, and makes missing folders.
+    virtual Result<> write(const std::string& path, std::string_view bytes, const CancelToken& cancel);
+    // Only undo removes a file.
+    virtual Result<> remove(const std::string& path, const CancelToken& cancel);
+    // Gives up to 100,000 sorted names, with "/" after those of folders.
+    virtual Result<std::vector<std::string>> list(const std::string& path, const CancelToken& cancel);
+
+    // Takes standard output (0) or standard error (1). Call it without bytes now and then, to flush progress.
+    using Output = std::function<void(std::size_t stream, std::string_view bytes)>;
+    // Runs the command in folder(), until the timeout, if that is not 0, or until the token is cancelled.
+    virtual Result<CommandEnd> run(const std::string& command, std::chrono::milliseconds timeout,
+                                   const Output& output, const CancelToken& cancel);
+
+    // The absolute name of the working folder. The default is "/".
+    virtual std::string folder();
+    // The one absolute name of what the model calls `path`. Our local workspace follows links.
+    virtual std::string resolve(const std::string& path);
+    // The program that takes the commands, which the model is told. The default is "bash".
+    virtual std::string shell();
+    // A run keeps what this returns until it ends.
+    virtual std::shared_ptr<void> hold();
+
+private:
+    std::shared_ptr<Workspace> inner_;
+};
+
+struct WorkspaceOptions {
+    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `launcher`.
+    bool confined = false;
+    // These are as in BashOptions.
+    std::optional<std::vector<std::string>> environment{};
+    std::vector<std::string> launcher{};
+    std::string shell{};
+};
+
+// The files and the shell of this machine, in `directory`, or in the process's own if that is empty. When it
+// is destroyed, it ends the background jobs that still hold its pipes.
+std::shared_ptr<Workspace> local_workspace(Path directory = {}, WorkspaceOptions options = {});
+
+}  // namespace mini_agent
+
 // ---- src/tools/tool.hpp ----
 
 // Tools, and the list of them that an agent offers.
@@ -1137,6 +1204,7 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
+    Json file;  // from read, write and edit, for the log: which version of which file the model knows
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -1145,6 +1213,11 @@ struct ToolContext {
     CancelToken cancel{};  // cancelled when the run is aborted; pass it on to a sub-agent
     // Sends a ToolOutput event. Call it on the thread that called the tool.
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
+
+    // For the built-in tools, so pass the context on if you wrap one.
+    std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
+    bool guards_writes = false;
+    bool keeps_old_bytes = false;
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -1176,16 +1249,31 @@ public:
     // Validates the input and runs the function. Bad input and exceptions become error results.
     ToolResult operator()(Json input, const ToolContext& context = {}) const;
 
-    // Shows what a call of the built-in write or edit would change, without changing anything. It gives a
-    // diff, or the error that the call would give. A wrapped tool gives the preview of the original, and any
-    // other tool gives "".
+    // Shows what a call would do, without doing it: for write and edit a diff, or the error that the call
+    // would give. A wrapped tool gives the preview of the original, and a tool without one gives "".
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
+    // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
+    // the whole file; `old_text` is null for a new one.
+    ToolResult rehearse(Json input, const CancelToken& cancel = {}) const;
+    // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
+    template <class F>
+    Tool with_preview(F function) const {
+        if constexpr (std::is_convertible_v<F, Function>) {
+            return previewed_by(wrap(std::move(function)));
+        } else {
+            return previewed_by(Tool(name(), "", std::move(function)));
+        }
+    }
+
+    // That of a built-in tool, else null.
+    const std::shared_ptr<Workspace>& workspace() const;
 
 private:
     struct NoArgs {
         void describe(Params& /*params*/) {}
     };
 
+    Tool previewed_by(const Tool& previewer) const;
     static ToolResult json_result(const Json& json);
 
     template <class R>
@@ -1254,7 +1342,10 @@ public:
 
     // Takes the place of a tool with the same name, if there is one.
     void add(Tool tool);
-    // Null if there is none. Valid until the next add().
+    // False if there is none of that name.
+    bool remove(std::string_view name);
+    std::size_t size() const { return tools_.size(); }
+    // Null if there is none. Valid until the next change.
     const Tool* find(std::string_view name) const;
     std::vector<ToolSchema> schemas() const;
 
@@ -1299,6 +1390,17 @@ Tool edit_tool(Path directory = {});
 
 // The four above.
 Tools coding_tools(const Path& directory = {});
+
+// Gives bash, read, write, edit and list_dir on a workspace of yours. `timeout` is as in BashOptions.
+Tools workspace_tools(const std::shared_ptr<Workspace>& workspace,
+                      std::chrono::milliseconds timeout = std::chrono::seconds(600));
+// The first four of those. As a template, it leaves coding_tools({}) to the function above.
+template <class W>
+Tools coding_tools(const std::shared_ptr<W>& workspace) {
+    Tools tools = workspace_tools(workspace);
+    tools.remove("list_dir");
+    return tools;
+}
 
 // Lists a folder, so that an agent without bash can look around.
 Tool list_dir_tool(Path directory = {});
@@ -1463,6 +1565,8 @@ class Approval {
 public:
     // The call in question. Its input has been validated.
     const ToolUseBlock& call() const;
+    // Tool::preview() of the call. An answer or an abort ends it.
+    Result<std::string> preview() const;
 
     // Lets the call run.
     void allow() const;
@@ -1568,6 +1672,11 @@ struct AgentOptions {
 
     // Saves the model, the system prompt and the tools of each run in the session.
     bool audit = false;
+
+    // write is refused once if it would replace text that the model has not seen, in a file that it has used.
+    bool guard_writes = true;
+    // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
+    bool undo = false;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
@@ -1653,6 +1762,14 @@ namespace mini_agent {
 struct ContextSize {
     std::int64_t tokens = 0;     // the server's last count, plus an estimate of what has come since
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
+};
+
+// What Agent::undo() has done. Paths in the working folder are relative to it.
+struct Undone {
+    Message prompt{};
+    std::vector<std::string> restored{};
+    std::vector<std::string> kept{};         // changed by someone since, or its old bytes were not saved
+    std::vector<ToolUseBlock> not_undone{};  // commands and your own tools, whose effects stay
 };
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
@@ -1742,6 +1859,9 @@ public:
     Result<std::string> append_custom(Json data);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
+    // Takes back the newest prompt: the conversation, and what write and edit have changed. It needs
+    // AgentOptions::undo. If a file cannot be written, it fails and keeps the conversation, so try again.
+    Result<Undone> undo(const CancelToken& cancel = {});
     // Summarises the older messages now. It blocks, and on failure nothing has changed.
     Result<Compaction> compact(const CancelToken& cancel = {});
 
@@ -2355,7 +2475,7 @@ static constexpr const char* reason_names[] = {"completed",  "aborted", "error",
 static constexpr const char* kind_names[] = {
     "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
     "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused",  "paused"};
+    "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
     return {{"kind", kind_names[static_cast<int>(error.kind)]},
@@ -3289,130 +3409,6 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
 
 }  // namespace mini_agent::detail
 
-// ---- src/core/encoding.hpp ----
-
-// The encodings of text files.
-
-namespace mini_agent::detail {
-
-enum class Encoding { utf8, utf16le, utf16be, binary };
-
-// How a text file is saved.
-struct TextForm {
-    Encoding encoding = Encoding::utf8;
-    bool bom = false;
-    bool cr_endings = false;  // lines end with CR alone
-};
-
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
-    std::uint32_t number = 0;
-    for (std::size_t i = 0; i < size; ++i) {
-        const std::size_t index = at + (big_endian ? i : size - 1 - i);
-        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
-    }
-    return number;
-}
-
-// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
-class Utf16Decoder {
-public:
-    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
-
-    std::string decode(std::string_view bytes, bool last) {
-        pending_ += bytes;
-        std::string text;
-        std::size_t at = 0;
-        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
-            const std::uint32_t unit = number_at(pending_, at, 2, big_endian_);
-            const std::uint32_t next =
-                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian_) : 0;
-            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
-                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
-                at += 2;
-            } else {
-                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
-                valid_ = valid_ && !is_lone;
-                append_char(text, is_lone ? 0xFFFD : unit);
-            }
-        }
-        pending_.erase(0, at);
-        if (last && !pending_.empty()) {
-            valid_ = false;
-            append_char(text, 0xFFFD);
-        }
-        return text;
-    }
-
-    bool was_valid() const { return valid_; }
-
-private:
-    bool big_endian_;
-    bool valid_ = true;
-    std::string pending_;
-};
-
-inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
-
-static Encoding detect_encoding(std::string_view start) {
-    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
-    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
-    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
-    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
-    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
-}
-
-// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
-inline TextForm detect_form(std::string_view start) {
-    TextForm form{detect_encoding(start)};
-    if (form.encoding == Encoding::binary) return form;
-    const std::string decoded =
-        form.encoding == Encoding::utf8 ? "" : Utf16Decoder(form.encoding).decode(start, true);
-    if (form.encoding != Encoding::utf8) start = decoded;
-    form.bom = starts_with(start, utf8_bom);
-    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
-    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
-    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
-    return form;
-}
-
-// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
-inline std::string describe_form(const TextForm& form, const std::string& endings) {
-    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
-    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
-    return text;
-}
-
-// Turns each CR that no LF follows into LF.
-inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
-        if (text[at + 1] != '\n') text[at] = '\n';
-    }
-    return text;
-}
-
-inline std::string encode_utf16(std::string_view text, Encoding encoding) {
-    std::string bytes;
-    const auto put = [&](char32_t unit) {
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
-    };
-    while (!text.empty()) {
-        const char32_t code = pop_char(text);
-        if (code == not_a_char) {
-            put(0xFFFD);
-        } else if (code < 0x10000) {
-            put(code);
-        } else {
-            put(0xD800 + ((code - 0x10000) >> 10));
-            put(0xDC00 + (code & 0x3FF));
-        }
-    }
-    return bytes;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/os/file.hpp ----
 
 // Files. Each failure names the path and the cause.
@@ -3472,12 +3468,6 @@ private:
 
 inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 
-// Passes on the file's text in pieces while `take` returns true: as UTF-8 (not mended), without a BOM, and
-// with LF for CR endings. `start` is the first chunk, which the caller has read to find the form. False for
-// invalid UTF-16.
-bool read_text(File& file, std::string start, const TextForm& form,
-               const std::function<bool(std::string_view)>& take);
-
 // An advisory lock that keeps other writers out of a file. The file must outlive it.
 class FileLock {
 public:
@@ -3498,8 +3488,8 @@ private:
 // A new file outlives a power cut only once its directory is synced.
 void sync_directory(const fs::path& path);
 
-// Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
-bool replace_file(const Location& where, std::string_view content);
+// Replaces the file whole or not at all, and keeps its mode, owner and links.
+void replace_file(const Location& where, std::string_view content);
 
 // The last resort of replace_file(). It is safe against a full disk, but not against a crash.
 void overwrite(File& file, std::string_view content);
@@ -3518,8 +3508,15 @@ bool is_missing(const fs::path& path);
 // The absolute path, with every link followed. Nothing if it leads to no file. "" is the working directory.
 std::optional<fs::path> real_path(const fs::path& path);
 
-// Says nothing if it fails.
-void remove_file(const fs::path& path) noexcept;
+void remove_file(const Location& where);
+inline void remove_quietly(const Location& where) {
+    (void)guarded([&] { remove_file(where); });
+}
+
+// Empty on failure, and on a system where that would keep others from renaming or removing it.
+Handle open_folder(const fs::path& path);
+// Where an open file or folder is now. If it has been removed, that leads nowhere.
+fs::path path_of(const Handle& handle);
 
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);
@@ -3537,19 +3534,6 @@ std::vector<std::string> list_directory(const Location& where, std::size_t limit
 // The parts of file.hpp that are the same on every system.
 
 namespace mini_agent::detail {
-
-bool read_text(File& file, std::string start, const TextForm& form,
-               const std::function<bool(std::string_view)>& take) {
-    Utf16Decoder decoder(form.encoding);
-    bool first = true;
-    for (std::string chunk = std::move(start);; chunk = file.read(chunk_size), first = false) {
-        const bool last = chunk.size() < chunk_size;
-        if (form.encoding != Encoding::utf8) chunk = decoder.decode(chunk, last);
-        if (first && form.bom) chunk.erase(0, utf8_bom.size());
-        if (form.cr_endings) chunk = cr_to_lf(std::move(chunk));
-        if (!take(chunk) || last) return decoder.was_valid();
-    }
-}
 
 Location beside(Location where, const std::string& name) {
     where.path.replace_filename(name);
@@ -3889,8 +3873,6 @@ std::wstring long_name(const fs::path& path);
 // Opens a file or a folder for its attributes.
 Handle open_entry(const fs::path& path, DWORD access = 0,
                   DWORD share = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE);
-// Where an open file or folder really is.
-fs::path path_of(const Handle& handle);
 bool is_same_name(const fs::path& a, const fs::path& b);
 
 // Lets only this user at what is created with it.
@@ -4091,9 +4073,11 @@ bool make_directories(const fs::path& path) {
     return !path.has_filename();  // then the call above has made it
 }
 
-void remove_file(const fs::path& path) noexcept {
-    (void)guarded([&] { ::DeleteFileW(long_name(path).c_str()); });
+void remove_file(const Location& where) {
+    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().fail_with("Cannot remove", where.path);
 }
+
+Handle open_folder(const fs::path& /*path*/) { return {}; }
 
 std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
@@ -4481,7 +4465,7 @@ static void copy_access(const std::wstring& from, const std::wstring& to) {
 // Writes a file beside `target`, and puts it in its place. False if it cannot take that of an old file.
 static bool replace_by_rename(const Location& target, bool exists, std::string_view content) {
     struct Temporary : Location {
-        ~Temporary() { remove_file(name); }
+        ~Temporary() { remove_quietly(name); }
     } const temporary{beside(target, ".mini_agent-" + random_id())};
     const std::wstring from = long_name(temporary.name);
     const std::wstring to = long_name(target.name);
@@ -4511,11 +4495,11 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
                               to_text(temporary.path) + ".old");
 }
 
-bool replace_file(const Location& where, std::string_view content) {
+void replace_file(const Location& where, std::string_view content) {
     if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
     if (is_missing(where.name)) {
         if (!where.folder) make_directories(where.name.parent_path());
-        return replace_by_rename(where, false, content);
+        return void(replace_by_rename(where, false, content));
     }
     Location target = where;
     BY_HANDLE_FILE_INFORMATION facts{};
@@ -4532,7 +4516,6 @@ bool replace_file(const Location& where, std::string_view content) {
         File file(target, File::Mode::write);
         overwrite(file, content);
     }
-    return false;
 }
 
 }  // namespace mini_agent::detail
@@ -5016,7 +4999,23 @@ std::optional<fs::path> real_path(const fs::path& path) {
     return error ? std::nullopt : std::optional(real);
 }
 
-void remove_file(const fs::path& path) noexcept { ::unlink(path.c_str()); }
+void remove_file(const Location& where) {
+    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0)
+        fail_errno("Cannot remove " + where.path.string());
+}
+
+Handle open_folder(const fs::path& path) { return open_at(path, O_RDONLY | O_DIRECTORY); }
+
+fs::path path_of(const Handle& handle) {
+#ifdef __APPLE__
+    char name[PATH_MAX] = "";
+    ::fcntl(handle.get(), F_GETPATH, name);
+    return name;
+#else
+    std::error_code error;
+    return fs::read_symlink("/proc/self/fd/" + std::to_string(handle.get()), error);
+#endif
+}
 
 bool make_directories(const fs::path& path) {
     std::error_code error;
@@ -5344,7 +5343,7 @@ static bool may_write(const Location& where) {
     return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
-bool replace_file(const Location& where, std::string_view content) {
+void replace_file(const Location& where, std::string_view content) {
     const std::string shown = where.path.string();
     const Location target = where.folder ? where : follow_links(where.path);
     if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
@@ -5352,7 +5351,7 @@ bool replace_file(const Location& where, std::string_view content) {
     if (stat_at(target, status) != 0) {
         if (errno != ENOENT) fail_errno("Cannot write " + shown);
         make_directories(target.name.parent_path());
-        return replace_by_rename(target, nullptr, content);
+        return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
     if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
@@ -5362,7 +5361,6 @@ bool replace_file(const Location& where, std::string_view content) {
         File file(target, File::Mode::write);
         overwrite(file, content);
     }
-    return false;
 }
 
 }  // namespace mini_agent::detail
@@ -6377,6 +6375,138 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/core/encoding.hpp ----
+
+// The encodings of text files.
+
+namespace mini_agent::detail {
+
+enum class Encoding { utf8, utf16le, utf16be, binary };
+
+// How a text file is saved.
+struct TextForm {
+    Encoding encoding = Encoding::utf8;
+    bool bom = false;
+    bool cr_endings = false;  // lines end with CR alone
+};
+
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+    std::uint32_t number = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+        const std::size_t index = at + (big_endian ? i : size - 1 - i);
+        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
+    }
+    return number;
+}
+
+// Turns each CR that no LF follows into LF.
+inline std::string cr_to_lf(std::string text) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+        if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
+
+// Turns a file, in pieces, into UTF-8 that is not mended, without a BOM, and with LF for CR endings.
+class TextDecoder {
+public:
+    explicit TextDecoder(const TextForm& form) : form_(form) {}
+
+    std::string decode(std::string bytes, bool last) {
+        if (form_.encoding != Encoding::utf8) bytes = from_utf16(bytes, last);
+        if (std::exchange(form_.bom, false)) bytes.erase(0, utf8_bom.size());
+        return form_.cr_endings ? cr_to_lf(std::move(bytes)) : std::move(bytes);
+    }
+
+    bool was_valid() const { return valid_; }
+
+private:
+    // Lone surrogates become U+FFFD.
+    std::string from_utf16(std::string_view bytes, bool last) {
+        const bool big_endian = form_.encoding == Encoding::utf16be;
+        pending_ += bytes;
+        std::string text;
+        std::size_t at = 0;
+        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
+            const std::uint32_t unit = number_at(pending_, at, 2, big_endian);
+            const std::uint32_t next =
+                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
+            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
+                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
+                at += 2;
+            } else {
+                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
+                valid_ = valid_ && !is_lone;
+                append_char(text, is_lone ? 0xFFFD : unit);
+            }
+        }
+        pending_.erase(0, at);
+        if (last && !pending_.empty()) {
+            valid_ = false;
+            append_char(text, 0xFFFD);
+        }
+        return text;
+    }
+
+    TextForm form_;
+    bool valid_ = true;
+    std::string pending_;
+};
+
+inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
+
+static Encoding detect_encoding(std::string_view start) {
+    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
+    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
+    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
+    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
+    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
+}
+
+// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
+inline TextForm detect_form(std::string_view start) {
+    TextForm form{detect_encoding(start)};
+    if (form.encoding == Encoding::binary) return form;
+    const std::string decoded =
+        form.encoding == Encoding::utf8 ? "" : TextDecoder(form).decode(std::string(start), true);
+    if (form.encoding != Encoding::utf8) start = decoded;
+    form.bom = starts_with(start, utf8_bom);
+    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
+    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
+    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
+    return form;
+}
+
+// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
+inline std::string describe_form(const TextForm& form, const std::string& endings) {
+    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
+    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
+    return text;
+}
+
+inline std::string encode_utf16(std::string_view text, Encoding encoding) {
+    std::string bytes;
+    const auto put = [&](char32_t unit) {
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
+    };
+    while (!text.empty()) {
+        const char32_t code = pop_char(text);
+        if (code == not_a_char) {
+            put(0xFFFD);
+        } else if (code < 0x10000) {
+            put(code);
+        } else {
+            put(0xD800 + ((code - 0x10000) >> 10));
+            put(0xDC00 + (code & 0x3FF));
+        }
+    }
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/core/base64.hpp ----
 
 // Base64. OpenSSL has it too, but only net/ may depend on that.
@@ -6397,11 +6527,11 @@ inline std::string encode_base64(std::string_view bytes) {
     return text;
 }
 
-// The first bytes that `base64` stands for: enough for image_media_type().
-inline std::string decode_base64_start(std::string_view base64) {
+// It stops at the first character that is no digit.
+inline std::string decode_base64(std::string_view base64) {
     std::string bytes;
     std::size_t group = 0;
-    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
+    for (std::size_t i = 0; i < base64.size(); ++i) {
         const std::size_t digit = base64_digits.find(base64[i]);
         if (digit == std::string_view::npos) break;
         group = group << 6 | digit;
@@ -6677,7 +6807,7 @@ inline std::vector<Part> repair_history(const std::vector<Message>& messages, st
 }
 
 static Json image_json(const ImageBlock& image) {
-    const std::string_view type = image_media_type(decode_base64_start(image.data));
+    const std::string_view type = image_media_type(decode_base64(image.data.substr(0, 16)));
     if (type.empty())
         return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
     if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");
@@ -7440,49 +7570,6 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 }  // namespace mini_agent
 
-// ---- src/tools/builtin/workspace.hpp ----
-
-// Where a built-in tool works, and how it finds a path there.
-
-namespace mini_agent::detail {
-
-// Copies share what they know. Safe from any thread.
-class Workspace {
-public:
-    explicit Workspace(fs::path directory, bool confined = false);
-
-    // The directory as it was given, unless that is relative to a folder which another has since replaced. A
-    // process stays in the old folder, so then this is the full name, which leads to the new one.
-    fs::path directory() const;
-    Location locate(const std::string& path, bool make_folders = false) const;
-
-    // If `path` begins with a name that only a shell expands, such as ~, a sentence with the full path. Else
-    // "".
-    std::string unexpanded_hint(const std::string& path) const;
-    // Sentences on what there is in place of the missing `path`, each after ". ".
-    std::string what_is_near(const std::string& path) const;
-
-    // Calls `open` with the location of `path`. If that is missing, the failure says what there is instead.
-    template <class F>
-    auto open_existing(const std::string& path, F open) const {
-        try {
-            return open(locate(path));
-        } catch (Failure& failure) {
-            if (failure.is_missing) failure.error.message += what_is_near(path);
-            throw;
-        }
-    }
-
-private:
-    struct Seen;
-
-    fs::path directory_;
-    bool confined_;
-    std::shared_ptr<Seen> seen_;  // null for an absolute directory
-};
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/validate.hpp ----
 
 // Checks a call's input against a JSON Schema.
@@ -7492,12 +7579,8 @@ namespace mini_agent::detail {
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
 
-Tool with_folder(Tool tool, std::function<std::string()> folder);
-// Where the built-in tools among these work, or "".
-std::string folder_of(const Tools& tools);
-
-// For a tool that has no copies yet. The output of `previewer` becomes its preview.
-void set_preview(Tool& tool, const Tool& previewer);
+// For a tool that has no copies yet. It then refuses parameters that it does not have.
+Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
 
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();
@@ -7633,24 +7716,25 @@ inline std::string shortened_line(std::string_view line, std::uint64_t omitted =
 
 inline constexpr const char* path_help = "Relative to the working directory";
 
+using Place = std::shared_ptr<Workspace>;
+
 // A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
 template <class Change, class Args>
-Tool change_tool(const char* name, const char* description, Workspace workspace) {
-    const Tool preview(name, "", [workspace](const Args& args, const ToolContext& context) {
-        return Change(workspace, args, context.cancel).preview();
+Tool change_tool(const char* name, const char* description, const Place& place) {
+    const Tool tool(name, description, [place](const Args& args, const ToolContext& context) {
+        return Change(*place, args, context).save();
     });
-    Tool tool(name, description, [base = std::move(workspace)](const Args& args, const ToolContext& context) {
-        return Change(base, args, context.cancel).save();
-    });
-    set_preview(tool, preview);
-    return tool;
+    return built_in(tool.with_preview([place](const Args& args, const ToolContext& context) {
+        return Change(*place, args, context).preview();
+    }),
+                    place);
 }
 
-Tool make_bash_tool(Workspace workspace, BashOptions options);
-Tool make_read_tool(Workspace workspace);
-Tool make_write_tool(Workspace workspace);
-Tool make_edit_tool(Workspace workspace);
-Tool make_list_dir_tool(Workspace workspace);
+Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout);
+Tool make_read_tool(const Place& place);
+Tool make_write_tool(const Place& place);
+Tool make_edit_tool(const Place& place);
+Tool make_list_dir_tool(const Place& place);
 
 }  // namespace mini_agent::detail
 
@@ -7763,12 +7847,12 @@ static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
 static constexpr std::size_t max_progress = 8192;
 static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
 
-// Private temporary files that are removed with this object. Safe from any thread.
+// Private temporary files. The newest 16 are kept until this object goes. Safe from any thread.
 class SpillFiles {
 public:
     ~SpillFiles() {
         if (owner_.is_other_process()) return;
-        for (const fs::path& path : paths_) remove_file(path);
+        for (const fs::path& path : paths_) remove_quietly(path);
     }
 
     File create() {
@@ -7777,6 +7861,7 @@ public:
         const std::lock_guard<std::mutex> lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
+        if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
         return file;
     }
 
@@ -7879,60 +7964,6 @@ private:
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/builtin/command_environment.hpp ----
-
-// The environment that commands get.
-
-namespace mini_agent::detail {
-
-// The host's variables as NAME=value, without the API's credentials.
-inline std::vector<std::string> command_environment() {
-    std::vector<std::string> variables = environment_variables();
-    const auto is_credential = [](const std::string& variable) {
-        return is_one_of(variable_name(variable),
-                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
-    };
-    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
-    return variables;
-}
-
-// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
-// opens a dialog or the user's terminal.
-inline std::vector<std::string> unattended_environment() {
-    const std::string git_editor =
-        "echo 'No editor can run here. Use -m, -F or --no-edit, "
-        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
-    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
-    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
-    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
-                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
-                                          "EDITOR=" + editor,
-                                          "VISUAL=" + editor,
-                                          "PAGER=cat",
-                                          "GIT_PAGER=cat",
-                                          "GIT_TERMINAL_PROMPT=0",
-                                          "GIT_ASKPASS=",
-                                          "GCM_INTERACTIVE=never",
-                                          "SSH_ASKPASS_REQUIRE=never",
-                                          "DEBIAN_FRONTEND=noninteractive",
-                                          "PIP_NO_INPUT=1"};
-    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
-    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
-    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
-    for (std::string& variable : command_environment()) {
-        const std::string name = variable_name(variable) + "=";
-        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
-        // Without a variable of its own, a program falls back on ours.
-        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
-                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
-        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
-            variables.push_back(std::move(variable));
-    }
-    return variables;
-}
-
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/bash.cpp ----
 
 namespace mini_agent::detail {
@@ -7952,101 +7983,51 @@ static std::string in_seconds(std::chrono::milliseconds time) {
     return dump_json(ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000)) + " seconds";
 }
 
-class Bash {
-public:
-    Bash(Workspace workspace, BashOptions options)
-        : workspace_(std::move(workspace)), options_(std::move(options)) {}
+static ToolResult run_command(Workspace& workspace, const std::string& command,
+                              std::chrono::milliseconds timeout, SpillFiles& files,
+                              const ToolContext& context) {
+    if (command.find('\0') != std::string::npos)
+        fail(ErrorKind::invalid_argument, "The command contains a NUL");
+    fail_if_cancelled(context.cancel);
+    std::array<Capture, 2> streams = {Capture(files), Capture(files)};
+    constexpr std::chrono::milliseconds pause(100);
+    Clock::time_point next_report = deadline_after(pause);
+    Result<> reported;
+    const auto report = [&] {
+        std::string progress = streams[0].take_progress();
+        progress += streams[1].take_progress();
+        if (progress.empty() || !context.progress || !reported) return;
+        reported = guarded([&] { context.progress(progress); });
+        next_report = deadline_after(pause);
+    };
+    const auto take = [&](std::size_t stream, std::string_view bytes) {
+        streams[stream == 0 ? 0 : 1].add(bytes);
+        if (Clock::now() >= next_report) report();
+    };
+    const CommandEnd end = value_or_fail(workspace.run(command, timeout, take, context.cancel));
+    report();
+    value_or_fail(reported);
 
-    ToolResult run(const BashArgs& args, const ToolContext& context) {
-        auto timeout = options_.timeout;
-        if (args.timeout.value_or(0) > 0) {
-            timeout = std::chrono::milliseconds(std::llround(std::clamp(*args.timeout * 1000, 1.0, 1e15)));
-        }
-        std::array<Capture, 2> streams = {Capture(files_), Capture(files_)};
-        std::array<std::string, 2> undecoded;
-        const auto capture = [&](std::size_t stream, std::string_view bytes) {
-            decode_output(undecoded[stream], bytes,
-                          [&](std::string_view text) { streams[stream].add(text); });
-        };
-
-        fail_if_cancelled(context.cancel);
-        Command command = make_command(args.command);
-        // Without its folder no command could start, not even the one that would make it again.
-        std::error_code error;
-        const bool remade =
-            has_run_ && !command.directory.empty() && fs::create_directory(command.directory, error);
-        auto process = std::make_unique<Process>(std::move(command));
-        has_run_ = true;
-        const Clock::time_point deadline = deadline_after(timeout);
-        bool exited = false;
-        while (!exited && !context.cancel.cancelled() && Clock::now() < deadline) {
-            const auto next_report = deadline_after(std::chrono::milliseconds(100));
-            exited = process->wait(std::min(deadline, next_report), context.cancel, capture);
-            std::string progress = streams[0].take_progress();
-            progress += streams[1].take_progress();
-            if (!progress.empty() && context.progress) context.progress(progress);
-        }
-
-        std::string heading = std::string(cancel_reason(context.cancel)) + "\n";
-        if (!context.cancel.cancelled()) {
-            heading = "Command timed out after " + in_seconds(timeout) + "\n";
-        }
-        if (!exited) {
-            for (const int pid :
-                 process->terminate(std::chrono::milliseconds(500), context.cancel, capture)) {
-                heading += "Process " + std::to_string(pid) +
-                           " is another user's and cannot be ended, so it still runs\n";
-            }
-        }
-        for (const std::size_t stream : {0U, 1U}) capture(stream, {});
-        const ExitStatus status = process->status();
-        if (exited && process->pipes_open()) jobs_.adopt(std::move(process));
-
-        ToolResult result = report(exited ? describe(status) : heading, status, streams);
-        if (remade) result.output += "\n[The working directory had been removed, and was made again, empty]";
-        result.is_error = !exited;
-        return result;
-    }
-
-private:
-    Command make_command(const std::string& text) const {
-        if (text.find('\0') != std::string::npos)
-            fail(ErrorKind::invalid_argument, "The command contains a NUL");
-        Command command{options_.launcher, workspace_.directory(),
-                        options_.environment ? *options_.environment : unattended_environment()};
-        add_shell_call(command, options_.shell, text);
-        return command;
-    }
-
-    static std::string describe(ExitStatus status) {
-        if (status.code == 0) return "";
-        if (status.code < 0) return "Exit code: unknown\n";
-        std::string line = "Exit code: " + std::to_string(status.code) + "\n";
-        if (status.signal == 0) return line;
-        return line + "Ended by signal " + std::to_string(status.signal) + " (" + signal_name(status.signal) +
-               ")\n";
-    }
-
-    static ToolResult report(const std::string& heading, ExitStatus status, std::array<Capture, 2>& streams) {
-        // Each stream has half of the room, and what the other leaves.
-        const std::size_t half = max_output_bytes / 2;
-        const std::size_t out_size = streams[0].finish();
-        const std::size_t err_size = streams[1].finish();
-        std::string out = streams[0].render(max_output_bytes - std::min(err_size, half));
-        std::string err = streams[1].render(max_output_bytes - std::min(out_size, half));
-        ToolResult result(heading + "stdout:\n" + out + "\nstderr:\n" + err);
-        result.details =
-            make_object("exit_code", status.code, "stdout", std::move(out), "stderr", std::move(err),
-                        "truncated", streams[0].truncated() || streams[1].truncated());
-        return result;
-    }
-
-    const Workspace workspace_;
-    const BashOptions options_;
-    std::atomic<bool> has_run_{false};
-    SpillFiles files_;
-    BackgroundJobs jobs_;
-};
+    const std::string heading =
+        end.was_stopped ? (context.cancel.cancelled() ? cancel_reason(context.cancel)
+                                                      : "Command timed out after " + in_seconds(timeout)) +
+                              "\n"
+        : end.exit_code == 0
+            ? ""
+            : "Exit code: " + (end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code)) + "\n";
+    // Each stream has half of the room, and what the other leaves.
+    const std::size_t half = max_output_bytes / 2;
+    const std::size_t out_size = streams[0].finish();
+    const std::size_t err_size = streams[1].finish();
+    std::string out = streams[0].render(max_output_bytes - std::min(err_size, half));
+    std::string err = streams[1].render(max_output_bytes - std::min(out_size, half));
+    ToolResult result(heading + end.remarks + "stdout:\n" + out + "\nstderr:\n" + err);
+    result.is_error = end.was_stopped;
+    result.details =
+        make_object("exit_code", end.exit_code, "stdout", std::move(out), "stderr", std::move(err),
+                    "truncated", streams[0].truncated() || streams[1].truncated());
+    return result;
+}
 
 // Such as "bash command".
 static std::string kind_of_command(const std::string& shell) {
@@ -8060,66 +8041,86 @@ static std::string kind_of_command(const std::string& shell) {
     return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
 }
 
-Tool make_bash_tool(Workspace workspace, BashOptions options) {
-    if (options.shell.empty()) options.shell = default_shell();
-    const std::string kind = kind_of_command(options.shell);
-    const std::string timeout = options.timeout.count() > 0 ? in_seconds(options.timeout) : "none";
-    const auto bash = std::make_shared<Bash>(std::move(workspace), std::move(options));
-    return {
-        "bash",
-        "Run a " + kind +
-            ". Each call starts a new shell in the working directory, so cd and variables do "
-            "not last. There is no input and no editor. The default timeout is " +
-            timeout +
-            ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is saved to a file. "
-            "What a background job prints later is lost, unless you redirect it to a file.",
-        [bash](const BashArgs& args, const ToolContext& context) { return bash->run(args, context); }};
+Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout) {
+    const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
+                                                                              const ToolContext& context) {
+        const std::chrono::milliseconds own(
+            std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
+        return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
+    };
+    return built_in({"bash",
+                     "Run a " + kind_of_command(place->shell()) +
+                         ". Each call starts a new shell in the working directory, so cd and variables do "
+                         "not last. There is no input and no editor. The default timeout is " +
+                         (timeout.count() > 0 ? in_seconds(timeout) : "none") +
+                         ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
+                         "saved to a file. "
+                         "What a background job prints later is lost, unless you redirect it to a file.",
+                     run},
+                    place);
 }
 
 }  // namespace mini_agent::detail
 
-// ---- src/tools/builtin/builtin.cpp ----
+// ---- src/tools/version.hpp ----
 
-namespace mini_agent {
+// Versions of a file, as the log keeps them. docs/sessions.md has the fields.
 
-template <class Make, class... Options>
-static Tool working_in(const detail::Workspace& workspace, Make make, Options... options) {
-    return detail::with_folder(make(workspace, std::move(options)...), [workspace] {
-        return detail::to_text(detail::real_path(workspace.directory()).value_or(workspace.directory()));
-    });
-}
+#include <cstring>
 
-Tool bash_tool(Path directory, BashOptions options) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_bash_tool, std::move(options));
-}
+namespace mini_agent::detail {
 
-Tool read_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_read_tool);
-}
-Tool write_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_write_tool);
-}
-Tool edit_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_edit_tool);
-}
-Tool list_dir_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_list_dir_tool);
-}
+// A hash that tells a change by accident, and is the same in every build.
+class Version {
+public:
+    // All pieces but the last must be a multiple of 8 bytes.
+    Version& add(std::string_view bytes) {
+        size_ += bytes.size();
+        for (std::size_t at = 0; at < bytes.size(); at += 8) {
+            std::uint64_t word = 0;
+            at + 8 <= bytes.size() ? std::memcpy(&word, &bytes[at], 8)
+                                   : std::memcpy(&word, &bytes[at], bytes.size() - at);
+            hash_ = (hash_ ^ word) * 0x9E3779B97F4A7C15;
+            hash_ ^= hash_ >> 29;
+        }
+        return *this;
+    }
+    std::string text() const { return std::to_string(size_) + "-" + std::to_string(hash_); }
 
-Tools coding_tools(const Path& directory) {
-    const detail::Workspace workspace(directory);
-    return {working_in(workspace, detail::make_bash_tool, BashOptions()),
-            working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
-            working_in(workspace, detail::make_edit_tool)};
-}
+private:
+    std::uint64_t size_ = 0, hash_ = 1;
+};
 
-Tools confined_file_tools(const Path& directory) {
-    const detail::Workspace workspace(directory, true);
-    return {working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
-            working_in(workspace, detail::make_edit_tool), working_in(workspace, detail::make_list_dir_tool)};
+// How many bytes the two share at their starts, and of the rest at their ends.
+inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
+    const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
+    const auto tail =
+        std::mismatch(a.rbegin(), std::reverse_iterator(left), b.rbegin(), std::reverse_iterator(right));
+    return {left - a.begin(), tail.first - a.rbegin()};
 }
 
-}  // namespace mini_agent
+// What turns `after` into `before` again; null if that takes over 8 MiB.
+inline Json way_back(std::string_view before, std::string_view after) {
+    const auto [head, tail] = shared_ends(before, after);
+    const std::string_view lost = before.substr(head, before.size() - head - tail);
+    if (lost.size() > std::size_t{8} << 20) return nullptr;
+    return make_object("version", Version().add(before).text(), "head", head, "bytes", encode_base64(lost),
+                       "tail", tail);
+}
+
+// Nothing unless that gives the version that `way` names.
+inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
+    const auto count = [&](const char* key) {
+        return member(way, key).is_number_unsigned() ? way[key].get<std::size_t>() : 0;
+    };
+    if (count("head") > bytes.size()) return std::nullopt;
+    bytes.replace(count("head"), bytes.size() - count("head") - count("tail"),
+                  decode_base64(string_at(way, "bytes")));
+    if (Version().add(bytes).text() != string_at(way, "version")) return std::nullopt;
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
 
 // ---- src/tools/builtin/diff.hpp ----
 
@@ -8137,10 +8138,14 @@ struct Hunk {
 static constexpr std::size_t context_lines = 2;
 
 // Without their endings, LF or CRLF.
-inline Lines lines_of(std::string_view text) {
-    Lines lines = split(text, "\n");
-    if (lines.back().empty()) lines.pop_back();
-    for (std::string_view& line : lines) line.remove_suffix(ends_with(line, "\r") ? 1 : 0);
+static Lines lines_of(std::string_view text, const CancelToken& cancel) {
+    Lines lines;
+    while (!text.empty()) {
+        if (lines.size() % 65536 == 0) fail_if_cancelled(cancel);
+        const std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(line.size() + 1, text.size()));
+        lines.push_back(line.substr(0, line.size() - (ends_with(line, "\r") ? 1 : 0)));
+    }
     return lines;
 }
 
@@ -8179,7 +8184,7 @@ static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
 
 // The fewest changes, in order. Where those would take too long to find, one hunk covers them all.
 // Myers' algorithm.
-inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
+static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_changes = 2000;
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
@@ -8200,58 +8205,51 @@ inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     return {span};
 }
 
-struct DiffWriter {
-    void write(const char* mark, const Lines& lines, std::size_t line, std::size_t end) {
-        for (const std::size_t last = whole ? end : std::min(end, line + 40); line < last; ++line) {
-            const std::string_view start = whole ? lines[line] : first_bytes(lines[line], 160);
-            text.append(mark).append(start).append(start.size() == lines[line].size() ? "\n" : "...\n");
-        }
-        if (line < end) text.append(mark).append("[" + std::to_string(end - line) + " more lines]\n");
+// Every changed line, under a line number for each place. It stops after about `limit` bytes.
+inline std::string diff(std::string_view old_text, std::string_view new_text, const CancelToken& cancel,
+                        std::size_t limit = SIZE_MAX) {
+    // Only the part that differs is split into lines, with those around it.
+    auto [head, tail] = shared_ends(old_text, new_text);
+    std::size_t end = old_text.size() - tail;
+    for (std::size_t i = 0; i <= context_lines; ++i) {
+        head = old_text.substr(0, head - (i > 0 && head > 0 ? 1 : 0)).rfind('\n') + 1;
+        end = std::min(old_text.find('\n', end), old_text.size() - 1) + 1;
     }
+    const Lines before = lines_of(old_text.substr(head, end - head), cancel);
+    const Lines after =
+        lines_of(new_text.substr(head, new_text.size() - (old_text.size() - end) - head), cancel);
+    const std::size_t first_line = 1 + count_newlines(old_text.substr(0, head));
 
-    std::string write_diff(std::string_view old_text, std::string_view new_text) {
-        const Lines before = lines_of(old_text);
-        const Lines after = lines_of(new_text);
-        std::vector<Hunk> hunks = diff_lines(before, after);
-        if (!whole && hunks.size() > 3) hunks = {changed_span(before, after)};  // which bounds the size
-        std::size_t done = 0;                                                   // old lines
-        for (std::size_t i = 0; i < hunks.size(); ++i) {
-            const Hunk& hunk = hunks[i];
-            const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
-            if (whole && (i == 0 || from > done)) text += "@@ line " + std::to_string(from + 1) + "\n";
-            if (!whole && i > 0 && from > done) text += "  ...\n";
-            write("  ", before, from, hunk.old_begin);
-            write("- ", before, hunk.old_begin, hunk.old_end);
-            write("+ ", after, hunk.new_begin, hunk.new_end);
-            done = std::min(hunk.old_end + context_lines,
-                            i + 1 < hunks.size() ? hunks[i + 1].old_begin : before.size());
-            write("  ", before, hunk.old_end, done);
+    std::string text;
+    const auto write = [&](const char* mark, const Lines& lines, std::size_t line, std::size_t last) {
+        for (; line < last && text.size() < limit; ++line) {
+            fail_if_cancelled(cancel);
+            text.append(mark).append(first_bytes(lines[line], limit)).push_back('\n');
         }
-        return mend_utf8(std::move(text));
+    };
+    const std::vector<Hunk> hunks = diff_lines(before, after);
+    std::size_t done = 0;  // old lines
+    for (std::size_t i = 0; i < hunks.size() && text.size() < limit; ++i) {
+        const Hunk& hunk = hunks[i];
+        const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
+        if (i == 0 || from > done) text += "@@ line " + std::to_string(first_line + from) + "\n";
+        write("  ", before, from, hunk.old_begin);
+        write("- ", before, hunk.old_begin, hunk.old_end);
+        write("+ ", after, hunk.new_begin, hunk.new_end);
+        done = std::min(hunk.old_end + context_lines,
+                        i + 1 < hunks.size() ? hunks[i + 1].old_begin : before.size());
+        write("  ", before, hunk.old_end, done);
     }
-
-    bool whole;
-    std::string text{};
-};
-
-// For a person: every changed line, under a line number for each place.
-inline std::string whole_diff(std::string_view before, std::string_view after) {
-    return DiffWriter{true}.write_diff(before, after);
+    return mend_utf8(text.size() < limit ? std::move(text) : text + "[truncated]\n");
 }
 
-// For the model: what putting `replacement` between two offsets changes, bounded in size.
-inline std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
-                              std::string_view replacement) {
-    std::size_t from = begin;
-    std::size_t to = end;
-    for (std::size_t i = 0; i <= context_lines; ++i) {
-        const std::size_t before = from - (i > 0 && from > 0 ? 1 : 0);
-        from = content.substr(0, before).rfind('\n') + 1;
-        to = std::min(content.find('\n', to), content.size() - 1) + 1;
-    }
-    std::string edited(content.substr(from, to - from));
-    edited.replace(begin - from, end - begin, replacement);
-    return DiffWriter{false}.write_diff(content.substr(from, to - from), edited);
+// What a preview of write or edit gives. `before` is null for a new file.
+inline ToolResult previewed(const std::string& path, const std::string* before, std::string after,
+                            const CancelToken& cancel) {
+    ToolResult result(diff(before ? *before : std::string_view(), after, cancel));
+    result.details = make_object("path", path, "old_text", before ? Json(mend_utf8(*before)) : Json(),
+                                 "new_text", mend_utf8(std::move(after)));
+    return result;
 }
 
 }  // namespace mini_agent::detail
@@ -8383,12 +8381,191 @@ inline std::string describe_nearest(std::string_view content, std::string_view w
     const std::size_t line =
         1 + count_newlines({content.data(), static_cast<std::size_t>(lines.data() - content.data())});
     const std::string exact = shorten(replace_all(lines, "\r\n", "\n"), 8192);
-    const std::string mended = mend_utf8(exact);
     return "The nearest match is at line " + std::to_string(line) + ". " +
-           first_difference(exact, replace_all(wanted, "\r\n", "\n")) +
-           (mended == exact ? "" : " U+FFFD stands for a byte that is not UTF-8 and cannot be matched.") +
-           " Its exact text is:\n" + mended;
+           first_difference(exact, replace_all(wanted, "\r\n", "\n")) + " Its exact text is:\n" +
+           mend_utf8(exact);
 }
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/missing.hpp ----
+
+// Helping a model that has named a file which does not exist.
+
+namespace mini_agent::detail {
+
+// How much two names share at their starts and their ends. It is counted again with one mark for each run of
+// bytes beyond ASCII, as those have forms that look the same.
+static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) {
+    std::string a = to_lower(one.substr(0, one.find('/'))), b = to_lower(other);
+    const auto shared = [&] {
+        return (std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin()) +
+               (std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin());
+    };
+    const std::ptrdiff_t exactly = shared();
+    for (std::string* name : {&a, &b}) {
+        std::replace_if(name->begin(), name->end(), std::not_fn(is_ascii), '/');
+        name->erase(std::unique(name->begin(), name->end()), name->end());
+    }
+    return exactly + shared();
+}
+
+inline Result<std::vector<std::string>> names_in(Workspace& workspace, const std::string& folder,
+                                                 const CancelToken& cancel) {
+    return workspace.list(workspace.resolve(folder), cancel);
+}
+
+// If `path` begins with a name that only a shell expands, such as ~, a sentence with the full path. Else "".
+inline std::string unexpanded_hint(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
+    const auto exists = [&](const std::string& folder) {
+        return !folder.empty() && names_in(workspace, folder, cancel);
+    };
+    // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
+    if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
+        !exists(path.substr(0, 2)))
+        return "Only bash knows this form, so give the drive: " + path.substr(1, 1) + ":" + path.substr(2);
+    const std::string first = path.substr(0, path.find_first_of("/\\"));
+    const bool is_folder = first != path;
+    std::string variable;
+    if (is_folder && first.size() > 1 && contains("$%", first.substr(0, 1)))
+        std::copy_if(first.begin(), first.end(), std::back_inserter(variable), is_name_char);
+    const bool is_home = first == "~" || variable == "HOME" || variable == "USERPROFILE";
+    const std::string value = is_home ? home_directory() : environment_variable(variable);
+    const bool is_others_home = is_folder && starts_with(first, "~") && !exists(first);
+    if (!is_home && !is_others_home && !to_path(value).is_absolute()) return "";
+    return first + " is not expanded here, so give the full path" +
+           (exists(value) ? ": " + value + path.substr(first.size()) : "");
+}
+
+// A sentence on what there is in place of the missing `path`, or "".
+inline std::string what_is_near(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
+    if (std::string hint = unexpanded_hint(workspace, path, cancel); !hint.empty() || path.size() > 1024)
+        return hint;
+    // A model that does not know where it is makes up a folder, such as /repo.
+    for (std::size_t slash = path.find('/'); to_path(path).has_root_directory() && slash < path.size();
+         slash = path.find('/', slash + 1)) {
+        const std::string rest = path.substr(slash + 1);
+        const auto nothing = [](std::string_view /*bytes*/) { return false; };
+        if (rest.empty() || rest[0] == '/') continue;
+        if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
+            return "The working directory has " + rest + ", so try that as the path";
+    }
+    for (std::filesystem::path missing = to_path(path); missing.has_relative_path();
+         missing = missing.parent_path()) {
+        const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
+        const auto names = names_in(workspace, folder, cancel);
+        if (!names) continue;
+        std::multimap<std::ptrdiff_t, std::string, std::greater<>> ranked;
+        for (const std::string& name : *names)
+            ranked.emplace(resemblance(name, to_text(missing.filename())), name);
+        std::string text;
+        auto entry = ranked.begin();
+        for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
+            text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
+        return "The folder " + folder + (text.empty() ? " is empty" : mend_utf8(text)) +
+               (entry == ranked.end() ? "" : ", ...");
+    }
+    return "";
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/target.hpp ----
+
+// The file or folder that a call names.
+
+namespace mini_agent::detail {
+
+class Target {
+public:
+    Target(Workspace& workspace, std::string given, const ToolContext& context)
+        : workspace_(workspace), given_(std::move(given)), context_(context) {
+        if (given_.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
+        if (given_.find('\0') != std::string::npos)
+            fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        path = workspace.resolve(given_);
+    }
+
+    // Fails in the model's words for the path. If that is missing, it says what there is instead.
+    template <class T>
+    T require(Result<T> result) const {
+        if (result) return value_or_fail(std::move(result));
+        const bool is_missing = result.error().kind == ErrorKind::not_found;
+        const std::string hint = is_missing ? what_is_near(workspace_, given_, context_.cancel) : "";
+        fail(result.error().kind,
+             replace_all(result.error().message, path, given_) + (hint.empty() ? "" : ". " + hint));
+    }
+
+    // Passes on the file while `take` returns true, in pieces of chunk_size and then a last one.
+    // Returns its size. If `take` has got all of it, `version` is set.
+    Result<std::uint64_t> read(const std::function<bool(std::string piece, bool last)>& take) {
+        Version hash;
+        std::string piece;
+        Result<bool> wanted = true;
+        const auto pass_on = [&](bool last) {
+            fail_if_cancelled(context_.cancel);
+            hash.add(piece);
+            if (last) version = hash.text();
+            return take(std::exchange(piece, {}), last);
+        };
+        Result<std::uint64_t> size = workspace_.read(
+            path,
+            [&](std::string_view bytes) {
+                while (!bytes.empty() && wanted && *wanted) {
+                    const std::string_view part = bytes.substr(0, chunk_size - piece.size());
+                    bytes.remove_prefix(part.size());
+                    if (piece.append(part).size() == chunk_size)
+                        wanted = guarded([&] { return pass_on(false); });
+                }
+                return wanted && *wanted;
+            },
+            context_.cancel);
+        if (value_or_fail(wanted) && size) pass_on(true);
+        return size;
+    }
+
+    // Saves the file, and returns the fact for the log. `old` is null for a new file.
+    Json write(std::string_view bytes, const std::string* old, bool whole) {
+        fail_if_cancelled(context_.cancel);
+        require(workspace_.write(path, bytes, context_.cancel));
+        if (!old) path = workspace_.resolve(given_);  // it may have been a link to nothing
+        const bool has_old_bytes = old && context_.keeps_old_bytes && Version().add(*old).text() == version;
+        version = Version().add(bytes).text();
+        Json file = fact(whole);
+        file["changed"] = true;
+        if (context_.keeps_old_bytes)
+            file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
+        return file;
+    }
+
+    // What the log says that the model knows of this file, or null.
+    const Json& known() {
+        if (!known_) known_ = context_.known_file ? context_.known_file(key()) : Json();
+        return *known_;
+    }
+    bool is_known_version() { return string_at(known(), "version") == version && !version.empty(); }
+    bool is_known_whole() { return is_known_version() && member(known(), "whole") == true; }
+    Json fact(bool whole) { return make_object("path", key(), "version", version, "whole", whole); }
+
+    std::string path;
+    std::string version;
+
+private:
+    // A path inside the folder is relative to that, so that it holds if the folder is moved or copied.
+    std::string key() {
+        if (folder_.empty()) folder_ = to_text(to_path(workspace_.folder()) / "");
+        const std::size_t size = folder_.size();
+        const bool is_inside = path.size() > size && path.compare(0, size - 1, folder_, 0, size - 1) == 0 &&
+                               (path[size - 1] == '/' || path[size - 1] == folder_.back());
+        return mend_utf8(path.substr(is_inside ? size : 0));
+    }
+
+    Workspace& workspace_;
+    const std::string given_;
+    const ToolContext& context_;
+    std::string folder_;
+    std::optional<Json> known_;
+};
 
 }  // namespace mini_agent::detail
 
@@ -8401,11 +8578,12 @@ namespace mini_agent::detail {
 inline constexpr std::size_t max_text_size = std::size_t{256} << 20;
 
 struct TextFile {
-    // As read_text() gives it, but with each lone CR as it is. Empty if there is a `fault`.
+    // As a TextDecoder gives it, but with each lone CR as it is. Empty if there is a `fault`.
     std::string text;
     TextForm form;
     const char* fault = nullptr;  // why the file is no text, such as "it is binary"
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
+    std::string bytes{};          // as they were, if they are to be kept
 };
 
 // Of the characters beyond ASCII.
@@ -8425,22 +8603,28 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
     }
 }
 
-inline TextFile load_text(File& file, const CancelToken& cancel) {
-    constexpr const char* too_large = "it is over 256 MiB";
-    if (file.size() > max_text_size) return {"", {}, too_large};
-    std::string start = file.read(chunk_size);
-    TextFile loaded{"", detect_form(start)};
-    if (loaded.form.encoding == Encoding::binary) return {"", {}, "it is binary"};
-    loaded.text.reserve(static_cast<std::size_t>(file.size()));
-    TextForm endings_as_they_are = loaded.form;
-    endings_as_they_are.cr_endings = false;
-    loaded.damaged_utf16 =
-        !read_text(file, std::move(start), endings_as_they_are, [&](std::string_view piece) {
-            fail_if_cancelled(cancel);
-            return loaded.text.append(piece).size() <= 2 * max_text_size;  // it may be growing
-        });
-    if (loaded.text.size() > 2 * max_text_size) return {"", {}, too_large};
-    return loaded;
+inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
+    TextFile file;
+    std::optional<TextDecoder> decoder;
+    std::size_t size = 0;
+    const Result<std::uint64_t> done = target.read([&](std::string piece, bool last) {
+        if (!decoder) {
+            file.form = detect_form(piece);
+            decoder.emplace(TextForm{file.form.encoding, file.form.bom});
+        }
+        size += piece.size();
+        file.fault = file.form.encoding == Encoding::binary ? "it is binary"
+                     : size > max_text_size                 ? "it is over 256 MiB"
+                                                            : nullptr;
+        const bool keeps = context.keeps_old_bytes && size <= max_text_size;
+        if (keeps) file.bytes += piece;
+        if (!file.fault) file.text += decoder->decode(std::move(piece), last);
+        return !file.fault || keeps || !target.known().is_null();  // the rest is for the version
+    });
+    if (!done) return done.error();
+    file.damaged_utf16 = !decoder->was_valid();
+    if (file.fault) file.text = std::string(), file.form = {};
+    return file;
 }
 
 // The bytes of a file with this text, encoding and BOM.
@@ -8491,48 +8675,33 @@ struct EditArgs {
 // An edit that has been worked out, and not yet saved.
 class Edit {
 public:
-    Edit(const Workspace& workspace, const EditArgs& args, const CancelToken& cancel)
-        : Edit(workspace.open_existing(args.path,
-                                       [](const Location& found) { return std::pair(found, File(found)); }),
-               args, cancel) {}
-
-    std::string preview() const { return whole_diff(view(), old_.form.cr_endings ? cr_to_lf(text_) : text_); }
-
-    ToolResult save() {
-        ToolResult result("Edited " + args_.path + ":\n" + first_diff_);
-        if (count_ > 1)
-            result.output +=
-                "[That is the first of " + std::to_string(count_) + " replacements, " + match_lines() + "]";
-        result.details =
-            make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
-        if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
-        const std::string bytes = encode_text(std::move(text_), old_.form, cancel_);
-        fail_if_cancelled(cancel_);
-        replace_file(where_, bytes);
-        return result;
-    }
-
-private:
-    static constexpr std::size_t max_listed = 20;
-
-    Edit(std::pair<Location, File> opened, const EditArgs& args, const CancelToken& cancel)
-        : args_(args), cancel_(cancel), where_(opened.first), old_(load_text(opened.second, cancel)) {
+    Edit(Workspace& workspace, const EditArgs& args, const ToolContext& context)
+        : args_(args),
+          cancel_(context.cancel),
+          target_(workspace, args.path, context),
+          old_(target_.require(load_text(target_, context))) {
         if (args.old_text.empty())
             fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
-        if (old_.damaged_utf16) refuse("it is not valid UTF-16");
+        if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
         if (old_.form.cr_endings) lf_text_ = cr_to_lf(old_.text);
 
         const Matcher matcher(view(), old_.form.cr_endings ? cr_to_lf(args.old_text) : args.old_text);
         const bool all = args.replace_all.value_or(false);
-        matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel,
+        matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel_,
                          [&](std::size_t end) {
                              if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
+        const bool wants_ascii = std::all_of(args.old_text.begin(), args.old_text.end(), is_ascii);
         if (count_ == 0) {
-            fail(ErrorKind::invalid_argument, "old_text not found in " + args.path + ". " +
-                                                  describe_nearest(view(), args.old_text, cancel));
+            const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
+            fail(ErrorKind::invalid_argument,
+                 "old_text not found in " + args.path + ". " +
+                     (is_legacy
+                          ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
+                          : "") +
+                     describe_nearest(view(), args.old_text, cancel_));
         }
         if (count_ > 1 && !all) {
             fail(ErrorKind::invalid_argument, "old_text found " + std::to_string(count_) +
@@ -8545,18 +8714,40 @@ private:
                                                   "Line endings stay as the file has them.");
         }
         if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii)) {
-            if (const Utf8Counts counts = count_utf8(old_.text, cancel); counts.invalid > counts.valid)
-                refuse("it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings");
+            if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
+                refuse(
+                    "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
+                    "Convert it first, as with iconv");
         }
         copy_up_to(old_.text.size());
     }
+
+    ToolResult preview() const { return previewed(target_.path, &view(), new_view(), cancel_); }
+
+    ToolResult save() {
+        const std::string count =
+            std::to_string(count_) + (count_ > 1 ? " replacements, " : " replacement, ");
+        ToolResult result("Edited " + args_.path + ": " + count + match_lines());
+        result.details =
+            make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
+        if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
+        result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
+                                      cancel_, max_output_bytes);
+        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes,
+                                    target_.is_known_whole());
+        return result;
+    }
+
+private:
+    static constexpr std::size_t max_listed = 20;
 
     [[noreturn]] void refuse(const std::string& why) const {
         fail(ErrorKind::file, "Cannot edit " + args_.path + ": " + why);
     }
 
     // The old text as read shows it, at the same offsets.
-    std::string_view view() const { return old_.form.cr_endings ? lf_text_ : old_.text; }
+    const std::string& view() const { return old_.form.cr_endings ? lf_text_ : old_.text; }
+    std::string new_view() const { return old_.form.cr_endings ? cr_to_lf(text_) : text_; }
 
     void copy_up_to(std::size_t end) {
         if (copied_ == 0) text_.reserve(old_.text.size() + 2 * args_.new_text.size());
@@ -8580,8 +8771,6 @@ private:
         const std::string_view ending = ending_at(begin);
         const std::string replacement =
             ending == "\n" ? args_.new_text : with_line_ending(args_.new_text, ending);
-        if (count_ == 1)
-            first_diff_ = short_diff(view(), begin, end, ending == "\r" ? args_.new_text : replacement);
         changes_ = changes_ || old_.text.compare(begin, end - begin, replacement) != 0;
         copy_up_to(begin);
         text_ += replacement;
@@ -8595,15 +8784,15 @@ private:
         std::size_t line = 1;
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
-            line += count_newlines(view().substr(from, begins_[i] - from));
-            list += (i == 0 ? "at lines " : ", ") + std::to_string(line);
+            line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
+            list += (i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ") + std::to_string(line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }
 
     const EditArgs& args_;
     const CancelToken& cancel_;
-    const Location where_;
+    Target target_;
     const TextFile old_;
     std::string lf_text_;      // for a file with CR endings
     std::string text_;         // the new one
@@ -8612,14 +8801,13 @@ private:
     std::optional<std::size_t> last_newline_;
     std::size_t count_ = 0;
     std::vector<std::size_t> begins_;  // of the first matches
-    std::string first_diff_;
     bool changes_ = false;
 };
 
-Tool make_edit_tool(Workspace workspace) {
+Tool make_edit_tool(const Place& place) {
     return change_tool<Edit, EditArgs>(
         "edit", "Replace one exact piece of text in a file. old_text must match once, white space included.",
-        std::move(workspace));
+        place);
 }
 
 }  // namespace mini_agent::detail
@@ -8634,11 +8822,11 @@ struct ListDirArgs {
     void describe(Params& p) { p.optional("path", path, path_help); }
 };
 
-static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) {
+static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const ToolContext& context) {
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = workspace.open_existing(
-        path, [](const Location& where) { return list_directory(where, max_scanned); });
+    const Target target(workspace, path, context);
+    const std::vector<std::string> names = target.require(workspace.list(target.path, context.cancel));
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -8655,60 +8843,12 @@ static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) 
     return result;
 }
 
-Tool make_list_dir_tool(Workspace workspace) {
-    return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
-            [base = std::move(workspace)](const ListDirArgs& args) { return list_dir(base, args); }};
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/missing.cpp ----
-
-// Helping a model that has named a file which does not exist.
-
-namespace mini_agent::detail {
-
-// How much two names share at their starts and their ends. It is counted again with one mark for each run of
-// bytes beyond ASCII, as those have forms that look the same.
-static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) {
-    std::string a = to_lower(one.substr(0, one.find('/'))), b = to_lower(other);
-    const auto shared = [&] {
-        return (std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin()) +
-               (std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin());
-    };
-    const std::ptrdiff_t exactly = shared();
-    for (std::string* name : {&a, &b}) {
-        std::replace_if(name->begin(), name->end(), std::not_fn(is_ascii), '/');
-        name->erase(std::unique(name->begin(), name->end()), name->end());
-    }
-    return exactly + shared();
-}
-
-std::string Workspace::what_is_near(const std::string& path) const {
-    if (const std::string hint = unexpanded_hint(path); !hint.empty()) return ". " + hint;
-    // A model that does not know where it is makes up a folder, such as /repo.
-    for (std::size_t slash = path.find('/'); to_path(path).has_root_directory() && slash < 4096;
-         slash = path.find('/', slash + 1)) {
-        const std::string rest = path.substr(slash + 1);
-        if (rest.empty() || rest[0] == '/' || confined_ || !file_id(directory() / to_path(rest))) continue;
-        return ". The working directory has " + rest + ", so try that as the path";
-    }
-    for (fs::path missing = to_path(path);; missing = missing.parent_path()) {
-        const fs::path folder = missing.parent_path();
-        const std::string name = folder.empty() ? "." : to_text(folder);
-        if (const auto names = guarded([&] { return list_directory(locate(name), 20000); })) {
-            std::multimap<std::ptrdiff_t, std::string, std::greater<>> ranked;
-            for (const std::string& entry : *names)
-                ranked.emplace(resemblance(entry, to_text(missing.filename())), entry);
-            std::string text;
-            auto entry = ranked.begin();
-            for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
-                text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
-            return ". The folder " + name + (text.empty() ? " is empty" : mend_utf8(text)) +
-                   (entry == ranked.end() ? "" : ", ...");
-        }
-        if (folder == folder.parent_path()) return "";
-    }
+Tool make_list_dir_tool(const Place& place) {
+    return built_in({"list_dir", "List the entries of a folder. Names of folders end with a slash.",
+                     [place](const ListDirArgs& args, const ToolContext& context) {
+                         return list_dir(*place, args, context);
+                     }},
+                    place);
 }
 
 }  // namespace mini_agent::detail
@@ -8759,6 +8899,7 @@ public:
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
+        whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
             text +=
@@ -8788,6 +8929,9 @@ public:
                                      "truncated", !cut_lines.empty() || next <= total);
         return result;
     }
+
+    // After finish(), how many lines at the start of the page are shown whole.
+    std::uint64_t whole_lines() const { return whole_lines_; }
 
 private:
     struct Row {
@@ -8850,7 +8994,7 @@ private:
     const std::uint64_t first_;
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
-    std::uint64_t ended_lines_ = 0;
+    std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;
 
@@ -8885,110 +9029,52 @@ struct ReadArgs {
     }
 };
 
-static ToolResult whole_file(const std::string& path, const std::string& kind, std::uint64_t size) {
-    ToolResult result("File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)");
+static ToolResult read_binary(const std::string& path, std::string_view bytes, std::uint64_t size) {
+    ToolResult result;
+    if (!image_media_type(bytes).empty()) result.images = {checked_image(path, bytes)};
+    const std::string kind = result.images.empty() ? "binary" : result.images[0].media_type;
+    result.output = "File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)";
+    if (is_pdf(bytes)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
     result.details = make_object("path", path, "total_lines", 0, "shown_lines", 0, "truncated", false);
     return result;
 }
 
-static ToolResult read_image(File& file, std::string bytes, const std::string& path) {
-    bytes += file.read(max_image_size);
-    ImageBlock image = checked_image(path, bytes);
-    ToolResult result = whole_file(path, image.media_type, bytes.size());
-    result.images.push_back(std::move(image));
+static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const ToolContext& context) {
+    Target target(workspace, args.path, context);
+    Page page(args.offset, args.limit, args.column);
+    TextForm form;
+    std::optional<TextDecoder> decoder;
+    // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
+    std::string binary;
+    const std::uint64_t size = target.require(target.read([&](std::string piece, bool last) {
+        if (!decoder) decoder.emplace(form = detect_form(piece));
+        if (form.encoding == Encoding::binary) return binary.append(piece).size() <= max_image_size;
+        page.add(decoder->decode(std::move(piece), last));
+        return true;
+    }));
+    ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
+
+    // Pages that follow each other add up.
+    const Json& before = member(target.known(), "lines");
+    std::uint64_t lines =
+        target.is_known_version() && before.is_number_unsigned() ? before.get<std::uint64_t>() : 0;
+    if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
+    const bool is_whole = target.is_known_whole() ||
+                          (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
+    result.file = target.fact(is_whole);
+    if (!is_whole) result.file["lines"] = lines;
     return result;
 }
 
-static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
-    File file = workspace.open_existing(args.path, [](const Location& where) { return File(where); });
-    std::string start = file.read(chunk_size);
-    const TextForm form = detect_form(start);
-    // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
-    if (form.encoding == Encoding::binary) {
-        if (!image_media_type(start).empty()) return read_image(file, std::move(start), args.path);
-        ToolResult result = whole_file(args.path, "binary", file.size());
-        if (is_pdf(start)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
-        return result;
-    }
-    Page page(args.offset, args.limit, args.column);
-    read_text(file, std::move(start), form, [&](std::string_view piece) {
-        fail_if_cancelled(cancel);
-        page.add(piece);
-        return true;
-    });
-    return page.finish(args.path, form);
-}
-
-Tool make_read_tool(Workspace workspace) {
-    return {"read",
-            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
-            "use offset and limit for the rest. The numbers are not part of the file.",
-            [base = std::move(workspace)](const ReadArgs& args, const ToolContext& context) {
-                return read_file(base, args, context.cancel);
-            }};
-}
-
-}  // namespace mini_agent::detail
-
-// ---- src/tools/builtin/workspace.cpp ----
-
-namespace mini_agent::detail {
-
-// The process's working directory, and the name that it had when it was first seen.
-struct Workspace::Seen {
-    std::mutex mutex;
-    std::optional<FileId> id;
-    fs::path name;
-};
-
-Workspace::Workspace(fs::path directory, bool confined)
-    : directory_(std::move(directory)),
-      confined_(confined),
-      seen_(directory_.is_absolute() ? nullptr : std::make_shared<Seen>()) {
-    this->directory();
-}
-
-fs::path Workspace::directory() const {
-    if (!seen_) return directory_;
-    const std::optional<FileId> here = file_id(".");
-    std::error_code removed;
-    const fs::path name = fs::current_path(removed);
-    const std::lock_guard<std::mutex> lock(seen_->mutex);
-    if (!removed && here != seen_->id) {
-        seen_->id = here;
-        seen_->name = name;
-    }
-    const bool replaced =
-        removed || (name != seen_->name && file_id(seen_->name) && file_id(seen_->name) != here);
-    return !replaced ? directory_ : directory_.empty() ? seen_->name : seen_->name / directory_;
-}
-
-Location Workspace::locate(const std::string& path, bool make_folders) const {
-    if (path.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-    if (path.find('\0') != std::string::npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
-    const fs::path base = directory();
-    return confined_ ? locate_beneath(base.empty() ? "." : base, to_path(path), make_folders)
-                     : resolve(base, to_path(path));
-}
-
-std::string Workspace::unexpanded_hint(const std::string& path) const {
-    // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
-    if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
-        !file_id(to_path(path.substr(0, 2))))
-        return "Only bash knows this form, so give the drive: " + path.substr(1, 1) + ":" + path.substr(2);
-    const std::string first = path.substr(0, path.find_first_of("/\\"));
-    const bool is_folder = first != path;
-    std::string variable = first == "~" ? "HOME" : "";
-    if (is_folder && first.size() > 1 && contains("$%", first.substr(0, 1))) {
-        std::copy_if(first.begin(), first.end(), std::back_inserter(variable), is_name_char);
-    }
-    const bool is_home = first == "~" || variable == "HOME" || variable == "USERPROFILE";
-    const std::string value = is_home ? home_directory() : environment_variable(variable);
-    const bool is_others_home =
-        is_folder && starts_with(first, "~") && !file_id(directory() / to_path(first));
-    if (!is_home && !is_others_home && !to_path(value).is_absolute()) return "";
-    return first + " is not expanded here, so give the full path" +
-           (value.empty() || confined_ ? "" : ": " + value + path.substr(first.size()));
+Tool make_read_tool(const Place& place) {
+    return built_in(
+        {"read",
+         "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
+         "use offset and limit for the rest. The numbers are not part of the file.",
+         [place](const ReadArgs& args, const ToolContext& context) {
+             return read_file(*place, args, context);
+         }},
+        place);
 }
 
 }  // namespace mini_agent::detail
@@ -9012,32 +9098,34 @@ struct WriteArgs {
 // A write that has been worked out, and not yet saved.
 class Write {
 public:
-    Write(const Workspace& workspace, const WriteArgs& args, const CancelToken& cancel)
-        : workspace_(workspace), args_(args), cancel_(cancel), text_(args.content) {
-        check_path();
-        // If it cannot be read, it is missing or saving will fail with the cause.
-        Result<TextFile> old = guarded([&] {
-            File file(workspace.locate(args.path));
-            return load_text(file, cancel);
-        });
-        fail_if_cancelled(cancel);
-        if (!old) return;
-        old_ = std::move(*old);
+    Write(Workspace& workspace, const WriteArgs& args, const ToolContext& context)
+        : args_(args), context_(context), target_(workspace, args.path, context), text_(args.content) {
+        check_path(workspace);
+        Result<TextFile> old = load_text(target_, context);
+        is_new_ = !old && old.error().kind == ErrorKind::not_found;
+        if (is_new_) return;
+        old_ = target_.require(std::move(old));
         check_what_read_hid();
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    std::string preview() const {
-        const std::string heading =
-            old_.fault ? std::string("@@ the old file is not shown, as ") + old_.fault + "\n" : "";
-        return heading + whole_diff(old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text, args_.content);
+    ToolResult preview() const {
+        const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
+        ToolResult result =
+            previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
+        if (old_.fault)
+            result.output.insert(0, std::string("@@ the old file is not shown, as ") + old_.fault + "\n");
+        return result;
     }
 
     ToolResult save() {
-        const std::string bytes = encode_text(std::move(text_), form_, cancel_);
-        const bool created = replace_file(workspace_.locate(args_.path, true), bytes);
+        const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        const bool is_unseen =
+            context_.guards_writes && !is_new_ && !target_.known().is_null() && !target_.is_known_whole();
+        if (is_unseen && Version().add(bytes).text() != target_.version) return warn_once();
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
-        result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", created);
+        result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
+        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
         return result;
     }
 
@@ -9046,13 +9134,25 @@ private:
         fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
     }
 
+    ToolResult warn_once() {
+        ToolResult result =
+            ToolResult::error("Nothing was written, as " + args_.path +
+                              (target_.is_known_version() ? " has text that you have not seen"
+                                                          : " has changed since you last saw it") +
+                              ", which would be lost. Read it first, or use edit. If you do mean to replace "
+                              "all of it, repeat this call.");
+        result.file = target_.fact(true);
+        return result;
+    }
+
     // A folder with such a name invites `rm -rf ~`.
-    void check_path() const {
-        if (const std::string hint = workspace_.unexpanded_hint(args_.path); !hint.empty()) refuse(hint);
-        fs::path way = workspace_.directory();
+    void check_path(Workspace& workspace) const {
+        if (const std::string hint = unexpanded_hint(workspace, args_.path, context_.cancel); !hint.empty())
+            refuse(hint);
+        fs::path way;
         for (const fs::path& step : to_path(args_.path)) {
             way /= step;
-            if (step == "~" && !file_id(way))
+            if (step == "~" && !names_in(workspace, to_text(way), context_.cancel))
                 refuse("it would make a folder named ~, which is not the home folder");
         }
     }
@@ -9063,7 +9163,7 @@ private:
             refuse(
                 "the content has a line that was shown only in part, and the rest of it would be lost. Use "
                 "edit");
-        if (!old_.damaged_utf16 && count_utf8(old_.text, cancel_).invalid == 0) return;
+        if (!old_.damaged_utf16 && count_utf8(old_.text, context_.cancel).invalid == 0) return;
         if (contains(text_, "\xEF\xBF\xBD")) {
             refuse(
                 "it has text that is not UTF-8, which read shows as U+FFFD, and writing that back would "
@@ -9090,21 +9190,267 @@ private:
                         (*endings != '\0' ? "CRLF]" : "LF]");
     }
 
-    const Workspace& workspace_;
     const WriteArgs& args_;
-    const CancelToken& cancel_;
+    const ToolContext& context_;
+    Target target_;
+    bool is_new_ = false;
     TextFile old_;
     std::string text_;
     TextForm form_;
     std::string notices_;
 };
 
-Tool make_write_tool(Workspace workspace) {
+Tool make_write_tool(const Place& place) {
     return change_tool<Write, WriteArgs>(
-        "write", "Create or replace a whole file. Makes missing parent folders.", std::move(workspace));
+        "write", "Create or replace a whole file. Makes missing parent folders.", place);
 }
 
 }  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/builtin.cpp ----
+
+namespace mini_agent {
+
+Tool bash_tool(Path directory, BashOptions options) {
+    const WorkspaceOptions local{false, std::move(options.environment), std::move(options.launcher),
+                                 std::move(options.shell)};
+    return detail::make_bash_tool(local_workspace(std::move(directory), local), options.timeout);
+}
+
+Tool read_tool(Path directory) { return detail::make_read_tool(local_workspace(std::move(directory))); }
+Tool write_tool(Path directory) { return detail::make_write_tool(local_workspace(std::move(directory))); }
+Tool edit_tool(Path directory) { return detail::make_edit_tool(local_workspace(std::move(directory))); }
+Tool list_dir_tool(Path directory) {
+    return detail::make_list_dir_tool(local_workspace(std::move(directory)));
+}
+Tools coding_tools(const Path& directory) { return coding_tools(local_workspace(directory)); }
+
+Tools workspace_tools(const std::shared_ptr<Workspace>& workspace, std::chrono::milliseconds timeout) {
+    using namespace detail;
+    const auto given = workspace ? workspace : std::make_shared<Workspace>();
+    return {make_bash_tool(given, timeout), make_read_tool(given), make_write_tool(given),
+            make_edit_tool(given), make_list_dir_tool(given)};
+}
+
+Tools confined_file_tools(const Path& directory) {
+    Tools tools = workspace_tools(local_workspace(directory, {true}));
+    tools.remove("bash");
+    return tools;
+}
+
+}  // namespace mini_agent
+
+// ---- src/tools/command_environment.hpp ----
+
+// The environment that commands get.
+
+namespace mini_agent::detail {
+
+// The host's variables as NAME=value, without the API's credentials.
+inline std::vector<std::string> command_environment() {
+    std::vector<std::string> variables = environment_variables();
+    const auto is_credential = [](const std::string& variable) {
+        return is_one_of(variable_name(variable),
+                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
+    };
+    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
+    return variables;
+}
+
+// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
+// opens a dialog or the user's terminal.
+inline std::vector<std::string> unattended_environment() {
+    const std::string git_editor =
+        "echo 'No editor can run here. Use -m, -F or --no-edit, "
+        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
+    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
+    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
+    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
+                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
+                                          "EDITOR=" + editor,
+                                          "VISUAL=" + editor,
+                                          "PAGER=cat",
+                                          "GIT_PAGER=cat",
+                                          "GIT_TERMINAL_PROMPT=0",
+                                          "GIT_ASKPASS=",
+                                          "GCM_INTERACTIVE=never",
+                                          "SSH_ASKPASS_REQUIRE=never",
+                                          "DEBIAN_FRONTEND=noninteractive",
+                                          "PIP_NO_INPUT=1"};
+    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
+    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
+    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
+    for (std::string& variable : command_environment()) {
+        const std::string name = variable_name(variable) + "=";
+        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
+        // Without a variable of its own, a program falls back on ours.
+        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
+                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
+        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
+            variables.push_back(std::move(variable));
+    }
+    return variables;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/tools/local_workspace.cpp ----
+
+// The workspace on this machine.
+
+namespace mini_agent::detail {
+
+// With every link followed, as far as the path exists.
+static fs::path real_name(const fs::path& path) {
+    if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
+    const bool has_parent = path.has_relative_path() && path.native().size() < 4096;
+    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
+}
+
+class LocalWorkspace final : public Workspace {
+public:
+    LocalWorkspace(fs::path directory, WorkspaceOptions options)
+        : given_(std::move(directory)), options_(std::move(options)) {
+        if (given_.is_relative()) find_folder();
+    }
+
+    Result<std::uint64_t> read(const std::string& path, const Take& take,
+                               const CancelToken& /*cancel*/) override {
+        return at(path, [&](const Location& where) {
+            File file(where);
+            for (std::string piece;
+                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
+            }
+            return file.size();
+        });
+    }
+
+    Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
+        return at(
+            path, [&](const Location& where) { replace_file(where, bytes); }, true);
+    }
+
+    Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, remove_file);
+    }
+
+    Result<std::vector<std::string>> list(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, [](const Location& where) { return list_directory(where, 100000); });
+    }
+
+    Result<CommandEnd> run(const std::string& text, std::chrono::milliseconds timeout, const Output& output,
+                           const CancelToken& cancel) override {
+        return guarded([&] {
+            CommandEnd end;
+            Command command{options_.launcher, find_folder(),
+                            options_.environment ? *options_.environment : unattended_environment()};
+            add_shell_call(command, shell(), text);
+            // Without its folder no command could start, not even the one that would make it again.
+            std::error_code error;
+            if (has_run_ && fs::create_directory(command.directory, error))
+                end.remarks = "[The working directory had been removed, and was made again, empty]\n";
+            auto process = std::make_unique<Process>(std::move(command));
+            has_run_ = true;
+
+            std::array<std::string, 2> undecoded;
+            const auto take = [&](std::size_t stream, std::string_view bytes) {
+                decode_output(undecoded[stream], bytes,
+                              [&](std::string_view piece) { output(stream, piece); });
+            };
+            const Clock::time_point deadline = deadline_after(timeout);
+            while (!end.was_stopped &&
+                   !process->wait(std::min(deadline, deadline_after(std::chrono::milliseconds(100))), cancel,
+                                  take)) {
+                output(0, {});
+                end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
+            }
+            if (end.was_stopped) {
+                for (const int pid : process->terminate(std::chrono::milliseconds(500), cancel, take))
+                    end.remarks += "Process " + std::to_string(pid) +
+                                   " is another user's and cannot be ended, so it still runs\n";
+            }
+            for (const std::size_t stream : {0U, 1U}) take(stream, {});
+            end.exit_code = process->status().code;
+            if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
+                end.remarks +=
+                    "Ended by signal " + std::to_string(signal) + " (" + signal_name(signal) + ")\n";
+            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
+            return end;
+        });
+    }
+
+    std::string folder() override { return to_text(find_folder()); }
+    std::string shell() override { return options_.shell; }
+
+    std::string resolve(const std::string& path) override {
+        const fs::path joined = detail::resolve(find_folder(), to_path(path));
+        // A way that leads out stays as it is, to be refused, even if it would lead back in.
+        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
+                                                                                         : joined);
+    }
+
+    // An open folder can be found again after it is renamed.
+    std::shared_ptr<void> hold() override {
+        const fs::path here = find_folder();
+        const std::lock_guard<std::mutex> lock(mutex_);
+        std::shared_ptr<Handle> held = held_.lock();
+        if (!held && given_.is_absolute()) held_ = held = std::make_shared<Handle>(open_folder(here));
+        return held;
+    }
+
+private:
+    // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
+    // moved.
+    fs::path find_folder() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (given_.is_relative()) {
+            const std::optional<FileId> here = file_id(".");
+            // The host may have changed its working directory.
+            if (std::error_code gone; here != working_directory_ && !fs::current_path(gone).empty())
+                name_ = real_name(absolute_path(given_.empty() ? "." : given_));
+            working_directory_ = here;
+        }
+        if (given_.empty() && file_id(name_)) return name_;
+        if (std::optional<fs::path> real = real_path(name_)) return std::move(*real);
+        // A process may be in a folder that it cannot reach by name.
+        if (given_.is_relative()) return is_missing(name_) ? real_path(given_).value_or(name_) : given_ / ".";
+        if (const std::shared_ptr<Handle> held = held_.lock()) moved_ = path_of(*held);
+        return !moved_.empty() && file_id(moved_) ? moved_ : name_;
+    }
+
+    template <class F>
+    auto at(const std::string& path, F work, bool make_folders = false)
+        -> Result<decltype(work(std::declval<Location>()))> {
+        try {
+            const Location where = options_.confined
+                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
+                                       : to_path(path);
+            if constexpr (std::is_void_v<decltype(work(where))>)
+                return work(where), Result<>();
+            else
+                return work(where);
+        } catch (Failure& failure) {
+            if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
+            return failure.error;
+        }
+    }
+
+    const fs::path given_;
+    const WorkspaceOptions options_;
+    std::mutex mutex_;  // for the next four
+    fs::path name_ = given_, moved_;
+    std::optional<FileId> working_directory_;
+    std::weak_ptr<Handle> held_;
+    std::atomic<bool> has_run_{false};
+    BackgroundJobs jobs_;
+};
+
+}  // namespace mini_agent::detail
+
+std::shared_ptr<mini_agent::Workspace> mini_agent::local_workspace(Path directory, WorkspaceOptions options) {
+    if (options.shell.empty()) options.shell = detail::default_shell();
+    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+}
 
 // ---- src/tools/params.cpp ----
 
@@ -9208,7 +9554,7 @@ struct Tool::State {
     std::vector<std::string> warnings;
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
-    std::function<std::string()> folder{};
+    std::shared_ptr<Workspace> workspace{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -9222,9 +9568,10 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 }
 
 Tool Tool::wrap(Function function) const {
-    Tool wrapper = *this;
-    wrapper.state_ = std::make_shared<State>(*state_);
-    wrapper.state_->function = std::move(function);
+    Tool wrapper(schema(), std::move(function));
+    State& state = *wrapper.state_;
+    std::tie(state.schema_to_check, state.warnings, state.previewer, state.workspace) =
+        std::tie(state_->schema_to_check, state_->warnings, state_->previewer, state_->workspace);
     return wrapper;
 }
 
@@ -9234,23 +9581,30 @@ ToolResult Tool::json_result(const Json& json) {
 
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
-void detail::set_preview(Tool& tool, const Tool& previewer) { Access::state(tool).previewer = previewer; }
-
-Tool detail::with_folder(Tool tool, std::function<std::string()> folder) {
-    Access::state(tool).folder = std::move(folder);
+Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
+    Access::state(tool).workspace = std::move(workspace);
+    Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
 }
 
-std::string detail::folder_of(const Tools& tools) {
-    for (const Tool& tool : tools) {
-        if (Access::state(tool).folder) return mend_utf8(Access::state(tool).folder());
-    }
-    return "";
+const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
+
+Tool Tool::previewed_by(const Tool& previewer) const {
+    Tool copy = wrap([original = state_](const Json& input, const ToolContext& context) {
+        return original->function(input, context);
+    });
+    copy.state_->previewer = previewer;
+    return copy;
+}
+
+ToolResult Tool::rehearse(Json input, const CancelToken& cancel) const {
+    if (!state_->previewer) return {};
+    const Result<Json> valid = validate(std::move(input));
+    return valid ? (*state_->previewer)(*valid, {"", cancel}) : ToolResult::error(valid.error().message);
 }
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    if (!state_->previewer) return std::string();
-    ToolResult result = (*state_->previewer)(std::move(input), {"", cancel});
+    ToolResult result = rehearse(std::move(input), cancel);
     if (!result.is_error) return std::move(result.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
                  std::move(result.output)};
@@ -9290,6 +9644,12 @@ void Tools::add(Tool tool) {
     }
 }
 
+bool Tools::remove(std::string_view name) {
+    const Tool* found = find(name);
+    if (found) tools_.erase(begin() + (found - tools_.data()));
+    return found != nullptr;
+}
+
 const Tool* Tools::find(std::string_view name) const {
     const auto found = std::find_if(begin(), end(), [&](const Tool& tool) { return tool.name() == name; });
     return found == end() ? nullptr : &*found;
@@ -9301,6 +9661,48 @@ std::vector<ToolSchema> Tools::schemas() const {
     for (const Tool& tool : tools_) schemas.push_back(tool.schema());
     return schemas;
 }
+
+}  // namespace mini_agent
+
+// ---- src/tools/workspace.cpp ----
+
+namespace mini_agent {
+
+static Error not_offered(const char* what) {
+    return {ErrorKind::file, std::string("This workspace cannot ") + what};
+}
+
+Result<std::uint64_t> Workspace::read(const std::string& path, const Take& take, const CancelToken& cancel) {
+    return inner_ ? inner_->read(path, take, cancel) : not_offered("read files");
+}
+
+Result<> Workspace::write(const std::string& path, std::string_view bytes, const CancelToken& cancel) {
+    return inner_ ? inner_->write(path, bytes, cancel) : not_offered("write files");
+}
+
+Result<> Workspace::remove(const std::string& path, const CancelToken& cancel) {
+    return inner_ ? inner_->remove(path, cancel) : not_offered("remove files");
+}
+
+Result<std::vector<std::string>> Workspace::list(const std::string& path, const CancelToken& cancel) {
+    return inner_ ? inner_->list(path, cancel) : not_offered("list folders");
+}
+
+Result<CommandEnd> Workspace::run(const std::string& command, std::chrono::milliseconds timeout,
+                                  const Output& output, const CancelToken& cancel) {
+    return inner_ ? inner_->run(command, timeout, output, cancel) : not_offered("run commands");
+}
+
+std::string Workspace::resolve(const std::string& path) {
+    if (inner_) return inner_->resolve(path);
+    const auto name =
+        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
+    return {name.begin(), name.end()};
+}
+
+std::string Workspace::folder() { return inner_ ? inner_->folder() : "/"; }
+std::string Workspace::shell() { return inner_ ? inner_->shell() : "bash"; }
+std::shared_ptr<void> Workspace::hold() { return inner_ ? inner_->hold() : nullptr; }
 
 }  // namespace mini_agent
 
@@ -9421,7 +9823,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"spent", "folder", "project_note"}) {
+    for (const char* fact : {"spent", "folder", "file", "project_note"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -9561,6 +9963,7 @@ public:
 
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
+    fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
         return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
@@ -9624,7 +10027,7 @@ public:
             context_.clear();
             origins_.clear();
             outdated_ = 0;
-            folder_.clear();
+            facts_ = {};
         }
         std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
         leaf_ = position;
@@ -9648,8 +10051,12 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
-    // Where the tools have last worked on this branch, or "".
-    const std::string& folder() const { return folder_; }
+    // On this branch: where the tools have last worked, and the newest fact about each file.
+    struct Facts {
+        std::string folder;
+        std::map<std::string, Json> files;
+    };
+    const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
@@ -9657,7 +10064,14 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        if (entry.data.contains("folder")) folder_ = string_at(entry.data, "folder");
+        if (entry.data.contains("folder")) facts_.folder = string_at(entry.data, "folder");
+        if (const Json& file = member(entry.data, "file"); file.is_object()) {
+            Json& fact = facts_.files[std::string(string_at(file, "path"))];
+            const bool changed = fact.contains("changed") || file.contains("changed");
+            fact = make_object("version", member(file, "version"), "whole", member(file, "whole"), "lines",
+                               member(file, "lines"));
+            if (changed) fact["changed"] = true;
+        }
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -9723,7 +10137,7 @@ private:
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 
-    std::string folder_;
+    Facts facts_;
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already
@@ -9843,7 +10257,7 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
     try {
         save_from(0, *rescued.store, tree);
     } catch (const Failure&) {
-        remove_file(rescued.path);  // an empty file would pass for the newest session
+        remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;
     }
     rescued.warning = to_text(path) +
@@ -9918,15 +10332,16 @@ public:
         store_ = std::move(file);
     }
 
-    // Puts the entries below the leaf, and moves the leaf to the last, whose id it returns.
-    std::string append(std::vector<SessionEntry> entries) {
+    // Puts the entries below the leaf or `below`, and moves the leaf to the last, whose id it returns.
+    std::string append(std::vector<SessionEntry> entries, std::optional<Tree::Position> below = {}) {
         const std::scoped_lock locks(store_mutex_, mutex_);
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
-        if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
+        Tree::Position last = below.value_or(tree.leaf());
+        if (last != 0) parent_id = tree.at(last).id;
         for (SessionEntry& entry : entries) {
             while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
             entry.parent_id = std::exchange(parent_id, entry.id);
@@ -9938,7 +10353,7 @@ public:
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
         if (takes_cost) spent = {};
-        for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
+        for (SessionEntry& entry : entries) tree.move_leaf(last = tree.add(std::move(entry), last));
         return *parent_id;
     }
 
@@ -9992,6 +10407,12 @@ private:
 
     void keep_file_whole() {
         if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        // A file that has moved with the project is followed, as saving it again would make the old folder.
+        if (file_ && !tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
+            file_->is_intact(file_->place())) {
+            path = absolute_path_ = file_->place();
+            return;
+        }
         file_ = nullptr;
         store_.reset();  // its lock may be on the file that is still there
         Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
@@ -10170,7 +10591,7 @@ std::vector<WaitingCall> Session::waiting() const {
 
 std::string Session::folder() const {
     const auto lock = state_->lock();
-    return state_->tree.folder();
+    return state_->tree.facts().folder;
 }
 
 std::vector<Message> Session::messages() const {
@@ -10658,6 +11079,9 @@ public:
     }
     // Limits the reply to what the window has left, and to `max_tokens`.
     Request fitted(Request request) const;
+    // That of the built-in tools, or null and "".
+    Workspace* workspace() const;
+    std::string folder() const { return workspace() ? mend_utf8(workspace()->folder()) : ""; }
     // Cancels the run if it has used up its tokens.
     void check_budget_before_retry();
 
@@ -10751,6 +11175,9 @@ void compact_if_due(Run& run);
 bool compact_after(Run& run, const Error& overflow);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact_now(Run& run);
+
+// undo.cpp
+Undone undo_prompt(Run& run);
 
 // The tighter of two limits, for each of which 0 means none.
 inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b); }
@@ -10984,6 +11411,10 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
     return state_->between_runs(cancel, detail::compact_now);
 }
 
+Result<Undone> Agent::undo(const CancelToken& cancel) {
+    return state_->between_runs(cancel, detail::undo_prompt);
+}
+
 Result<> Agent::allow(const std::string& id) {
     return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::nullopt); });
 }
@@ -11037,6 +11468,7 @@ struct Approval::State {
         settled.cancel();
     }
 
+    std::optional<Tool> tool;
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
@@ -11044,6 +11476,7 @@ struct Approval::State {
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
+Result<std::string> Approval::preview() const { return state_->tool->preview(call().input, state_->settled); }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
@@ -11125,9 +11558,10 @@ void close_calls(Run& run, bool may_give_up) {
 }
 
 // Asks the hook and waits for its answer.
-static auto ask_approval(const Run& run, ToolUseBlock call) {
+static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     using State = StateOf<Approval>;
     const auto state = std::make_shared<State>();
+    state->tool = tool;
     state->call = std::move(call);
     state->settled = run.cancel.child();
     // The hook's copies count apart from ours, so that we learn when the last of them goes.
@@ -11166,7 +11600,7 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto verdict = guarded([&] { return ask_approval(run, validated); });
+    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
     fail_if_cancelled(run.cancel);
     if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
     if (verdict->denial) refuse(denial(*verdict->denial));
@@ -11184,13 +11618,20 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    ToolResult result = (**tool)(call.input, {call.id, run.cancel, report});
+    const auto known_file = [&](const std::string& path) {
+        const auto& files = run.log.tree.facts().files;
+        return files.count(path) != 0 ? files.at(path) : Json();
+    };
+    ToolResult result = (**tool)(
+        call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo});
     run.count(result.usage);
     return result;
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
 static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
+    const bool was_error = result.is_error;
+    bool is_intact = true;
     if (run.options.after_call) {
         const ToolResult before = result;
         if (!guarded([&] { run.options.after_call(call, result); })) {
@@ -11199,19 +11640,26 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         } else if (result.output != before.output && result.details == before.details) {
             result.details = nullptr;
         }
+        result.file = before.file;
+        is_intact = contains(result.output, before.output);
     }
     const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
-    if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
+    if (limit > 0 && result.output.size() > limit)
+        result.output = shorten(result.output, limit), is_intact = false;
+    // The model has not seen all that read has shown.
+    if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
+        result.file["whole"] = false, result.file.erase("lines");
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
     return {call.id, std::move(result.output), result.is_error, std::move(result.images),
             std::move(result.details)};
 }
 
 // Saves the result, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block) {
+static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block, Json file = {}) {
     run.log.unsaved_after = run.context().back().id;
     run.log.unsaved = entries_for({Role::user, {block}});
+    if (file.is_object()) run.log.unsaved[0].data["file"] = std::move(file);
     run.log.append(run.log.unsaved);
     run.log.unsaved.clear();
     const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
@@ -11221,7 +11669,7 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
 
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
     return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
-                      "folder", folder_of(run.options.tools));
+                      "folder", run.folder());
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
@@ -11233,8 +11681,8 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 static void take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
-    const bool has_moved = !waiting.has_begun && !wait.decision.contains("result") &&
-                           waiting.folder != folder_of(run.options.tools);
+    const bool has_moved =
+        !waiting.has_begun && !wait.decision.contains("result") && waiting.folder != run.folder();
     if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
     if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
 }
@@ -11271,7 +11719,7 @@ void run_calls(Run& run) {
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
         const Block block = checked_result(run, call, *result);
         run.is_done |= result->stop;
-        finalize_call(run, call, block);
+        finalize_call(run, call, block, std::move(result->file));
     }
     run.tell(MessageEvent{run.context().back()});
 }
@@ -11869,6 +12317,10 @@ RunResult Run::go() {
         std::optional<CancelTimer> timer;
         if (options.budget.time.count() > 0)
             timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
+        std::vector<std::shared_ptr<void>> held;
+        for (const Tool& tool : options.tools) {
+            if (tool.workspace()) held.push_back(tool.workspace()->hold());
+        }
         check_start();
         loop();
     });
@@ -11935,10 +12387,19 @@ void Run::check_start() {
     if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
+Workspace* Run::workspace() const {
+    Workspace* found = nullptr;
+    for (const Tool& tool : options.tools) {
+        if (tool.workspace() && (!found || is_one_of(tool.name(), {"write", "edit"})))
+            found = tool.workspace().get();
+    }
+    return found;
+}
+
 // A sentence, or "" if the tools work where they did.
 std::string Run::change_of_folder() const {
-    const std::string& before = log.tree.folder();
-    const std::string now = before.empty() ? "" : folder_of(options.tools);
+    const std::string& before = log.tree.facts().folder;
+    const std::string now = before.empty() ? "" : folder();
     return now.empty() || now == before ? ""
                                         : "The working folder is now " + now + ", and no longer " + before;
 }
@@ -11977,7 +12438,7 @@ void Run::deliver_queued() {
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
     if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
         record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
-               make_object("folder", folder_of(options.tools)));
+               make_object("folder", folder()));
     }
 }
 
@@ -12011,8 +12472,8 @@ void Run::record(Message message, Json facts) {
         const auto* text = block.get_if<TextBlock>();
         if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
     }
-    if (message.role == Role::user && log.tree.folder().empty()) {
-        if (const std::string folder = folder_of(options.tools); !folder.empty()) facts["folder"] = folder;
+    if (message.role == Role::user && log.tree.facts().folder.empty()) {
+        if (const std::string here = folder(); !here.empty()) facts["folder"] = here;
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     entries.back().data = std::move(facts);
@@ -12084,6 +12545,65 @@ std::string default_system_prompt(const Tools& tools) {
 
 }  // namespace mini_agent
 
+// ---- src/agent/undo.cpp ----
+
+// Taking back the newest prompt.
+
+namespace mini_agent::detail {
+
+// False if the file is left as it is. `changes` are from the newest to the oldest.
+static bool restore(Workspace& workspace, const std::string& name, const std::vector<Json>& changes,
+                    const CancelToken& cancel) {
+    const std::string path = workspace.resolve(name);
+    std::optional<std::string> bytes = "";
+    const auto size = workspace.read(
+        path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
+    fail_if_cancelled(cancel);
+    // It may be as it was already, if an earlier undo has failed half way.
+    const Json& first = member(changes.back(), "undo");
+    if (!size) return size.error().kind == ErrorKind::not_found && first == "remove";
+    if (Version().add(*bytes).text() == string_at(first, "version")) return true;
+    for (const Json& change : changes) {
+        if (!bytes || Version().add(*bytes).text() != string_at(change, "version")) return false;
+        if (&change == &changes.back() && first == "remove")
+            return value_or_fail(workspace.remove(path, cancel)), true;
+        bytes = go_back(member(change, "undo"), std::move(*bytes));
+    }
+    if (bytes) value_or_fail(workspace.write(path, *bytes, cancel));
+    return bytes.has_value();
+}
+
+Undone undo_prompt(Run& run) {
+    if (!run.options.undo) fail(ErrorKind::invalid_argument, "Undo is off: set AgentOptions::undo");
+    Undone done;
+    std::map<std::string, std::vector<Json>> changes;
+    Tree& tree = run.log.tree;
+    std::unique_lock<std::mutex> lock = run.log.lock();
+    Tree::Position at = tree.leaf();
+    for (; done.prompt.id.empty(); at = tree.parent(at)) {
+        if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
+        const SessionEntry entry = tree.at(at);
+        if (entry.type == "user" && entry.message.author == Author::user) done.prompt = entry.message;
+        const Json& file = member(entry.data, "file");
+        if (holds_message(entry) && file.contains("changed"))
+            changes[std::string(string_at(file, "path"))].push_back(file);
+        auto place = done.not_undone.begin();
+        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(entry.message)) {
+            if (!is_one_of(call->name, {"read", "list_dir", "write", "edit"}))
+                place = done.not_undone.insert(place, *call) + 1;
+        }
+    }
+    lock.unlock();
+    for (const auto& [path, steps] : changes)
+        (run.workspace() && restore(*run.workspace(), path, steps, run.cancel) ? done.restored : done.kept)
+            .push_back(path);
+    run.log.append({meta_entry("undo", "prompt_id", done.prompt.id)}, at);
+    run.log.sync();
+    return done;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/extras/attachment.cpp ----
 
 namespace mini_agent {
@@ -12096,9 +12616,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
             if (!image_media_type(bytes).empty()) return checked_image(name, bytes);
             fail(ErrorKind::file, name + " is binary, and no PNG, JPEG, GIF or WebP image");
         }
-        if (form.encoding != Encoding::utf8) bytes = Utf16Decoder(form.encoding).decode(bytes, true);
-        if (form.bom) bytes.erase(0, utf8_bom.size());
-        if (form.cr_endings) bytes = cr_to_lf(std::move(bytes));
+        bytes = TextDecoder(form).decode(std::move(bytes), true);
         if (!ends_with(bytes, "\n")) bytes += '\n';
         return TextBlock{mend_utf8("<file name=" + dump_json(name) + ">\n" + bytes + "</file>")};
     });
@@ -12180,7 +12698,7 @@ inline std::string bounded(std::string_view text, std::size_t limit) {
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
 static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(chunk_size);
+    std::string start = file.read(4 * limit + 8);
     TextForm form = detect_form(start);
     const std::string_view nul("\0", 1);
     if (form.encoding == Encoding::binary) {
@@ -12189,10 +12707,7 @@ static std::string start_of(File& file, std::size_t limit) {
         if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
             fail(ErrorKind::file, "it is not text");
     }
-    std::string text;
-    read_text(file, std::move(start), form,
-              [&](std::string_view piece) { return text.append(piece).size() <= 2 * limit; });
-    return bounded(replace_all(text, nul, ""), limit);
+    return bounded(replace_all(TextDecoder(form).decode(std::move(start), true), nul, ""), limit);
 }
 
 // A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.

@@ -231,6 +231,10 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
     return state_->between_runs(cancel, detail::compact_now);
 }
 
+Result<Undone> Agent::undo(const CancelToken& cancel) {
+    return state_->between_runs(cancel, detail::undo_prompt);
+}
+
 Result<> Agent::allow(const std::string& id) {
     return state_->between_runs({}, [&](detail::Run& run) { decide(run, id, std::nullopt); });
 }

@@ -11,6 +11,14 @@ struct ContextSize {
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
 };
 
+// What Agent::undo() has done. Paths in the working folder are relative to it.
+struct Undone {
+    Message prompt{};
+    std::vector<std::string> restored{};
+    std::vector<std::string> kept{};         // changed by someone since, or its old bytes were not saved
+    std::vector<ToolUseBlock> not_undone{};  // commands and your own tools, whose effects stay
+};
+
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
@@ -98,6 +106,9 @@ public:
     Result<std::string> append_custom(Json data);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
+    // Takes back the newest prompt: the conversation, and what write and edit have changed. It needs
+    // AgentOptions::undo. If a file cannot be written, it fails and keeps the conversation, so try again.
+    Result<Undone> undo(const CancelToken& cancel = {});
     // Summarises the older messages now. It blocks, and on failure nothing has changed.
     Result<Compaction> compact(const CancelToken& cancel = {});
 

@@ -13,6 +13,8 @@ class Approval {
 public:
     // The call in question. Its input has been validated.
     const ToolUseBlock& call() const;
+    // Tool::preview() of the call. An answer or an abort ends it.
+    Result<std::string> preview() const;
 
     // Lets the call run.
     void allow() const;

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "agent/approval.hpp"
-#include "os/cancel.hpp"
+#include "tools/tool.hpp"
 
 namespace mini_agent {
 
@@ -22,6 +22,7 @@ struct Approval::State {
         settled.cancel();
     }
 
+    std::optional<Tool> tool;
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
@@ -29,6 +30,7 @@ struct Approval::State {
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
+Result<std::string> Approval::preview() const { return state_->tool->preview(call().input, state_->settled); }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }

@@ -73,9 +73,10 @@ void close_calls(Run& run, bool may_give_up) {
 }
 
 // Asks the hook and waits for its answer.
-static auto ask_approval(const Run& run, ToolUseBlock call) {
+static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     using State = StateOf<Approval>;
     const auto state = std::make_shared<State>();
+    state->tool = tool;
     state->call = std::move(call);
     state->settled = run.cancel.child();
     // The hook's copies count apart from ours, so that we learn when the last of them goes.
@@ -114,7 +115,7 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto verdict = guarded([&] { return ask_approval(run, validated); });
+    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
     fail_if_cancelled(run.cancel);
     if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
     if (verdict->denial) refuse(denial(*verdict->denial));
@@ -132,13 +133,20 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
-    ToolResult result = (**tool)(call.input, {call.id, run.cancel, report});
+    const auto known_file = [&](const std::string& path) {
+        const auto& files = run.log.tree.facts().files;
+        return files.count(path) != 0 ? files.at(path) : Json();
+    };
+    ToolResult result = (**tool)(
+        call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo});
     run.count(result.usage);
     return result;
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
 static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
+    const bool was_error = result.is_error;
+    bool is_intact = true;
     if (run.options.after_call) {
         const ToolResult before = result;
         if (!guarded([&] { run.options.after_call(call, result); })) {
@@ -147,19 +155,26 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         } else if (result.output != before.output && result.details == before.details) {
             result.details = nullptr;
         }
+        result.file = before.file;
+        is_intact = contains(result.output, before.output);
     }
     const std::size_t limit = run.options.max_tool_output;
     result.output = mend_utf8(std::move(result.output));
-    if (limit > 0 && result.output.size() > limit) result.output = shorten(result.output, limit);
+    if (limit > 0 && result.output.size() > limit)
+        result.output = shorten(result.output, limit), is_intact = false;
+    // The model has not seen all that read has shown.
+    if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
+        result.file["whole"] = false, result.file.erase("lines");
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
     return {call.id, std::move(result.output), result.is_error, std::move(result.images),
             std::move(result.details)};
 }
 
 // Saves the result, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block) {
+static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block, Json file = {}) {
     run.log.unsaved_after = run.context().back().id;
     run.log.unsaved = entries_for({Role::user, {block}});
+    if (file.is_object()) run.log.unsaved[0].data["file"] = std::move(file);
     run.log.append(run.log.unsaved);
     run.log.unsaved.clear();
     const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
@@ -169,7 +184,7 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
 
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
     return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
-                      "folder", folder_of(run.options.tools));
+                      "folder", run.folder());
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
@@ -181,8 +196,8 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 static void take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
-    const bool has_moved = !waiting.has_begun && !wait.decision.contains("result") &&
-                           waiting.folder != folder_of(run.options.tools);
+    const bool has_moved =
+        !waiting.has_begun && !wait.decision.contains("result") && waiting.folder != run.folder();
     if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
     if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
 }
@@ -219,7 +234,7 @@ void run_calls(Run& run) {
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
         const Block block = checked_result(run, call, *result);
         run.is_done |= result->stop;
-        finalize_call(run, call, block);
+        finalize_call(run, call, block, std::move(result->file));
     }
     run.tell(MessageEvent{run.context().back()});
 }

@@ -84,6 +84,11 @@ struct AgentOptions {
 
     // Saves the model, the system prompt and the tools of each run in the session.
     bool audit = false;
+
+    // write is refused once if it would replace text that the model has not seen, in a file that it has used.
+    bool guard_writes = true;
+    // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
+    bool undo = false;
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and

@@ -81,6 +81,10 @@ RunResult Run::go() {
         std::optional<CancelTimer> timer;
         if (options.budget.time.count() > 0)
             timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
+        std::vector<std::shared_ptr<void>> held;
+        for (const Tool& tool : options.tools) {
+            if (tool.workspace()) held.push_back(tool.workspace()->hold());
+        }
         check_start();
         loop();
     });
@@ -147,10 +151,19 @@ void Run::check_start() {
     if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
+Workspace* Run::workspace() const {
+    Workspace* found = nullptr;
+    for (const Tool& tool : options.tools) {
+        if (tool.workspace() && (!found || is_one_of(tool.name(), {"write", "edit"})))
+            found = tool.workspace().get();
+    }
+    return found;
+}
+
 // A sentence, or "" if the tools work where they did.
 std::string Run::change_of_folder() const {
-    const std::string& before = log.tree.folder();
-    const std::string now = before.empty() ? "" : folder_of(options.tools);
+    const std::string& before = log.tree.facts().folder;
+    const std::string now = before.empty() ? "" : folder();
     return now.empty() || now == before ? ""
                                         : "The working folder is now " + now + ", and no longer " + before;
 }
@@ -189,7 +202,7 @@ void Run::deliver_queued() {
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
     if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
         record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
-               make_object("folder", folder_of(options.tools)));
+               make_object("folder", folder()));
     }
 }
 
@@ -223,8 +236,8 @@ void Run::record(Message message, Json facts) {
         const auto* text = block.get_if<TextBlock>();
         if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
     }
-    if (message.role == Role::user && log.tree.folder().empty()) {
-        if (const std::string folder = folder_of(options.tools); !folder.empty()) facts["folder"] = folder;
+    if (message.role == Role::user && log.tree.facts().folder.empty()) {
+        if (const std::string here = folder(); !here.empty()) facts["folder"] = here;
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     entries.back().data = std::move(facts);

@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "agent/agent.hpp"
 #include "agent/answer.hpp"
-#include "agent/loop.hpp"
 #include "agent/views.hpp"
 #include "session/log.hpp"
 
@@ -31,6 +31,9 @@ public:
     }
     // Limits the reply to what the window has left, and to `max_tokens`.
     Request fitted(Request request) const;
+    // That of the built-in tools, or null and "".
+    Workspace* workspace() const;
+    std::string folder() const { return workspace() ? mend_utf8(workspace()->folder()) : ""; }
     // Cancels the run if it has used up its tokens.
     void check_budget_before_retry();
 
@@ -124,6 +127,9 @@ void compact_if_due(Run& run);
 bool compact_after(Run& run, const Error& overflow);
 // Does not look at the threshold. Fails if no summary can be had.
 Compaction compact_now(Run& run);
+
+// undo.cpp
+Undone undo_prompt(Run& run);
 
 // The tighter of two limits, for each of which 0 means none.
 inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b); }

@@ -145,7 +145,7 @@ inline std::vector<Part> repair_history(const std::vector<Message>& messages, st
 }
 
 static Json image_json(const ImageBlock& image) {
-    const std::string_view type = image_media_type(decode_base64_start(image.data));
+    const std::string_view type = image_media_type(decode_base64(image.data.substr(0, 16)));
     if (type.empty())
         return text_to_json("[An image is left out: it is no PNG, JPEG, GIF or WebP in base64.]");
     if (image.data.size() > max_image_base64) return text_to_json("[An image is left out: it is over 5 MB.]");

@@ -22,11 +22,11 @@ inline std::string encode_base64(std::string_view bytes) {
     return text;
 }
 
-// The first bytes that `base64` stands for: enough for image_media_type().
-inline std::string decode_base64_start(std::string_view base64) {
+// It stops at the first character that is no digit.
+inline std::string decode_base64(std::string_view base64) {
     std::string bytes;
     std::size_t group = 0;
-    for (std::size_t i = 0; i < 16 && i < base64.size(); ++i) {
+    for (std::size_t i = 0; i < base64.size(); ++i) {
         const std::size_t digit = base64_digits.find(base64[i]);
         if (digit == std::string_view::npos) break;
         group = group << 6 | digit;

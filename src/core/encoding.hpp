@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -28,19 +29,38 @@ inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size
     return number;
 }
 
-// Converts UTF-16 to UTF-8 in pieces of any size. Lone surrogates become U+FFFD; a BOM stays.
-class Utf16Decoder {
-public:
-    explicit Utf16Decoder(Encoding encoding) : big_endian_(encoding == Encoding::utf16be) {}
+// Turns each CR that no LF follows into LF.
+inline std::string cr_to_lf(std::string text) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+        if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
 
-    std::string decode(std::string_view bytes, bool last) {
+// Turns a file, in pieces, into UTF-8 that is not mended, without a BOM, and with LF for CR endings.
+class TextDecoder {
+public:
+    explicit TextDecoder(const TextForm& form) : form_(form) {}
+
+    std::string decode(std::string bytes, bool last) {
+        if (form_.encoding != Encoding::utf8) bytes = from_utf16(bytes, last);
+        if (std::exchange(form_.bom, false)) bytes.erase(0, utf8_bom.size());
+        return form_.cr_endings ? cr_to_lf(std::move(bytes)) : std::move(bytes);
+    }
+
+    bool was_valid() const { return valid_; }
+
+private:
+    // Lone surrogates become U+FFFD.
+    std::string from_utf16(std::string_view bytes, bool last) {
+        const bool big_endian = form_.encoding == Encoding::utf16be;
         pending_ += bytes;
         std::string text;
         std::size_t at = 0;
         for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
-            const std::uint32_t unit = number_at(pending_, at, 2, big_endian_);
+            const std::uint32_t unit = number_at(pending_, at, 2, big_endian);
             const std::uint32_t next =
-                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian_) : 0;
+                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
             if (is_high_surrogate(unit) && is_low_surrogate(next)) {
                 append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
                 at += 2;
@@ -58,10 +78,7 @@ public:
         return text;
     }
 
-    bool was_valid() const { return valid_; }
-
-private:
-    bool big_endian_;
+    TextForm form_;
     bool valid_ = true;
     std::string pending_;
 };
@@ -81,7 +98,7 @@ inline TextForm detect_form(std::string_view start) {
     TextForm form{detect_encoding(start)};
     if (form.encoding == Encoding::binary) return form;
     const std::string decoded =
-        form.encoding == Encoding::utf8 ? "" : Utf16Decoder(form.encoding).decode(start, true);
+        form.encoding == Encoding::utf8 ? "" : TextDecoder(form).decode(std::string(start), true);
     if (form.encoding != Encoding::utf8) start = decoded;
     form.bom = starts_with(start, utf8_bom);
     // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
@@ -94,14 +111,6 @@ inline TextForm detect_form(std::string_view start) {
 inline std::string describe_form(const TextForm& form, const std::string& endings) {
     std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
     if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
-    return text;
-}
-
-// Turns each CR that no LF follows into LF.
-inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
-        if (text[at + 1] != '\n') text[at] = '\n';
-    }
     return text;
 }
 

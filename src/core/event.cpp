@@ -18,7 +18,7 @@ static constexpr const char* reason_names[] = {"completed",  "aborted", "error",
 static constexpr const char* kind_names[] = {
     "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
     "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused",  "paused"};
+    "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
     return {{"kind", kind_names[static_cast<int>(error.kind)]},

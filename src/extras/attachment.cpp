@@ -16,9 +16,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
             if (!image_media_type(bytes).empty()) return checked_image(name, bytes);
             fail(ErrorKind::file, name + " is binary, and no PNG, JPEG, GIF or WebP image");
         }
-        if (form.encoding != Encoding::utf8) bytes = Utf16Decoder(form.encoding).decode(bytes, true);
-        if (form.bom) bytes.erase(0, utf8_bom.size());
-        if (form.cr_endings) bytes = cr_to_lf(std::move(bytes));
+        bytes = TextDecoder(form).decode(std::move(bytes), true);
         if (!ends_with(bytes, "\n")) bytes += '\n';
         return TextBlock{mend_utf8("<file name=" + dump_json(name) + ">\n" + bytes + "</file>")};
     });

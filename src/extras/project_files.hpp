@@ -1,7 +1,7 @@
 // Reading a project's files for its context.
 #pragma once
 
-#include "core/failure.hpp"
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "extras/project_context.hpp"
 #include "os/file.hpp"
@@ -19,7 +19,7 @@ inline std::string bounded(std::string_view text, std::size_t limit) {
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
 static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(chunk_size);
+    std::string start = file.read(4 * limit + 8);
     TextForm form = detect_form(start);
     const std::string_view nul("\0", 1);
     if (form.encoding == Encoding::binary) {
@@ -28,10 +28,7 @@ static std::string start_of(File& file, std::size_t limit) {
         if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
             fail(ErrorKind::file, "it is not text");
     }
-    std::string text;
-    read_text(file, std::move(start), form,
-              [&](std::string_view piece) { return text.append(piece).size() <= 2 * limit; });
-    return bounded(replace_all(text, nul, ""), limit);
+    return bounded(replace_all(TextDecoder(form).decode(std::move(start), true), nul, ""), limit);
 }
 
 // A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/encoding.hpp"
+#include "core/failure.hpp"
 #include "os/handle.hpp"
 #include "os/path.hpp"
 #include "os/system.hpp"
@@ -68,12 +68,6 @@ private:
 
 inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 
-// Passes on the file's text in pieces while `take` returns true: as UTF-8 (not mended), without a BOM, and
-// with LF for CR endings. `start` is the first chunk, which the caller has read to find the form. False for
-// invalid UTF-16.
-bool read_text(File& file, std::string start, const TextForm& form,
-               const std::function<bool(std::string_view)>& take);
-
 // An advisory lock that keeps other writers out of a file. The file must outlive it.
 class FileLock {
 public:
@@ -94,8 +88,8 @@ private:
 // A new file outlives a power cut only once its directory is synced.
 void sync_directory(const fs::path& path);
 
-// Replaces the file whole or not at all, and keeps its mode, owner and links. True if it is new.
-bool replace_file(const Location& where, std::string_view content);
+// Replaces the file whole or not at all, and keeps its mode, owner and links.
+void replace_file(const Location& where, std::string_view content);
 
 // The last resort of replace_file(). It is safe against a full disk, but not against a crash.
 void overwrite(File& file, std::string_view content);
@@ -114,8 +108,15 @@ bool is_missing(const fs::path& path);
 // The absolute path, with every link followed. Nothing if it leads to no file. "" is the working directory.
 std::optional<fs::path> real_path(const fs::path& path);
 
-// Says nothing if it fails.
-void remove_file(const fs::path& path) noexcept;
+void remove_file(const Location& where);
+inline void remove_quietly(const Location& where) {
+    (void)guarded([&] { remove_file(where); });
+}
+
+// Empty on failure, and on a system where that would keep others from renaming or removing it.
+Handle open_folder(const fs::path& path);
+// Where an open file or folder is now. If it has been removed, that leads nowhere.
+fs::path path_of(const Handle& handle);
 
 // In seconds since the epoch. Nothing if there is no such file.
 std::optional<double> modified_time(const fs::path& path);

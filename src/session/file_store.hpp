@@ -93,6 +93,7 @@ public:
 
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
+    fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
         return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;

@@ -31,15 +31,16 @@ public:
         store_ = std::move(file);
     }
 
-    // Puts the entries below the leaf, and moves the leaf to the last, whose id it returns.
-    std::string append(std::vector<SessionEntry> entries) {
+    // Puts the entries below the leaf or `below`, and moves the leaf to the last, whose id it returns.
+    std::string append(std::vector<SessionEntry> entries, std::optional<Tree::Position> below = {}) {
         const std::scoped_lock locks(store_mutex_, mutex_);
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
-        if (tree.leaf() != 0) parent_id = tree.at(tree.leaf()).id;
+        Tree::Position last = below.value_or(tree.leaf());
+        if (last != 0) parent_id = tree.at(last).id;
         for (SessionEntry& entry : entries) {
             while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
             entry.parent_id = std::exchange(parent_id, entry.id);
@@ -51,7 +52,7 @@ public:
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
         if (takes_cost) spent = {};
-        for (SessionEntry& entry : entries) tree.move_leaf(tree.add(std::move(entry), tree.leaf()));
+        for (SessionEntry& entry : entries) tree.move_leaf(last = tree.add(std::move(entry), last));
         return *parent_id;
     }
 
@@ -105,6 +106,12 @@ private:
 
     void keep_file_whole() {
         if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        // A file that has moved with the project is followed, as saving it again would make the old folder.
+        if (file_ && !tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
+            file_->is_intact(file_->place())) {
+            path = absolute_path_ = file_->place();
+            return;
+        }
         file_ = nullptr;
         store_.reset();  // its lock may be on the file that is still there
         Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());

@@ -58,7 +58,7 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
     try {
         save_from(0, *rescued.store, tree);
     } catch (const Failure&) {
-        remove_file(rescued.path);  // an empty file would pass for the newest session
+        remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;
     }
     rescued.warning = to_text(path) +

@@ -155,7 +155,7 @@ std::vector<WaitingCall> Session::waiting() const {
 
 std::string Session::folder() const {
     const auto lock = state_->lock();
-    return state_->tree.folder();
+    return state_->tree.facts().folder;
 }
 
 std::vector<Message> Session::messages() const {

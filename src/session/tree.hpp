@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "core/blocks.hpp"
@@ -42,7 +43,7 @@ public:
             context_.clear();
             origins_.clear();
             outdated_ = 0;
-            folder_.clear();
+            facts_ = {};
         }
         std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
         leaf_ = position;
@@ -66,8 +67,12 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
-    // Where the tools have last worked on this branch, or "".
-    const std::string& folder() const { return folder_; }
+    // On this branch: where the tools have last worked, and the newest fact about each file.
+    struct Facts {
+        std::string folder;
+        std::map<std::string, Json> files;
+    };
+    const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
@@ -75,7 +80,14 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        if (entry.data.contains("folder")) folder_ = string_at(entry.data, "folder");
+        if (entry.data.contains("folder")) facts_.folder = string_at(entry.data, "folder");
+        if (const Json& file = member(entry.data, "file"); file.is_object()) {
+            Json& fact = facts_.files[std::string(string_at(file, "path"))];
+            const bool changed = fact.contains("changed") || file.contains("changed");
+            fact = make_object("version", member(file, "version"), "whole", member(file, "whole"), "lines",
+                               member(file, "lines"));
+            if (changed) fact["changed"] = true;
+        }
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -141,7 +153,7 @@ private:
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 
-    std::string folder_;
+    Facts facts_;
     std::vector<Message> context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already

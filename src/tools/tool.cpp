@@ -25,7 +25,7 @@ struct Tool::State {
     std::vector<std::string> warnings;
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
-    std::function<std::string()> folder{};
+    std::shared_ptr<Workspace> workspace{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -39,9 +39,10 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 }
 
 Tool Tool::wrap(Function function) const {
-    Tool wrapper = *this;
-    wrapper.state_ = std::make_shared<State>(*state_);
-    wrapper.state_->function = std::move(function);
+    Tool wrapper(schema(), std::move(function));
+    State& state = *wrapper.state_;
+    std::tie(state.schema_to_check, state.warnings, state.previewer, state.workspace) =
+        std::tie(state_->schema_to_check, state_->warnings, state_->previewer, state_->workspace);
     return wrapper;
 }
 
@@ -51,23 +52,30 @@ ToolResult Tool::json_result(const Json& json) {
 
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
-void detail::set_preview(Tool& tool, const Tool& previewer) { Access::state(tool).previewer = previewer; }
-
-Tool detail::with_folder(Tool tool, std::function<std::string()> folder) {
-    Access::state(tool).folder = std::move(folder);
+Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
+    Access::state(tool).workspace = std::move(workspace);
+    Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
 }
 
-std::string detail::folder_of(const Tools& tools) {
-    for (const Tool& tool : tools) {
-        if (Access::state(tool).folder) return mend_utf8(Access::state(tool).folder());
-    }
-    return "";
+const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
+
+Tool Tool::previewed_by(const Tool& previewer) const {
+    Tool copy = wrap([original = state_](const Json& input, const ToolContext& context) {
+        return original->function(input, context);
+    });
+    copy.state_->previewer = previewer;
+    return copy;
+}
+
+ToolResult Tool::rehearse(Json input, const CancelToken& cancel) const {
+    if (!state_->previewer) return {};
+    const Result<Json> valid = validate(std::move(input));
+    return valid ? (*state_->previewer)(*valid, {"", cancel}) : ToolResult::error(valid.error().message);
 }
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    if (!state_->previewer) return std::string();
-    ToolResult result = (*state_->previewer)(std::move(input), {"", cancel});
+    ToolResult result = rehearse(std::move(input), cancel);
     if (!result.is_error) return std::move(result.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
                  std::move(result.output)};
@@ -105,6 +113,12 @@ void Tools::add(Tool tool) {
     } else {
         tools_.push_back(std::move(tool));
     }
+}
+
+bool Tools::remove(std::string_view name) {
+    const Tool* found = find(name);
+    if (found) tools_.erase(begin() + (found - tools_.data()));
+    return found != nullptr;
 }
 
 const Tool* Tools::find(std::string_view name) const {

@@ -7,6 +7,7 @@
 #include "core/message.hpp"
 #include "os/cancel.hpp"
 #include "tools/params.hpp"
+#include "tools/workspace.hpp"
 
 namespace mini_agent {
 
@@ -27,6 +28,7 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
+    Json file;  // from read, write and edit, for the log: which version of which file the model knows
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -35,6 +37,11 @@ struct ToolContext {
     CancelToken cancel{};  // cancelled when the run is aborted; pass it on to a sub-agent
     // Sends a ToolOutput event. Call it on the thread that called the tool.
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
+
+    // For the built-in tools, so pass the context on if you wrap one.
+    std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
+    bool guards_writes = false;
+    bool keeps_old_bytes = false;
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -66,16 +73,31 @@ public:
     // Validates the input and runs the function. Bad input and exceptions become error results.
     ToolResult operator()(Json input, const ToolContext& context = {}) const;
 
-    // Shows what a call of the built-in write or edit would change, without changing anything. It gives a
-    // diff, or the error that the call would give. A wrapped tool gives the preview of the original, and any
-    // other tool gives "".
+    // Shows what a call would do, without doing it: for write and edit a diff, or the error that the call
+    // would give. A wrapped tool gives the preview of the original, and a tool without one gives "".
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
+    // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
+    // the whole file; `old_text` is null for a new one.
+    ToolResult rehearse(Json input, const CancelToken& cancel = {}) const;
+    // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
+    template <class F>
+    Tool with_preview(F function) const {
+        if constexpr (std::is_convertible_v<F, Function>) {
+            return previewed_by(wrap(std::move(function)));
+        } else {
+            return previewed_by(Tool(name(), "", std::move(function)));
+        }
+    }
+
+    // That of a built-in tool, else null.
+    const std::shared_ptr<Workspace>& workspace() const;
 
 private:
     struct NoArgs {
         void describe(Params& /*params*/) {}
     };
 
+    Tool previewed_by(const Tool& previewer) const;
     static ToolResult json_result(const Json& json);
 
     template <class R>
@@ -144,7 +166,10 @@ public:
 
     // Takes the place of a tool with the same name, if there is one.
     void add(Tool tool);
-    // Null if there is none. Valid until the next add().
+    // False if there is none of that name.
+    bool remove(std::string_view name);
+    std::size_t size() const { return tools_.size(); }
+    // Null if there is none. Valid until the next change.
     const Tool* find(std::string_view name) const;
     std::vector<ToolSchema> schemas() const;
 

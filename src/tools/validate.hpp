@@ -14,12 +14,8 @@ namespace mini_agent::detail {
 // What is wrong with the tool's own describe().
 const std::vector<std::string>& warnings_of(const Tool& tool);
 
-Tool with_folder(Tool tool, std::function<std::string()> folder);
-// Where the built-in tools among these work, or "".
-std::string folder_of(const Tools& tools);
-
-// For a tool that has no copies yet. The output of `previewer` becomes its preview.
-void set_preview(Tool& tool, const Tool& previewer);
+// For a tool that has no copies yet. It then refuses parameters that it does not have.
+Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
 
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();

@@ -255,6 +255,11 @@ class Header(Case):
         self.assertEqual(self.finish(program, "yes").out, "Deployed.\n")
         self.assertTrue((self.rig.work / "deployed").exists())
 
+    def test_the_manuals_editor_has_its_buffer_changed_and_not_the_file(self):
+        program, saved = self.whole_program("embedding.md", "buffers"), self.rig.file("draft.txt", "Old\n")
+        self.server.script += [Reply([use("edit", path="./draft.txt", old_text="Helo", new_text="Hello")]), say("Ok.")]
+        self.assertEqual((self.finish(program).out, saved.read_text()), ("Hello, world\n", "Old\n"))
+
     def test_the_programs_of_the_manual_compile_and_the_first_one_runs(self):
         readme = re.search(r"(?s)```cpp\n(.*?)```", (ROOT / "README.md").read_text())[1]
         top = re.search(r"(?s)// EXAMPLE\n//\n(.*?)//\n// INDEX", (ROOT / "mini_agent.hpp").read_text())[1]

@@ -249,3 +249,17 @@ TEST_CASE("the model is told how bash behaves, and how to treat the user's work"
     const std::string prompt = ma::default_system_prompt(ma::coding_tools());
     CHECK((has(prompt, "check it") && has(prompt, "uncommitted changes")));
 }
+
+TEST_CASE_FIXTURE(Shell, "only the newest files of saved output are kept") {
+    const ScopedVariable temporary("TMPDIR", dir.path());
+    fs::path newest;
+    for (int i = 0; i < 20; ++i) newest = saved_file(out("seq 3000"));
+    CHECK((fs::exists(newest) && std::distance(fs::directory_iterator(dir.path()), {}) == 16));
+}
+
+TEST_CASE_FIXTURE(Shell, "one workspace has confinement, a launcher, a shell and an environment") {
+    const ma::Tools tools = ma::coding_tools(
+        ma::local_workspace(dir.path(), {true, Strings{"A=1"}, {"/usr/bin/env", "B=2"}, "/bin/sh"}));
+    CHECK((*tools.find("bash"))({{"command", "echo $A$B$0"}}).details["stdout"] == "12/bin/sh\n");
+    CHECK(has((*tools.find("read"))({{"path", "/etc/passwd"}}).output, "outside the folder"));
+}

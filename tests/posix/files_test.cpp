@@ -54,7 +54,7 @@ TEST_CASE_FIXTURE(Files, "a read-only file and a full disk leave the old content
         for (const char* name : {"f", "linked", "new"})
             results.push_back(write(name, std::string(5000, 'x')));
     }
-    CHECK(results[0].output == "Cannot write " + (dir / "f").string() + ": File too large");
+    CHECK(results[0].output == "Cannot write f: File too large");
     CHECK((results[1].is_error && results[2].is_error));
     CHECK(dir.read("locked") + dir.read("f") + dir.read("twin") == "oldoldold");
     CHECK(file_count() == 4);

@@ -25,3 +25,22 @@ TEST_CASE("a session is private to its user") {
     CHECK(fs::status(must(ma::Session::create(dir.path())).path()).permissions() ==
           (fs::perms::owner_read | fs::perms::owner_write));
 }
+
+TEST_CASE("work and its session follow a project that is renamed, until its name is used again") {
+    const TempDir dir;
+    Rig rig([&](ma::AgentOptions& options) { options.tools = ma::coding_tools(dir / "old"); },
+            must(ma::Session::open(dir / "old/.sessions/s.jsonl")));
+    const auto writes = [&](const char* path) {
+        rig.model->call("write", {{"path", path}, {"content", "x"}}).say("Done");
+    };
+    rig.model->call("bash", {{"command", "mv ../old ../new"}});
+    writes("a");
+    writes("b");
+    CHECK((rig.agent.prompt("Go") && rig.agent.prompt("More")));
+    CHECK((fs::exists(dir / "new/a") && fs::exists(dir / "new/b") && !fs::exists(dir / "old")));
+    CHECK(describe(must(ma::Session::snapshot(dir / "new/.sessions/s.jsonl")).messages()) ==
+          describe(rig.agent.messages()));
+    fs::create_directory(dir / "old");
+    writes("c");
+    CHECK((rig.agent.prompt("More") && fs::exists(dir / "old/c")));
+}

@@ -18,8 +18,10 @@ struct Confined {
     }
 
     ma::ToolResult call(const char* tool, const std::string& path) const {
-        return (*tools.find(tool))(
-            {{"path", path}, {"content", "harmless"}, {"old_text", "SECRET"}, {"new_text", "x"}});
+        Json input = {{"path", path}};
+        if (tool == "write"s) input["content"] = "harmless";
+        if (tool == "edit"s) input.update({{"old_text", "SECRET"}, {"new_text", "x"}});
+        return (*tools.find(tool))(input);
     }
 
     TempDir dir;
@@ -35,8 +37,8 @@ TEST_CASE_FIXTURE(Confined, "no path and no link leads a confined tool out of it
     dir.link("root/chain", "dangling");
     for (const std::string& path :
          {"../out/secret"s, "sub/../../out/secret"s, "up/secret"s, "up/a/b"s, "up"s, "far"s, "dangling"s,
-          "chain"s, ".."s, (dir / "out/secret").string(), (dir / "root-twin/secret").string(),
-          (dir / "root/../out/secret").string()}) {
+          "chain"s, ".."s, "../out/../root/sub/secret"s, (dir / "out/secret").string(),
+          (dir / "root-twin/secret").string(), (dir / "root/../out/secret").string()}) {
         for (const char* tool : {"read", "write", "edit", "list_dir"}) {
             CHECK_MESSAGE(has(call(tool, path).output, "outside the folder"), path);
         }

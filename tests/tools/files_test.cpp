@@ -1,6 +1,6 @@
 #include "files.hpp"
 
-TEST_CASE_FIXTURE(Files, "read numbers the lines, and decodes CRLF, a BOM and UTF-16") {
+TEST_CASE_FIXTURE(AnyFiles, "read numbers the lines, and decodes CRLF, a BOM and UTF-16") {
     for (const std::string& content :
          {"é\n\n🙂\n"s, "é\n\n🙂"s, "\xEF\xBB\xBFé\r\n\r\n🙂\r\n"s,
           "\xFF\xFE\xE9\0\r\0\n\0\n\0\x3D\xD8\x42\xDE"s, "\xFE\xFF\0\xE9\0\n\0\n\xD8\x3D\xDE\x42"s}) {
@@ -15,7 +15,7 @@ TEST_CASE_FIXTURE(Files, "read numbers the lines, and decodes CRLF, a BOM and UT
                 "ELF\0\0"s) == "File: f (binary, 6 bytes)");
 }
 
-TEST_CASE_FIXTURE(Files, "read pages by lines and by bytes, and says where to go on") {
+TEST_CASE_FIXTURE(AnyFiles, "read pages by lines and by bytes, and says where to go on") {
     std::string rows;
     for (int i = 1; i <= 30000; ++i) rows += "row" + std::to_string(i) + "\n";
     CHECK(has(shown(rows),
@@ -33,7 +33,7 @@ TEST_CASE_FIXTURE(Files, "read pages by lines and by bytes, and says where to go
     CHECK((page.size() < 51500 && is_utf8(page)));
 }
 
-TEST_CASE_FIXTURE(Files, "paging through any file shows each line once, within the limits") {
+TEST_CASE_FIXTURE(AnyFiles, "paging through any file shows each line once, within the limits") {
     std::mt19937 random(4);
     for (int round = 0; round < 10; ++round) {
         std::string content;
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(Files, "paging through any file shows each line once, within t
     }
 }
 
-TEST_CASE_FIXTURE(Files, "read knows images by their bytes, and refuses those that the API would") {
+TEST_CASE_FIXTURE(AnyFiles, "read knows images by their bytes, and refuses those that the API would") {
     dir.write("shot.b64", tiny_png);
     dir.run("openssl base64 -d -A -in shot.b64 -out shot.txt");
     const ma::ImageBlock image = read("shot.txt").images.at(0);
@@ -92,21 +92,25 @@ TEST_CASE_FIXTURE(Files, "write makes folders, and takes paths literally") {
     CHECK(!write(repeat("n", 255), "x").is_error);
 }
 
-TEST_CASE_FIXTURE(Files, "edit replaces one exact match, and shows a short diff") {
+TEST_CASE_FIXTURE(AnyFiles, "edit replaces one exact match, and keeps the diff for the host") {
     dir.write("f", "1\n2\n3\nint a = 1;\n5\n6\n7\n");
     const ma::ToolResult result = edit("f", "a = 1", "a = $&;\nint b");
-    CHECK(result.output == "Edited f:\n  2\n  3\n- int a = 1;\n+ int a = $&;\n+ int b;\n  5\n  6\n");
-    CHECK(result.details.dump() == R"({"path":"f","old_text":"a = 1","new_text":"a = $&;\nint b"})");
+    CHECK(result.output == "Edited f: 1 replacement, at line 4");
+    CHECK(result.details ==
+          Json{{"path", "f"},
+               {"old_text", "a = 1"},
+               {"new_text", "a = $&;\nint b"},
+               {"diff", "@@ line 2\n  2\n  3\n- int a = 1;\n+ int a = $&;\n+ int b;\n  5\n  6\n"}});
     CHECK(edited("a b", "a  b", "x").find("old_text not found in f") == 0);
     CHECK(edited("aaaa", "aa", "x").find("old_text found 3 times, must be unique") == 0);
     CHECK(edited("a\nb a\r\nb", "a\nb", "x").find("old_text found 2 times, must be unique") == 0);
     CHECK(has(edited("a", "", "x"), "old_text is empty"));
     CHECK(edited("all", "all", "").empty());
     dir.write("f", "x");
-    CHECK(edit("f", "x", repeat(repeat("世", 500) + "\n", 500)).output.size() < 10000);
+    CHECK(edit("f", "x", repeat(repeat("世", 500) + "\n", 500)).details["diff"].dump().size() < 60000);
 }
 
-TEST_CASE_FIXTURE(Files, "edit keeps line endings and encodings, or refuses") {
+TEST_CASE_FIXTURE(AnyFiles, "edit keeps line endings and encodings, or refuses") {
     CHECK(edited("\xEF\xBB\xBFone\r\ntwo\r\n", "one\ntwo", "1\n1.5\r\n2") ==
           "\xEF\xBB\xBF"
           "1\r\n1.5\r\n2\r\n");
@@ -116,14 +120,14 @@ TEST_CASE_FIXTURE(Files, "edit keeps line endings and encodings, or refuses") {
     CHECK(edited("a\r\nb\r\n", "a\r\nb", "c") == "c\r\n");
     CHECK(edited("a\r\nb\r\nc\r\n", "\nb\r\n", "\nB\r\n") == "a\r\nB\r\nc\r\n");
     CHECK(edited("caf\xE9 = 1", "1", "2") == "caf\xE9 = 2");
-    CHECK(has(edited("caf\xE9 = 1", "1", "é"), "mix two encodings"));
+    CHECK(has(edited("caf\xE9 = 1", "1", "é"), "mix two encodings. Convert it first, as with iconv"));
     CHECK(edited("\xFF\xFEx\0\r\0\n\0"s, "x", "é\n🙂") ==
           "\xFF\xFE\xE9\0\r\0\n\0\x3D\xD8\x42\xDE\r\0\n\0"s);
     CHECK(has(edited("\xFF\xFEx\0\x3D\xD8"s, "x", "y"), "not valid UTF-16"));
     CHECK(has(edited("x\0y"s, "x", "z"), "binary"));
 }
 
-TEST_CASE_FIXTURE(Files, "an edit changes only its match") {
+TEST_CASE_FIXTURE(AnyFiles, "an edit changes only its match") {
     std::mt19937 random(5);
     const Strings noise = {"a", "é", "\xE9", "\n", "\r\n", "\r", "\t", "\x1B", "\xEF\xBB\xBF"};
     for (int round = 0; round < 300; ++round) {
@@ -137,7 +141,8 @@ TEST_CASE_FIXTURE(Files, "an edit changes only its match") {
     }
 }
 
-TEST_CASE_FIXTURE(Files, "edit's search is linear in a file of repeats, and an abort leaves the file alone") {
+TEST_CASE_FIXTURE(AnyFiles,
+                  "edit's search is linear in a file of repeats, and an abort leaves the file alone") {
     // A quadratic search would compare 10^12 bytes.
     const std::string content = repeat("a", 4000000) + "b";
     CHECK(edited(content, repeat("a", 500000) + "b", "") == repeat("a", 3500000));
@@ -148,7 +153,7 @@ TEST_CASE_FIXTURE(Files, "edit's search is linear in a file of repeats, and an a
     CHECK(dir.read("f") == content);
 }
 
-TEST_CASE_FIXTURE(Files, "a long line gives way to the others, and column gives all of it") {
+TEST_CASE_FIXTURE(AnyFiles, "a long line gives way to the others, and column gives all of it") {
     const std::string plot = "<" + repeat("世a", 40000) + ">";
     const std::string page = shown("first\n" + repeat(plot + "\ncell\n", 5) + "last");
     CHECK((has(page, "1: first\n2: <世") && has(page, "a>\n11: cell\n12: last") && page.size() < 7000));
@@ -166,7 +171,32 @@ TEST_CASE_FIXTURE(Files, "a long line gives way to the others, and column gives 
     CHECK(has(shown(repeat("x", 30000)), repeat("x", 30000)));  // what fits is left whole
 }
 
-TEST_CASE_FIXTURE(Files, "a PDF is no text, even without a NUL") {
+TEST_CASE_FIXTURE(AnyFiles, "a PDF is no text, even without a NUL") {
     CHECK(has(shown("%PDF-1.4\n1 0 obj\n"), "File: f (binary, 17 bytes)\n[It is a PDF"));
     CHECK(has(edit("f", "obj", "x").output, "binary"));
+}
+
+TEST_CASE_FIXTURE(Files, "a built-in tool refuses a parameter that it does not have, and does nothing") {
+    dir.write("f", "old");
+    CHECK(has(write("f", "new", {{"append", true}}).output, "append: unknown parameter"));
+    CHECK(has(call("bash", {{"command", "echo new >f"}, {"cwd", "out"}}).output, "cwd: unknown parameter"));
+    CHECK(dir.read("f") == "old");
+}
+
+TEST_CASE("a workspace overrides some parts, and passes on the rest") {
+    struct Buffers : ma::Workspace {
+        using Workspace::Workspace;
+        ma::Result<std::uint64_t> read(const std::string&, const Take& take,
+                                       const ma::CancelToken&) override {
+            return take("unsaved"), 7;
+        }
+    };
+    const TempDir dir;
+    ma::Tools tools = ma::coding_tools(std::make_shared<Buffers>(ma::local_workspace(dir.path())));
+    CHECK(!(*tools.find("edit"))({{"path", "f"}, {"old_text", "un"}, {"new_text", ""}}).is_error);
+    CHECK(dir.read("f") == "saved");
+    CHECK((tools.size() == 4 && tools.remove("bash") && !tools.remove("bash") && tools.size() == 3));
+    CHECK(has((*ma::workspace_tools(nullptr).find("bash"))({{"command", "true"}}).output,
+              "cannot run commands"));
+    CHECK(ma::coding_tools({}).size() == 4);
 }

@@ -1,7 +1,7 @@
 // No ordinary step of a file tool destroys anything.
 #include "files.hpp"
 
-TEST_CASE_FIXTURE(Files, "a file comes through read, edit and write in the form in which it was saved") {
+TEST_CASE_FIXTURE(AnyFiles, "a file comes through read, edit and write in the form in which it was saved") {
     struct Form {
         std::string before, after, told;
     };
@@ -27,7 +27,7 @@ TEST_CASE_FIXTURE(Files, "a file comes through read, edit and write in the form 
     CHECK(has(shown("a\rb\n"), "1: a\n2: b"));
 }
 
-TEST_CASE_FIXTURE(Files, "write does not put what read showed in place of what it could not show") {
+TEST_CASE_FIXTURE(AnyFiles, "write does not put what read showed in place of what it could not show") {
     for (const std::string& content : {"// \x90\xDD\x92\xE8\n"s, "caf\xE9\n"s, "\xFF\xFEx\0\x3D\xD8"s}) {
         dir.write("f", content);
         CHECK(has(write("f", "// \uFFFD\n", {{"exact", true}}).output,
@@ -44,10 +44,11 @@ TEST_CASE_FIXTURE(Files, "write does not put what read showed in place of what i
 }
 
 TEST_CASE_FIXTURE(Files, "a path that only a shell would expand is refused, with the full path") {
-    const ScopedVariable home("HOME", "/home/somebody"), profile("USERPROFILE", "/home/somebody");
+    const TempDir own;
+    const ScopedVariable home("HOME", own.path().u8string()), profile("USERPROFILE", own.path().u8string());
     for (const std::string start : {"~", "$HOME", "${HOME}"}) {
         for (const ma::ToolResult& result : {write(start + "/notes.txt", "x"), read(start + "/notes.txt")})
-            CHECK((result.is_error && has(result.output, "/home/somebody/notes.txt")));
+            CHECK((result.is_error && has(result.output, own.path().u8string() + "/notes.txt")));
     }
     for (const char* path : {"~", "~other/notes.txt", "./~/notes.txt", "a/~/b"})
         CHECK(write(path, "x").is_error);

@@ -1,19 +1,19 @@
 // A failure says how to succeed.
 #include "files.hpp"
 
-TEST_CASE_FIXTURE(Files, "a missing path is answered with what the nearest folder holds") {
+TEST_CASE_FIXTURE(AnyFiles, "a missing path is answered with what the nearest folder holds") {
     dir.write("src/when.py", "");
     dir.write("src/ui/draw.py", "");
     const std::string hint =
         "No such file or directory. The folder src holds, the most similar first: when.py, ui/";
     CHECK(has(read("src/where/dates.py").output, hint));
     CHECK(has(edit("src/wen.py", "a", "b").output, hint));
-    CHECK(has(ma::list_dir_tool(dir.path())({{"path", "src/utils"}}).output, "first: ui/, when.py"));
+    CHECK(has(call("list_dir", {{"path", "src/utils"}}).output, "first: ui/, when.py"));
     CHECK(has(read("gone").output, "The folder . holds, the most similar first: src/"));
     CHECK(has(read("/made/up/src/when.py").output, "The working directory has src/when.py"));
 }
 
-TEST_CASE_FIXTURE(Files, "a missing file names its look-alike first, even in a crowd") {
+TEST_CASE_FIXTURE(AnyFiles, "a missing file names its look-alike first, even in a crowd") {
     const std::map<std::string, std::string> cases = {{"9.15\u202FAM.png", "9.15 AM.png"},
                                                       {"e\u0301te\u0301", "\u00E9t\u00E9"},
                                                       {"\u304C\u304E", "\u304B\u3099\u304D\u3099"},
@@ -30,7 +30,7 @@ TEST_CASE_FIXTURE(Files, "a missing file names its look-alike first, even in a c
     }
 }
 
-TEST_CASE_FIXTURE(Files, "a failed edit names the nearest match, what differs, and text that then works") {
+TEST_CASE_FIXTURE(AnyFiles, "a failed edit names the nearest match, what differs, and text that then works") {
     struct Miss {
         std::string real, given, why;
     };
@@ -64,10 +64,10 @@ TEST_CASE_FIXTURE(Files, "a failed edit names the nearest match, what differs, a
         }
     }
     CHECK(has(edited("nothing alike", "zebra crossing", "x"), "Nothing in the file is close"));
-    CHECK(has(edited("name = caf\xE9;", "name = caf\uFFFD;", "x"), "not UTF-8"));
+    CHECK(has(edited("name = caf\xE9;", "name = caf\uFFFD;", "x"), "iconv"));
 }
 
-TEST_CASE_FIXTURE(Files, "any failed edit gives a bounded error in UTF-8") {
+TEST_CASE_FIXTURE(AnyFiles, "any failed edit gives a bounded error in UTF-8") {
     std::mt19937 random(7);
     const Strings pieces = {"a", "b", "ab", " ", "\t", "\n", "\r\n", "\r", "é", "\xE9", "\u200B", "1: ", "}"};
     for (int round = 0; round < 600; ++round) {
@@ -80,7 +80,7 @@ TEST_CASE_FIXTURE(Files, "any failed edit gives a bounded error in UTF-8") {
     CHECK((has(said, "nearest match") && said.size() < 10000));
 }
 
-TEST_CASE_FIXTURE(Files, "repeated matches are listed by line, and replace_all replaces them") {
+TEST_CASE_FIXTURE(AnyFiles, "repeated matches are listed by line, and replace_all replaces them") {
     CHECK(
         has(edited("x\n\nx\nx x\n", "x", "y"), "found 4 times, must be unique. It is at lines 1, 3, 4, 4."));
     CHECK(has(edited(repeat("x\n", 500), "x", "y"), "19, 20 and more"));
@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(Files, "repeated matches are listed by line, and replace_all r
     CHECK(dir.read("f") == repeat("b", 1000000));
 }
 
-TEST_CASE_FIXTURE(Files, "an edit that changes nothing is an error") {
+TEST_CASE_FIXTURE(AnyFiles, "an edit that changes nothing is an error") {
     CHECK(has(edited("a = 1\n", "a = 1", "a = 1"), "Nothing was changed in f"));
     CHECK(has(edited("a\r\nb\r\n", "a\r\nb", "a\nb"), "Nothing was changed in f"));
 }
@@ -136,4 +136,23 @@ TEST_CASE_FIXTURE(Files, "applying any preview to the old lines gives the new on
         }
         REQUIRE(applied + before.substr(at) == after);
     }
+}
+
+TEST_CASE("a host gives its own tool a preview, which an approval shows and an abort ends") {
+    Strings shown;
+    Rig rig([&](ma::AgentOptions& options) {
+        const ma::Tool echo = *options.tools.find("echo");
+        options.tools.add(echo.with_preview([&](const EchoArgs& args, const ma::ToolContext& context) {
+            if (args.text == "slow") rig.agent.abort(), context.cancel.wait_for(24h);
+            return "Would say " + args.text;
+        }));
+        CHECK(must(echo.with_preview([](const Json& input, const ma::ToolContext&) { return input.dump(); })
+                       .preview({{"text", "a"}})) == R"({"text":"a"})");
+        options.approve = [&](const ma::Approval& approval) {
+            shown.push_back(must(approval.preview())), approval.allow();
+        };
+    });
+    rig.model->reply({echo("a"), echo("slow")});
+    CHECK(rig.agent.prompt("Go").reason == ma::EndReason::aborted);
+    CHECK((shown.at(0) == "Would say a" && rig.echoed == Strings{"a"}));
 }

@@ -128,7 +128,23 @@ std::optional<fs::path> real_path(const fs::path& path) {
     return error ? std::nullopt : std::optional(real);
 }
 
-void remove_file(const fs::path& path) noexcept { ::unlink(path.c_str()); }
+void remove_file(const Location& where) {
+    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0)
+        fail_errno("Cannot remove " + where.path.string());
+}
+
+Handle open_folder(const fs::path& path) { return open_at(path, O_RDONLY | O_DIRECTORY); }
+
+fs::path path_of(const Handle& handle) {
+#ifdef __APPLE__
+    char name[PATH_MAX] = "";
+    ::fcntl(handle.get(), F_GETPATH, name);
+    return name;
+#else
+    std::error_code error;
+    return fs::read_symlink("/proc/self/fd/" + std::to_string(handle.get()), error);
+#endif
+}
 
 bool make_directories(const fs::path& path) {
     std::error_code error;

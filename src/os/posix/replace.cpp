@@ -70,7 +70,7 @@ static bool may_write(const Location& where) {
     return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
-bool replace_file(const Location& where, std::string_view content) {
+void replace_file(const Location& where, std::string_view content) {
     const std::string shown = where.path.string();
     const Location target = where.folder ? where : follow_links(where.path);
     if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
@@ -78,7 +78,7 @@ bool replace_file(const Location& where, std::string_view content) {
     if (stat_at(target, status) != 0) {
         if (errno != ENOENT) fail_errno("Cannot write " + shown);
         make_directories(target.name.parent_path());
-        return replace_by_rename(target, nullptr, content);
+        return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
     if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
@@ -88,7 +88,6 @@ bool replace_file(const Location& where, std::string_view content) {
         File file(target, File::Mode::write);
         overwrite(file, content);
     }
-    return false;
 }
 
 }  // namespace mini_agent::detail

@@ -139,9 +139,11 @@ bool make_directories(const fs::path& path) {
     return !path.has_filename();  // then the call above has made it
 }
 
-void remove_file(const fs::path& path) noexcept {
-    (void)guarded([&] { ::DeleteFileW(long_name(path).c_str()); });
+void remove_file(const Location& where) {
+    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().fail_with("Cannot remove", where.path);
 }
+
+Handle open_folder(const fs::path& /*path*/) { return {}; }
 
 std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);

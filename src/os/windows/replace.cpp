@@ -17,7 +17,7 @@ static void copy_access(const std::wstring& from, const std::wstring& to) {
 // Writes a file beside `target`, and puts it in its place. False if it cannot take that of an old file.
 static bool replace_by_rename(const Location& target, bool exists, std::string_view content) {
     struct Temporary : Location {
-        ~Temporary() { remove_file(name); }
+        ~Temporary() { remove_quietly(name); }
     } const temporary{beside(target, ".mini_agent-" + random_id())};
     const std::wstring from = long_name(temporary.name);
     const std::wstring to = long_name(target.name);
@@ -47,11 +47,11 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
                               to_text(temporary.path) + ".old");
 }
 
-bool replace_file(const Location& where, std::string_view content) {
+void replace_file(const Location& where, std::string_view content) {
     if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
     if (is_missing(where.name)) {
         if (!where.folder) make_directories(where.name.parent_path());
-        return replace_by_rename(where, false, content);
+        return void(replace_by_rename(where, false, content));
     }
     Location target = where;
     BY_HANDLE_FILE_INFORMATION facts{};
@@ -68,7 +68,6 @@ bool replace_file(const Location& where, std::string_view content) {
         File file(target, File::Mode::write);
         overwrite(file, content);
     }
-    return false;
 }
 
 }  // namespace mini_agent::detail

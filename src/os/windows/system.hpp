@@ -50,8 +50,6 @@ std::wstring long_name(const fs::path& path);
 // Opens a file or a folder for its attributes.
 Handle open_entry(const fs::path& path, DWORD access = 0,
                   DWORD share = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE);
-// Where an open file or folder really is.
-fs::path path_of(const Handle& handle);
 bool is_same_name(const fs::path& a, const fs::path& b);
 
 // Lets only this user at what is created with it.

@@ -4,41 +4,31 @@
 
 namespace mini_agent {
 
-template <class Make, class... Options>
-static Tool working_in(const detail::Workspace& workspace, Make make, Options... options) {
-    return detail::with_folder(make(workspace, std::move(options)...), [workspace] {
-        return detail::to_text(detail::real_path(workspace.directory()).value_or(workspace.directory()));
-    });
-}
-
 Tool bash_tool(Path directory, BashOptions options) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_bash_tool, std::move(options));
+    const WorkspaceOptions local{false, std::move(options.environment), std::move(options.launcher),
+                                 std::move(options.shell)};
+    return detail::make_bash_tool(local_workspace(std::move(directory), local), options.timeout);
 }
 
-Tool read_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_read_tool);
-}
-Tool write_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_write_tool);
-}
-Tool edit_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_edit_tool);
-}
+Tool read_tool(Path directory) { return detail::make_read_tool(local_workspace(std::move(directory))); }
+Tool write_tool(Path directory) { return detail::make_write_tool(local_workspace(std::move(directory))); }
+Tool edit_tool(Path directory) { return detail::make_edit_tool(local_workspace(std::move(directory))); }
 Tool list_dir_tool(Path directory) {
-    return working_in(detail::Workspace(std::move(directory)), detail::make_list_dir_tool);
+    return detail::make_list_dir_tool(local_workspace(std::move(directory)));
 }
+Tools coding_tools(const Path& directory) { return coding_tools(local_workspace(directory)); }
 
-Tools coding_tools(const Path& directory) {
-    const detail::Workspace workspace(directory);
-    return {working_in(workspace, detail::make_bash_tool, BashOptions()),
-            working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
-            working_in(workspace, detail::make_edit_tool)};
+Tools workspace_tools(const std::shared_ptr<Workspace>& workspace, std::chrono::milliseconds timeout) {
+    using namespace detail;
+    const auto given = workspace ? workspace : std::make_shared<Workspace>();
+    return {make_bash_tool(given, timeout), make_read_tool(given), make_write_tool(given),
+            make_edit_tool(given), make_list_dir_tool(given)};
 }
 
 Tools confined_file_tools(const Path& directory) {
-    const detail::Workspace workspace(directory, true);
-    return {working_in(workspace, detail::make_read_tool), working_in(workspace, detail::make_write_tool),
-            working_in(workspace, detail::make_edit_tool), working_in(workspace, detail::make_list_dir_tool)};
+    Tools tools = workspace_tools(local_workspace(directory, {true}));
+    tools.remove("bash");
+    return tools;
 }
 
 }  // namespace mini_agent

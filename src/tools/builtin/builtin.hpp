@@ -33,6 +33,17 @@ Tool edit_tool(Path directory = {});
 // The four above.
 Tools coding_tools(const Path& directory = {});
 
+// Gives bash, read, write, edit and list_dir on a workspace of yours. `timeout` is as in BashOptions.
+Tools workspace_tools(const std::shared_ptr<Workspace>& workspace,
+                      std::chrono::milliseconds timeout = std::chrono::seconds(600));
+// The first four of those. As a template, it leaves coding_tools({}) to the function above.
+template <class W>
+Tools coding_tools(const std::shared_ptr<W>& workspace) {
+    Tools tools = workspace_tools(workspace);
+    tools.remove("list_dir");
+    return tools;
+}
+
 // Lists a folder, so that an agent without bash can look around.
 Tool list_dir_tool(Path directory = {});
 

@@ -16,12 +16,12 @@ static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
 static constexpr std::size_t max_progress = 8192;
 static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
 
-// Private temporary files that are removed with this object. Safe from any thread.
+// Private temporary files. The newest 16 are kept until this object goes. Safe from any thread.
 class SpillFiles {
 public:
     ~SpillFiles() {
         if (owner_.is_other_process()) return;
-        for (const fs::path& path : paths_) remove_file(path);
+        for (const fs::path& path : paths_) remove_quietly(path);
     }
 
     File create() {
@@ -30,6 +30,7 @@ public:
         const std::lock_guard<std::mutex> lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
+        if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
         return file;
     }
 

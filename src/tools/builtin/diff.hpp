@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/text.hpp"
+#include "os/wait.hpp"
+#include "tools/tool.hpp"
+#include "tools/version.hpp"
 
 namespace mini_agent::detail {
 
@@ -19,10 +21,14 @@ struct Hunk {
 static constexpr std::size_t context_lines = 2;
 
 // Without their endings, LF or CRLF.
-inline Lines lines_of(std::string_view text) {
-    Lines lines = split(text, "\n");
-    if (lines.back().empty()) lines.pop_back();
-    for (std::string_view& line : lines) line.remove_suffix(ends_with(line, "\r") ? 1 : 0);
+static Lines lines_of(std::string_view text, const CancelToken& cancel) {
+    Lines lines;
+    while (!text.empty()) {
+        if (lines.size() % 65536 == 0) fail_if_cancelled(cancel);
+        const std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(line.size() + 1, text.size()));
+        lines.push_back(line.substr(0, line.size() - (ends_with(line, "\r") ? 1 : 0)));
+    }
     return lines;
 }
 
@@ -61,7 +67,7 @@ static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
 
 // The fewest changes, in order. Where those would take too long to find, one hunk covers them all.
 // Myers' algorithm.
-inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
+static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_changes = 2000;
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
@@ -82,58 +88,51 @@ inline std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     return {span};
 }
 
-struct DiffWriter {
-    void write(const char* mark, const Lines& lines, std::size_t line, std::size_t end) {
-        for (const std::size_t last = whole ? end : std::min(end, line + 40); line < last; ++line) {
-            const std::string_view start = whole ? lines[line] : first_bytes(lines[line], 160);
-            text.append(mark).append(start).append(start.size() == lines[line].size() ? "\n" : "...\n");
-        }
-        if (line < end) text.append(mark).append("[" + std::to_string(end - line) + " more lines]\n");
+// Every changed line, under a line number for each place. It stops after about `limit` bytes.
+inline std::string diff(std::string_view old_text, std::string_view new_text, const CancelToken& cancel,
+                        std::size_t limit = SIZE_MAX) {
+    // Only the part that differs is split into lines, with those around it.
+    auto [head, tail] = shared_ends(old_text, new_text);
+    std::size_t end = old_text.size() - tail;
+    for (std::size_t i = 0; i <= context_lines; ++i) {
+        head = old_text.substr(0, head - (i > 0 && head > 0 ? 1 : 0)).rfind('\n') + 1;
+        end = std::min(old_text.find('\n', end), old_text.size() - 1) + 1;
     }
+    const Lines before = lines_of(old_text.substr(head, end - head), cancel);
+    const Lines after =
+        lines_of(new_text.substr(head, new_text.size() - (old_text.size() - end) - head), cancel);
+    const std::size_t first_line = 1 + count_newlines(old_text.substr(0, head));
 
-    std::string write_diff(std::string_view old_text, std::string_view new_text) {
-        const Lines before = lines_of(old_text);
-        const Lines after = lines_of(new_text);
-        std::vector<Hunk> hunks = diff_lines(before, after);
-        if (!whole && hunks.size() > 3) hunks = {changed_span(before, after)};  // which bounds the size
-        std::size_t done = 0;                                                   // old lines
-        for (std::size_t i = 0; i < hunks.size(); ++i) {
-            const Hunk& hunk = hunks[i];
-            const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
-            if (whole && (i == 0 || from > done)) text += "@@ line " + std::to_string(from + 1) + "\n";
-            if (!whole && i > 0 && from > done) text += "  ...\n";
-            write("  ", before, from, hunk.old_begin);
-            write("- ", before, hunk.old_begin, hunk.old_end);
-            write("+ ", after, hunk.new_begin, hunk.new_end);
-            done = std::min(hunk.old_end + context_lines,
-                            i + 1 < hunks.size() ? hunks[i + 1].old_begin : before.size());
-            write("  ", before, hunk.old_end, done);
+    std::string text;
+    const auto write = [&](const char* mark, const Lines& lines, std::size_t line, std::size_t last) {
+        for (; line < last && text.size() < limit; ++line) {
+            fail_if_cancelled(cancel);
+            text.append(mark).append(first_bytes(lines[line], limit)).push_back('\n');
         }
-        return mend_utf8(std::move(text));
+    };
+    const std::vector<Hunk> hunks = diff_lines(before, after);
+    std::size_t done = 0;  // old lines
+    for (std::size_t i = 0; i < hunks.size() && text.size() < limit; ++i) {
+        const Hunk& hunk = hunks[i];
+        const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
+        if (i == 0 || from > done) text += "@@ line " + std::to_string(first_line + from) + "\n";
+        write("  ", before, from, hunk.old_begin);
+        write("- ", before, hunk.old_begin, hunk.old_end);
+        write("+ ", after, hunk.new_begin, hunk.new_end);
+        done = std::min(hunk.old_end + context_lines,
+                        i + 1 < hunks.size() ? hunks[i + 1].old_begin : before.size());
+        write("  ", before, hunk.old_end, done);
     }
-
-    bool whole;
-    std::string text{};
-};
-
-// For a person: every changed line, under a line number for each place.
-inline std::string whole_diff(std::string_view before, std::string_view after) {
-    return DiffWriter{true}.write_diff(before, after);
+    return mend_utf8(text.size() < limit ? std::move(text) : text + "[truncated]\n");
 }
 
-// For the model: what putting `replacement` between two offsets changes, bounded in size.
-inline std::string short_diff(std::string_view content, std::size_t begin, std::size_t end,
-                              std::string_view replacement) {
-    std::size_t from = begin;
-    std::size_t to = end;
-    for (std::size_t i = 0; i <= context_lines; ++i) {
-        const std::size_t before = from - (i > 0 && from > 0 ? 1 : 0);
-        from = content.substr(0, before).rfind('\n') + 1;
-        to = std::min(content.find('\n', to), content.size() - 1) + 1;
-    }
-    std::string edited(content.substr(from, to - from));
-    edited.replace(begin - from, end - begin, replacement);
-    return DiffWriter{false}.write_diff(content.substr(from, to - from), edited);
+// What a preview of write or edit gives. `before` is null for a new file.
+inline ToolResult previewed(const std::string& path, const std::string* before, std::string after,
+                            const CancelToken& cancel) {
+    ToolResult result(diff(before ? *before : std::string_view(), after, cancel));
+    result.details = make_object("path", path, "old_text", before ? Json(mend_utf8(*before)) : Json(),
+                                 "new_text", mend_utf8(std::move(after)));
+    return result;
 }
 
 }  // namespace mini_agent::detail

@@ -24,48 +24,33 @@ struct EditArgs {
 // An edit that has been worked out, and not yet saved.
 class Edit {
 public:
-    Edit(const Workspace& workspace, const EditArgs& args, const CancelToken& cancel)
-        : Edit(workspace.open_existing(args.path,
-                                       [](const Location& found) { return std::pair(found, File(found)); }),
-               args, cancel) {}
-
-    std::string preview() const { return whole_diff(view(), old_.form.cr_endings ? cr_to_lf(text_) : text_); }
-
-    ToolResult save() {
-        ToolResult result("Edited " + args_.path + ":\n" + first_diff_);
-        if (count_ > 1)
-            result.output +=
-                "[That is the first of " + std::to_string(count_) + " replacements, " + match_lines() + "]";
-        result.details =
-            make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
-        if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
-        const std::string bytes = encode_text(std::move(text_), old_.form, cancel_);
-        fail_if_cancelled(cancel_);
-        replace_file(where_, bytes);
-        return result;
-    }
-
-private:
-    static constexpr std::size_t max_listed = 20;
-
-    Edit(std::pair<Location, File> opened, const EditArgs& args, const CancelToken& cancel)
-        : args_(args), cancel_(cancel), where_(opened.first), old_(load_text(opened.second, cancel)) {
+    Edit(Workspace& workspace, const EditArgs& args, const ToolContext& context)
+        : args_(args),
+          cancel_(context.cancel),
+          target_(workspace, args.path, context),
+          old_(target_.require(load_text(target_, context))) {
         if (args.old_text.empty())
             fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
-        if (old_.damaged_utf16) refuse("it is not valid UTF-16");
+        if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
         if (old_.form.cr_endings) lf_text_ = cr_to_lf(old_.text);
 
         const Matcher matcher(view(), old_.form.cr_endings ? cr_to_lf(args.old_text) : args.old_text);
         const bool all = args.replace_all.value_or(false);
-        matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel,
+        matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel_,
                          [&](std::size_t end) {
                              if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
+        const bool wants_ascii = std::all_of(args.old_text.begin(), args.old_text.end(), is_ascii);
         if (count_ == 0) {
-            fail(ErrorKind::invalid_argument, "old_text not found in " + args.path + ". " +
-                                                  describe_nearest(view(), args.old_text, cancel));
+            const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
+            fail(ErrorKind::invalid_argument,
+                 "old_text not found in " + args.path + ". " +
+                     (is_legacy
+                          ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
+                          : "") +
+                     describe_nearest(view(), args.old_text, cancel_));
         }
         if (count_ > 1 && !all) {
             fail(ErrorKind::invalid_argument, "old_text found " + std::to_string(count_) +
@@ -78,18 +63,40 @@ private:
                                                   "Line endings stay as the file has them.");
         }
         if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii)) {
-            if (const Utf8Counts counts = count_utf8(old_.text, cancel); counts.invalid > counts.valid)
-                refuse("it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings");
+            if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
+                refuse(
+                    "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
+                    "Convert it first, as with iconv");
         }
         copy_up_to(old_.text.size());
     }
+
+    ToolResult preview() const { return previewed(target_.path, &view(), new_view(), cancel_); }
+
+    ToolResult save() {
+        const std::string count =
+            std::to_string(count_) + (count_ > 1 ? " replacements, " : " replacement, ");
+        ToolResult result("Edited " + args_.path + ": " + count + match_lines());
+        result.details =
+            make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
+        if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
+        result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
+                                      cancel_, max_output_bytes);
+        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes,
+                                    target_.is_known_whole());
+        return result;
+    }
+
+private:
+    static constexpr std::size_t max_listed = 20;
 
     [[noreturn]] void refuse(const std::string& why) const {
         fail(ErrorKind::file, "Cannot edit " + args_.path + ": " + why);
     }
 
     // The old text as read shows it, at the same offsets.
-    std::string_view view() const { return old_.form.cr_endings ? lf_text_ : old_.text; }
+    const std::string& view() const { return old_.form.cr_endings ? lf_text_ : old_.text; }
+    std::string new_view() const { return old_.form.cr_endings ? cr_to_lf(text_) : text_; }
 
     void copy_up_to(std::size_t end) {
         if (copied_ == 0) text_.reserve(old_.text.size() + 2 * args_.new_text.size());
@@ -113,8 +120,6 @@ private:
         const std::string_view ending = ending_at(begin);
         const std::string replacement =
             ending == "\n" ? args_.new_text : with_line_ending(args_.new_text, ending);
-        if (count_ == 1)
-            first_diff_ = short_diff(view(), begin, end, ending == "\r" ? args_.new_text : replacement);
         changes_ = changes_ || old_.text.compare(begin, end - begin, replacement) != 0;
         copy_up_to(begin);
         text_ += replacement;
@@ -128,15 +133,15 @@ private:
         std::size_t line = 1;
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
-            line += count_newlines(view().substr(from, begins_[i] - from));
-            list += (i == 0 ? "at lines " : ", ") + std::to_string(line);
+            line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
+            list += (i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ") + std::to_string(line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }
 
     const EditArgs& args_;
     const CancelToken& cancel_;
-    const Location where_;
+    Target target_;
     const TextFile old_;
     std::string lf_text_;      // for a file with CR endings
     std::string text_;         // the new one
@@ -145,14 +150,13 @@ private:
     std::optional<std::size_t> last_newline_;
     std::size_t count_ = 0;
     std::vector<std::size_t> begins_;  // of the first matches
-    std::string first_diff_;
     bool changes_ = false;
 };
 
-Tool make_edit_tool(Workspace workspace) {
+Tool make_edit_tool(const Place& place) {
     return change_tool<Edit, EditArgs>(
         "edit", "Replace one exact piece of text in a file. old_text must match once, white space included.",
-        std::move(workspace));
+        place);
 }
 
 }  // namespace mini_agent::detail

@@ -1,6 +1,6 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "tools/builtin/shared.hpp"
+#include "tools/builtin/target.hpp"
 
 namespace mini_agent::detail {
 
@@ -10,11 +10,11 @@ struct ListDirArgs {
     void describe(Params& p) { p.optional("path", path, path_help); }
 };
 
-static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) {
+static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const ToolContext& context) {
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
-    const std::vector<std::string> names = workspace.open_existing(
-        path, [](const Location& where) { return list_directory(where, max_scanned); });
+    const Target target(workspace, path, context);
+    const std::vector<std::string> names = target.require(workspace.list(target.path, context.cancel));
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -31,9 +31,12 @@ static ToolResult list_dir(const Workspace& workspace, const ListDirArgs& args) 
     return result;
 }
 
-Tool make_list_dir_tool(Workspace workspace) {
-    return {"list_dir", "List the entries of a folder. Names of folders end with a slash.",
-            [base = std::move(workspace)](const ListDirArgs& args) { return list_dir(base, args); }};
+Tool make_list_dir_tool(const Place& place) {
+    return built_in({"list_dir", "List the entries of a folder. Names of folders end with a slash.",
+                     [place](const ListDirArgs& args, const ToolContext& context) {
+                         return list_dir(*place, args, context);
+                     }},
+                    place);
 }
 
 }  // namespace mini_agent::detail

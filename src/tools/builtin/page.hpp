@@ -48,6 +48,7 @@ public:
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
+        whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
             text +=
@@ -77,6 +78,9 @@ public:
                                      "truncated", !cut_lines.empty() || next <= total);
         return result;
     }
+
+    // After finish(), how many lines at the start of the page are shown whole.
+    std::uint64_t whole_lines() const { return whole_lines_; }
 
 private:
     struct Row {
@@ -139,7 +143,7 @@ private:
     const std::uint64_t first_;
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
-    std::uint64_t ended_lines_ = 0;
+    std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;
 

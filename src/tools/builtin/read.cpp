@@ -2,7 +2,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "tools/builtin/page.hpp"
-#include "tools/builtin/shared.hpp"
+#include "tools/builtin/target.hpp"
 
 namespace mini_agent::detail {
 
@@ -20,47 +20,52 @@ struct ReadArgs {
     }
 };
 
-static ToolResult whole_file(const std::string& path, const std::string& kind, std::uint64_t size) {
-    ToolResult result("File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)");
+static ToolResult read_binary(const std::string& path, std::string_view bytes, std::uint64_t size) {
+    ToolResult result;
+    if (!image_media_type(bytes).empty()) result.images = {checked_image(path, bytes)};
+    const std::string kind = result.images.empty() ? "binary" : result.images[0].media_type;
+    result.output = "File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)";
+    if (is_pdf(bytes)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
     result.details = make_object("path", path, "total_lines", 0, "shown_lines", 0, "truncated", false);
     return result;
 }
 
-static ToolResult read_image(File& file, std::string bytes, const std::string& path) {
-    bytes += file.read(max_image_size);
-    ImageBlock image = checked_image(path, bytes);
-    ToolResult result = whole_file(path, image.media_type, bytes.size());
-    result.images.push_back(std::move(image));
+static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const ToolContext& context) {
+    Target target(workspace, args.path, context);
+    Page page(args.offset, args.limit, args.column);
+    TextForm form;
+    std::optional<TextDecoder> decoder;
+    // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
+    std::string binary;
+    const std::uint64_t size = target.require(target.read([&](std::string piece, bool last) {
+        if (!decoder) decoder.emplace(form = detect_form(piece));
+        if (form.encoding == Encoding::binary) return binary.append(piece).size() <= max_image_size;
+        page.add(decoder->decode(std::move(piece), last));
+        return true;
+    }));
+    ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
+
+    // Pages that follow each other add up.
+    const Json& before = member(target.known(), "lines");
+    std::uint64_t lines =
+        target.is_known_version() && before.is_number_unsigned() ? before.get<std::uint64_t>() : 0;
+    if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
+    const bool is_whole = target.is_known_whole() ||
+                          (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
+    result.file = target.fact(is_whole);
+    if (!is_whole) result.file["lines"] = lines;
     return result;
 }
 
-static ToolResult read_file(const Workspace& workspace, const ReadArgs& args, const CancelToken& cancel) {
-    File file = workspace.open_existing(args.path, [](const Location& where) { return File(where); });
-    std::string start = file.read(chunk_size);
-    const TextForm form = detect_form(start);
-    // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
-    if (form.encoding == Encoding::binary) {
-        if (!image_media_type(start).empty()) return read_image(file, std::move(start), args.path);
-        ToolResult result = whole_file(args.path, "binary", file.size());
-        if (is_pdf(start)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
-        return result;
-    }
-    Page page(args.offset, args.limit, args.column);
-    read_text(file, std::move(start), form, [&](std::string_view piece) {
-        fail_if_cancelled(cancel);
-        page.add(piece);
-        return true;
-    });
-    return page.finish(args.path, form);
-}
-
-Tool make_read_tool(Workspace workspace) {
-    return {"read",
-            "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
-            "use offset and limit for the rest. The numbers are not part of the file.",
-            [base = std::move(workspace)](const ReadArgs& args, const ToolContext& context) {
-                return read_file(base, args, context.cancel);
-            }};
+Tool make_read_tool(const Place& place) {
+    return built_in(
+        {"read",
+         "Read a text file or view an image. Shows numbered lines, at most 2000 or 50 KiB at a time; "
+         "use offset and limit for the rest. The numbers are not part of the file.",
+         [place](const ReadArgs& args, const ToolContext& context) {
+             return read_file(*place, args, context);
+         }},
+        place);
 }
 
 }  // namespace mini_agent::detail

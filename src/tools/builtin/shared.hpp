@@ -4,7 +4,6 @@
 #include "core/text.hpp"
 #include "os/wait.hpp"
 #include "tools/builtin/builtin.hpp"
-#include "tools/builtin/workspace.hpp"
 #include "tools/validate.hpp"
 
 namespace mini_agent::detail {
@@ -28,23 +27,24 @@ inline std::string shortened_line(std::string_view line, std::uint64_t omitted =
 
 inline constexpr const char* path_help = "Relative to the working directory";
 
+using Place = std::shared_ptr<Workspace>;
+
 // A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
 template <class Change, class Args>
-Tool change_tool(const char* name, const char* description, Workspace workspace) {
-    const Tool preview(name, "", [workspace](const Args& args, const ToolContext& context) {
-        return Change(workspace, args, context.cancel).preview();
+Tool change_tool(const char* name, const char* description, const Place& place) {
+    const Tool tool(name, description, [place](const Args& args, const ToolContext& context) {
+        return Change(*place, args, context).save();
     });
-    Tool tool(name, description, [base = std::move(workspace)](const Args& args, const ToolContext& context) {
-        return Change(base, args, context.cancel).save();
-    });
-    set_preview(tool, preview);
-    return tool;
+    return built_in(tool.with_preview([place](const Args& args, const ToolContext& context) {
+        return Change(*place, args, context).preview();
+    }),
+                    place);
 }
 
-Tool make_bash_tool(Workspace workspace, BashOptions options);
-Tool make_read_tool(Workspace workspace);
-Tool make_write_tool(Workspace workspace);
-Tool make_edit_tool(Workspace workspace);
-Tool make_list_dir_tool(Workspace workspace);
+Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout);
+Tool make_read_tool(const Place& place);
+Tool make_write_tool(const Place& place);
+Tool make_edit_tool(const Place& place);
+Tool make_list_dir_tool(const Place& place);
 
 }  // namespace mini_agent::detail

@@ -2,20 +2,19 @@
 #pragma once
 
 #include "core/text.hpp"
-#include "os/cancel.hpp"
-#include "os/file.hpp"
-#include "os/wait.hpp"
+#include "tools/builtin/target.hpp"
 
 namespace mini_agent::detail {
 
 inline constexpr std::size_t max_text_size = std::size_t{256} << 20;
 
 struct TextFile {
-    // As read_text() gives it, but with each lone CR as it is. Empty if there is a `fault`.
+    // As a TextDecoder gives it, but with each lone CR as it is. Empty if there is a `fault`.
     std::string text;
     TextForm form;
     const char* fault = nullptr;  // why the file is no text, such as "it is binary"
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
+    std::string bytes{};          // as they were, if they are to be kept
 };
 
 // Of the characters beyond ASCII.
@@ -35,22 +34,28 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
     }
 }
 
-inline TextFile load_text(File& file, const CancelToken& cancel) {
-    constexpr const char* too_large = "it is over 256 MiB";
-    if (file.size() > max_text_size) return {"", {}, too_large};
-    std::string start = file.read(chunk_size);
-    TextFile loaded{"", detect_form(start)};
-    if (loaded.form.encoding == Encoding::binary) return {"", {}, "it is binary"};
-    loaded.text.reserve(static_cast<std::size_t>(file.size()));
-    TextForm endings_as_they_are = loaded.form;
-    endings_as_they_are.cr_endings = false;
-    loaded.damaged_utf16 =
-        !read_text(file, std::move(start), endings_as_they_are, [&](std::string_view piece) {
-            fail_if_cancelled(cancel);
-            return loaded.text.append(piece).size() <= 2 * max_text_size;  // it may be growing
-        });
-    if (loaded.text.size() > 2 * max_text_size) return {"", {}, too_large};
-    return loaded;
+inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
+    TextFile file;
+    std::optional<TextDecoder> decoder;
+    std::size_t size = 0;
+    const Result<std::uint64_t> done = target.read([&](std::string piece, bool last) {
+        if (!decoder) {
+            file.form = detect_form(piece);
+            decoder.emplace(TextForm{file.form.encoding, file.form.bom});
+        }
+        size += piece.size();
+        file.fault = file.form.encoding == Encoding::binary ? "it is binary"
+                     : size > max_text_size                 ? "it is over 256 MiB"
+                                                            : nullptr;
+        const bool keeps = context.keeps_old_bytes && size <= max_text_size;
+        if (keeps) file.bytes += piece;
+        if (!file.fault) file.text += decoder->decode(std::move(piece), last);
+        return !file.fault || keeps || !target.known().is_null();  // the rest is for the version
+    });
+    if (!done) return done.error();
+    file.damaged_utf16 = !decoder->was_valid();
+    if (file.fault) file.text = std::string(), file.form = {};
+    return file;
 }
 
 // The bytes of a file with this text, encoding and BOM.

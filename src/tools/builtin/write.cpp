@@ -20,32 +20,34 @@ struct WriteArgs {
 // A write that has been worked out, and not yet saved.
 class Write {
 public:
-    Write(const Workspace& workspace, const WriteArgs& args, const CancelToken& cancel)
-        : workspace_(workspace), args_(args), cancel_(cancel), text_(args.content) {
-        check_path();
-        // If it cannot be read, it is missing or saving will fail with the cause.
-        Result<TextFile> old = guarded([&] {
-            File file(workspace.locate(args.path));
-            return load_text(file, cancel);
-        });
-        fail_if_cancelled(cancel);
-        if (!old) return;
-        old_ = std::move(*old);
+    Write(Workspace& workspace, const WriteArgs& args, const ToolContext& context)
+        : args_(args), context_(context), target_(workspace, args.path, context), text_(args.content) {
+        check_path(workspace);
+        Result<TextFile> old = load_text(target_, context);
+        is_new_ = !old && old.error().kind == ErrorKind::not_found;
+        if (is_new_) return;
+        old_ = target_.require(std::move(old));
         check_what_read_hid();
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    std::string preview() const {
-        const std::string heading =
-            old_.fault ? std::string("@@ the old file is not shown, as ") + old_.fault + "\n" : "";
-        return heading + whole_diff(old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text, args_.content);
+    ToolResult preview() const {
+        const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
+        ToolResult result =
+            previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
+        if (old_.fault)
+            result.output.insert(0, std::string("@@ the old file is not shown, as ") + old_.fault + "\n");
+        return result;
     }
 
     ToolResult save() {
-        const std::string bytes = encode_text(std::move(text_), form_, cancel_);
-        const bool created = replace_file(workspace_.locate(args_.path, true), bytes);
+        const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        const bool is_unseen =
+            context_.guards_writes && !is_new_ && !target_.known().is_null() && !target_.is_known_whole();
+        if (is_unseen && Version().add(bytes).text() != target_.version) return warn_once();
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
-        result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", created);
+        result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
+        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
         return result;
     }
 
@@ -54,13 +56,25 @@ private:
         fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
     }
 
+    ToolResult warn_once() {
+        ToolResult result =
+            ToolResult::error("Nothing was written, as " + args_.path +
+                              (target_.is_known_version() ? " has text that you have not seen"
+                                                          : " has changed since you last saw it") +
+                              ", which would be lost. Read it first, or use edit. If you do mean to replace "
+                              "all of it, repeat this call.");
+        result.file = target_.fact(true);
+        return result;
+    }
+
     // A folder with such a name invites `rm -rf ~`.
-    void check_path() const {
-        if (const std::string hint = workspace_.unexpanded_hint(args_.path); !hint.empty()) refuse(hint);
-        fs::path way = workspace_.directory();
+    void check_path(Workspace& workspace) const {
+        if (const std::string hint = unexpanded_hint(workspace, args_.path, context_.cancel); !hint.empty())
+            refuse(hint);
+        fs::path way;
         for (const fs::path& step : to_path(args_.path)) {
             way /= step;
-            if (step == "~" && !file_id(way))
+            if (step == "~" && !names_in(workspace, to_text(way), context_.cancel))
                 refuse("it would make a folder named ~, which is not the home folder");
         }
     }
@@ -71,7 +85,7 @@ private:
             refuse(
                 "the content has a line that was shown only in part, and the rest of it would be lost. Use "
                 "edit");
-        if (!old_.damaged_utf16 && count_utf8(old_.text, cancel_).invalid == 0) return;
+        if (!old_.damaged_utf16 && count_utf8(old_.text, context_.cancel).invalid == 0) return;
         if (contains(text_, "\xEF\xBF\xBD")) {
             refuse(
                 "it has text that is not UTF-8, which read shows as U+FFFD, and writing that back would "
@@ -98,18 +112,19 @@ private:
                         (*endings != '\0' ? "CRLF]" : "LF]");
     }
 
-    const Workspace& workspace_;
     const WriteArgs& args_;
-    const CancelToken& cancel_;
+    const ToolContext& context_;
+    Target target_;
+    bool is_new_ = false;
     TextFile old_;
     std::string text_;
     TextForm form_;
     std::string notices_;
 };
 
-Tool make_write_tool(Workspace workspace) {
+Tool make_write_tool(const Place& place) {
     return change_tool<Write, WriteArgs>(
-        "write", "Create or replace a whole file. Makes missing parent folders.", std::move(workspace));
+        "write", "Create or replace a whole file. Makes missing parent folders.", place);
 }
 
 }  // namespace mini_agent::detail

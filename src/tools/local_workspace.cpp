@@ -1,0 +1,159 @@
+// The workspace on this machine.
+#include "os/file.hpp"
+#include "os/shell.hpp"
+#include "tools/command_environment.hpp"
+#include "tools/workspace.hpp"
+
+namespace mini_agent::detail {
+
+// With every link followed, as far as the path exists.
+static fs::path real_name(const fs::path& path) {
+    if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
+    const bool has_parent = path.has_relative_path() && path.native().size() < 4096;
+    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
+}
+
+class LocalWorkspace final : public Workspace {
+public:
+    LocalWorkspace(fs::path directory, WorkspaceOptions options)
+        : given_(std::move(directory)), options_(std::move(options)) {
+        if (given_.is_relative()) find_folder();
+    }
+
+    Result<std::uint64_t> read(const std::string& path, const Take& take,
+                               const CancelToken& /*cancel*/) override {
+        return at(path, [&](const Location& where) {
+            File file(where);
+            for (std::string piece;
+                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
+            }
+            return file.size();
+        });
+    }
+
+    Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
+        return at(
+            path, [&](const Location& where) { replace_file(where, bytes); }, true);
+    }
+
+    Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, remove_file);
+    }
+
+    Result<std::vector<std::string>> list(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, [](const Location& where) { return list_directory(where, 100000); });
+    }
+
+    Result<CommandEnd> run(const std::string& text, std::chrono::milliseconds timeout, const Output& output,
+                           const CancelToken& cancel) override {
+        return guarded([&] {
+            CommandEnd end;
+            Command command{options_.launcher, find_folder(),
+                            options_.environment ? *options_.environment : unattended_environment()};
+            add_shell_call(command, shell(), text);
+            // Without its folder no command could start, not even the one that would make it again.
+            std::error_code error;
+            if (has_run_ && fs::create_directory(command.directory, error))
+                end.remarks = "[The working directory had been removed, and was made again, empty]\n";
+            auto process = std::make_unique<Process>(std::move(command));
+            has_run_ = true;
+
+            std::array<std::string, 2> undecoded;
+            const auto take = [&](std::size_t stream, std::string_view bytes) {
+                decode_output(undecoded[stream], bytes,
+                              [&](std::string_view piece) { output(stream, piece); });
+            };
+            const Clock::time_point deadline = deadline_after(timeout);
+            while (!end.was_stopped &&
+                   !process->wait(std::min(deadline, deadline_after(std::chrono::milliseconds(100))), cancel,
+                                  take)) {
+                output(0, {});
+                end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
+            }
+            if (end.was_stopped) {
+                for (const int pid : process->terminate(std::chrono::milliseconds(500), cancel, take))
+                    end.remarks += "Process " + std::to_string(pid) +
+                                   " is another user's and cannot be ended, so it still runs\n";
+            }
+            for (const std::size_t stream : {0U, 1U}) take(stream, {});
+            end.exit_code = process->status().code;
+            if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
+                end.remarks +=
+                    "Ended by signal " + std::to_string(signal) + " (" + signal_name(signal) + ")\n";
+            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
+            return end;
+        });
+    }
+
+    std::string folder() override { return to_text(find_folder()); }
+    std::string shell() override { return options_.shell; }
+
+    std::string resolve(const std::string& path) override {
+        const fs::path joined = detail::resolve(find_folder(), to_path(path));
+        // A way that leads out stays as it is, to be refused, even if it would lead back in.
+        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
+                                                                                         : joined);
+    }
+
+    // An open folder can be found again after it is renamed.
+    std::shared_ptr<void> hold() override {
+        const fs::path here = find_folder();
+        const std::lock_guard<std::mutex> lock(mutex_);
+        std::shared_ptr<Handle> held = held_.lock();
+        if (!held && given_.is_absolute()) held_ = held = std::make_shared<Handle>(open_folder(here));
+        return held;
+    }
+
+private:
+    // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
+    // moved.
+    fs::path find_folder() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (given_.is_relative()) {
+            const std::optional<FileId> here = file_id(".");
+            // The host may have changed its working directory.
+            if (std::error_code gone; here != working_directory_ && !fs::current_path(gone).empty())
+                name_ = real_name(absolute_path(given_.empty() ? "." : given_));
+            working_directory_ = here;
+        }
+        if (given_.empty() && file_id(name_)) return name_;
+        if (std::optional<fs::path> real = real_path(name_)) return std::move(*real);
+        // A process may be in a folder that it cannot reach by name.
+        if (given_.is_relative()) return is_missing(name_) ? real_path(given_).value_or(name_) : given_ / ".";
+        if (const std::shared_ptr<Handle> held = held_.lock()) moved_ = path_of(*held);
+        return !moved_.empty() && file_id(moved_) ? moved_ : name_;
+    }
+
+    template <class F>
+    auto at(const std::string& path, F work, bool make_folders = false)
+        -> Result<decltype(work(std::declval<Location>()))> {
+        try {
+            const Location where = options_.confined
+                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
+                                       : to_path(path);
+            if constexpr (std::is_void_v<decltype(work(where))>)
+                return work(where), Result<>();
+            else
+                return work(where);
+        } catch (Failure& failure) {
+            if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
+            return failure.error;
+        }
+    }
+
+    const fs::path given_;
+    const WorkspaceOptions options_;
+    std::mutex mutex_;  // for the next four
+    fs::path name_ = given_, moved_;
+    std::optional<FileId> working_directory_;
+    std::weak_ptr<Handle> held_;
+    std::atomic<bool> has_run_{false};
+    BackgroundJobs jobs_;
+};
+
+}  // namespace mini_agent::detail
+
+std::shared_ptr<mini_agent::Workspace> mini_agent::local_workspace(Path directory, WorkspaceOptions options) {
+    if (options.shell.empty()) options.shell = detail::default_shell();
+    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+}

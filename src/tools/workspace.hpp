@@ -1,0 +1,68 @@
+// Where the built-in tools work. A workspace only moves bytes. Paging, matching, line endings, hints, diffs
+// and bounds are in the tools, so every workspace gets them.
+#pragma once
+
+#include <functional>
+
+#include "os/cancel.hpp"
+#include "os/path.hpp"
+
+namespace mini_agent {
+
+struct CommandEnd {
+    std::int64_t exit_code = 0;  // -1 if it is unknown
+    bool was_stopped = false;    // by the timeout or the token
+    std::string remarks{};       // whole lines for the model
+};
+
+// Override what you care about. The rest goes to the workspace that this one wraps, or without one fails. It
+// is called on the threads of all agents that share the tools. Each path comes from resolve(). For a file or
+// folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
+class Workspace {
+public:
+    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr) : inner_(std::move(inner)) {}
+    virtual ~Workspace() = default;
+
+    using Take = std::function<bool(std::string_view bytes)>;
+    // Passes on the file in pieces of any size while `take` returns true, and returns its whole size.
+    virtual Result<std::uint64_t> read(const std::string& path, const Take& take, const CancelToken& cancel);
+    // Replaces the file whole or not at all, and makes missing folders.
+    virtual Result<> write(const std::string& path, std::string_view bytes, const CancelToken& cancel);
+    // Only undo removes a file.
+    virtual Result<> remove(const std::string& path, const CancelToken& cancel);
+    // Gives up to 100,000 sorted names, with "/" after those of folders.
+    virtual Result<std::vector<std::string>> list(const std::string& path, const CancelToken& cancel);
+
+    // Takes standard output (0) or standard error (1). Call it without bytes now and then, to flush progress.
+    using Output = std::function<void(std::size_t stream, std::string_view bytes)>;
+    // Runs the command in folder(), until the timeout, if that is not 0, or until the token is cancelled.
+    virtual Result<CommandEnd> run(const std::string& command, std::chrono::milliseconds timeout,
+                                   const Output& output, const CancelToken& cancel);
+
+    // The absolute name of the working folder. The default is "/".
+    virtual std::string folder();
+    // The one absolute name of what the model calls `path`. Our local workspace follows links.
+    virtual std::string resolve(const std::string& path);
+    // The program that takes the commands, which the model is told. The default is "bash".
+    virtual std::string shell();
+    // A run keeps what this returns until it ends.
+    virtual std::shared_ptr<void> hold();
+
+private:
+    std::shared_ptr<Workspace> inner_;
+};
+
+struct WorkspaceOptions {
+    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `launcher`.
+    bool confined = false;
+    // These are as in BashOptions.
+    std::optional<std::vector<std::string>> environment{};
+    std::vector<std::string> launcher{};
+    std::string shell{};
+};
+
+// The files and the shell of this machine, in `directory`, or in the process's own if that is empty. When it
+// is destroyed, it ends the background jobs that still hold its pipes.
+std::shared_ptr<Workspace> local_workspace(Path directory = {}, WorkspaceOptions options = {});
+
+}  // namespace mini_agent

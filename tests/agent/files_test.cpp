@@ -1,0 +1,193 @@
+// The guard on write, and undo. Each prompt opens the session anew.
+#include "../support/memory_workspace.hpp"
+
+namespace {
+
+struct Project {
+    ma::Agent& agent() {
+        rig.emplace(
+            [&](ma::AgentOptions& options) {
+                options.tools = ma::coding_tools(workspace);
+                options.undo = true;
+                options.compaction.keep_messages = 1;
+                adjust(options);
+            },
+            store.open());
+        return rig->agent;
+    }
+
+    // Runs the calls under one prompt, and gives the last result.
+    ma::ToolCallEnd run(const std::vector<ma::Block>& calls, const std::string& prompt = "Go") {
+        agent();
+        for (const ma::Block& call : calls) rig->model->reply({call});
+        rig->model->say("Done");
+        REQUIRE(rig->agent.prompt(prompt));
+        return rig->all<ma::ToolCallEnd>().back();
+    }
+
+    void compact() {
+        agent();
+        rig->model->say("SUM");
+        REQUIRE(rig->agent.compact());
+    }
+
+    static ma::Block read(int offset = 1) { return use("read", {{"path", "./f"}, {"offset", offset}}); }
+    static ma::Block write(const std::string& content, const std::string& path = "f") {
+        return use("write", {{"path", path}, {"content", content}});
+    }
+    static ma::Block edit(const std::string& from, const std::string& to) {
+        return use("edit", {{"path", "f"}, {"old_text", from}, {"new_text", to}});
+    }
+
+    std::shared_ptr<MemoryWorkspace> workspace = std::make_shared<MemoryWorkspace>();
+    std::string& file = workspace->files["/f"] = "one two\n";
+    std::function<void(ma::AgentOptions&)> adjust = [](ma::AgentOptions&) {};
+    Lines store;
+    std::optional<Rig> rig;
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Project, "write is refused once over a change that the model has not seen") {
+    run({read()});
+    file = "one 2wo\n";
+    SUBCASE("after a restart") {}
+    SUBCASE("after a compaction") { compact(); }
+    SUBCASE("after an edit, which succeeds") { CHECK(!run({edit("one", "1")}).is_error); }
+    const ma::ToolCallEnd refusal = run({write("mine\n")});
+    CHECK((refusal.is_error && has(refusal.output, "repeat this call") && has(file, "2wo")));
+    file += "more";
+    CHECK(run({write("mine\n")}).is_error);
+    CHECK((!run({write("mine\n")}).is_error && file == "mine\n"));
+}
+
+TEST_CASE_FIXTURE(Project, "write is refused if the model has seen only a part") {
+    file = repeat("row\n", 4500);
+    SUBCASE("one page") { run({read()}); }
+    SUBCASE("pages with a gap") { run({read(), read(2600)}); }
+    SUBCASE("a long line") {
+        file = repeat("x", 90000);
+        run({read()});
+    }
+    SUBCASE("a result that was cut") {
+        file = repeat("row\n", 500);
+        adjust = [](ma::AgentOptions& options) { options.max_tool_output = 1000; };
+        run({read()});
+    }
+    SUBCASE("one that the host has changed") {
+        file = "SECRET";
+        adjust = [](ma::AgentOptions& options) {
+            options.after_call = [](const ma::ToolUseBlock& call, ma::ToolResult& result) {
+                if (call.name == "read") result = "***";
+            };
+        };
+        run({read()});
+    }
+    CHECK(has(run({write("short")}).output, "text that you have not seen"));
+}
+
+TEST_CASE_FIXTURE(Project, "write is not refused where nothing is lost, or if the guard is off") {
+    SUBCASE("a file that the model has never used") {}
+    SUBCASE("its own changes") { run({read(), edit("one", "1"), write("x")}); }
+    SUBCASE("all pages, and then one again") {
+        file = repeat("row\n", 4500);
+        run({read(), read(2001), read(3500), read(7)});
+    }
+    SUBCASE("a file that has gone") {
+        run({read()});
+        workspace->files.clear();
+    }
+    SUBCASE("the same text") {
+        run({read()});
+        file = "mine";
+    }
+    SUBCASE("off") {
+        run({read()});
+        file = "theirs";
+        adjust = [](ma::AgentOptions& options) { options.guard_writes = false; };
+    }
+    CHECK(!run({write("mine")}).is_error);
+}
+
+TEST_CASE_FIXTURE(Project,
+                  "undo takes back one prompt after another, byte for byte and across a compaction") {
+    for (const std::string& original : {"\xFF\xFEo\0n\0e\0\r\0\n\0"s, "caf\xE9 one\r"s, "\0\1binary"s, ""s}) {
+        store.lines.clear();
+        workspace->files = {{"/f", original}};
+        run({edit("one", "1"), write("1 and more\n"), write("1 and more\n")}, "FIRST");
+        const auto after_first = workspace->files;
+        run({write("new", "sub/g"), use("bash", {{"command", "make"}}), edit("and", "or"),
+             write("newer", "sub/g")},
+            "SECOND");
+        compact();
+        const ma::Undone second = must(agent().undo());
+        CHECK((second.prompt.text() == "SECOND" && second.kept.empty() &&
+               second.not_undone.at(0).name == "bash"));
+        CHECK((workspace->files == after_first && outline(agent().messages()).at(0) == "user:FIRST"));
+        CHECK(must(agent().undo()).restored == Strings{"f"});
+        CHECK((workspace->files.at("/f") == original && agent().messages().empty()));
+        CHECK(has(agent().undo().error().message, "no prompt"));
+    }
+}
+
+TEST_CASE_FIXTURE(Project, "undo keeps and names a file that it cannot put back without loss") {
+    SUBCASE("changed since") {
+        run({write("mine"), write("x", "g")});
+        file = "mine, and theirs";
+    }
+    SUBCASE("changed between two calls") {
+        adjust = [&](ma::AgentOptions& options) {
+            options.before_turn = [&](ma::Turn& turn) { file += turn.number == 2 ? "theirs" : ""; };
+        };
+        run({edit("one", "1"), edit("two", "2"), write("x", "g")});
+    }
+    SUBCASE("over the bound") {
+        file = repeat("x", 9 << 20);
+        run({write("mine"), write("x", "g")});
+    }
+    SUBCASE("changed while undo was off") {
+        adjust = [](ma::AgentOptions& options) { options.undo = false; };
+        run({write("mine")});
+        CHECK((!agent().undo() && !has(Json(store.lines).dump(), "undo")));
+        adjust = [](ma::AgentOptions&) {};
+    }
+    const std::string before = file;
+    CHECK(must(agent().undo()).kept == Strings{"f"});
+    CHECK((file == before && workspace->files.size() == 1));
+}
+
+TEST_CASE_FIXTURE(Project, "an undo that fails half way can be repeated") {
+    workspace->files["/a"] = "old";
+    run({write("new", "a"), write("new")});
+    workspace->unwritable = "/f";
+    CHECK((!agent().undo() && !agent().messages().empty()));
+    workspace->unwritable.clear();
+    CHECK(must(agent().undo()).restored == Strings{"a", "f"});
+    CHECK(file == "one two\n");
+}
+
+TEST_CASE("undo and the guard know a file by any of its names, also in a copy of the project" *
+          needs_links()) {
+    const TempDir dir;
+    dir.write("a/f", "old");
+    dir.link("a/near", "f");
+    dir.link("a/dangling", "later");
+    Lines store;
+    const auto in = [&](const char* folder) {
+        return [&, folder](ma::AgentOptions& options) {
+            options.tools = ma::coding_tools(dir / folder);
+            options.undo = true;
+        };
+    };
+    Rig rig(in("a"), store.open());
+    rig.agent.on<ma::TurnEnd>([&](const auto& end) {
+        if (end.turn == 1) dir.write("a/f", "odd");
+    });
+    rig.model->call("read", {{"path", "near"}})
+        .reply({Project::write("x"), Project::write("x", "dangling")})
+        .say("Done");
+    CHECK((rig.agent.prompt("Go") && dir.read("a/f") == "odd"));
+    dir.write("copy/later", "x");
+    CHECK(must(Rig(in("copy"), store.open()).agent.undo()).restored == Strings{"later"});
+    CHECK((fs::exists(dir / "a/later") && !fs::exists(dir / "copy/later")));
+}
