@@ -4,7 +4,7 @@
 #include <set>
 
 #include "console.hpp"
-#include "diff.hpp"
+#include "question.hpp"
 
 class Approver {
 public:
@@ -15,13 +15,12 @@ public:
     bool decide(const ma::Approval& approval) {
         const ma::ToolUseBlock& call = approval.call();
         if (always_.count(call.name) != 0) return approval.allow(), false;
-        const ma::Tool& tool = *tools_.find(call.name);
-        for (ma::Result<std::string> diff = tool.preview(call.input); approval.pending();) {
+        for (ma::Result<std::string> diff = approval.preview(); approval.pending();) {
             // It is not let through to fail by itself, as the file could change and make it succeed unasked.
             if (!diff) return approval.deny(*(failure_ = diff.error().message)), false;
             if (defers_) return approval.defer(), false;
             const std::optional<std::string> line = console_->ask(
-                approval, [&] { explain(Stream::keyboard, call, *diff); },
+                approval, [&] { print_call(Stream::keyboard, call, *diff); },
                 "Allow " + call.name + "? [y/N/a(lways), or why not] ");
             if (!line) return approval.deny("there is no terminal on which to ask the user"), false;
             const std::string word = word_of(*line);
@@ -33,8 +32,9 @@ public:
                 break;
             }
             const std::string seen = *diff;
-            diff = tool.preview(call.input);
-            diff&&* diff == seen ? approval.allow() : warn("The file has changed since the question");
+            diff = approval.preview();
+            if (diff && *diff == seen) approval.allow();
+            if (approval.pending()) warn("The file has changed since the question");
         }
         return true;
     }
@@ -43,7 +43,7 @@ public:
         note("[Paused] " + waiting.call.name + " waits. Go on with --allow or --deny TEXT.", Colour::yellow);
         const ma::Tool* tool = tools_.find(waiting.call.name);
         const ma::Result<std::string> diff = tool ? tool->preview(waiting.call.input) : ma::Error{};
-        explain(Stream::err, waiting.call, diff ? std::optional(*diff) : std::nullopt);
+        print_call(Stream::err, waiting.call, diff ? std::optional(*diff) : std::nullopt);
     }
 
     // The model gets the error of a call that could not work, and not a denial.
@@ -58,17 +58,6 @@ private:
             if (c != ' ') word += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
         }
         return word;
-    }
-
-    static void explain(Stream stream, const ma::ToolUseBlock& call, const std::optional<std::string>& diff) {
-        const bool has_diff = diff && (call.name == "write" || call.name == "edit");
-        for (const auto& field : call.input.items()) {
-            const std::string& key = field.key();
-            if (has_diff && (key == "content" || key == "old_text" || key == "new_text")) continue;
-            screen().print(stream, "  " + key + ": " + spelled_out(as_text(field.value())) + "\n");
-        }
-        if (has_diff && diff->empty()) screen().print(stream, "  No line's text changes.\n");
-        if (has_diff) print_diff(stream, *diff);
     }
 
     std::shared_ptr<Console> console_;

@@ -5,12 +5,15 @@
 
 #include "flags.hpp"
 
+inline constexpr std::size_t max_input = std::size_t{32} << 20;
+
 inline std::string read_standard_input() {
     std::string bytes;
     std::vector<char> buffer(65536);
     for (std::ptrdiff_t count = 0; (count = read_some(0, buffer.data(), buffer.size())) != 0;) {
         if (count < 0) quit(2, "Cannot read standard input: " + std::generic_category().message(errno));
         bytes.append(buffer.data(), static_cast<std::size_t>(count));
+        if (bytes.size() > max_input) quit(2, "Standard input is too large: over 32 MiB");
     }
     return bytes;
 }
@@ -22,7 +25,7 @@ inline std::string read_file(const std::string& path) {
     for (std::vector<char> buffer(65536); file;) {
         file.read(buffer.data(), static_cast<std::streamsize>(buffer.size()));
         bytes.append(buffer.data(), static_cast<std::size_t>(file.gcount()));
-        if (bytes.size() > std::size_t{32} << 20) quit(2, path + " is too large to attach: over 32 MiB");
+        if (bytes.size() > max_input) quit(2, path + " is too large to attach: over 32 MiB");
     }
     std::error_code error;
     if (std::filesystem::is_directory(to_path(path), error)) quit(2, path + " is a folder, not a file");

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <deque>
 
-#include "screen.hpp"
+#include "attachments.hpp"
 
 // What the main thread shares with the threads that wait for lines and signals.
 class Console {
@@ -128,7 +128,11 @@ private:
     bool read_piped_line() {
         std::string line;
         char byte = 0;
-        while (read_some(0, &byte, 1) == 1 && byte != '\n') line += byte;
+        while (read_some(0, &byte, 1) == 1 && byte != '\n') {
+            line += byte;
+            if (line.size() > max_input)
+                return warn("A line of input is over 32 MiB, so the rest is not read"), end_input(), false;
+        }
         send(line.substr(0, line.find_last_not_of('\r') + 1));
         if (byte != '\n') end_input();
         return byte == '\n';

@@ -7,6 +7,9 @@ class Display {
 public:
     explicit Display(ma::Tools tools) : tools_(std::move(tools)) {}
 
+    // The run's, so that Ctrl-C ends a slow preview.
+    ma::CancelToken cancel;
+
     void on_event(const ma::Event& event) {
         if (event.get_if<ma::AgentStart>() || event.get_if<ma::TurnStart>() ||
             event.get_if<ma::Compaction>() || event.get_if<ma::Retry>()) {
@@ -50,7 +53,7 @@ private:
         heading_ = call_heading(call);
         if (call.name != "read") note(std::exchange(heading_, ""), Colour::bold);
         const ma::Tool* tool = tools_.find(call.name);
-        const ma::Result<std::string> diff = tool ? tool->preview(call.input) : std::string();
+        const ma::Result<std::string> diff = tool ? tool->preview(call.input, cancel) : std::string();
         diff_ = diff ? *diff : "";
         output_.clear();
         screen().set_status(activity_ = "Running " + call.name);

@@ -30,6 +30,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --list              print the sessions in DIR, and exit
   --session FILE      go on with this session
   --tree              print the session's entries with their ids, and exit
+  --undo              take back the newest prompt, with what write and edit did for it, and exit
   --usage             print what the session has cost, and exit
   --branch ID         go on from an earlier entry
   --context-window N  compact at 80% of N tokens (default: at 100000 tokens)
@@ -59,7 +60,7 @@ struct Flags {
     std::string system, session_dir, session, branch;
     bool interactive = false, ask = false, context = false, json = false, fresh = false, tree = false;
     bool quiet = false, list = false, reads_input = false;
-    bool pause = false, allow = false, usage = false, own_dir = false;
+    bool pause = false, allow = false, usage = false, undo = false, own_dir = false;
     std::optional<std::string> denial;
 
     bool decides() const { return allow || denial; }
@@ -94,7 +95,7 @@ inline void check_combinations(const std::set<std::string>& given) {
     const auto has = [&](const char* flag) { return given.count(flag) != 0; };
     // Of each group, at most one may be given.
     const std::vector<std::vector<const char*>> exclusive = {
-        {"--new", "--list", "--tree", "--usage", "--allow", "--deny"},
+        {"--new", "--list", "--tree", "--usage", "--undo", "--allow", "--deny"},
         {"--new", "--list", "--branch"},
         {"--new", "--list", "--session"},
         {"--session", "--session-dir", "-c"},
@@ -103,7 +104,7 @@ inline void check_combinations(const std::set<std::string>& given) {
         {"--pause", "--ask"},
         {"--pause", "-i"},
         {"--allow", "--deny", "--ask"},
-        {"--allow", "--deny", "-i"},
+        {"--allow", "--deny", "--undo", "-i"},
         {"--allow", "--deny", "--file"}};
     for (const std::vector<const char*>& group : exclusive) {
         const auto one = std::find_if(group.begin(), group.end(), has);
@@ -112,7 +113,7 @@ inline void check_combinations(const std::set<std::string>& given) {
     }
     if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
     for (const char* flag :
-         {"--new", "--list", "--tree", "--branch", "--usage", "--pause", "--allow", "--deny"}) {
+         {"--new", "--list", "--tree", "--branch", "--usage", "--undo", "--pause", "--allow", "--deny"}) {
         if (has(flag) && !has("--session-dir") && !has("--session") && !has("-c"))
             quit(2, std::string(flag) + " needs --session-dir or -c");
     }
@@ -122,19 +123,14 @@ inline Flags parse_flags(std::deque<std::string> words) {
     Flags flags;
     std::set<std::string> given;
     ma::BashOptions shell;
-    const std::map<std::string, bool*> switches = {{"-i", &flags.interactive},
-                                                   {"--ask", &flags.ask},
-                                                   {"--context", &flags.context},
-                                                   {"--json", &flags.json},
-                                                   {"--new", &flags.fresh},
-                                                   {"--tree", &flags.tree},
-                                                   {"--list", &flags.list},
-                                                   {"--pause", &flags.pause},
-                                                   {"--allow", &flags.allow},
-                                                   {"--usage", &flags.usage},
-                                                   {"-c", &flags.own_dir},
-                                                   {"--quiet", &flags.quiet},
-                                                   {"--thinking", &flags.provider.show_thinking}};
+    const std::map<std::string, bool*> switches = {
+        {"-i", &flags.interactive},    {"--ask", &flags.ask},
+        {"--context", &flags.context}, {"--json", &flags.json},
+        {"--new", &flags.fresh},       {"--tree", &flags.tree},
+        {"--list", &flags.list},       {"--pause", &flags.pause},
+        {"--allow", &flags.allow},     {"--usage", &flags.usage},
+        {"--undo", &flags.undo},       {"-c", &flags.own_dir},
+        {"--quiet", &flags.quiet},     {"--thinking", &flags.provider.show_thinking}};
     const std::map<std::string, std::string*> texts = {{"--model", &flags.agent.model},
                                                        {"--api-key", &flags.provider.api_key},
                                                        {"--base-url", &flags.provider.base_url},
@@ -201,7 +197,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
         }
     }
     check_combinations(given);
-    if (flags.decides() && (flags.prompt || flags.reads_input)) quit(2, "--allow and --deny take no prompt");
+    if ((flags.decides() || flags.undo) && (flags.prompt || flags.reads_input))
+        quit(2, "--allow, --deny and --undo take no prompt");
     flags.pause = flags.pause || flags.decides();
     if (flags.own_dir) flags.session_dir = own_session_dir(std::filesystem::current_path());
     if (!shell.shell.empty() && flags.agent.tools.find("bash"))

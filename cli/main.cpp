@@ -46,6 +46,19 @@ void decide(ma::Agent& agent, const Flags& flags) {
     if (!saved) quit(1, to_string(saved.error()));
 }
 
+// --undo. Returns the exit status.
+int undo(ma::Agent& agent) {
+    const ma::Undone undone = value_or_quit(agent.undo());
+    note("[Undone]" + excerpt(prompt_in(undone.prompt), 1, " "));
+    for (const std::string& path : undone.restored) note("  Restored " + path);
+    for (const std::string& path : undone.kept)
+        warn(path + " is kept as it is: it has changed since, or its old content was not saved");
+    if (!undone.not_undone.empty()) note("Commands cannot be undone, so the effects of these stay:");
+    for (const ma::ToolUseBlock& call : undone.not_undone)
+        note("  " + call_heading({call.id, call.name, call.input}));
+    return undone.kept.empty() ? 0 : 1;
+}
+
 // True if it has warned.
 bool warn_of_unread_input() {
     if (!input_is_waiting()) return false;
@@ -71,6 +84,7 @@ int main(int argc, char** argv) {
     options.provider = ma::anthropic_provider(flags.provider);
     if (!flags.system.empty())
         options.system_prompt = ma::default_system_prompt(options.tools) + flags.system;
+    options.undo = !flags.session_dir.empty() || !flags.session.empty();
     if (flags.context) options.project_context = gather_context;
     if (flags.ask || flags.pause) {
         options.approve = [&](const ma::Approval& approval) {
@@ -84,6 +98,7 @@ int main(int argc, char** argv) {
         if (turn.number == 1) turn.add(ma::project_context_update(turn.session));
     };
     ma::Agent agent(options, open_session(flags));
+    if (flags.undo) return undo(agent);
     agent.subscribe(Printer(flags, !displays && !flags.quiet));
     if (displays) agent.subscribe([&](const ma::Event& event) { display.on_event(event); });
     agent.on<ma::AgentEnd>([console](const ma::AgentEnd&) { console->on_run_end(); });
@@ -106,6 +121,7 @@ int main(int argc, char** argv) {
 
     int status = 0;
     while (const auto next = console->next_run()) {
+        display.cancel = next->second;
         std::vector<ma::Block> prompt = std::exchange(attachments, {});
         prompt.insert(prompt.begin(), ma::TextBlock{next->first});
         const ma::RunResult run =

@@ -139,7 +139,7 @@ inline void print_usage(const Flags& flags) {
 
 inline ma::Session open_session(const Flags& flags) {
     if (flags.session_dir.empty() && flags.session.empty()) return {};
-    const bool must_exist = !flags.session.empty() || !flags.branch.empty() || flags.decides();
+    const bool must_exist = !flags.session.empty() || !flags.branch.empty() || flags.decides() || flags.undo;
     ma::Session session =
         value_or_quit(must_exist    ? ma::Session::open(existing_session(flags))
                       : flags.fresh ? ma::Session::create(to_path(flags.session_dir))

@@ -27,12 +27,6 @@ inline std::string printable(std::string_view text) {
     return safe;
 }
 
-// Spells them out instead, for a question: dropping one could change what a command seems to do.
-inline std::string spelled_out(const std::string& text) {
-    if (printable(text) == text) return text;
-    return ma::Json(text).dump(-1, ' ', true, ma::Json::error_handler_t::replace);
-}
-
 // The first lines of `text`, each cut to a screen's width and set off by `indent`.
 inline std::string excerpt(const std::string& text, int lines, const std::string& indent) {
     std::istringstream in(text);
@@ -63,13 +57,64 @@ inline std::vector<std::string> lines_of(const std::string& text) {
     return lines;
 }
 
-// Removes the first character of `text`, and returns the column after it, if it begins at `column`.
-inline int pop_char(std::string_view& text, int column) {
+// Removes the first character of `text`, and returns it.
+inline char32_t pop_char(std::string_view& text) {
     const auto first = static_cast<unsigned char>(text[0]);
     char32_t c = first < 0xC0 ? first : first & (first < 0xE0 ? 0x1FU : first < 0xF0 ? 0x0FU : 0x07U);
     for (text.remove_prefix(1); !text.empty() && (text[0] & 0xC0) == 0x80; text.remove_prefix(1))
         c = c << 6 | (static_cast<unsigned char>(text[0]) & 0x3FU);
+    return c;
+}
+
+// The same, but it returns the column after the character, if that begins at `column`.
+inline int pop_char(std::string_view& text, int column) {
+    const char32_t c = pop_char(text);
     return column + (c == '\t' ? 8 - column % 8 : columns_of(c));
+}
+
+// Whether a terminal shows nothing for the character, or a plain space, or lets it reorder its neighbours.
+inline bool can_deceive(char32_t c) {
+    constexpr std::pair<char32_t, char32_t> ranges[] = {{0, 8},
+                                                        {0xB, 0x1F},
+                                                        {0x7F, 0xA0},
+                                                        {0xAD, 0xAD},
+                                                        {0x34F, 0x34F},
+                                                        {0x61C, 0x61C},
+                                                        {0x115F, 0x1160},
+                                                        {0x1680, 0x1680},
+                                                        {0x17B4, 0x17B5},
+                                                        {0x180B, 0x180F},
+                                                        {0x2000, 0x200F},
+                                                        {0x2028, 0x202F},
+                                                        {0x205F, 0x206F},
+                                                        {0x2800, 0x2800},
+                                                        {0x3000, 0x3000},
+                                                        {0x3164, 0x3164},
+                                                        {0xFE00, 0xFE0F},
+                                                        {0xFEFF, 0xFEFF},
+                                                        {0xFFA0, 0xFFA0},
+                                                        {0xFFF0, 0xFFFB},
+                                                        {0x1BCA0, 0x1BCA3},
+                                                        {0x1D173, 0x1D17A},
+                                                        {0xE0000, 0xE0FFF}};
+    return std::any_of(std::begin(ranges), std::end(ranges),
+                       [&](const auto& range) { return c >= range.first && c <= range.second; });
+}
+
+inline bool is_right_to_left(char32_t c) {
+    return (c >= 0x590 && c < 0x900) || (c >= 0xFB1D && c < 0xFF00) || (c >= 0x10800 && c < 0x11000) ||
+           (c >= 0x1E800 && c < 0x1F000);
+}
+
+// For a question: text with such a character is given in JSON's escapes, as dropping one could change what a
+// command seems to do. In a command, letters that run from right to left reorder the signs between them too.
+inline std::string spelled_out(const std::string& text, bool is_command = false) {
+    for (std::string_view rest = text; !rest.empty();) {
+        const char32_t c = pop_char(rest);
+        if (can_deceive(c) || (is_command && is_right_to_left(c)))
+            return ma::Json(text).dump(-1, ' ', true, ma::Json::error_handler_t::replace);
+    }
+    return text;
 }
 
 // As much of the line as fits into so many columns.

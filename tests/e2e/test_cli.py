@@ -191,6 +191,22 @@ class CommandLine(Case):
         terminal.expect("Ok.")
         self.assertIn("the user said no", self.server.requests[2].results[0]["text"])
 
+    def test_a_command_cannot_pass_for_another_in_the_question(self):
+        tricks = {
+            "touch HIDDEN #" + "\n" * 80 + "[bash] ls\n  command: ls": "It begins: touch HIDDEN",
+            "touch HIDDEN #" + " " * 3000 + "command: ls": "It begins: touch HIDDEN",
+            "ls #\u202e\ntouch HIDDEN": "\\u202e",
+            "l\u200bs": "l\\u200bs",
+            "true\nAllow bash": "\r\n  | Allow bash\r\n",
+        }
+        self.server.script += [*(call("bash", command=command) for command in tricks), say("Ok.")]
+        terminal = Terminal(self, "--ask", "Go")
+        for shown in tricks.values():
+            terminal.expect(shown)
+            terminal.expect("Allow bash? [")
+            terminal.type("n\n")
+        terminal.expect("Ok.")
+
     def test_sigterm_ends_the_command_although_nobody_reads_the_output(self):
         self.server.script += [call("bash", command="echo $$ >pid; yes")]
         command = [BUILD / "mini-agent", "--json"]

@@ -31,6 +31,24 @@ class Sessions(Case):
         self.rig.run(say("Fresh."), saved=True, flags=("--new",))
         self.assertEqual((len(self.files()), len(self.server.requests[-1].turns)), (2, 1))
 
+    def test_undo_puts_files_back_and_names_what_it_cannot(self):
+        first = self.rig.file("first", b"\xef\xbb\xbfone\r\n")
+        steps = [use("edit", path="first", old_text="one", new_text="1"), use("bash", command="touch made")]
+        self.rig.run(Reply(steps), say("Done."), saved=True)
+        self.rig.run(call("write", path="second", content="x"), say("Done."), saved=True)
+        second = self.rig.file("second", "mine")
+        kept, undone, nothing = (self.finish("mini-agent", "--session-dir", self.rig.sessions, "--undo") for _ in "123")
+        self.assertEqual((kept.code, undone.code, nothing.code), (1, 0, 1))
+        self.assertRegex(
+            kept.err + undone.err + nothing.err, "(?s)second is kept.*cannot be undone.*touch made.*no prompt"
+        )
+        self.assertEqual((first.read_bytes(), second.read_text()), (b"\xef\xbb\xbfone\r\n", "mine"))
+
+    def test_input_past_its_bound_is_refused_and_nothing_is_saved(self):
+        run = self.finish("mini-agent", "--session-dir", self.rig.sessions, "-", feed=b"x" * (2**25 + 1))
+        self.assertEqual((run.code, self.files()), (2, []))
+        self.assertIn("32 MiB", run.err)
+
     def test_bad_input_names_its_cause_and_leaves_the_file(self):
         def refused(cause, *flags):
             before = path.read_bytes()
