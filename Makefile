@@ -14,7 +14,7 @@ COMPILE = $(CXX) -std=c++17 -I. @$(BUILD)/compile.flags $(WARNINGS) $(CPPFLAGS) 
 LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) @$(BUILD)/link.flags
 REQUIRE = CXX="$(CXX)" CPPFLAGS="@$(BUILD)/compile.flags $(CPPFLAGS)" scripts/require
 LIBRARY = $(BUILD)/mini_agent.o
-RECIPES = $(addprefix $(BUILD)/,demo reviewer assistant hub analyst)
+RECIPES = $(addprefix $(BUILD)/,demo reviewer sandbox assistant hub analyst)
 
 .PHONY: all run demo recipes recipe-packages readline static header bundle install dist clean FORCE
 .SECONDARY:
@@ -51,7 +51,7 @@ $(BUILD)/cli/choice: FORCE
 $(BUILD)/mini-agent: $(BUILD)/cli/$(if $(filter 0,$(READLINE)),main,readline).o $(LIBRARY) $(BUILD)/cli/choice
 	$(LINK) $(if $(filter 0,$(READLINE)),,-lreadline)
 
-$(BUILD)/demo $(BUILD)/reviewer: $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
+$(BUILD)/demo $(BUILD)/reviewer $(BUILD)/sandbox: $(BUILD)/%: $(BUILD)/recipes/%.o $(LIBRARY)
 	$(LINK)
 
 $(BUILD)/assistant $(BUILD)/hub: $(BUILD)/%: $(BUILD)/recipes/%/main.o $(LIBRARY)

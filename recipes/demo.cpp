@@ -50,6 +50,7 @@ int main() {
         for (std::string line; std::getline(lines, line);) std::cout << "  | " << line << '\n';
     });
     agent.on<ma::ToolResultEvent>([&](const auto& result) {
+        if (result.details.contains("diff")) std::cout << result.details["diff"].template get<std::string>();
         if (result.details.contains("exit_code")) exit_codes.push_back(result.details["exit_code"]);
     });
 

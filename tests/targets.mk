@@ -44,7 +44,7 @@ test-unit: $(BUILD)/unit-tests
 $(BUILD)/mini-agent-plain: $(BUILD)/cli/main.o $(LIBRARY)
 	$(LINK)
 
-PROGRAMS = example mini-agent mini-agent-plain demo reviewer assistant hub live
+PROGRAMS = example mini-agent mini-agent-plain demo reviewer sandbox assistant hub live
 test-e2e: $(PROGRAMS:%=$(BUILD)/%) | test-tools
 	cd tests && $(UNITTEST) $(or $(E2E),discover -s e2e -t .)
 

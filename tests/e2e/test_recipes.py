@@ -1,4 +1,5 @@
 import socket
+import subprocess
 import threading
 
 from rig.replies import Reply, call, fail, say, use
@@ -132,3 +133,28 @@ class LiveCheck(Case):
         self.assertEqual((run.code, run.out.count("ok    ")), (0, 4))
         wire = None
         self.assertIn("FAIL  a cache hit", self.finish("live").out)
+
+
+class Sandbox(Case):
+    def test_commands_and_file_tools_stay_inside_bubblewrap(self):
+        if subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
+            self.skipTest("bubblewrap cannot make namespaces here")
+        secret, script = self.rig.file("../secret", "SECRET"), self.rig.file("run.sh", b"echo one\r\n")
+        script.chmod(0o755)
+        odd = "it's $(touch x)/a b"
+        inside = [
+            use("bash", command=f"pwd; ln -s {secret} link"),
+            use("edit", path="/work/run.sh", old_text="one", new_text="two"),
+            use("write", path=odd, content="text"),
+            use("read", path=odd),
+            use("list_dir"),
+        ]
+        outside = [use("read", path="link"), use("read", path=str(secret)), use("write", path="../new", content="x")]
+        self.server.script += [Reply([*inside, *outside, use("read", path="rum.sh")]), say("Done.")]
+        self.assertEqual(self.finish("sandbox", "Go").out, "Done.\n")
+        results = self.server.requests[1].results
+        self.assertEqual([bool(each.get("is_error")) for each in results], [False] * 5 + [True] * 4, results)
+        self.assertRegex(str(results), r"/work.*1: text.*link..run.sh.*similar first: run.sh")
+        self.assertNotIn("SECRET", str(results))
+        self.assertEqual((script.read_bytes(), script.stat().st_mode & 0o777), (b"echo two\r\n", 0o755))
+        self.assertEqual((self.rig.work / odd).read_text(), "text")

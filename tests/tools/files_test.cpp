@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(Files, "write makes folders, and takes paths literally") {
 TEST_CASE_FIXTURE(AnyFiles, "edit replaces one exact match, and keeps the diff for the host") {
     dir.write("f", "1\n2\n3\nint a = 1;\n5\n6\n7\n");
     const ma::ToolResult result = edit("f", "a = 1", "a = $&;\nint b");
-    CHECK(result.output == "Edited f: 1 replacement, at line 4");
+    CHECK(result.output == "Edited f:\n1 replacement, at line 4");
     CHECK(result.details ==
           Json{{"path", "f"},
                {"old_text", "a = 1"},
