@@ -193,7 +193,12 @@ private:
         }
         if (last_.reply) ++run_.effort.paid_failures;
         if (view == run_.view) first_ = last_;
-        if (!cause_ || cause_->kind != ErrorKind::history_refused) cause_ = refusal_;
+        // A second fault that allows less must not end the search for the first.
+        const bool keeps_cause =
+            cause_ &&
+            (cause_->kind == ErrorKind::history_refused ||
+             (cause_->kind == ErrorKind::context_overflow && refusal_->kind == ErrorKind::bad_image));
+        if (!keeps_cause) cause_ = refusal_;
         for (const auto& [message, block] : refusal_->blocks) {
             if (message < request.messages.size() && block < request.messages[message].content.size())
                 blamed_.push_back(request.messages[message].content[block]);
@@ -215,7 +220,7 @@ private:
     View base_;                     // the view that rows are added to
     Outcome first_, last_;          // the newest under the run's own view, and the newest of all
     std::optional<Error> refusal_;  // in `last_`
-    std::optional<Error> cause_;    // the newest refusal, or the first that names no cause
+    std::optional<Error> cause_;    // the refusal that decides which views are tried
     std::vector<Block> blamed_;
     bool drops_thinking_ = false;
     bool has_compacted_ = false;

@@ -438,3 +438,13 @@ TEST_CASE_FIXTURE(
     CHECK(agent.prompt("Go"));
     CHECK((model->request_count() == 8 && all<ma::Warning>().size() == 2));
 }
+
+TEST_CASE_FIXTURE(Picky, "a bad image behind an overflow does not end the search") {
+    begin_with(work(10, 4000));
+    objects = [](const Seen& seen) { return seen.raw.size() > 30000 || has_picture(seen); };
+    refusal = [](Peer& peer, const Seen& seen) {
+        (seen.raw.size() > 30000 ? refuse(413, "any", "Too large") : refuse(400, "any", "Bad image"))(peer,
+                                                                                                      seen);
+    };
+    CHECK(prompt({picture, ma::TextBlock{"Go on"}}));
+}
