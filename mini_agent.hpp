@@ -748,6 +748,10 @@ public:
     // Override this if you obey Request::max_tokens, and return the most tokens that you ask for in one
     // reply. Recovery can then try a lower limit. The default, 0, says that you do not obey it.
     virtual int requested_max_tokens() const;
+
+    // Return true to have a summary asked for through stream(), as the usual request with one more message,
+    // so that it reads the prompt cache. summarize() is then the fallback.
+    virtual bool summarizes_in_place() const { return false; }
 };
 
 }  // namespace mini_agent
@@ -1218,6 +1222,7 @@ struct ToolContext {
     std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
     bool guards_writes = false;
     bool keeps_old_bytes = false;
+    std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -7087,7 +7092,7 @@ namespace mini_agent::detail {
 static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
 
 // A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
-static bool shapes_the_answer(std::string_view field) {
+inline bool shapes_the_answer(std::string_view field) {
     return is_one_of(field,
                      {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
                       "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});
@@ -7490,6 +7495,13 @@ public:
         return own.is_number() ? own.get<int>() : options_.max_tokens;
     }
 
+    bool summarizes_in_place() const override {
+        for (const auto& field : options_.extra_body.items()) {
+            if (shapes_the_answer(field.key()) && !field.value().is_null()) return false;
+        }
+        return !member(options_.extra_body, "output_config").contains("format");
+    }
+
 private:
     struct Call {
         bool streaming;
@@ -7701,6 +7713,11 @@ namespace mini_agent::detail {
 inline constexpr std::size_t max_output_lines = 2000;
 inline constexpr std::size_t max_output_bytes = std::size_t{50} << 10;
 
+inline std::size_t room_for_output(const ToolContext& context) {
+    constexpr std::size_t notices = 900;
+    return std::clamp(context.room, 4096 + notices, max_output_bytes + notices) - notices;
+}
+
 // Where not all fits, a line of over `long_line` bytes keeps only `line_end` bytes at each end.
 inline constexpr std::size_t long_line = 4096;
 inline constexpr std::size_t line_end = 512;
@@ -7789,7 +7806,7 @@ public:
             piece.remove_prefix(last);
         }
         line_ += piece;
-        if (text.size() > 16 * max_output_bytes) condense(true);
+        if (text.size() > 16 * max_output_bytes) condense(long_line);
         if (line_.size() <= 4 * max_output_bytes) return;
         omitted_ += line_.size() - 2 * long_line;
         line_.erase(long_line, line_.size() - 2 * long_line);
@@ -7802,12 +7819,11 @@ public:
         line_.clear();
     }
 
-    // Drops the lines that cannot be shown. A long line loses its middle if the output `is_crowded`, or if
+    // Drops the lines that cannot be shown. A line loses its middle if it is over `longest`, or if
     // it has a CR inside, as a progress bar does.
-    void condense(bool is_crowded) {
+    void condense(std::size_t longest) {
         const auto is_long = [&](std::string_view line) {
-            return line.size() > 3 * line_end &&
-                   ((is_crowded && line.size() > long_line) || contains(trim(line), "\r"));
+            return line.size() > 3 * line_end && (line.size() > longest || contains(trim(line), "\r"));
         };
         std::vector<std::string_view> kept;  // from the last line up
         std::string_view rest = text;
@@ -7903,7 +7919,7 @@ public:
 
     // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
     std::string render(std::size_t budget) {
-        tail_.condense(tail_.text.size() > budget);
+        tail_.condense(tail_.text.size() > budget ? std::min(long_line, budget / 2) : SIZE_MAX);
         const std::string_view all = tail_.text;
         std::size_t start = all.size();
         std::size_t lines = 0;
@@ -8016,11 +8032,11 @@ static ToolResult run_command(Workspace& workspace, const std::string& command,
             ? ""
             : "Exit code: " + (end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code)) + "\n";
     // Each stream has half of the room, and what the other leaves.
-    const std::size_t half = max_output_bytes / 2;
+    const std::size_t room = room_for_output(context), half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
-    std::string out = streams[0].render(max_output_bytes - std::min(err_size, half));
-    std::string err = streams[1].render(max_output_bytes - std::min(out_size, half));
+    std::string out = streams[0].render(room - std::min(err_size, half));
+    std::string err = streams[1].render(room - std::min(out_size, half));
     ToolResult result(heading + end.remarks + "stdout:\n" + out + "\nstderr:\n" + err);
     result.is_error = end.was_stopped;
     result.details =
@@ -8863,10 +8879,11 @@ namespace mini_agent::detail {
 class Page {
 public:
     // Lines and columns count from 1. With a column, the page is the first line from that byte on.
-    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column)
+    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column, std::size_t room)
         : first_(first),
           limit_(column ? 1 : std::min<std::uint64_t>(limit, max_output_lines)),
-          column_(column) {}
+          column_(column),
+          room_(room) {}
 
     void add(std::string_view piece) {
         if (piece.empty()) return;
@@ -8895,7 +8912,7 @@ public:
         std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
         std::vector<std::uint64_t> cut_lines;
         for (std::size_t i = 0; i < rows_.size(); ++i) {
-            const bool is_cut = whole_size_ > max_output_bytes && !rows_[i].shortened.empty();
+            const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
@@ -8942,7 +8959,7 @@ private:
     void add_to_line(std::string_view part) {
         const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
         if (column_) {
-            if (*column_ > line_size_ || line_.size() > max_output_bytes) return;
+            if (*column_ > line_size_ || line_.size() > room_) return;
             part.remove_prefix(static_cast<std::size_t>(std::max(*column_ - 1, before) - before));
         }
         line_ += part;
@@ -8963,16 +8980,16 @@ private:
             return label + text;
         };
         Row row;
-        if (line_size_ <= max_output_bytes) row.whole = row_of(line_);
-        if (line_size_ > long_line && !column_)
+        if (line_size_ <= room_) row.whole = row_of(line_);
+        if (line_size_ > std::min(long_line, room_ / 3) && !column_)
             row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
-        if (least_size_ <= max_output_bytes) {
+        if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
             if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
             rows_.push_back(std::move(row));
         }
-        full_ = least_size_ > max_output_bytes || rows_.size() == limit_;
+        full_ = least_size_ > room_ || rows_.size() == limit_;
         line_.clear();
         line_size_ = 0;
     }
@@ -8984,7 +9001,7 @@ private:
                                                   " is past the end of line " + std::to_string(first_) +
                                                   " (" + std::to_string(line_size_) + " bytes)");
         }
-        const std::size_t room = max_output_bytes - label.size();
+        const std::size_t room = room_ - label.size();
         std::string_view part = first_bytes(line_, room);
         if (mend_utf8(std::string(part)).size() > room) part = first_bytes(line_, room / 3);
         if (part.size() < line_.size()) next_column_ = *column_ + part.size();
@@ -8994,6 +9011,7 @@ private:
     const std::uint64_t first_;
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
+    const std::size_t room_;
     std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;
@@ -9041,7 +9059,7 @@ static ToolResult read_binary(const std::string& path, std::string_view bytes, s
 
 static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const ToolContext& context) {
     Target target(workspace, args.path, context);
-    Page page(args.offset, args.limit, args.column);
+    Page page(args.offset, args.limit, args.column, room_for_output(context));
     TextForm form;
     std::optional<TextDecoder> decoder;
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
@@ -9991,6 +10009,91 @@ private:
 
 }  // namespace mini_agent::detail
 
+// ---- src/session/facts.hpp ----
+
+// What the log knows of a branch beside its messages. A compaction's entry carries all of it, so nothing
+// before that has to be read, and no summary can lose it.
+
+namespace mini_agent::detail {
+
+struct Facts {
+    std::string folder;                 // where the tools have last worked
+    std::map<std::string, Json> files;  // the newest fact about each
+    std::vector<std::string> words;     // the user's, from before the summary
+    std::int64_t tokens_after = 0;      // the newest compaction
+
+    void take(const SessionEntry& entry) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        take_file(member(entry.data, "file"));
+        if (holds_message(entry)) return;
+        for (const Json& file : member(entry.data, "files")) take_file(file);
+        words.clear();
+        for (const Json& text : member(entry.data, "words")) {
+            if (text.is_string()) words.push_back(text);
+        }
+        const Json& tokens = member(entry.data, "tokens_after");
+        tokens_after = tokens.is_number_integer() ? tokens.get<std::int64_t>() : 0;
+    }
+
+    // The paths of changed files get `room` bytes.
+    void carry_into(Json& data, const std::vector<std::string>& new_words, std::size_t room) const {
+        std::string changed;
+        for (const auto& [path, file] : files) {
+            data["files"].push_back(file);
+            if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
+        }
+        data.update(make_object("folder", folder, "words", new_words, "changed",
+                                changed + (changed.size() > room ? "\n..." : "")));
+    }
+
+private:
+    void take_file(const Json& file) {
+        if (!file.is_object()) return;
+        Json& fact = files[std::string(string_at(file, "path"))];
+        const bool was_changed = fact.contains("changed");
+        (fact = file).erase("undo");
+        if (was_changed) fact["changed"] = true;
+    }
+};
+
+// The first prompt and the newest that fit into `room` bytes, a long one as its start and its end.
+inline std::vector<std::string> users_words(std::vector<std::string> words,
+                                            const std::vector<Message>& messages, std::size_t room) {
+    for (const Message& message : messages) {
+        const bool is_users = message.role == Role::user &&
+                              (message.author == Author::user || message.author == Author::steering);
+        if (is_users && !is_blank(message.text()))
+            words.push_back(shorten(
+                message.text(),
+                words.empty() ? room / 3 : std::max(room / 16, std::min<std::size_t>(room / 4, 1000))));
+    }
+    std::size_t size = words.empty() ? 0 : words[0].size();
+    auto kept = words.end();
+    while (kept - words.begin() > 1 && (size += kept[-1].size() + 16) <= room) --kept;
+    if (!words.empty()) words.erase(words.begin() + 1, kept);
+    return words;
+}
+
+// The message that stands for what a compaction has summarised.
+inline Message summary_message(const SessionEntry& entry) {
+    std::string carried;
+    for (const Json& text : member(entry.data, "words")) {
+        if (text.is_string()) carried += "\n<user>\n" + text.get<std::string>() + "\n</user>";
+    }
+    if (!carried.empty())
+        carried.insert(
+            0, "\n\n[What the user has said so far, from the oldest on. Their constraints still hold.]");
+    if (const std::string_view paths = string_at(entry.data, "changed"); !paths.empty())
+        carried.append("\n\n[The files that write and edit have changed]").append(paths);
+    Message message = message_from(
+        Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
+    if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
+    std::tie(message.id, message.timestamp) = std::tie(entry.id, entry.timestamp);
+    return message;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/session/tree.hpp ----
 
 // The entries of a session, and the context at its leaf. No I/O and no recursion.
@@ -10051,11 +10154,6 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
-    // On this branch: where the tools have last worked, and the newest fact about each file.
-    struct Facts {
-        std::string folder;
-        std::map<std::string, Json> files;
-    };
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -10064,14 +10162,7 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        if (entry.data.contains("folder")) facts_.folder = string_at(entry.data, "folder");
-        if (const Json& file = member(entry.data, "file"); file.is_object()) {
-            Json& fact = facts_.files[std::string(string_at(file, "path"))];
-            const bool changed = fact.contains("changed") || file.contains("changed");
-            fact = make_object("version", member(file, "version"), "whole", member(file, "whole"), "lines",
-                               member(file, "lines"));
-            if (changed) fact["changed"] = true;
-        }
+        facts_.take(entry);
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -10096,6 +10187,7 @@ private:
             context_.resize(kept);
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
+            if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");
@@ -10110,10 +10202,8 @@ private:
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
-            const std::string text = summary_heading + std::string(string_at(entry.data, "summary"));
-            context_.front() = message_from(Author::library, {TextBlock{text}});
-            context_.front().id = entry.id;
-            context_.front().timestamp = entry.timestamp;
+            context_.front() = summary_message(entry);
+            facts_.take(entry);
             origins_.front() = 0;
             outdated_ = context_.size();
         }
@@ -10393,7 +10483,7 @@ public:
     // What one run leaves to the next. None of it is saved.
     struct Notes {
         std::string model;          // the one that the next two are about
-        std::int64_t tried_at = 0;  // a compaction of this many tokens failed or did not help
+        std::int64_t tried_at = 0;  // a compaction of this many tokens has failed
         bool warned_of_cut = false;
     } notes;
 
@@ -11153,7 +11243,7 @@ void close_calls(Run& run, bool may_give_up = true);
 
 // Fails unless it gets a reply that can join the history.
 Message next_reply(Run& run);
-enum class Purpose { reply, summary };
+enum class Purpose { reply, summary, summary_in_place };
 // Asks the provider, and counts what each attempt has cost. While the server refuses max_tokens, it lowers
 // that, also in `request`. The text of a summary is not passed on. A reply that the window has cut off comes
 // with the refusal that it amounts to.
@@ -11609,6 +11699,13 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
     return tool;
 }
 
+// A quarter of the window, in bytes.
+static std::size_t room_for_result(const Run& run) {
+    const std::int64_t window = run.options.compaction.context_window;
+    return window > 0 ? static_cast<std::size_t>(std::clamp<std::int64_t>(window, 5000, 1000000000))
+                      : SIZE_MAX;
+}
+
 // Nothing if the call is to wait for approval.
 static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
@@ -11622,8 +11719,9 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
         const auto& files = run.log.tree.facts().files;
         return files.count(path) != 0 ? files.at(path) : Json();
     };
-    ToolResult result = (**tool)(
-        call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo});
+    ToolResult result =
+        (**tool)(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
+                              run.options.undo, room_for_result(run)});
     run.count(result.usage);
     return result;
 }
@@ -11643,10 +11741,10 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         result.file = before.file;
         is_intact = contains(result.output, before.output);
     }
-    const std::size_t limit = run.options.max_tool_output;
+    const std::size_t own = run.options.max_tool_output,
+                      limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
     result.output = mend_utf8(std::move(result.output));
-    if (limit > 0 && result.output.size() > limit)
-        result.output = shorten(result.output, limit), is_intact = false;
+    if (result.output.size() > limit) result.output = shorten(result.output, limit), is_intact = false;
     // The model has not seen all that read has shown.
     if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
         result.file["whole"] = false, result.file.erase("lines");
@@ -11760,11 +11858,11 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
-// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
-// model has not seen always stays.
-static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                              bool needed) {
+// How many messages to summarise, or 0. The last `keep` stay, and more while all come to under `spare`
+// tokens. Fewer stay if they come to more than `room`, or if a cut is `needed` and they are all there is. A
+// call is never parted from its result, and what the model has not seen always stays.
+static std::size_t choose_cut(const Messages& messages, std::size_t keep, std::int64_t spare,
+                              std::int64_t room, bool needed) {
     const std::size_t seen = first_unseen(messages);
     const auto may_cut_at = [&](std::size_t at) {
         if (at > seen || (at < messages.size() && !blocks_of<ToolResultBlock>(messages[at]).empty()))
@@ -11779,11 +11877,11 @@ static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t 
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
+        if (cut != 0 && messages.size() - cut >= keep && kept_tokens >= spare) return cut;
         if (cut != 0 && kept_tokens > room) break;
         cut = at;
-        if (messages.size() - at >= keep) return cut;
     }
-    return needed || kept_tokens > room ? cut : 0;
+    return needed || kept_tokens > room || messages.size() - cut >= keep ? cut : 0;
 }
 
 std::int64_t compaction_threshold(const CompactionOptions& wanted) {
@@ -11791,13 +11889,42 @@ std::int64_t compaction_threshold(const CompactionOptions& wanted) {
     return wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
 }
 
+static std::string instructions_of(const Run& run) {
+    return run.options.compaction.instructions.empty() ? summary_instructions
+                                                       : run.options.compaction.instructions;
+}
+
+static bool is_finished(const Message& reply) {
+    return is_one_of(reply.stop_reason, {"end_turn", "stop_sequence"});
+}
+
+// The usual request with one more message, so that it reads the cache. "" if the transcript has to serve.
+static std::string summary_in_place(Run& run, Usage& usage) {
+    const Messages& context = run.context();
+    if (!run.provider->summarizes_in_place() || !run.view.is_null() ||
+        !view_of_newest_reply(context).is_null() || !open_calls(context).empty() || is_paused(context.back()))
+        return "";
+    Messages messages = shown_under(nullptr, context).value_or(context);
+    messages.push_back(
+        {Role::user,
+         {TextBlock{"[Do not go on with the work now, and call no tool. Summarise this conversation, so that "
+                    "you can go on from the summary alone. Write only the summary.]\n" +
+                    instructions_of(run)}}});
+    // Some servers cut what does not fit without a word.
+    const std::int64_t window = run.options.compaction.context_window;
+    Request request = run.request(messages);
+    if (window > 0 && measure_context(request) > window - window / 6) return "";
+    const Result<Message> reply = send(run, request, Purpose::summary_in_place).reply;
+    usage += reply ? reply->usage : reply.error().usage;
+    if (!reply && !is_refusal(reply.error())) throw Failure(reply.error());
+    return reply && is_finished(*reply) && blocks_of<ToolUseBlock>(*reply).empty() ? reply->text() : "";
+}
+
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit. It adds its cost to `usage`.
 static Result<Message> ask_for_summary(Run& run, const Messages& messages, const Error* refusal,
                                        Usage& usage) {
     const CompactionOptions& options = run.options.compaction;
-    const std::string instructions =
-        options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host has named that.
     const std::int64_t window = options.context_window > 0
@@ -11808,7 +11935,8 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
         const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
-             {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
+             {TextBlock{
+                 ("<conversation>\n" + text).append("</conversation>\n\n").append(instructions_of(run))}}}};
         Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
         ++run.effort.requests;
         auto [reply, refused] = send(run, request, Purpose::summary);
@@ -11822,45 +11950,63 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
 }
 
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
-static std::string summarize(Run& run, const Messages& messages, const Error* refusal, Usage& usage) {
+// `words` then keeps only what that view shows, or the server would refuse every later request too.
+static std::string summary_of(Run& run, const Messages& messages, const Error* refusal, Usage& usage,
+                              std::vector<std::string>& words) {
+    if (std::string summary = refusal ? "" : summary_in_place(run, usage); !is_blank(summary)) return summary;
     Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
     const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
     if (!reply && is_refusal(reply.error()) && !view.is_null() && run.options.views) {
         const Error of_whole = reply.error();
         announce_retry(run, of_whole);
-        reply = ask_for_summary(run, *shown_under(view, messages), &of_whole, usage);
+        const Messages shown = *shown_under(view, messages);
+        reply = ask_for_summary(run, shown, &of_whole, usage);
         if (reply) warn_of(run, view, of_whole);
+        const auto is_hidden = [all = transcript(shown)](const std::string& text) {
+            return !contains(all, text.substr(0, 200));
+        };
+        words.erase(std::remove_if(words.begin(), words.end(), is_hidden), words.end());
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
-    if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
+    if (!is_finished(*reply))
         fail(ErrorKind::bad_reply,
              "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
     if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
-    return mend_utf8(reply->text());
+    return reply->text();
 }
 
-static Compaction compact_into(Run& run, std::int64_t room, bool needed, const Error* refusal = nullptr) {
-    Messages older = run.context();
+static Compaction compact_into(Run& run, std::size_t cut, const Error* refusal = nullptr) {
+    const Messages& context = run.context();
     Compaction done;
-    done.estimated_tokens = done.tokens_after = measure_context(run.request(run.context()));
-    older.resize(choose_cut(older, run.options.compaction.keep_messages, room, needed));
-    if (older.empty()) return done;
+    done.estimated_tokens = done.tokens_after = measure_context(run.request(context));
+    if (cut == 0) return done;
     run.tell(CompactionStart{done.estimated_tokens});
-    const Json first_kept =
-        older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
-    run.log.append({meta_entry("compaction", "summary", summarize(run, older, refusal, done.usage),
-                               "first_kept_id", first_kept)});
+    const Messages older(context.begin(), context.begin() + static_cast<std::ptrdiff_t>(cut));
+    const Facts& facts = run.log.tree.facts();
+    // An eighth of the threshold, in bytes. After an overflow, the real window may be below that threshold.
+    const std::int64_t threshold = compaction_threshold(run.options.compaction);
+    const auto room =
+        static_cast<std::size_t>(refusal ? std::min(threshold, done.estimated_tokens) : threshold) / 2;
+    std::vector<std::string> words = users_words(facts.words, older, room);
+    const std::string summary = mend_utf8(summary_of(run, older, refusal, done.usage, words));
+    SessionEntry entry = meta_entry("compaction", "summary", summary, "first_kept_id",
+                                    cut < context.size() ? Json(context[cut].id) : Json());
+    facts.carry_into(entry.data, words, room / 4);
+
+    Messages after = {summary_message(entry)};
+    for (std::size_t i = cut; i < context.size(); ++i) outdate(after.emplace_back(context[i]));
+    entry.data["tokens_after"] = done.tokens_after = measure_context(run.request(after));
+    run.log.append({std::move(entry)});
     run.view = nullptr;
     // The context has changed by now, so this is no failure to compact. The next sync tries again.
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
         run.tell(Warning{"The summary may not outlive a power cut: " + to_string(synced.error())});
-    done.tokens_after = measure_context(run.request(run.context()));
     run.tell(done);
     return done;
 }
 
-static Result<Compaction> compact_or_warn(Run& run, std::int64_t room, const Error* refusal) {
-    Result<Compaction> done = guarded([&] { return compact_into(run, room, true, refusal); });
+static Result<Compaction> compact_or_warn(Run& run, std::size_t cut, const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(run, cut, refusal); });
     fail_if_cancelled(run.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
@@ -11881,21 +12027,28 @@ void compact_if_due(Run& run) {
     while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
     if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
 
-    const Result<Compaction> done = compact_or_warn(run, threshold / 2, nullptr);
-    const std::int64_t after = done ? done->tokens_after : tokens;
-    tried_at = !done || (after != tokens && after > threshold) ? after : 0;
+    const std::size_t cut =
+        choose_cut(messages, run.options.compaction.keep_messages, threshold / 10, threshold / 2, true);
+    // After a compaction that has freed little, the next waits until there is more to summarise.
+    if (run.log.tree.facts().tokens_after > threshold / 4 * 3 &&
+        estimate_tokens(messages, 1, cut) < threshold / 5)
+        return;
+    tried_at = compact_or_warn(run, cut, nullptr) ? 0 : tokens;
 }
 
 bool compact_after(Run& run, const Error& overflow) {
-    const std::string first = run.context().front().id;
-    const std::int64_t refused = measure_context(run.request(run.context()));
-    const std::int64_t room = std::min(compaction_threshold(run.options.compaction), refused) / 4;
-    return compact_or_warn(run, room, &overflow) && run.context().front().id != first;
+    const std::int64_t size =
+        std::min(compaction_threshold(run.options.compaction), measure_context(run.request(run.context())));
+    const std::size_t cut =
+        choose_cut(run.context(), run.options.compaction.keep_messages, size / 10, size / 4, true);
+    return cut > 0 && compact_or_warn(run, cut, &overflow);
 }
 
 Compaction compact_now(Run& run) {
-    Result<Compaction> done =
-        guarded([&] { return compact_into(run, compaction_threshold(run.options.compaction) / 2, false); });
+    const CompactionOptions& options = run.options.compaction;
+    const std::size_t cut =
+        choose_cut(run.context(), options.keep_messages, 0, compaction_threshold(options) / 2, false);
+    Result<Compaction> done = guarded([&] { return compact_into(run, cut); });
     if (!done) (void)guarded([&] { run.log.sync(); });  // which saves what it has cost
     return value_or_fail(std::move(done));
 }
@@ -11954,8 +12107,8 @@ Sent send(Run& run, Request& request, Purpose purpose) {
         }
         if (retry || event.get_if<Warning>() || purpose == Purpose::reply) run.tell(event);
     };
-    Result<Message> reply = purpose == Purpose::reply ? run.provider->stream(request, sink, run.cancel)
-                                                      : run.provider->summarize(request, sink, run.cancel);
+    Result<Message> reply = purpose != Purpose::summary ? run.provider->stream(request, sink, run.cancel)
+                                                        : run.provider->summarize(request, sink, run.cancel);
     run.count(reply ? reply->usage : reply.error().usage);
     if (reply) {
         reply->role = Role::assistant;
@@ -12280,6 +12433,7 @@ void Run::begin_turn() {
     tell(TurnStart{turn_, options.max_turns});
     effort = {};
     compact_if_due(*this);
+    effort = {};
     deliver_queued();  // a summary takes a while
     record(next_reply(*this));
     result_.message = context().back();

@@ -124,6 +124,13 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
     return tool;
 }
 
+// A quarter of the window, in bytes.
+static std::size_t room_for_result(const Run& run) {
+    const std::int64_t window = run.options.compaction.context_window;
+    return window > 0 ? static_cast<std::size_t>(std::clamp<std::int64_t>(window, 5000, 1000000000))
+                      : SIZE_MAX;
+}
+
 // Nothing if the call is to wait for approval.
 static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
@@ -137,8 +144,9 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
         const auto& files = run.log.tree.facts().files;
         return files.count(path) != 0 ? files.at(path) : Json();
     };
-    ToolResult result = (**tool)(
-        call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo});
+    ToolResult result =
+        (**tool)(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
+                              run.options.undo, room_for_result(run)});
     run.count(result.usage);
     return result;
 }
@@ -158,10 +166,10 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         result.file = before.file;
         is_intact = contains(result.output, before.output);
     }
-    const std::size_t limit = run.options.max_tool_output;
+    const std::size_t own = run.options.max_tool_output,
+                      limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
     result.output = mend_utf8(std::move(result.output));
-    if (limit > 0 && result.output.size() > limit)
-        result.output = shorten(result.output, limit), is_intact = false;
+    if (result.output.size() > limit) result.output = shorten(result.output, limit), is_intact = false;
     // The model has not seen all that read has shown.
     if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
         result.file["whole"] = false, result.file.erase("lines");

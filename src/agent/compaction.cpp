@@ -17,11 +17,11 @@ static constexpr const char* summary_instructions =
     "paths and names, the changes made, the errors met, and what remains to do. If it begins with an earlier "
     "summary, carry over all of that which still holds.";
 
-// How many messages to summarise, or 0. The last `keep` stay; fewer if they come to more than `room` tokens,
-// or if a cut is `needed` and they are all there is. A call is never parted from its result, and what the
-// model has not seen always stays.
-static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t keep, std::int64_t room,
-                              bool needed) {
+// How many messages to summarise, or 0. The last `keep` stay, and more while all come to under `spare`
+// tokens. Fewer stay if they come to more than `room`, or if a cut is `needed` and they are all there is. A
+// call is never parted from its result, and what the model has not seen always stays.
+static std::size_t choose_cut(const Messages& messages, std::size_t keep, std::int64_t spare,
+                              std::int64_t room, bool needed) {
     const std::size_t seen = first_unseen(messages);
     const auto may_cut_at = [&](std::size_t at) {
         if (at > seen || (at < messages.size() && !blocks_of<ToolResultBlock>(messages[at]).empty()))
@@ -36,11 +36,11 @@ static std::size_t choose_cut(const std::vector<Message>& messages, std::size_t 
     for (std::size_t at = messages.size(); at > old_summaries;
          kept_tokens += estimate_tokens(messages[--at])) {
         if (!may_cut_at(at)) continue;
+        if (cut != 0 && messages.size() - cut >= keep && kept_tokens >= spare) return cut;
         if (cut != 0 && kept_tokens > room) break;
         cut = at;
-        if (messages.size() - at >= keep) return cut;
     }
-    return needed || kept_tokens > room ? cut : 0;
+    return needed || kept_tokens > room || messages.size() - cut >= keep ? cut : 0;
 }
 
 std::int64_t compaction_threshold(const CompactionOptions& wanted) {
@@ -48,13 +48,42 @@ std::int64_t compaction_threshold(const CompactionOptions& wanted) {
     return wanted.context_window > 0 ? wanted.context_window / 5 * 4 : 100000;
 }
 
+static std::string instructions_of(const Run& run) {
+    return run.options.compaction.instructions.empty() ? summary_instructions
+                                                       : run.options.compaction.instructions;
+}
+
+static bool is_finished(const Message& reply) {
+    return is_one_of(reply.stop_reason, {"end_turn", "stop_sequence"});
+}
+
+// The usual request with one more message, so that it reads the cache. "" if the transcript has to serve.
+static std::string summary_in_place(Run& run, Usage& usage) {
+    const Messages& context = run.context();
+    if (!run.provider->summarizes_in_place() || !run.view.is_null() ||
+        !view_of_newest_reply(context).is_null() || !open_calls(context).empty() || is_paused(context.back()))
+        return "";
+    Messages messages = shown_under(nullptr, context).value_or(context);
+    messages.push_back(
+        {Role::user,
+         {TextBlock{"[Do not go on with the work now, and call no tool. Summarise this conversation, so that "
+                    "you can go on from the summary alone. Write only the summary.]\n" +
+                    instructions_of(run)}}});
+    // Some servers cut what does not fit without a word.
+    const std::int64_t window = run.options.compaction.context_window;
+    Request request = run.request(messages);
+    if (window > 0 && measure_context(request) > window - window / 6) return "";
+    const Result<Message> reply = send(run, request, Purpose::summary_in_place).reply;
+    usage += reply ? reply->usage : reply.error().usage;
+    if (!reply && !is_refusal(reply.error())) throw Failure(reply.error());
+    return reply && is_finished(*reply) && blocks_of<ToolUseBlock>(*reply).empty() ? reply->text() : "";
+}
+
 // The messages go as text, so that no rule on calls, thinking or images applies, and so that they can be cut
 // to fit. It adds its cost to `usage`.
 static Result<Message> ask_for_summary(Run& run, const Messages& messages, const Error* refusal,
                                        Usage& usage) {
     const CompactionOptions& options = run.options.compaction;
-    const std::string instructions =
-        options.instructions.empty() ? summary_instructions : options.instructions;
     const std::vector<ToolSchema> no_tools;
     // A low threshold says nothing about the window, unless the host has named that.
     const std::int64_t window = options.context_window > 0
@@ -65,7 +94,8 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
         const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
-             {TextBlock{("<conversation>\n" + text).append("</conversation>\n\n").append(instructions)}}}};
+             {TextBlock{
+                 ("<conversation>\n" + text).append("</conversation>\n\n").append(instructions_of(run))}}}};
         Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
         ++run.effort.requests;
         auto [reply, refused] = send(run, request, Purpose::summary);
@@ -79,45 +109,63 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
 }
 
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
-static std::string summarize(Run& run, const Messages& messages, const Error* refusal, Usage& usage) {
+// `words` then keeps only what that view shows, or the server would refuse every later request too.
+static std::string summary_of(Run& run, const Messages& messages, const Error* refusal, Usage& usage,
+                              std::vector<std::string>& words) {
+    if (std::string summary = refusal ? "" : summary_in_place(run, usage); !is_blank(summary)) return summary;
     Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
     const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
     if (!reply && is_refusal(reply.error()) && !view.is_null() && run.options.views) {
         const Error of_whole = reply.error();
         announce_retry(run, of_whole);
-        reply = ask_for_summary(run, *shown_under(view, messages), &of_whole, usage);
+        const Messages shown = *shown_under(view, messages);
+        reply = ask_for_summary(run, shown, &of_whole, usage);
         if (reply) warn_of(run, view, of_whole);
+        const auto is_hidden = [all = transcript(shown)](const std::string& text) {
+            return !contains(all, text.substr(0, 200));
+        };
+        words.erase(std::remove_if(words.begin(), words.end(), is_hidden), words.end());
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
-    if (!is_one_of(reply->stop_reason, {"end_turn", "stop_sequence"}))
+    if (!is_finished(*reply))
         fail(ErrorKind::bad_reply,
              "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
     if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
-    return mend_utf8(reply->text());
+    return reply->text();
 }
 
-static Compaction compact_into(Run& run, std::int64_t room, bool needed, const Error* refusal = nullptr) {
-    Messages older = run.context();
+static Compaction compact_into(Run& run, std::size_t cut, const Error* refusal = nullptr) {
+    const Messages& context = run.context();
     Compaction done;
-    done.estimated_tokens = done.tokens_after = measure_context(run.request(run.context()));
-    older.resize(choose_cut(older, run.options.compaction.keep_messages, room, needed));
-    if (older.empty()) return done;
+    done.estimated_tokens = done.tokens_after = measure_context(run.request(context));
+    if (cut == 0) return done;
     run.tell(CompactionStart{done.estimated_tokens});
-    const Json first_kept =
-        older.size() < run.context().size() ? Json(run.context()[older.size()].id) : Json();
-    run.log.append({meta_entry("compaction", "summary", summarize(run, older, refusal, done.usage),
-                               "first_kept_id", first_kept)});
+    const Messages older(context.begin(), context.begin() + static_cast<std::ptrdiff_t>(cut));
+    const Facts& facts = run.log.tree.facts();
+    // An eighth of the threshold, in bytes. After an overflow, the real window may be below that threshold.
+    const std::int64_t threshold = compaction_threshold(run.options.compaction);
+    const auto room =
+        static_cast<std::size_t>(refusal ? std::min(threshold, done.estimated_tokens) : threshold) / 2;
+    std::vector<std::string> words = users_words(facts.words, older, room);
+    const std::string summary = mend_utf8(summary_of(run, older, refusal, done.usage, words));
+    SessionEntry entry = meta_entry("compaction", "summary", summary, "first_kept_id",
+                                    cut < context.size() ? Json(context[cut].id) : Json());
+    facts.carry_into(entry.data, words, room / 4);
+
+    Messages after = {summary_message(entry)};
+    for (std::size_t i = cut; i < context.size(); ++i) outdate(after.emplace_back(context[i]));
+    entry.data["tokens_after"] = done.tokens_after = measure_context(run.request(after));
+    run.log.append({std::move(entry)});
     run.view = nullptr;
     // The context has changed by now, so this is no failure to compact. The next sync tries again.
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
         run.tell(Warning{"The summary may not outlive a power cut: " + to_string(synced.error())});
-    done.tokens_after = measure_context(run.request(run.context()));
     run.tell(done);
     return done;
 }
 
-static Result<Compaction> compact_or_warn(Run& run, std::int64_t room, const Error* refusal) {
-    Result<Compaction> done = guarded([&] { return compact_into(run, room, true, refusal); });
+static Result<Compaction> compact_or_warn(Run& run, std::size_t cut, const Error* refusal) {
+    Result<Compaction> done = guarded([&] { return compact_into(run, cut, refusal); });
     fail_if_cancelled(run.cancel);
     if (!done && done.error().kind == ErrorKind::file) throw Failure(done.error());
     if (!done)
@@ -138,21 +186,28 @@ void compact_if_due(Run& run) {
     while (unanswered > 0 && is_prompt(messages[unanswered - 1])) --unanswered;
     if (estimate_tokens(messages, unanswered, messages.size()) > threshold) return;
 
-    const Result<Compaction> done = compact_or_warn(run, threshold / 2, nullptr);
-    const std::int64_t after = done ? done->tokens_after : tokens;
-    tried_at = !done || (after != tokens && after > threshold) ? after : 0;
+    const std::size_t cut =
+        choose_cut(messages, run.options.compaction.keep_messages, threshold / 10, threshold / 2, true);
+    // After a compaction that has freed little, the next waits until there is more to summarise.
+    if (run.log.tree.facts().tokens_after > threshold / 4 * 3 &&
+        estimate_tokens(messages, 1, cut) < threshold / 5)
+        return;
+    tried_at = compact_or_warn(run, cut, nullptr) ? 0 : tokens;
 }
 
 bool compact_after(Run& run, const Error& overflow) {
-    const std::string first = run.context().front().id;
-    const std::int64_t refused = measure_context(run.request(run.context()));
-    const std::int64_t room = std::min(compaction_threshold(run.options.compaction), refused) / 4;
-    return compact_or_warn(run, room, &overflow) && run.context().front().id != first;
+    const std::int64_t size =
+        std::min(compaction_threshold(run.options.compaction), measure_context(run.request(run.context())));
+    const std::size_t cut =
+        choose_cut(run.context(), run.options.compaction.keep_messages, size / 10, size / 4, true);
+    return cut > 0 && compact_or_warn(run, cut, &overflow);
 }
 
 Compaction compact_now(Run& run) {
-    Result<Compaction> done =
-        guarded([&] { return compact_into(run, compaction_threshold(run.options.compaction) / 2, false); });
+    const CompactionOptions& options = run.options.compaction;
+    const std::size_t cut =
+        choose_cut(run.context(), options.keep_messages, 0, compaction_threshold(options) / 2, false);
+    Result<Compaction> done = guarded([&] { return compact_into(run, cut); });
     if (!done) (void)guarded([&] { run.log.sync(); });  // which saves what it has cost
     return value_or_fail(std::move(done));
 }

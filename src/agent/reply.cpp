@@ -51,8 +51,8 @@ Sent send(Run& run, Request& request, Purpose purpose) {
         }
         if (retry || event.get_if<Warning>() || purpose == Purpose::reply) run.tell(event);
     };
-    Result<Message> reply = purpose == Purpose::reply ? run.provider->stream(request, sink, run.cancel)
-                                                      : run.provider->summarize(request, sink, run.cancel);
+    Result<Message> reply = purpose != Purpose::summary ? run.provider->stream(request, sink, run.cancel)
+                                                        : run.provider->summarize(request, sink, run.cancel);
     run.count(reply ? reply->usage : reply.error().usage);
     if (reply) {
         reply->role = Role::assistant;

@@ -39,6 +39,7 @@ void Run::begin_turn() {
     tell(TurnStart{turn_, options.max_turns});
     effort = {};
     compact_if_due(*this);
+    effort = {};
     deliver_queued();  // a summary takes a while
     record(next_reply(*this));
     result_.message = context().back();

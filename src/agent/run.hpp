@@ -105,7 +105,7 @@ void close_calls(Run& run, bool may_give_up = true);
 
 // Fails unless it gets a reply that can join the history.
 Message next_reply(Run& run);
-enum class Purpose { reply, summary };
+enum class Purpose { reply, summary, summary_in_place };
 // Asks the provider, and counts what each attempt has cost. While the server refuses max_tokens, it lowers
 // that, also in `request`. The text of a summary is not passed on. A reply that the window has cut off comes
 // with the refusal that it amounts to.

@@ -43,6 +43,13 @@ public:
         return own.is_number() ? own.get<int>() : options_.max_tokens;
     }
 
+    bool summarizes_in_place() const override {
+        for (const auto& field : options_.extra_body.items()) {
+            if (shapes_the_answer(field.key()) && !field.value().is_null()) return false;
+        }
+        return !member(options_.extra_body, "output_config").contains("format");
+    }
+
 private:
     struct Call {
         bool streaming;

@@ -15,7 +15,7 @@ namespace mini_agent::detail {
 static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
 
 // A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
-static bool shapes_the_answer(std::string_view field) {
+inline bool shapes_the_answer(std::string_view field) {
     return is_one_of(field,
                      {"system", "tools", "tool_choice", "mcp_servers", "container", "context_management",
                       "stop_sequences", "output_format", "response_format", "json_schema", "grammar"});

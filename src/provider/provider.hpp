@@ -52,6 +52,10 @@ public:
     // Override this if you obey Request::max_tokens, and return the most tokens that you ask for in one
     // reply. Recovery can then try a lower limit. The default, 0, says that you do not obey it.
     virtual int requested_max_tokens() const;
+
+    // Return true to have a summary asked for through stream(), as the usual request with one more message,
+    // so that it reads the prompt cache. summarize() is then the fallback.
+    virtual bool summarizes_in_place() const { return false; }
 };
 
 }  // namespace mini_agent

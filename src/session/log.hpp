@@ -92,7 +92,7 @@ public:
     // What one run leaves to the next. None of it is saved.
     struct Notes {
         std::string model;          // the one that the next two are about
-        std::int64_t tried_at = 0;  // a compaction of this many tokens failed or did not help
+        std::int64_t tried_at = 0;  // a compaction of this many tokens has failed
         bool warned_of_cut = false;
     } notes;
 

@@ -2,14 +2,9 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <unordered_map>
 
-#include "core/blocks.hpp"
-#include "core/json.hpp"
-#include "core/text.hpp"
-#include "session/format.hpp"
-#include "session/session.hpp"
+#include "session/facts.hpp"
 
 namespace mini_agent::detail {
 
@@ -67,11 +62,6 @@ public:
     Position parent(Position position) const { return parents_[position - 1]; }
     const std::deque<SessionEntry>& entries() const { return entries_; }
     const std::vector<Message>& context() const { return context_; }
-    // On this branch: where the tools have last worked, and the newest fact about each file.
-    struct Facts {
-        std::string folder;
-        std::map<std::string, Json> files;
-    };
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -80,14 +70,7 @@ private:
         const SessionEntry& entry = entries_[position - 1];
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        if (entry.data.contains("folder")) facts_.folder = string_at(entry.data, "folder");
-        if (const Json& file = member(entry.data, "file"); file.is_object()) {
-            Json& fact = facts_.files[std::string(string_at(file, "path"))];
-            const bool changed = fact.contains("changed") || file.contains("changed");
-            fact = make_object("version", member(file, "version"), "whole", member(file, "whole"), "lines",
-                               member(file, "lines"));
-            if (changed) fact["changed"] = true;
-        }
+        facts_.take(entry);
         const bool after_result =
             !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
         if (entry.type == "tool_result" && after_result) {
@@ -112,6 +95,7 @@ private:
             context_.resize(kept);
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
+            if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");
@@ -126,10 +110,8 @@ private:
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
-            const std::string text = summary_heading + std::string(string_at(entry.data, "summary"));
-            context_.front() = message_from(Author::library, {TextBlock{text}});
-            context_.front().id = entry.id;
-            context_.front().timestamp = entry.timestamp;
+            context_.front() = summary_message(entry);
+            facts_.take(entry);
             origins_.front() = 0;
             outdated_ = context_.size();
         }

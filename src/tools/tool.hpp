@@ -42,6 +42,7 @@ struct ToolContext {
     std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
     bool guards_writes = false;
     bool keeps_old_bytes = false;
+    std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents

@@ -6,6 +6,15 @@ namespace {
 
 const std::string heading = "[Previous conversation summary]\n";
 
+const std::string carried = "\n\n[What the user has said so far";
+
+// Without the words that a summary carries.
+Strings bare(const std::vector<ma::Message>& messages) {
+    Strings lines = outline(messages);
+    lines.at(0) = lines.at(0).substr(0, lines.at(0).find(carried));
+    return lines;
+}
+
 // Answers summary requests itself, refuses what is over its window, and leaves the rest to the script.
 struct WindowedModel : ma::ScriptedProvider {
     std::size_t window = SIZE_MAX;  // in bytes
@@ -60,7 +69,7 @@ TEST_CASE("over the threshold, older messages become one summary in the middle o
         REQUIRE(c.model->summary_requests.size() == 2);
         CHECK(has(c.model->summary_requests[0], "The goal"));
         CHECK(has(c.model->summary_requests[1], heading + "SUM"));
-        const Strings sent = outline(c.model->last_messages());
+        const Strings sent = bare(c.model->last_messages());
         REQUIRE(sent.size() == 5);
         CHECK(sent[0] == "user:" + heading + "SUM");
         CHECK(sent[1] == "assistant:<big>");  // without its thinking
@@ -100,7 +109,7 @@ TEST_CASE("fewer messages stay if they are too large, but never less than what t
     c.rig.agent.on<ma::TurnEnd>(
         [&](const auto& end) { end.turn == 2 ? c.rig.agent.steer("Unseen") : void(); });
     CHECK(c.rig.agent.prompt("Go"));
-    CHECK(outline(c.model->last_messages()) ==
+    CHECK(bare(c.model->last_messages()) ==
           Strings{"user:" + heading + "SUM", "assistant:<echo>", "user:[" + large + "]", "user:Unseen"});
 }
 
@@ -213,7 +222,7 @@ TEST_CASE("when it is turned off, only compact() compacts, with the host's setti
     CHECK(c.model->summary_requests.empty());
     must(c.rig.agent.compact());
     CHECK(has(c.model->summary_requests.at(0), "Only nouns."));
-    CHECK(outline(c.rig.agent.messages()) == Strings{"user:" + heading + "SUM", "assistant:Done"});
+    CHECK(bare(c.rig.agent.messages()) == Strings{"user:" + heading + "SUM", "assistant:Done"});
     const Strings types = c.rig.types();
     CHECK(Strings(types.end() - 2, types.end()) == Strings{"compaction_start", "compaction"});
 }
@@ -228,7 +237,7 @@ TEST_CASE("compaction is a function of its own, and does nothing where nothing c
     for (int i = 0; i < 6; ++i)
         must(session.append(i % 2 == 0 ? assistant({ma::TextBlock{"A"}}) : user("U")));
     for (int i = 0; i < 2; ++i) must(ma::compact({model}, session));  // the second finds nothing older
-    CHECK(outline(session.messages()) ==
+    CHECK(bare(session.messages()) ==
           Strings{"user:" + heading + "SUM", "assistant:A", "user:U", "assistant:A", "user:U"});
 }
 

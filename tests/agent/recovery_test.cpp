@@ -13,7 +13,7 @@ struct Picky {
                 ++refusals;
                 return refusal(peer, seen);
             }
-            (body.contains("tools") ? answer : summary)(peer, seen);
+            (body.contains("tools") && !has(seen.raw, "Summarise this") ? answer : summary)(peer, seen);
         };
     }
     ~Picky() { CHECK(invalid == 0); }
@@ -254,7 +254,7 @@ TEST_CASE_FIXTURE(Picky, "many results of one reply, and many unanswered prompts
 
 TEST_CASE_FIXTURE(Picky, "a result with a forbidden phrase costs only that result") {
     std::vector<ma::Message> messages = work(8, 4000);
-    messages.back().content = {ma::ToolResultBlock{"call7", "TABOO"}};
+    messages.back().content = {ma::ToolResultBlock{"call7", "TABOO" + repeat("x", 4000)}};
     begin_with(messages);
     objects = holding("TABOO");
     REQUIRE(prompt("Go on"));

@@ -26,7 +26,7 @@ inline void fuzz_session(std::string_view input) {
     if (!loaded) return require(loaded.error().kind == ma::ErrorKind::file);
     const std::vector<ma::Message>& context = loaded->context();
     require_sendable(context);
-    require(ma::detail::choose_cut(context, 2, 50, true) <= context.size());
+    require(ma::detail::choose_cut(context, 2, 20, 50, true) <= context.size());
     ma::detail::transcript(context, 600);
     for (const ma::SessionEntry& entry : loaded->entries()) ma::detail::preview(entry);
 

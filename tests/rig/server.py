@@ -39,7 +39,8 @@ class Request:
 
     @property
     def is_summary(self) -> bool:
-        return not self.body.get("tools") or self.body.get("tool_choice", {}).get("type") == "none"
+        last = self.body["messages"][-1]["content"][-1]
+        return not self.body.get("tools") or (isinstance(last, dict) and "Summarise this" in last.get("text", ""))
 
     @property
     def turns(self) -> list[Json]:

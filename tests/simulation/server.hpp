@@ -51,7 +51,7 @@ public:
     ma::Result<> operator()(const ma::HttpRequest& request, ma::HttpReceiver& receiver) {
         const Json body = Json::parse(request.body);
         check(body, request.body);
-        const bool is_summary = !body.contains("tools");
+        const bool is_summary = !body.contains("tools") || has(request.body, "Summarise this");
         const bool is_probe = body["max_tokens"] == 16;
         if (!healthy && (!is_summary || turn.requests > 0)) ++turn.requests;
         receiver.on_connect();

@@ -57,11 +57,11 @@ static ToolResult run_command(Workspace& workspace, const std::string& command,
             ? ""
             : "Exit code: " + (end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code)) + "\n";
     // Each stream has half of the room, and what the other leaves.
-    const std::size_t half = max_output_bytes / 2;
+    const std::size_t room = room_for_output(context), half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
-    std::string out = streams[0].render(max_output_bytes - std::min(err_size, half));
-    std::string err = streams[1].render(max_output_bytes - std::min(out_size, half));
+    std::string out = streams[0].render(room - std::min(err_size, half));
+    std::string err = streams[1].render(room - std::min(out_size, half));
     ToolResult result(heading + end.remarks + "stdout:\n" + out + "\nstderr:\n" + err);
     result.is_error = end.was_stopped;
     result.details =

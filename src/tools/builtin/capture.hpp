@@ -72,7 +72,7 @@ public:
 
     // The end of the output within `budget` bytes and the limit on lines, under a notice if that is not all.
     std::string render(std::size_t budget) {
-        tail_.condense(tail_.text.size() > budget);
+        tail_.condense(tail_.text.size() > budget ? std::min(long_line, budget / 2) : SIZE_MAX);
         const std::string_view all = tail_.text;
         std::size_t start = all.size();
         std::size_t lines = 0;

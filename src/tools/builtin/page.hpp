@@ -12,10 +12,11 @@ namespace mini_agent::detail {
 class Page {
 public:
     // Lines and columns count from 1. With a column, the page is the first line from that byte on.
-    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column)
+    Page(std::uint64_t first, std::uint64_t limit, std::optional<std::uint64_t> column, std::size_t room)
         : first_(first),
           limit_(column ? 1 : std::min<std::uint64_t>(limit, max_output_lines)),
-          column_(column) {}
+          column_(column),
+          room_(room) {}
 
     void add(std::string_view piece) {
         if (piece.empty()) return;
@@ -44,7 +45,7 @@ public:
         std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
         std::vector<std::uint64_t> cut_lines;
         for (std::size_t i = 0; i < rows_.size(); ++i) {
-            const bool is_cut = whole_size_ > max_output_bytes && !rows_[i].shortened.empty();
+            const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
@@ -91,7 +92,7 @@ private:
     void add_to_line(std::string_view part) {
         const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
         if (column_) {
-            if (*column_ > line_size_ || line_.size() > max_output_bytes) return;
+            if (*column_ > line_size_ || line_.size() > room_) return;
             part.remove_prefix(static_cast<std::size_t>(std::max(*column_ - 1, before) - before));
         }
         line_ += part;
@@ -112,16 +113,16 @@ private:
             return label + text;
         };
         Row row;
-        if (line_size_ <= max_output_bytes) row.whole = row_of(line_);
-        if (line_size_ > long_line && !column_)
+        if (line_size_ <= room_) row.whole = row_of(line_);
+        if (line_size_ > std::min(long_line, room_ / 3) && !column_)
             row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
-        if (least_size_ <= max_output_bytes) {
+        if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
             if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
             rows_.push_back(std::move(row));
         }
-        full_ = least_size_ > max_output_bytes || rows_.size() == limit_;
+        full_ = least_size_ > room_ || rows_.size() == limit_;
         line_.clear();
         line_size_ = 0;
     }
@@ -133,7 +134,7 @@ private:
                                                   " is past the end of line " + std::to_string(first_) +
                                                   " (" + std::to_string(line_size_) + " bytes)");
         }
-        const std::size_t room = max_output_bytes - label.size();
+        const std::size_t room = room_ - label.size();
         std::string_view part = first_bytes(line_, room);
         if (mend_utf8(std::string(part)).size() > room) part = first_bytes(line_, room / 3);
         if (part.size() < line_.size()) next_column_ = *column_ + part.size();
@@ -143,6 +144,7 @@ private:
     const std::uint64_t first_;
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
+    const std::size_t room_;
     std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;

@@ -32,7 +32,7 @@ static ToolResult read_binary(const std::string& path, std::string_view bytes, s
 
 static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const ToolContext& context) {
     Target target(workspace, args.path, context);
-    Page page(args.offset, args.limit, args.column);
+    Page page(args.offset, args.limit, args.column, room_for_output(context));
     TextForm form;
     std::optional<TextDecoder> decoder;
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.

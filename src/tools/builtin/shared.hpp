@@ -12,6 +12,11 @@ namespace mini_agent::detail {
 inline constexpr std::size_t max_output_lines = 2000;
 inline constexpr std::size_t max_output_bytes = std::size_t{50} << 10;
 
+inline std::size_t room_for_output(const ToolContext& context) {
+    constexpr std::size_t notices = 900;
+    return std::clamp(context.room, 4096 + notices, max_output_bytes + notices) - notices;
+}
+
 // Where not all fits, a line of over `long_line` bytes keeps only `line_end` bytes at each end.
 inline constexpr std::size_t long_line = 4096;
 inline constexpr std::size_t line_end = 512;

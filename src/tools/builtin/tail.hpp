@@ -50,7 +50,7 @@ public:
             piece.remove_prefix(last);
         }
         line_ += piece;
-        if (text.size() > 16 * max_output_bytes) condense(true);
+        if (text.size() > 16 * max_output_bytes) condense(long_line);
         if (line_.size() <= 4 * max_output_bytes) return;
         omitted_ += line_.size() - 2 * long_line;
         line_.erase(long_line, line_.size() - 2 * long_line);
@@ -63,12 +63,11 @@ public:
         line_.clear();
     }
 
-    // Drops the lines that cannot be shown. A long line loses its middle if the output `is_crowded`, or if
+    // Drops the lines that cannot be shown. A line loses its middle if it is over `longest`, or if
     // it has a CR inside, as a progress bar does.
-    void condense(bool is_crowded) {
+    void condense(std::size_t longest) {
         const auto is_long = [&](std::string_view line) {
-            return line.size() > 3 * line_end &&
-                   ((is_crowded && line.size() > long_line) || contains(trim(line), "\r"));
+            return line.size() > 3 * line_end && (line.size() > longest || contains(trim(line), "\r"));
         };
         std::vector<std::string_view> kept;  // from the last line up
         std::string_view rest = text;

@@ -1,0 +1,87 @@
+// What the log knows of a branch beside its messages. A compaction's entry carries all of it, so nothing
+// before that has to be read, and no summary can lose it.
+#pragma once
+
+#include <map>
+
+#include "session/format.hpp"
+
+namespace mini_agent::detail {
+
+struct Facts {
+    std::string folder;                 // where the tools have last worked
+    std::map<std::string, Json> files;  // the newest fact about each
+    std::vector<std::string> words;     // the user's, from before the summary
+    std::int64_t tokens_after = 0;      // the newest compaction
+
+    void take(const SessionEntry& entry) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        take_file(member(entry.data, "file"));
+        if (holds_message(entry)) return;
+        for (const Json& file : member(entry.data, "files")) take_file(file);
+        words.clear();
+        for (const Json& text : member(entry.data, "words")) {
+            if (text.is_string()) words.push_back(text);
+        }
+        const Json& tokens = member(entry.data, "tokens_after");
+        tokens_after = tokens.is_number_integer() ? tokens.get<std::int64_t>() : 0;
+    }
+
+    // The paths of changed files get `room` bytes.
+    void carry_into(Json& data, const std::vector<std::string>& new_words, std::size_t room) const {
+        std::string changed;
+        for (const auto& [path, file] : files) {
+            data["files"].push_back(file);
+            if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
+        }
+        data.update(make_object("folder", folder, "words", new_words, "changed",
+                                changed + (changed.size() > room ? "\n..." : "")));
+    }
+
+private:
+    void take_file(const Json& file) {
+        if (!file.is_object()) return;
+        Json& fact = files[std::string(string_at(file, "path"))];
+        const bool was_changed = fact.contains("changed");
+        (fact = file).erase("undo");
+        if (was_changed) fact["changed"] = true;
+    }
+};
+
+// The first prompt and the newest that fit into `room` bytes, a long one as its start and its end.
+inline std::vector<std::string> users_words(std::vector<std::string> words,
+                                            const std::vector<Message>& messages, std::size_t room) {
+    for (const Message& message : messages) {
+        const bool is_users = message.role == Role::user &&
+                              (message.author == Author::user || message.author == Author::steering);
+        if (is_users && !is_blank(message.text()))
+            words.push_back(shorten(
+                message.text(),
+                words.empty() ? room / 3 : std::max(room / 16, std::min<std::size_t>(room / 4, 1000))));
+    }
+    std::size_t size = words.empty() ? 0 : words[0].size();
+    auto kept = words.end();
+    while (kept - words.begin() > 1 && (size += kept[-1].size() + 16) <= room) --kept;
+    if (!words.empty()) words.erase(words.begin() + 1, kept);
+    return words;
+}
+
+// The message that stands for what a compaction has summarised.
+inline Message summary_message(const SessionEntry& entry) {
+    std::string carried;
+    for (const Json& text : member(entry.data, "words")) {
+        if (text.is_string()) carried += "\n<user>\n" + text.get<std::string>() + "\n</user>";
+    }
+    if (!carried.empty())
+        carried.insert(
+            0, "\n\n[What the user has said so far, from the oldest on. Their constraints still hold.]");
+    if (const std::string_view paths = string_at(entry.data, "changed"); !paths.empty())
+        carried.append("\n\n[The files that write and edit have changed]").append(paths);
+    Message message = message_from(
+        Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
+    if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
+    std::tie(message.id, message.timestamp) = std::tie(entry.id, entry.timestamp);
+    return message;
+}
+
+}  // namespace mini_agent::detail
