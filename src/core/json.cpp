@@ -9,6 +9,39 @@
 
 namespace mini_agent::detail {
 
+// Whether a string in JSON may hold this byte only with a closer look.
+static constexpr auto needs_care = [](char c) {
+    return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\';
+};
+
+// The bytes that have a short escape, and the letters that stand for them.
+static constexpr std::string_view escaped_bytes = "\n\"\\\t\r";
+static constexpr std::string_view escape_letters = "n\"\\tr";
+
+// Takes a string that has only such escapes off the front of `text`. The parser goes byte by byte, which is
+// most of the time to open a session, and setting it up costs more than a piece of a stream.
+static bool pop_simple_string(std::string_view& text, std::string& value) {
+    if (!starts_with(text, "\"")) return false;
+    value.clear();
+    for (std::string_view rest = text.substr(1);;) {
+        const std::size_t plain = plain_length(rest, needs_care);
+        value += rest.substr(0, plain);
+        rest.remove_prefix(plain);
+        if (rest.empty()) return false;
+        if (rest[0] == '"') return text = rest.substr(1), true;
+        const std::size_t known =
+            rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : std::string_view::npos;
+        if (known != std::string_view::npos) {
+            value += escaped_bytes[known];
+            rest.remove_prefix(2);
+        } else if (const char32_t code = pop_char(rest); code >= 0x80 && code != not_a_char) {
+            append_char(value, code);
+        } else {
+            return false;
+        }
+    }
+}
+
 // Without a name, so that the compiler can drop the readers of binary formats that sax_parse() brings along.
 namespace {
 
@@ -24,14 +57,14 @@ public:
     bool number_integer(std::int64_t value) { return add(value); }
     bool number_unsigned(std::uint64_t value) { return add(value); }
     bool number_float(double value, const std::string& /*text*/) { return add(value); }
-    bool string(const std::string& value) { return add(value); }
+    bool string(const std::string& value) { return add(next_string(value)); }
     static bool binary(const Json::binary_t& /*value*/) { return false; }
     bool parse_error(std::size_t at, const std::string& /*token*/, const std::exception& /*why*/) {
         error_at_ = at;
         return false;
     }
     bool key(const std::string& name) {
-        key_ = name;
+        key_ = next_string(name);
         return true;
     }
     bool start_object(std::size_t /*size*/) { return start(); }
@@ -62,7 +95,24 @@ public:
     std::size_t error_at() const { return error_at_; }
     bool too_deep() const { return open_.size() > max_depth_; }
 
+    // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
+    std::string take_strings(std::string_view text) {
+        std::string rest, value;
+        for (std::size_t at = 0; (at = text.find('"')) != std::string_view::npos; rest += "\"\"") {
+            rest += text.substr(0, at);
+            text.remove_prefix(at);
+            if (!pop_simple_string(text, value)) break;
+            strings_.push_back(value);
+        }
+        return rest += text;
+    }
+
 private:
+    std::string next_string(const std::string& parsed) {
+        if (strings_used_ == strings_.size()) return parsed;
+        return std::move(strings_[strings_used_++]);
+    }
+
     bool add(Json value) {
         values_.emplace_back(std::exchange(key_, {}), std::move(value));
         return true;
@@ -84,6 +134,8 @@ private:
     std::size_t max_depth_;
     std::size_t error_at_ = 0;
     std::string key_;
+    std::vector<std::string> strings_;
+    std::size_t strings_used_ = 0;
     std::vector<std::pair<std::string, Json>> values_;  // the members of all open containers
     std::vector<std::size_t> open_;                     // where each one's members begin
 };
@@ -119,7 +171,7 @@ static bool run_parser(std::string_view text, JsonBuilder& builder) {
 
 static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_depth) {
     JsonBuilder builder(max_depth);
-    if (run_parser(text, builder)) return builder.take_root();
+    if (run_parser(builder.take_strings(text), builder)) return builder.take_root();
     if (builder.too_deep()) {
         fail(ErrorKind::bad_reply, "JSON is nested more than " + std::to_string(max_depth) + " levels deep");
     }
@@ -144,33 +196,8 @@ bool is_unfinished_json(std::string_view text, std::size_t max_depth) {
     return !run_parser(text, builder) && builder.error_at() > text.size();
 }
 
-// Whether a string in JSON may hold this byte only with a closer look.
-static constexpr auto needs_care = [](char c) {
-    return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\';
-};
-
-// The bytes that have a short escape, and the letters that stand for them.
-static constexpr std::string_view escaped_bytes = "\n\"\\\t\r";
-static constexpr std::string_view escape_letters = "n\"\\tr";
-
-// Most pieces of a stream are ASCII with such escapes, and setting up the parser costs more than all the
-// rest.
-static bool parse_simple_string(std::string_view text, std::string& value) {
-    if (!starts_with(text, "\"")) return false;
-    value.clear();
-    for (text.remove_prefix(1);; text.remove_prefix(2)) {
-        const std::size_t plain = plain_length(text, needs_care);
-        value += text.substr(0, plain);
-        text.remove_prefix(plain);
-        if (text.size() < 2 || text[0] != '\\') return text == "\"";
-        const std::size_t known = escape_letters.find(text[1]);
-        if (known == std::string_view::npos) return false;
-        value += escaped_bytes[known];
-    }
-}
-
 bool parse_json_string(std::string_view text, std::string& value) {
-    if (parse_simple_string(text, value)) return true;
+    if (pop_simple_string(text, value)) return text.empty();
     JsonBuilder builder(0);
     if (!run_parser(text, builder)) return false;
     Json json = builder.take_root();
