@@ -1436,6 +1436,11 @@ public:
     virtual Result<> append(const std::vector<std::string>& lines) = 0;
     // Returns when all that was appended would outlive a power cut. It is called once a turn.
     virtual Result<> sync() { return {}; }
+
+    // Override these two if you can give a line again, by its place among all that load() has given and
+    // append() has taken, from 0. Old entries then stay out of memory. Any thread may ask for one.
+    virtual bool can_seek() const { return false; }
+    virtual Result<std::string> line(std::uint64_t /*number*/) { return Error{}; }
 };
 
 }  // namespace mini_agent
@@ -1509,6 +1514,7 @@ public:
     static Result<Session> open(std::unique_ptr<SessionStore> store);
 
     // Reads a file into a session in memory. It takes no lock and never writes, so the file may be in use.
+    // A file of over 8 MiB may stay open, to read old entries from.
     static Result<Session> snapshot(const Path& path);
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
@@ -1536,7 +1542,8 @@ public:
     std::vector<Message> messages() const;
     // The leaf's id, or "".
     std::string leaf() const;
-    // These two give all entries of all branches, in the order in which they were written.
+    // These two give all entries of all branches, in the order in which they were written. Old ones are read
+    // from the store, and one that it has lost is a meta entry of the type "lost".
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
     // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.
@@ -3486,6 +3493,7 @@ public:
     // Whether `path` leads to this very file.
     bool is_at(const fs::path& path) const;
 
+    std::uint64_t position = 0;  // of the next read
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);
     void write_at(std::uint64_t offset, std::string_view bytes);
@@ -4045,9 +4053,12 @@ std::string File::read(std::size_t limit) {
     for (DWORD count = 1; count > 0 && bytes.size() < limit;) {
         const std::size_t filled = bytes.size();
         bytes.resize(filled + std::min(limit - filled, chunk_size));
+        OVERLAPPED place = at_offset(position);
         if (!::ReadFile(native(handle_), &bytes[filled], static_cast<DWORD>(bytes.size() - filled), &count,
-                        nullptr))
+                        &place) &&
+            ::GetLastError() != ERROR_HANDLE_EOF)
             LastError().fail_with("Cannot read", path_);
+        position += count;
         bytes.resize(filled + count);
     }
     return bytes;
@@ -4969,12 +4980,14 @@ std::string File::read(std::size_t limit) {
     std::size_t filled = 0;
     while (filled < limit) {
         if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
-        const ssize_t count = ::read(handle().get(), &bytes[filled], bytes.size() - filled);
+        const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
+                                      static_cast<off_t>(position + filled));
         if (count == 0) break;
         if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
         if (count > 0) filled += static_cast<std::size_t>(count);
     }
     bytes.resize(filled);
+    position += filled;
     return bytes;
 }
 
@@ -9850,6 +9863,7 @@ static void recognise_old_words(SessionEntry& entry) {
 
 // Nothing if the line is no entry.
 inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
+    if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
     Json json = parse_json_or_null(line, max_entry_depth);
     if (!member(json, "id").is_string() || !member(json, "type").is_string()) return std::nullopt;
     DecodedEntry decoded;
@@ -9927,7 +9941,6 @@ namespace mini_agent::detail {
 // How a session file ends.
 struct FileEnd {
     std::uint64_t offset = 0;    // where the next line goes
-    std::uint64_t lines = 0;     // before that
     bool torn = false;           // part of a line follows, as a crash leaves it
     bool needs_newline = false;  // the last line is whole, but has no newline
 };
@@ -9940,7 +9953,6 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     std::string line;
     const auto pass_on = [&](std::size_t newline_size) {
         end.offset += line.size() + newline_size;
-        ++end.lines;
         has_text = has_text || !trim(line).empty();
         take(line);
         line.clear();
@@ -9979,9 +9991,12 @@ public:
                 size_ += chunk.size();
                 return chunk;
             };
-            end_ = split_lines(read, take);
+            end_ = split_lines(read, [&](std::string_view text) {
+                note_line(text);
+                take(text);
+            });
             if (!end_.torn) return;
-            warning_ = to_text(file_.path()) + ": line " + std::to_string(end_.lines + 1) +
+            warning_ = to_text(file_.path()) + ": line " + std::to_string(starts_.size()) +
                        " was cut short while it was written, and is dropped";
         });
     }
@@ -9994,7 +10009,8 @@ public:
             file_.write_at(end_.offset, bytes);
         });
         if (written) {
-            end_ = {end_.offset + bytes.size(), end_.lines + lines.size()};
+            end_ = {end_.offset + bytes.size()};
+            for (const std::string& text : lines) note_line(text);
         } else {
             end_.torn = !guarded([&] { file_.truncate(end_.offset); });
         }
@@ -10006,12 +10022,21 @@ public:
         return guarded([&] { file_.sync(); });
     }
 
+    bool can_seek() const override { return true; }
+    Result<std::string> line(std::uint64_t number) override {
+        return guarded([&] {
+            file_.position = starts_.at(number);
+            return file_.read(static_cast<std::size_t>(starts_.at(number + 1) - 1 - file_.position));
+        });
+    }
+
+    void unlock() { lock_.reset(); }
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
     fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
-        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+        return lock_ && lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
     }
 
 private:
@@ -10027,7 +10052,10 @@ private:
         return File(path, File::Mode::update_private);
     }
 
+    void note_line(std::string_view text) { starts_.push_back(starts_.back() + text.size() + 1); }
+
     File file_;
+    std::deque<std::uint64_t> starts_ = {0};  // of each line, and of the next
     std::optional<FileLock> lock_;
     FileEnd end_;
     std::uint64_t size_ = 0;
@@ -10123,7 +10151,7 @@ inline Message summary_message(const SessionEntry& entry) {
 
 // ---- src/session/tree.hpp ----
 
-// The entries of a session, and the context at its leaf. No I/O and no recursion.
+// The entries of a session, and the context at its leaf. No recursion.
 
 namespace mini_agent::detail {
 
@@ -10133,35 +10161,74 @@ public:
     // its children, so there can be no cycle.
     using Position = std::size_t;
 
-    // Adds the entry below `parent`. It does not move the leaf.
-    Position add(SessionEntry entry, Position parent) {
-        entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
-        if (holds_message(entry)) {
-            entry.message.id = entry.id;
-            entry.message.timestamp = entry.timestamp;
-        }
+    using Entry = std::shared_ptr<const SessionEntry>;
+
+    // Adds the entry below `parent`. It does not move the leaf. It is the store's next line, of `bytes`
+    // bytes.
+    Position add(SessionEntry entry, Position parent, std::size_t bytes) {
         if (meta_type(entry) == "project_context" && !project_context_)
             project_context_ = string_at(entry.data, "text");
-        positions_[entry.id] = entries_.size() + 1;
-        entries_.push_back(std::move(entry));
-        parents_.push_back(parent);
-        return entries_.size();
+        const bool compacts = meta_type(entry) == "compaction" && !string_at(entry.data, "summary").empty();
+        const Json& kept = member(entry.data, "first_kept_id");
+        const Position start = !compacts        ? 0
+                               : kept.is_null() ? size() + 1
+                                                : find(std::string(string_at(entry.data, "first_kept_id")));
+        nodes_.push_back({entry.id, parent, start, lines++, bytes, finished(std::move(entry), parent)});
+        positions_[nodes_.back().id] = size();
+        // The newest entries stay, as they are likely to be the context.
+        for (held_ += bytes; fetch && held_ > (compacts ? 8U : 32U) << 20 && dropped_ + 1 < size();
+             ++dropped_) {
+            held_ -= nodes_[dropped_].bytes;
+            nodes_[dropped_].entry.reset();
+        }
+        return size();
     }
 
-    // Takes time in proportion to the depth, unless the new leaf is a child of the old one.
+    // It reads the branch from where its newest compaction begins, unless the old leaf is on that.
     void move_leaf(Position position) {
-        std::vector<Position> path;
+        std::vector<std::pair<Position, Entry>> path;
         Position ancestor = position;
-        for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
+        for (Position start = 0; ancestor != leaf_ && ancestor != 0 && ancestor >= start;
+             ancestor = parent(ancestor)) {
+            if (start == 0) start = nodes_[ancestor - 1].start;
+            path.emplace_back(ancestor, at(ancestor));
+        }
         if (ancestor != leaf_) {
             context_.clear();
             origins_.clear();
             outdated_ = 0;
             facts_ = {};
         }
-        std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
+        for (auto step = path.rbegin(); step != path.rend(); ++step) apply(*step->second, step->first);
         leaf_ = position;
     }
+
+    // Fails if the entry has left memory, and the store no longer has it.
+    Entry at(Position position) const {
+        const Node& node = nodes_[position - 1];
+        if (node.entry) return node.entry;
+        std::optional<DecodedEntry> decoded = decode_entry(fetch(node.line));
+        if (!decoded || decoded->entry.id != node.id)
+            fail(ErrorKind::file, "The store no longer has the entry " + node.id);
+        return finished(std::move(decoded->entry), node.parent);
+    }
+
+    // In the place of one that cannot be read, it gives a meta entry of the type "lost".
+    Entry at_or_lost(Position position) const {
+        if (Result<Entry> entry = guarded([&] { return at(position); })) return std::move(*entry);
+        SessionEntry lost = meta_entry("lost");
+        lost.id = id(position);
+        return finished(std::move(lost), parent(position));
+    }
+
+    // For another store, which `same` has been loaded from.
+    void take_lines_of(const Tree& same) {
+        for (Position i = 0; i < std::min(size(), same.size()); ++i) nodes_[i].line = same.nodes_[i].line;
+        lines = same.lines;
+    }
+
+    std::function<std::string(std::uint64_t line)> fetch;  // null if the store cannot seek
+    std::uint64_t lines = 0;                               // in the store
 
     // The newest entry with this id, or 0.
     Position find(const std::string& id) const {
@@ -10176,22 +10243,39 @@ public:
         return id.empty() ? 0 : find(id);
     }
 
-    const SessionEntry& at(Position position) const { return entries_[position - 1]; }
+    std::string id(Position position) const { return position == 0 ? "" : nodes_[position - 1].id; }
     Position leaf() const { return leaf_; }
-    Position parent(Position position) const { return parents_[position - 1]; }
-    const std::deque<SessionEntry>& entries() const { return entries_; }
+    Position parent(Position position) const { return nodes_[position - 1].parent; }
+    bool is_in_memory() const { return dropped_ == 0; }
+    std::size_t size() const { return nodes_.size(); }
     const std::vector<Message>& context() const { return context_; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
-    void apply(Position position) {
-        const SessionEntry& entry = entries_[position - 1];
+    struct Node {
+        std::string id;
+        Position parent;
+        Position start;  // for a compaction, the first entry that it keeps; else 0
+        std::uint64_t line;
+        std::size_t bytes;
+        Entry entry;  // null once it has left memory
+    };
+
+    Entry finished(SessionEntry entry, Position parent) const {
+        entry.parent_id = parent == 0 ? std::nullopt : std::optional(id(parent));
+        if (holds_message(entry))
+            std::tie(entry.message.id, entry.message.timestamp) = std::tie(entry.id, entry.timestamp);
+        return std::make_shared<const SessionEntry>(std::move(entry));
+    }
+
+    void apply(const SessionEntry& entry, Position position) {
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
         facts_.take(entry);
-        const bool after_result =
-            !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
+        const bool after_result = !context_.empty() && context_.back().role == Role::user &&
+                                  !context_.back().content.empty() &&
+                                  context_.back().content.back().get_if<ToolResultBlock>();
         if (entry.type == "tool_result" && after_result) {
             context_.back().content.push_back(entry.message.content.front());
             context_.back().id = entry.id;
@@ -10248,9 +10332,9 @@ private:
         for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
     }
 
-    std::deque<SessionEntry> entries_;
-    std::vector<Position> parents_;
+    std::deque<Node> nodes_;
     std::unordered_map<std::string, Position> positions_;
+    std::size_t dropped_ = 0, held_ = 0;  // the entries that have left memory, and the bytes of the others
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 
@@ -10271,6 +10355,8 @@ namespace mini_agent::detail {
 // Fails if the lines are no session. `name` is the store's, for messages.
 inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
     Tree tree;
+    if (store.can_seek())
+        tree.fetch = [&store](std::uint64_t line) { return value_or_fail(store.line(line)); };
     std::uint64_t line_number = 0;
     bool has_known_entry = false, has_other_text = false;
     std::optional<Tree::Position> before_damage;                // the entry before the newest damaged line
@@ -10282,11 +10368,10 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
                            (warnings.size() == limit ? "; further damage is not listed" : ""));
     };
     value_or_fail(store.load([&](std::string_view line) {
-        ++line_number;
-        if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
-        if (trim(line).empty()) return;
+        tree.lines = line_number++;
+        if (is_blank(line)) return;
         has_other_text = true;
-        const Tree::Position previous = tree.entries().size();
+        const Tree::Position previous = tree.size();
         std::optional<DecodedEntry> decoded = decode_entry(line);
         if (!decoded) {
             before_damage = previous;
@@ -10310,11 +10395,12 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
         }
         // If the chain goes on across the damage, that was no entry of it.
         if (entry.parent_id && before_damage == parent) before_damage.reset();
-        tree.add(std::move(entry), parent);
+        tree.add(std::move(entry), parent, line.size());
     }));
     if (has_other_text && !has_known_entry)
         fail(ErrorKind::file, name + " is not a session file: no line of it is an entry in UTF-8");
-    tree.move_leaf(tree.entries().size());
+    tree.lines = line_number;
+    tree.move_leaf(tree.size());
     return tree;
 }
 
@@ -10332,25 +10418,30 @@ struct Rescued {
     std::optional<std::string> warning;
 };
 
+inline Tree entries_in(SessionStore& store) {
+    std::vector<std::string> warnings;
+    return load_session(store, "", warnings);
+}
+
 // The number of entries in the store. Fails unless they are the first of `tree`.
 static std::size_t count_saved(SessionStore& store, const Tree& tree) {
-    std::vector<std::string> warnings;
-    const Tree found = load_session(store, "", warnings);
-    const auto& saved = found.entries();
-    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
-    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
-            .first != saved.end()) {
-        fail(ErrorKind::file, "It has other entries");
+    const Tree saved = entries_in(store);
+    for (Tree::Position at = 1; at <= saved.size(); ++at) {
+        if (at > tree.size() || saved.id(at) != tree.id(at)) fail(ErrorKind::file, "It has other entries");
     }
     return saved.size();
 }
 
-static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
-    std::vector<std::string> lines;
-    for (std::size_t i = first; i < tree.entries().size(); ++i)
-        lines.push_back(encode_entry(tree.entries()[i]));
-    value_or_fail(store.append(lines));
+// Returns words on what could not be saved, or "".
+static std::string save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::size_t lost = 0;
+    for (Tree::Position at = first + 1; at <= tree.size(); ++at) {
+        const Tree::Entry entry = tree.at_or_lost(at);
+        if (meta_type(*entry) == "lost") ++lost;
+        value_or_fail(store.append({encode_entry(*entry)}));
+    }
     value_or_fail(store.sync());
+    return lost == 0 ? "" : ", apart from " + std::to_string(lost) + " old entries that only the file had";
 }
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
@@ -10363,23 +10454,23 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
         return count_saved(*rescued.store, tree);
     });
     if (saved) {
-        if (*saved == tree.entries().size()) return rescued;
-        save_from(*saved, *rescued.store, tree);
-        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again";
+        if (*saved == tree.size()) return rescued;
+        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again" +
+                          save_from(*saved, *rescued.store, tree);
         return rescued;
     }
     if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
     rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {
-        save_from(0, *rescued.store, tree);
+        rescued.warning =
+            to_text(path) +
+            " was changed by someone else and is left alone; the whole session is now saved in " +
+            to_text(rescued.path) + save_from(0, *rescued.store, tree);
     } catch (const Failure&) {
         remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;
     }
-    rescued.warning = to_text(path) +
-                      " was changed by someone else and is left alone; the whole session is now saved in " +
-                      to_text(rescued.path);
     return rescued;
 }
 
@@ -10400,12 +10491,13 @@ struct Wait {
 };
 
 inline Wait wait_in(const Tree& tree) {
-    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
+    Wait wait{{}, {}, false, tree.leaf() == tree.size()};
     Json decision;
-    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
-        const SessionEntry& entry = tree.at(at);
+    for (Tree::Position at = tree.leaf(); at != 0; at = tree.parent(at)) {
+        const Tree::Entry held = tree.at_or_lost(at);
+        const SessionEntry& entry = *held;
         const std::string_view type = meta_type(entry);
-        if (type == "call_begins" || type == "rewind") break;
+        if (holds_message(entry) || is_one_of(type, {"call_begins", "rewind", "lost"})) break;
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {
@@ -10436,29 +10528,30 @@ public:
     void open(std::unique_ptr<SessionStore> store) {
         tree = load_session(*store, "The store", warnings);
         store_ = std::move(store);
+        read_from(store_);
     }
 
     void open(const fs::path& where, FileStore::Use use) {
         auto file = std::make_unique<FileStore>(where, use);
         tree = load_session(*file, to_text(where), warnings);
         if (file->warning()) warnings.push_back(*file->warning());
-        if (use == FileStore::Use::read) return;
+        if (use == FileStore::Use::read) return read_from(tree.is_in_memory() ? nullptr : std::move(file));
         path = where;
         absolute_path_ = absolute_path(where);
-        file_ = file.get();
-        store_ = std::move(file);
+        read_from(store_ = file_ = std::move(file));
     }
 
     // Puts the entries below the leaf or `below`, and moves the leaf to the last, whose id it returns.
     std::string append(std::vector<SessionEntry> entries, std::optional<Tree::Position> below = {}) {
-        const std::scoped_lock locks(store_mutex_, mutex_);
+        const auto held = lock();
+        const std::lock_guard store_lock(store_mutex_);
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
         Tree::Position last = below.value_or(tree.leaf());
-        if (last != 0) parent_id = tree.at(last).id;
+        if (last != 0) parent_id = tree.id(last);
         for (SessionEntry& entry : entries) {
             while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
             entry.parent_id = std::exchange(parent_id, entry.id);
@@ -10470,14 +10563,15 @@ public:
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
         if (takes_cost) spent = {};
-        for (SessionEntry& entry : entries) tree.move_leaf(last = tree.add(std::move(entry), last));
+        for (std::size_t i = 0; i < entries.size(); ++i)
+            tree.move_leaf(last = tree.add(std::move(entries[i]), last, store_ ? lines[i].size() : 0));
         return *parent_id;
     }
 
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
         if (all_tokens(spent) > 0) append({meta_entry("usage")});
-        const std::lock_guard<std::mutex> store_lock(store_mutex_);
+        const std::lock_guard store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;
     }
@@ -10487,6 +10581,11 @@ public:
         const auto held = lock();
         const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
         return {warnings.begin() + taken, warnings.end()};
+    }
+
+    void for_each(const std::function<void(const SessionEntry&)>& take) {
+        const auto held = lock();
+        for (Tree::Position at = 1; at <= tree.size(); ++at) take(*tree.at_or_lost(at));
     }
 
     Wait wait() {
@@ -10515,6 +10614,15 @@ public:
     } notes;
 
 private:
+    void read_from(const std::shared_ptr<SessionStore>& store) {
+        tree.fetch = nullptr;
+        if (!store || !store->can_seek()) return;
+        tree.fetch = [this, store](std::uint64_t line) {
+            const std::lock_guard store_lock(store_mutex_);
+            return value_or_fail(store->line(line));
+        };
+    }
+
     void add_cost(SessionEntry& entry) const {
         const Usage& own = entry.message.usage;
         const Usage other{spent.input - own.input, spent.output - own.output,
@@ -10523,27 +10631,27 @@ private:
     }
 
     void keep_file_whole() {
-        if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        if (path.empty() || file_->is_intact(absolute_path_)) return;
         // A file that has moved with the project is followed, as saving it again would make the old folder.
-        if (file_ && !tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
+        if (!tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
             file_->is_intact(file_->place())) {
             path = absolute_path_ = file_->place();
             return;
         }
-        file_ = nullptr;
-        store_.reset();  // its lock may be on the file that is still there
+        file_->unlock();  // the file may still be there; old entries are read from it even if it is not
         Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
+        FileStore saved(rescued.path, FileStore::Use::read);
+        tree.take_lines_of(entries_in(saved));
         owner_.take_over();
         if (rescued.path != absolute_path_) path = absolute_path_ = rescued.path;
         if (rescued.warning) warnings.push_back(*rescued.warning);
-        file_ = rescued.store.get();
-        store_ = std::move(rescued.store);
+        read_from(store_ = file_ = std::move(rescued.store));
     }
 
-    std::mutex store_mutex_;
     std::mutex mutex_;
-    std::unique_ptr<SessionStore> store_;
-    FileStore* file_ = nullptr;  // the store, if it is a file
+    std::recursive_mutex store_mutex_;  // taken second
+    std::shared_ptr<SessionStore> store_;
+    std::shared_ptr<FileStore> file_;  // the store, if it is a file
     Owner owner_;
     fs::path absolute_path_;  // the host may change its working directory
     std::size_t warnings_taken_ = 0;
@@ -10639,7 +10747,7 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
         for (SessionInfo& info : detail::session_files(directory)) {
             Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
-            info.entry_count = detail::log_of(*session).tree.entries().size();
+            info.entry_count = detail::log_of(*session).tree.size();
             sessions.push_back(std::move(info));
         }
         return sessions;
@@ -10683,13 +10791,13 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
     using namespace detail;
     return guarded([&] {
         Log& copy = log_of(into);
-        if (!copy.tree.entries().empty()) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
+        if (copy.tree.size() > 0) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
         std::vector<SessionEntry> entries;
         const auto lock = state_->lock();
         const Tree& tree = state_->tree;
         for (Tree::Position at = id ? tree.require(*id) : tree.leaf(); at != 0; at = tree.parent(at)) {
-            if (!is_one_of(meta_type(tree.at(at)), {"decision", "project_context"}))
-                entries.push_back(tree.at(at));
+            if (is_one_of(meta_type(entries.emplace_back(*tree.at(at))), {"decision", "project_context"}))
+                entries.pop_back();
         }
         // It holds on every branch, wherever it stands.
         if (tree.project_context())
@@ -10718,35 +10826,34 @@ std::vector<Message> Session::messages() const {
 
 std::string Session::leaf() const {
     const auto lock = state_->lock();
-    return state_->tree.leaf() == 0 ? "" : state_->tree.at(state_->tree.leaf()).id;
+    return state_->tree.id(state_->tree.leaf());
 }
 
 std::vector<SessionEntry> Session::entries() const {
-    const auto lock = state_->lock();
-    return {state_->tree.entries().begin(), state_->tree.entries().end()};
+    std::vector<SessionEntry> all;
+    state_->for_each([&](const SessionEntry& entry) { all.push_back(entry); });
+    return all;
 }
 
 std::vector<TreeNode> Session::tree() const {
-    const auto lock = state_->lock();
     std::vector<TreeNode> nodes;
-    for (const SessionEntry& entry : state_->tree.entries()) {
+    state_->for_each([&](const SessionEntry& entry) {
         nodes.push_back({entry.id, entry.type, detail::preview(entry)});
         const detail::Tree::Position parent = state_->tree.parent(nodes.size());
-        if (parent == 0) continue;
+        if (parent == 0) return;
         nodes.back().parent = parent - 1;
         nodes[parent - 1].children.push_back(nodes.size() - 1);
-    }
+    });
     return nodes;
 }
 
 Usage Session::usage() const {
-    const auto lock = state_->lock();
     Usage total;
-    for (const SessionEntry& entry : state_->tree.entries()) {
+    state_->for_each([&](const SessionEntry& entry) {
         Usage other;
         if (entry.type != "custom") detail::merge_usage(other, detail::member(entry.data, "spent"));
         (total += entry.message.usage) += other;
-    }
+    });
     return total;
 }
 
@@ -12768,7 +12875,7 @@ Undone undo_prompt(Run& run) {
     Tree::Position at = tree.leaf();
     for (; done.prompt.id.empty(); at = tree.parent(at)) {
         if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
-        const SessionEntry entry = tree.at(at);
+        const SessionEntry entry = *tree.at(at);
         if (entry.type == "user" && entry.message.author == Author::user) done.prompt = entry.message;
         const Json& file = member(entry.data, "file");
         if (holds_message(entry) && file.contains("changed"))
@@ -13175,8 +13282,9 @@ std::string project_context_update(const Session& session, const Path& directory
     // The log marks the message that the host makes of the note.
     log.project_note = note;
     for (auto it = log.tree.context().rbegin(); it != log.tree.context().rend(); ++it) {
-        if (it->role == Role::user && it->text() == note) return "";
-        if (log.tree.at(log.tree.find(it->id)).data.contains("project_note")) return note;
+        if (it->role != Role::user || it->text().empty()) continue;
+        if (it->text() == note) return "";
+        if (log.tree.at_or_lost(log.tree.find(it->id))->data.contains("project_note")) return note;
     }
     return changes.empty() ? "" : note;
 }

@@ -35,7 +35,7 @@ Undone undo_prompt(Run& run) {
     Tree::Position at = tree.leaf();
     for (; done.prompt.id.empty(); at = tree.parent(at)) {
         if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
-        const SessionEntry entry = tree.at(at);
+        const SessionEntry entry = *tree.at(at);
         if (entry.type == "user" && entry.message.author == Author::user) done.prompt = entry.message;
         const Json& file = member(entry.data, "file");
         if (holds_message(entry) && file.contains("changed"))

@@ -54,6 +54,7 @@ public:
     // Whether `path` leads to this very file.
     bool is_at(const fs::path& path) const;
 
+    std::uint64_t position = 0;  // of the next read
     // The next `limit` bytes; fewer only at the end of the file.
     std::string read(std::size_t limit);
     void write_at(std::uint64_t offset, std::string_view bytes);

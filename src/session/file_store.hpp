@@ -1,6 +1,8 @@
 // A session in an append-only JSONL file.
 #pragma once
 
+#include <deque>
+
 #include "core/failure.hpp"
 #include "core/text.hpp"
 #include "os/file.hpp"
@@ -12,7 +14,6 @@ namespace mini_agent::detail {
 // How a session file ends.
 struct FileEnd {
     std::uint64_t offset = 0;    // where the next line goes
-    std::uint64_t lines = 0;     // before that
     bool torn = false;           // part of a line follows, as a crash leaves it
     bool needs_newline = false;  // the last line is whole, but has no newline
 };
@@ -25,7 +26,6 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     std::string line;
     const auto pass_on = [&](std::size_t newline_size) {
         end.offset += line.size() + newline_size;
-        ++end.lines;
         has_text = has_text || !trim(line).empty();
         take(line);
         line.clear();
@@ -64,9 +64,12 @@ public:
                 size_ += chunk.size();
                 return chunk;
             };
-            end_ = split_lines(read, take);
+            end_ = split_lines(read, [&](std::string_view text) {
+                note_line(text);
+                take(text);
+            });
             if (!end_.torn) return;
-            warning_ = to_text(file_.path()) + ": line " + std::to_string(end_.lines + 1) +
+            warning_ = to_text(file_.path()) + ": line " + std::to_string(starts_.size()) +
                        " was cut short while it was written, and is dropped";
         });
     }
@@ -79,7 +82,8 @@ public:
             file_.write_at(end_.offset, bytes);
         });
         if (written) {
-            end_ = {end_.offset + bytes.size(), end_.lines + lines.size()};
+            end_ = {end_.offset + bytes.size()};
+            for (const std::string& text : lines) note_line(text);
         } else {
             end_.torn = !guarded([&] { file_.truncate(end_.offset); });
         }
@@ -91,12 +95,21 @@ public:
         return guarded([&] { file_.sync(); });
     }
 
+    bool can_seek() const override { return true; }
+    Result<std::string> line(std::uint64_t number) override {
+        return guarded([&] {
+            file_.position = starts_.at(number);
+            return file_.read(static_cast<std::size_t>(starts_.at(number + 1) - 1 - file_.position));
+        });
+    }
+
+    void unlock() { lock_.reset(); }
     // Set by load(), if the last line was torn.
     const std::optional<std::string>& warning() const { return warning_; }
     fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
-        return lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+        return lock_ && lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
     }
 
 private:
@@ -112,7 +125,10 @@ private:
         return File(path, File::Mode::update_private);
     }
 
+    void note_line(std::string_view text) { starts_.push_back(starts_.back() + text.size() + 1); }
+
     File file_;
+    std::deque<std::uint64_t> starts_ = {0};  // of each line, and of the next
     std::optional<FileLock> lock_;
     FileEnd end_;
     std::uint64_t size_ = 0;

@@ -102,6 +102,7 @@ static void recognise_old_words(SessionEntry& entry) {
 
 // Nothing if the line is no entry.
 inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
+    if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
     Json json = parse_json_or_null(line, max_entry_depth);
     if (!member(json, "id").is_string() || !member(json, "type").is_string()) return std::nullopt;
     DecodedEntry decoded;

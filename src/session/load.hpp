@@ -13,6 +13,8 @@ namespace mini_agent::detail {
 // Fails if the lines are no session. `name` is the store's, for messages.
 inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
     Tree tree;
+    if (store.can_seek())
+        tree.fetch = [&store](std::uint64_t line) { return value_or_fail(store.line(line)); };
     std::uint64_t line_number = 0;
     bool has_known_entry = false, has_other_text = false;
     std::optional<Tree::Position> before_damage;                // the entry before the newest damaged line
@@ -24,11 +26,10 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
                            (warnings.size() == limit ? "; further damage is not listed" : ""));
     };
     value_or_fail(store.load([&](std::string_view line) {
-        ++line_number;
-        if (starts_with(line, utf8_bom)) line.remove_prefix(utf8_bom.size());
-        if (trim(line).empty()) return;
+        tree.lines = line_number++;
+        if (is_blank(line)) return;
         has_other_text = true;
-        const Tree::Position previous = tree.entries().size();
+        const Tree::Position previous = tree.size();
         std::optional<DecodedEntry> decoded = decode_entry(line);
         if (!decoded) {
             before_damage = previous;
@@ -52,11 +53,12 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
         }
         // If the chain goes on across the damage, that was no entry of it.
         if (entry.parent_id && before_damage == parent) before_damage.reset();
-        tree.add(std::move(entry), parent);
+        tree.add(std::move(entry), parent, line.size());
     }));
     if (has_other_text && !has_known_entry)
         fail(ErrorKind::file, name + " is not a session file: no line of it is an entry in UTF-8");
-    tree.move_leaf(tree.entries().size());
+    tree.lines = line_number;
+    tree.move_leaf(tree.size());
     return tree;
 }
 

@@ -18,29 +18,30 @@ public:
     void open(std::unique_ptr<SessionStore> store) {
         tree = load_session(*store, "The store", warnings);
         store_ = std::move(store);
+        read_from(store_);
     }
 
     void open(const fs::path& where, FileStore::Use use) {
         auto file = std::make_unique<FileStore>(where, use);
         tree = load_session(*file, to_text(where), warnings);
         if (file->warning()) warnings.push_back(*file->warning());
-        if (use == FileStore::Use::read) return;
+        if (use == FileStore::Use::read) return read_from(tree.is_in_memory() ? nullptr : std::move(file));
         path = where;
         absolute_path_ = absolute_path(where);
-        file_ = file.get();
-        store_ = std::move(file);
+        read_from(store_ = file_ = std::move(file));
     }
 
     // Puts the entries below the leaf or `below`, and moves the leaf to the last, whose id it returns.
     std::string append(std::vector<SessionEntry> entries, std::optional<Tree::Position> below = {}) {
-        const std::scoped_lock locks(store_mutex_, mutex_);
+        const auto held = lock();
+        const std::lock_guard store_lock(store_mutex_);
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
         std::vector<std::string> lines;
         std::optional<std::string> parent_id;
         Tree::Position last = below.value_or(tree.leaf());
-        if (last != 0) parent_id = tree.at(last).id;
+        if (last != 0) parent_id = tree.id(last);
         for (SessionEntry& entry : entries) {
             while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
             entry.parent_id = std::exchange(parent_id, entry.id);
@@ -52,14 +53,15 @@ public:
         if (store_) value_or_fail(store_->append(lines));
         unsynced_ = true;
         if (takes_cost) spent = {};
-        for (SessionEntry& entry : entries) tree.move_leaf(last = tree.add(std::move(entry), last));
+        for (std::size_t i = 0; i < entries.size(); ++i)
+            tree.move_leaf(last = tree.add(std::move(entries[i]), last, store_ ? lines[i].size() : 0));
         return *parent_id;
     }
 
     // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
     void sync() {
         if (all_tokens(spent) > 0) append({meta_entry("usage")});
-        const std::lock_guard<std::mutex> store_lock(store_mutex_);
+        const std::lock_guard store_lock(store_mutex_);
         if (unsynced_ && store_) value_or_fail(store_->sync());
         unsynced_ = false;
     }
@@ -69,6 +71,11 @@ public:
         const auto held = lock();
         const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
         return {warnings.begin() + taken, warnings.end()};
+    }
+
+    void for_each(const std::function<void(const SessionEntry&)>& take) {
+        const auto held = lock();
+        for (Tree::Position at = 1; at <= tree.size(); ++at) take(*tree.at_or_lost(at));
     }
 
     Wait wait() {
@@ -97,6 +104,15 @@ public:
     } notes;
 
 private:
+    void read_from(const std::shared_ptr<SessionStore>& store) {
+        tree.fetch = nullptr;
+        if (!store || !store->can_seek()) return;
+        tree.fetch = [this, store](std::uint64_t line) {
+            const std::lock_guard store_lock(store_mutex_);
+            return value_or_fail(store->line(line));
+        };
+    }
+
     void add_cost(SessionEntry& entry) const {
         const Usage& own = entry.message.usage;
         const Usage other{spent.input - own.input, spent.output - own.output,
@@ -105,27 +121,27 @@ private:
     }
 
     void keep_file_whole() {
-        if (path.empty() || (file_ && file_->is_intact(absolute_path_))) return;
+        if (path.empty() || file_->is_intact(absolute_path_)) return;
         // A file that has moved with the project is followed, as saving it again would make the old folder.
-        if (file_ && !tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
+        if (!tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
             file_->is_intact(file_->place())) {
             path = absolute_path_ = file_->place();
             return;
         }
-        file_ = nullptr;
-        store_.reset();  // its lock may be on the file that is still there
+        file_->unlock();  // the file may still be there; old entries are read from it even if it is not
         Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
+        FileStore saved(rescued.path, FileStore::Use::read);
+        tree.take_lines_of(entries_in(saved));
         owner_.take_over();
         if (rescued.path != absolute_path_) path = absolute_path_ = rescued.path;
         if (rescued.warning) warnings.push_back(*rescued.warning);
-        file_ = rescued.store.get();
-        store_ = std::move(rescued.store);
+        read_from(store_ = file_ = std::move(rescued.store));
     }
 
-    std::mutex store_mutex_;
     std::mutex mutex_;
-    std::unique_ptr<SessionStore> store_;
-    FileStore* file_ = nullptr;  // the store, if it is a file
+    std::recursive_mutex store_mutex_;  // taken second
+    std::shared_ptr<SessionStore> store_;
+    std::shared_ptr<FileStore> file_;  // the store, if it is a file
     Owner owner_;
     fs::path absolute_path_;  // the host may change its working directory
     std::size_t warnings_taken_ = 0;

@@ -16,25 +16,30 @@ struct Rescued {
     std::optional<std::string> warning;
 };
 
+inline Tree entries_in(SessionStore& store) {
+    std::vector<std::string> warnings;
+    return load_session(store, "", warnings);
+}
+
 // The number of entries in the store. Fails unless they are the first of `tree`.
 static std::size_t count_saved(SessionStore& store, const Tree& tree) {
-    std::vector<std::string> warnings;
-    const Tree found = load_session(store, "", warnings);
-    const auto& saved = found.entries();
-    const auto same_id = [](const SessionEntry& a, const SessionEntry& b) { return a.id == b.id; };
-    if (std::mismatch(saved.begin(), saved.end(), tree.entries().begin(), tree.entries().end(), same_id)
-            .first != saved.end()) {
-        fail(ErrorKind::file, "It has other entries");
+    const Tree saved = entries_in(store);
+    for (Tree::Position at = 1; at <= saved.size(); ++at) {
+        if (at > tree.size() || saved.id(at) != tree.id(at)) fail(ErrorKind::file, "It has other entries");
     }
     return saved.size();
 }
 
-static void save_from(std::size_t first, SessionStore& store, const Tree& tree) {
-    std::vector<std::string> lines;
-    for (std::size_t i = first; i < tree.entries().size(); ++i)
-        lines.push_back(encode_entry(tree.entries()[i]));
-    value_or_fail(store.append(lines));
+// Returns words on what could not be saved, or "".
+static std::string save_from(std::size_t first, SessionStore& store, const Tree& tree) {
+    std::size_t lost = 0;
+    for (Tree::Position at = first + 1; at <= tree.size(); ++at) {
+        const Tree::Entry entry = tree.at_or_lost(at);
+        if (meta_type(*entry) == "lost") ++lost;
+        value_or_fail(store.append({encode_entry(*entry)}));
+    }
     value_or_fail(store.sync());
+    return lost == 0 ? "" : ", apart from " + std::to_string(lost) + " old entries that only the file had";
 }
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
@@ -47,23 +52,23 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
         return count_saved(*rescued.store, tree);
     });
     if (saved) {
-        if (*saved == tree.entries().size()) return rescued;
-        save_from(*saved, *rescued.store, tree);
-        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again";
+        if (*saved == tree.size()) return rescued;
+        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again" +
+                          save_from(*saved, *rescued.store, tree);
         return rescued;
     }
     if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
     rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {
-        save_from(0, *rescued.store, tree);
+        rescued.warning =
+            to_text(path) +
+            " was changed by someone else and is left alone; the whole session is now saved in " +
+            to_text(rescued.path) + save_from(0, *rescued.store, tree);
     } catch (const Failure&) {
         remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;
     }
-    rescued.warning = to_text(path) +
-                      " was changed by someone else and is left alone; the whole session is now saved in " +
-                      to_text(rescued.path);
     return rescued;
 }
 

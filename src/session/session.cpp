@@ -86,7 +86,7 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
         for (SessionInfo& info : detail::session_files(directory)) {
             Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
-            info.entry_count = detail::log_of(*session).tree.entries().size();
+            info.entry_count = detail::log_of(*session).tree.size();
             sessions.push_back(std::move(info));
         }
         return sessions;
@@ -130,13 +130,13 @@ Result<Session> Session::fork(Session into, const std::optional<std::string>& id
     using namespace detail;
     return guarded([&] {
         Log& copy = log_of(into);
-        if (!copy.tree.entries().empty()) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
+        if (copy.tree.size() > 0) fail(ErrorKind::invalid_argument, "A fork needs an empty session");
         std::vector<SessionEntry> entries;
         const auto lock = state_->lock();
         const Tree& tree = state_->tree;
         for (Tree::Position at = id ? tree.require(*id) : tree.leaf(); at != 0; at = tree.parent(at)) {
-            if (!is_one_of(meta_type(tree.at(at)), {"decision", "project_context"}))
-                entries.push_back(tree.at(at));
+            if (is_one_of(meta_type(entries.emplace_back(*tree.at(at))), {"decision", "project_context"}))
+                entries.pop_back();
         }
         // It holds on every branch, wherever it stands.
         if (tree.project_context())
@@ -165,35 +165,34 @@ std::vector<Message> Session::messages() const {
 
 std::string Session::leaf() const {
     const auto lock = state_->lock();
-    return state_->tree.leaf() == 0 ? "" : state_->tree.at(state_->tree.leaf()).id;
+    return state_->tree.id(state_->tree.leaf());
 }
 
 std::vector<SessionEntry> Session::entries() const {
-    const auto lock = state_->lock();
-    return {state_->tree.entries().begin(), state_->tree.entries().end()};
+    std::vector<SessionEntry> all;
+    state_->for_each([&](const SessionEntry& entry) { all.push_back(entry); });
+    return all;
 }
 
 std::vector<TreeNode> Session::tree() const {
-    const auto lock = state_->lock();
     std::vector<TreeNode> nodes;
-    for (const SessionEntry& entry : state_->tree.entries()) {
+    state_->for_each([&](const SessionEntry& entry) {
         nodes.push_back({entry.id, entry.type, detail::preview(entry)});
         const detail::Tree::Position parent = state_->tree.parent(nodes.size());
-        if (parent == 0) continue;
+        if (parent == 0) return;
         nodes.back().parent = parent - 1;
         nodes[parent - 1].children.push_back(nodes.size() - 1);
-    }
+    });
     return nodes;
 }
 
 Usage Session::usage() const {
-    const auto lock = state_->lock();
     Usage total;
-    for (const SessionEntry& entry : state_->tree.entries()) {
+    state_->for_each([&](const SessionEntry& entry) {
         Usage other;
         if (entry.type != "custom") detail::merge_usage(other, detail::member(entry.data, "spent"));
         (total += entry.message.usage) += other;
-    }
+    });
     return total;
 }
 

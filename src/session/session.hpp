@@ -71,6 +71,7 @@ public:
     static Result<Session> open(std::unique_ptr<SessionStore> store);
 
     // Reads a file into a session in memory. It takes no lock and never writes, so the file may be in use.
+    // A file of over 8 MiB may stay open, to read old entries from.
     static Result<Session> snapshot(const Path& path);
 
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
@@ -98,7 +99,8 @@ public:
     std::vector<Message> messages() const;
     // The leaf's id, or "".
     std::string leaf() const;
-    // These two give all entries of all branches, in the order in which they were written.
+    // These two give all entries of all branches, in the order in which they were written. Old ones are read
+    // from the store, and one that it has lost is a meta entry of the type "lost".
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
     // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.

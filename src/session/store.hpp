@@ -23,6 +23,11 @@ public:
     virtual Result<> append(const std::vector<std::string>& lines) = 0;
     // Returns when all that was appended would outlive a power cut. It is called once a turn.
     virtual Result<> sync() { return {}; }
+
+    // Override these two if you can give a line again, by its place among all that load() has given and
+    // append() has taken, from 0. Old entries then stay out of memory. Any thread may ask for one.
+    virtual bool can_seek() const { return false; }
+    virtual Result<std::string> line(std::uint64_t /*number*/) { return Error{}; }
 };
 
 }  // namespace mini_agent

@@ -1,4 +1,4 @@
-// The entries of a session, and the context at its leaf. No I/O and no recursion.
+// The entries of a session, and the context at its leaf. No recursion.
 #pragma once
 
 #include <deque>
@@ -14,35 +14,74 @@ public:
     // its children, so there can be no cycle.
     using Position = std::size_t;
 
-    // Adds the entry below `parent`. It does not move the leaf.
-    Position add(SessionEntry entry, Position parent) {
-        entry.parent_id = parent == 0 ? std::nullopt : std::optional(entries_[parent - 1].id);
-        if (holds_message(entry)) {
-            entry.message.id = entry.id;
-            entry.message.timestamp = entry.timestamp;
-        }
+    using Entry = std::shared_ptr<const SessionEntry>;
+
+    // Adds the entry below `parent`. It does not move the leaf. It is the store's next line, of `bytes`
+    // bytes.
+    Position add(SessionEntry entry, Position parent, std::size_t bytes) {
         if (meta_type(entry) == "project_context" && !project_context_)
             project_context_ = string_at(entry.data, "text");
-        positions_[entry.id] = entries_.size() + 1;
-        entries_.push_back(std::move(entry));
-        parents_.push_back(parent);
-        return entries_.size();
+        const bool compacts = meta_type(entry) == "compaction" && !string_at(entry.data, "summary").empty();
+        const Json& kept = member(entry.data, "first_kept_id");
+        const Position start = !compacts        ? 0
+                               : kept.is_null() ? size() + 1
+                                                : find(std::string(string_at(entry.data, "first_kept_id")));
+        nodes_.push_back({entry.id, parent, start, lines++, bytes, finished(std::move(entry), parent)});
+        positions_[nodes_.back().id] = size();
+        // The newest entries stay, as they are likely to be the context.
+        for (held_ += bytes; fetch && held_ > (compacts ? 8U : 32U) << 20 && dropped_ + 1 < size();
+             ++dropped_) {
+            held_ -= nodes_[dropped_].bytes;
+            nodes_[dropped_].entry.reset();
+        }
+        return size();
     }
 
-    // Takes time in proportion to the depth, unless the new leaf is a child of the old one.
+    // It reads the branch from where its newest compaction begins, unless the old leaf is on that.
     void move_leaf(Position position) {
-        std::vector<Position> path;
+        std::vector<std::pair<Position, Entry>> path;
         Position ancestor = position;
-        for (; ancestor != leaf_ && ancestor != 0; ancestor = parent(ancestor)) path.push_back(ancestor);
+        for (Position start = 0; ancestor != leaf_ && ancestor != 0 && ancestor >= start;
+             ancestor = parent(ancestor)) {
+            if (start == 0) start = nodes_[ancestor - 1].start;
+            path.emplace_back(ancestor, at(ancestor));
+        }
         if (ancestor != leaf_) {
             context_.clear();
             origins_.clear();
             outdated_ = 0;
             facts_ = {};
         }
-        std::for_each(path.rbegin(), path.rend(), [&](Position step) { apply(step); });
+        for (auto step = path.rbegin(); step != path.rend(); ++step) apply(*step->second, step->first);
         leaf_ = position;
     }
+
+    // Fails if the entry has left memory, and the store no longer has it.
+    Entry at(Position position) const {
+        const Node& node = nodes_[position - 1];
+        if (node.entry) return node.entry;
+        std::optional<DecodedEntry> decoded = decode_entry(fetch(node.line));
+        if (!decoded || decoded->entry.id != node.id)
+            fail(ErrorKind::file, "The store no longer has the entry " + node.id);
+        return finished(std::move(decoded->entry), node.parent);
+    }
+
+    // In the place of one that cannot be read, it gives a meta entry of the type "lost".
+    Entry at_or_lost(Position position) const {
+        if (Result<Entry> entry = guarded([&] { return at(position); })) return std::move(*entry);
+        SessionEntry lost = meta_entry("lost");
+        lost.id = id(position);
+        return finished(std::move(lost), parent(position));
+    }
+
+    // For another store, which `same` has been loaded from.
+    void take_lines_of(const Tree& same) {
+        for (Position i = 0; i < std::min(size(), same.size()); ++i) nodes_[i].line = same.nodes_[i].line;
+        lines = same.lines;
+    }
+
+    std::function<std::string(std::uint64_t line)> fetch;  // null if the store cannot seek
+    std::uint64_t lines = 0;                               // in the store
 
     // The newest entry with this id, or 0.
     Position find(const std::string& id) const {
@@ -57,22 +96,39 @@ public:
         return id.empty() ? 0 : find(id);
     }
 
-    const SessionEntry& at(Position position) const { return entries_[position - 1]; }
+    std::string id(Position position) const { return position == 0 ? "" : nodes_[position - 1].id; }
     Position leaf() const { return leaf_; }
-    Position parent(Position position) const { return parents_[position - 1]; }
-    const std::deque<SessionEntry>& entries() const { return entries_; }
+    Position parent(Position position) const { return nodes_[position - 1].parent; }
+    bool is_in_memory() const { return dropped_ == 0; }
+    std::size_t size() const { return nodes_.size(); }
     const std::vector<Message>& context() const { return context_; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
 private:
-    void apply(Position position) {
-        const SessionEntry& entry = entries_[position - 1];
+    struct Node {
+        std::string id;
+        Position parent;
+        Position start;  // for a compaction, the first entry that it keeps; else 0
+        std::uint64_t line;
+        std::size_t bytes;
+        Entry entry;  // null once it has left memory
+    };
+
+    Entry finished(SessionEntry entry, Position parent) const {
+        entry.parent_id = parent == 0 ? std::nullopt : std::optional(id(parent));
+        if (holds_message(entry))
+            std::tie(entry.message.id, entry.message.timestamp) = std::tie(entry.id, entry.timestamp);
+        return std::make_shared<const SessionEntry>(std::move(entry));
+    }
+
+    void apply(const SessionEntry& entry, Position position) {
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
         facts_.take(entry);
-        const bool after_result =
-            !origins_.empty() && origins_.back() != 0 && entries_[origins_.back() - 1].type == entry.type;
+        const bool after_result = !context_.empty() && context_.back().role == Role::user &&
+                                  !context_.back().content.empty() &&
+                                  context_.back().content.back().get_if<ToolResultBlock>();
         if (entry.type == "tool_result" && after_result) {
             context_.back().content.push_back(entry.message.content.front());
             context_.back().id = entry.id;
@@ -129,9 +185,9 @@ private:
         for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
     }
 
-    std::deque<SessionEntry> entries_;
-    std::vector<Position> parents_;
+    std::deque<Node> nodes_;
     std::unordered_map<std::string, Position> positions_;
+    std::size_t dropped_ = 0, held_ = 0;  // the entries that have left memory, and the bytes of the others
     Position leaf_ = 0;
     std::optional<std::string> project_context_;
 

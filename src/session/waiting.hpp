@@ -14,12 +14,13 @@ struct Wait {
 };
 
 inline Wait wait_in(const Tree& tree) {
-    Wait wait{{}, {}, false, tree.leaf() == tree.entries().size()};
+    Wait wait{{}, {}, false, tree.leaf() == tree.size()};
     Json decision;
-    for (Tree::Position at = tree.leaf(); at != 0 && !holds_message(tree.at(at)); at = tree.parent(at)) {
-        const SessionEntry& entry = tree.at(at);
+    for (Tree::Position at = tree.leaf(); at != 0; at = tree.parent(at)) {
+        const Tree::Entry held = tree.at_or_lost(at);
+        const SessionEntry& entry = *held;
         const std::string_view type = meta_type(entry);
-        if (type == "call_begins" || type == "rewind") break;
+        if (holds_message(entry) || is_one_of(type, {"call_begins", "rewind", "lost"})) break;
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {

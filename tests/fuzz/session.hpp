@@ -28,7 +28,7 @@ inline void fuzz_session(std::string_view input) {
     require_sendable(context);
     require(ma::detail::choose_cut(context, 2, 20, 50, true) <= context.size());
     ma::detail::transcript(context, 600);
-    for (const ma::SessionEntry& entry : loaded->entries()) ma::detail::preview(entry);
+    for (std::size_t at = 1; at <= loaded->size(); ++at) ma::detail::preview(*loaded->at(at));
 
     const std::string next = R"({"id":"next","type":"user","data":{"content":"x"}})";
     const auto grown =

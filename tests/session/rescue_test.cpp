@@ -98,3 +98,73 @@ TEST_CASE("a folder that is made for sessions ignores itself in git, and no othe
     must(ma::Session::create(dir / "theirs"));
     CHECK(!fs::exists(dir / "theirs/.gitignore"));
 }
+
+namespace {
+
+// About 12 MB, of which all but the last exchange has been summarised.
+std::string long_session() {
+    std::string text = "\xEF\xBB\xBF";
+    for (int i = 0; i < 120; ++i) {
+        const std::string id = std::to_string(i);
+        text += Json{{"id", "u" + id}, {"type", "user"}, {"data", {{"content", id + repeat("x", 100000)}}}}
+                    .dump() +
+                "\r\n\n";
+        text += Json{{"id", "a" + id}, {"type", "assistant"}, {"data", {{"content", "Ok"}}}}.dump() + "\n";
+        const Json data = {{"type", "compaction"}, {"summary", "S" + id}, {"first_kept_id", "u" + id}};
+        if (i % 10 == 9) text += Json{{"id", "m" + id}, {"type", "meta"}, {"data", data}}.dump() + "\n";
+    }
+    return text;
+}
+
+}  // namespace
+
+TEST_CASE("old entries are read again only when they are asked for, from a store that can seek") {
+    struct Store : ma::SessionStore {
+        ma::Result<> load(const std::function<void(std::string_view)>& take) override {
+            std::istringstream in(long_session());
+            for (std::string text; std::getline(in, text);) take(lines.emplace_back(text));
+            return {};
+        }
+        ma::Result<> append(const Strings& /*lines*/) override { return ma::Error{}; }
+        bool can_seek() const override { return seeks; }
+        ma::Result<std::string> line(std::uint64_t number) override {
+            ++reads;
+            return is_down ? ma::Result<std::string>(ma::Error{ma::ErrorKind::file, "Down"})
+                           : lines.at(number);
+        }
+        Strings lines;
+        bool seeks = false, is_down = false;
+        int reads = 0;
+    };
+    ma::Session whole = must(ma::Session::open(std::make_unique<Store>()));
+    auto owned = std::make_unique<Store>();
+    Store& store = *owned;
+    store.seeks = true;
+    ma::Session lazy = must(ma::Session::open(std::move(owned)));
+    CHECK((describe(lazy.messages()) == describe(whole.messages()) && store.reads == 0));
+    store.is_down = true;
+    CHECK((!lazy.branch("a15") && lazy.leaf() == "m119" && lazy.messages().size() == 3));
+    store.is_down = false;
+    for (const char* id : {"a15", "u0", "m9", "a118"}) {
+        CHECK((lazy.branch(id) && whole.branch(id)));
+        CHECK(describe(lazy.messages()) == describe(whole.messages()));
+    }
+    CHECK((store.reads > 0 && store.reads < 40));
+    CHECK(lazy.entries().at(0).message.text() == whole.entries().at(0).message.text());
+}
+
+TEST_CASE("a long session is saved again whole if its file is removed, and says what an emptied file cost") {
+    const TempDir dir;
+    ma::Session session = must(ma::Session::open(dir.write("s.jsonl", long_session())));
+    for (int times = 0; times < 2; ++times) {
+        fs::remove(dir / "s.jsonl");
+        must(session.append(user("More")));
+        const std::vector<ma::SessionEntry> saved = must(ma::Session::snapshot(session.path())).entries();
+        CHECK((saved.at(2).message.text() == "1" + repeat("x", 100000) &&
+               saved.size() == session.entries().size()));
+    }
+    fs::resize_file(session.path(), 0);
+    must(session.append(user("More")));
+    CHECK(has(session.warnings().back(), "old entries that only the file had"));
+    CHECK(describe(must(ma::Session::snapshot(session.path())).messages()) == describe(session.messages()));
+}

@@ -66,12 +66,14 @@ std::string File::read(std::size_t limit) {
     std::size_t filled = 0;
     while (filled < limit) {
         if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
-        const ssize_t count = ::read(handle().get(), &bytes[filled], bytes.size() - filled);
+        const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
+                                      static_cast<off_t>(position + filled));
         if (count == 0) break;
         if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
         if (count > 0) filled += static_cast<std::size_t>(count);
     }
     bytes.resize(filled);
+    position += filled;
     return bytes;
 }
 

@@ -79,9 +79,12 @@ std::string File::read(std::size_t limit) {
     for (DWORD count = 1; count > 0 && bytes.size() < limit;) {
         const std::size_t filled = bytes.size();
         bytes.resize(filled + std::min(limit - filled, chunk_size));
+        OVERLAPPED place = at_offset(position);
         if (!::ReadFile(native(handle_), &bytes[filled], static_cast<DWORD>(bytes.size() - filled), &count,
-                        nullptr))
+                        &place) &&
+            ::GetLastError() != ERROR_HANDLE_EOF)
             LastError().fail_with("Cannot read", path_);
+        position += count;
         bytes.resize(filled + count);
     }
     return bytes;
