@@ -1563,6 +1563,8 @@ private:
 
 // Lists the sessions in a directory, newest first, and passes over other files. A missing directory has none.
 Result<std::vector<SessionInfo>> list_sessions(const Path& directory);
+// The same without reading them, so it gives every *.jsonl file, and no entry counts.
+Result<std::vector<SessionInfo>> session_files(const Path& directory);
 
 }  // namespace mini_agent
 
@@ -10694,7 +10696,7 @@ static bool same_content(const Message& a, const Message& b) {
 }
 
 // The *.jsonl files, newest first, without their entry counts.
-static std::vector<SessionInfo> session_files(const fs::path& directory) {
+static std::vector<SessionInfo> find_files(const fs::path& directory) {
     std::vector<SessionInfo> files;
     const fs::path folder = directory.empty() ? "." : directory;
     if (is_missing(folder)) return files;
@@ -10702,7 +10704,16 @@ static std::vector<SessionInfo> session_files(const fs::path& directory) {
         const fs::path path = directory / to_path(name);
         // Editors and file managers leave hidden twins of a file.
         if (name.front() == '.' || path.extension() != ".jsonl") continue;
-        if (const std::optional<double> time = modified_time(path)) files.push_back({path, *time});
+        std::optional<double> time = modified_time(path);
+        // A date in the future would stay the newest, so the last entry tells. It may be ahead by a day.
+        if (const double now = seconds_since_epoch(); time > now) {
+            const Result<Session> session = Session::snapshot(path);
+            time = session && !session->leaf().empty()
+                       ? log_of(*session).tree.at(log_of(*session).tree.leaf())->timestamp
+                       : 0;
+            if (time > now + 86400) time = 0;
+        }
+        if (time) files.push_back({path, *time});
     }
     std::sort(files.begin(), files.end(), [](const SessionInfo& a, const SessionInfo& b) {
         return std::tie(a.modified, a.path) > std::tie(b.modified, b.path);
@@ -10736,15 +10747,19 @@ Result<Session> Session::create(const Path& directory) {
 }
 
 Result<Session> Session::continue_recent(const Path& directory) {
-    const auto files = detail::guarded([&] { return detail::session_files(directory); });
+    const auto files = session_files(directory);
     if (!files) return files.error();
     return files->empty() ? create(directory) : open(files->front().path);
+}
+
+Result<std::vector<SessionInfo>> session_files(const Path& directory) {
+    return detail::guarded([&] { return detail::find_files(directory); });
 }
 
 Result<std::vector<SessionInfo>> list_sessions(const Path& directory) {
     return detail::guarded([&] {
         std::vector<SessionInfo> sessions;
-        for (SessionInfo& info : detail::session_files(directory)) {
+        for (SessionInfo& info : detail::find_files(directory)) {
             Result<Session> session = Session::snapshot(info.path);
             if (!session) continue;
             info.entry_count = detail::log_of(*session).tree.size();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ctime>
+#include <fstream>
 #include <iomanip>
 
 #include "flags.hpp"
@@ -12,6 +13,28 @@ T value_or_quit(ma::Result<T> result) {
     return std::move(*result);
 }
 
+// The first lines of a file as a session.
+inline ma::Result<ma::Session> start_of_session(const std::filesystem::path& path) {
+    struct Start : ma::SessionStore {
+        ma::Result<> load(const std::function<void(std::string_view)>& take) override {
+            if (!file) return ma::Error{ma::ErrorKind::file, "Cannot open it"};
+            std::string text;
+            for (int count = 0; count < 20 && std::getline(file, text); ++count) {
+                // A last line without its newline may be half written.
+                if (!file.eof() || count > 0 || text[0] != '{' || ma::parse_json(text)) take(text);
+            }
+            return {};
+        }
+        ma::Result<> append(const std::vector<std::string>& /*lines*/) override { return ma::Error{}; }
+        std::ifstream file;
+    };
+    auto start = std::make_unique<Start>();
+    if (std::error_code error; std::filesystem::is_regular_file(path, error))
+        start->file.open(path, std::ios::binary);
+    if (!start->file.is_open()) start->file.setstate(std::ios::failbit);
+    return ma::Session::open(std::move(start));
+}
+
 // The file of --session, or the newest of --session-dir. It must exist: a typing error is no new session.
 inline std::filesystem::path existing_session(const Flags& flags) {
     if (!flags.session.empty()) {
@@ -20,19 +43,8 @@ inline std::filesystem::path existing_session(const Flags& flags) {
             quit(1, "There is no session " + flags.session);
         return to_path(flags.session);
     }
-    // list_sessions() would read every file.
-    std::vector<std::pair<std::filesystem::file_time_type, std::filesystem::path>> files;
-    std::error_code error, ignored;
-    for (std::filesystem::directory_iterator it(to_path(flags.session_dir), error), end; it != end;
-         it.increment(error)) {
-        if (it->path().extension() == ".jsonl" && to_text(it->path().filename())[0] != '.')
-            files.emplace_back(it->last_write_time(ignored), it->path());
-    }
-    if (error && error != std::errc::no_such_file_or_directory)
-        quit(1, "Cannot list " + flags.session_dir + ": " + error.message());
-    std::sort(files.rbegin(), files.rend());
-    for (const auto& [time, path] : files) {
-        if (ma::Session::snapshot(path)) return path;
+    for (const ma::SessionInfo& info : value_or_quit(ma::session_files(to_path(flags.session_dir)))) {
+        if (start_of_session(info.path)) return info.path;
     }
     const std::string wanted = flags.tree || flags.branch.empty() ? "" : " with the entry " + flags.branch;
     quit(1, "There is no session" + wanted + " in " + flags.session_dir);
@@ -50,13 +62,14 @@ inline std::string prompt_in(const ma::Message& message) {
 }
 
 inline void print_sessions(const std::string& directory) {
-    const std::vector<ma::SessionInfo> sessions = value_or_quit(ma::list_sessions(to_path(directory)));
-    if (sessions.empty()) note("There is no session in " + directory);
+    const std::vector<ma::SessionInfo> sessions = value_or_quit(ma::session_files(to_path(directory)));
+    bool has_any = false;
     for (const ma::SessionInfo& info : sessions) {
-        const ma::Result<ma::Session> session = ma::Session::snapshot(info.path);
+        const ma::Result<ma::Session> session = start_of_session(info.path);
         std::error_code error;
         const std::uintmax_t size = std::filesystem::file_size(info.path, error);
-        if (!session || error) continue;  // it has just been removed
+        if (!session || error) continue;
+        has_any = true;
         std::string prompt;
         for (const ma::SessionEntry& entry : session->entries()) {
             if (prompt.empty()) prompt = excerpt(prompt_in(entry.message), 1, "  ");
@@ -67,24 +80,20 @@ inline void print_sessions(const std::string& directory) {
              << "  " << to_text(info.path) << fitted(prompt, 62) << '\n';
         print_or_quit(line.str());
     }
+    if (!has_any) note("There is no session in " + directory);
 }
 
 inline void show_last_exchange(const ma::Session& session, const std::string& model) {
     std::string prompt, answer, last_model;
-    // The entries still have what a compaction has summarised.
-    const std::vector<ma::SessionEntry> entries = session.entries();
-    std::optional<std::string> wanted = session.leaf();
-    for (auto entry = entries.rbegin(); entry != entries.rend() && (prompt.empty() || last_model.empty());
-         ++entry) {
-        if (entry->id != wanted) continue;
-        wanted = entry->parent_id;
-        const ma::Message& message = entry->message;
-        if (prompt.empty()) prompt = prompt_in(message);
-        if (entry->type != "assistant") continue;
-        if (prompt.empty() && answer.empty()) answer = message.text();
+    const std::vector<ma::Message> messages = session.messages();
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+        if (prompt.empty()) prompt = prompt_in(*message);
+        if (message->role != ma::Role::assistant) continue;
+        if (prompt.empty() && answer.empty()) answer = message->text();
         if (last_model.empty())
-            last_model = message.requested_model.empty() ? message.model : message.requested_model;
+            last_model = message->requested_model.empty() ? message->model : message->requested_model;
     }
+    if (prompt.empty() && !messages.empty()) prompt = "(The prompt has been summarised.)";
     if (prompt.empty()) return;
     note("[Resuming " + to_text(session.path().filename()) + "]", Colour::dim);
     note("> " + without_middle(prompt, 400), Colour::dim);

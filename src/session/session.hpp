@@ -120,5 +120,7 @@ private:
 
 // Lists the sessions in a directory, newest first, and passes over other files. A missing directory has none.
 Result<std::vector<SessionInfo>> list_sessions(const Path& directory);
+// The same without reading them, so it gives every *.jsonl file, and no entry counts.
+Result<std::vector<SessionInfo>> session_files(const Path& directory);
 
 }  // namespace mini_agent

@@ -294,6 +294,17 @@ TEST_CASE("a session that goes on in another folder warns the user, and tells th
            has(messages[5].text(), second.path().filename().u8string())));
 }
 
+TEST_CASE("a file with a date in the future does not stay the newest") {
+    const TempDir dir;
+    dir.write("dated.jsonl", R"({"id":"1","type":"user","data":{"content":"x"},"timestamp":5})");
+    dir.write("wrong-clock.jsonl", R"({"id":"1","type":"user","data":{"content":"x"},"timestamp":9e9})");
+    for (const char* name : {"dated.jsonl", "wrong-clock.jsonl"})
+        fs::last_write_time(dir / name, fs::file_time_type::clock::now() + 9000h);
+    must(must(ma::Session::open(dir / "recent.jsonl")).append(user("Hi")));
+    CHECK(must(ma::Session::continue_recent(dir.path())).path().filename() == "recent.jsonl");
+    CHECK(must(ma::session_files(dir.path())).at(1).modified == 5);
+}
+
 TEST_CASE("an audit saves the settings of each run") {
     Rig rig([](ma::AgentOptions& options) { options.audit = true; });
     rig.model->say("One").say("Two");
