@@ -37,6 +37,19 @@ void show_context_size(const ma::ContextSize& size, std::int64_t window) {
         Colour::dim);
 }
 
+// It allocates nothing.
+[[noreturn]] void say_why_it_ends() {
+    try {
+        if (std::current_exception()) throw;
+    } catch (const std::bad_alloc&) {
+        write_all(2, "mini-agent: Out of memory\n");
+        std::_Exit(1);
+    } catch (const std::exception& failure) {
+        write_all(2, failure.what());
+    }
+    std::abort();
+}
+
 // --allow and --deny
 void decide(ma::Agent& agent, const Flags& flags) {
     const std::vector<ma::WaitingCall> waiting = agent.session().waiting();
@@ -69,6 +82,7 @@ bool warn_of_unread_input() {
 }  // namespace
 
 int main(int argc, char** argv) {
+    std::set_terminate(say_why_it_ends);
     Flags flags = parse_flags(start_program(argc, argv));
     if (flags.list || flags.tree || flags.usage) {
         flags.list ? print_sessions(flags.session_dir) : flags.tree ? print_tree(flags) : print_usage(flags);

@@ -43,6 +43,8 @@ inline Error current_error() {
         throw;
     } catch (const Failure& failure) {
         return failure.error;
+    } catch (const std::bad_alloc&) {
+        return {ErrorKind::other, "Out of memory"};
     } catch (const std::exception& exception) {
         return {ErrorKind::other, exception.what()};
     } catch (...) {

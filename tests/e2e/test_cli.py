@@ -58,6 +58,14 @@ class CommandLine(Case):
         run = self.finish("mini-agent", **self.rig.use_tls(), LD_PRELOAD=str(source.with_suffix(".so")))
         self.assertIn("SSL_CTX_new failed: OpenSSL gives no reason", run.err)
 
+    @unittest.skipIf("san" in BUILD.name, "a sanitizer needs all the address space")
+    def test_running_out_of_memory_is_said_in_words(self):
+        big = self.rig.file("big", b"x" * 2**25)
+        self.rig.file("../sessions/s.jsonl", json.dumps({"id": "1", "type": "user", "data": {"content": "x" * 2**26}}))
+        for options in ({"flags": ("--file", str(big))}, {"saved": True}):
+            run = self.rig.start(through=("bash", "-c", 'ulimit -v 90000; exec "$@"', "bash"), **options).wait()
+            self.assertEqual((run.code, run.err), (1, "mini-agent: Out of memory\n"))
+
     def test_no_views_gives_the_first_error(self):
         self.rig.run(say("Hi."), saved=True)
         run = self.rig.start(fail(400, "any", "E1042"), say("Unused."), saved=True, flags=("--no-views",)).wait()
