@@ -822,6 +822,10 @@ struct AnthropicOptions {
     // key, which must not be encrypted. Without `client_key`, the key is in the first file too.
     std::string client_cert{};
     std::string client_key{};
+
+    // Keeps the prompt cache for an hour and not five minutes, for a run that waits on a person. Writing to
+    // it then costs more.
+    bool cache_for_an_hour = false;
 };
 
 // Makes a provider. It never returns null: a bad setting or a missing key becomes the error of each request.
@@ -7133,7 +7137,12 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
 
 namespace mini_agent::detail {
 
-static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
+// Null for none.
+inline Json cache_mark(const AnthropicOptions& options, bool summary) {
+    if (!options.prompt_caching || summary) return nullptr;
+    return options.cache_for_an_hour ? make_object("type", "ephemeral", "ttl", "1h")
+                                     : make_object("type", "ephemeral");
+}
 
 // A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
 inline bool shapes_the_answer(std::string_view field) {
@@ -7157,7 +7166,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
         system.push_back(text_to_json(std::string(request.system_prompt)));
-        if (options.prompt_caching && !summary) add_cache_mark(system.back());
+        if (Json mark = cache_mark(options, summary); !mark.is_null())
+            system.back()["cache_control"] = std::move(mark);
     }
     Json tools = Json::array();
     for (const ToolSchema& tool : request.tools) {
@@ -7208,7 +7218,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark) {
         std::string& body = request_.body;
         std::size_t newest_from_user = parts.size() - 1;
         while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -7234,7 +7244,7 @@ public:
                                                 : R"({"role":"assistant","content":[)";
             }
             Json json = part_to_json(part);
-            if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
+            if (!mark.is_null() && i == newest_from_user) json["cache_control"] = mark;
             if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
                 // A paused reply that is sent back may not end in white space.
                 auto& text = json["text"].get_ref<std::string&>();
@@ -7585,7 +7595,7 @@ private:
         const std::vector<Part> parts =
             repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
         const Json fields = request_fields(request, options_, call.streaming, call.summary);
-        HttpRequest& http = writer.write(parts, fields, options_.prompt_caching && !call.summary);
+        HttpRequest& http = writer.write(parts, fields, cache_mark(options_, call.summary));
         http.url = endpoint_->url;
         http.headers = request_headers(options_, *endpoint_);
         Attempt attempt(call.on_event, silence_limit(options_, call.streaming));

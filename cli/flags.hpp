@@ -46,7 +46,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --timeout SECONDS   without a byte from the server (default: 300)
   --no-stream         for a server that cannot stream
   --no-views          if the server refuses the conversation, fail, and do not send the model less of it
-  --cache on|off      off for a server that refuses marks for the prompt cache (default: on)
+  --cache on|1h|off   the prompt cache: for five minutes (default), an hour, or off for a server that refuses it
   --help, --version
 
 Exit status: 0 completed, 1 error, 2 bad usage, 3 stopped by a limit, 4 paused, 130 SIGINT, 143 SIGTERM.
@@ -172,8 +172,10 @@ inline Flags parse_flags(std::deque<std::string> words) {
             flags.agent.views = false;
         } else if (flag == "--cache") {
             const std::string choice = value();
-            if (choice != "on" && choice != "off") quit(2, "--cache takes on or off, not \"" + choice + "\"");
-            flags.provider.prompt_caching = choice == "on";
+            if (choice != "on" && choice != "1h" && choice != "off")
+                quit(2, "--cache takes on, 1h or off, not \"" + choice + "\"");
+            flags.provider.prompt_caching = choice != "off";
+            flags.provider.cache_for_an_hour = choice == "1h";
         } else if (flag == "--deny") {
             flags.denial = value();
         } else if (flag == "--file") {

@@ -66,6 +66,10 @@ struct AnthropicOptions {
     // key, which must not be encrypted. Without `client_key`, the key is in the first file too.
     std::string client_cert{};
     std::string client_key{};
+
+    // Keeps the prompt cache for an hour and not five minutes, for a run that waits on a person. Writing to
+    // it then costs more.
+    bool cache_for_an_hour = false;
 };
 
 // Makes a provider. It never returns null: a bad setting or a missing key becomes the error of each request.

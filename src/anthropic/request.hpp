@@ -12,7 +12,12 @@
 
 namespace mini_agent::detail {
 
-static void add_cache_mark(Json& block) { block["cache_control"] = make_object("type", "ephemeral"); }
+// Null for none.
+inline Json cache_mark(const AnthropicOptions& options, bool summary) {
+    if (!options.prompt_caching || summary) return nullptr;
+    return options.cache_for_an_hour ? make_object("type", "ephemeral", "ttl", "1h")
+                                     : make_object("type", "ephemeral");
+}
 
 // A summary must not get these from extra_body. It needs the others, such as those that a gateway routes by.
 inline bool shapes_the_answer(std::string_view field) {
@@ -36,7 +41,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     Json system = Json::array();
     if (!is_blank(request.system_prompt)) {
         system.push_back(text_to_json(std::string(request.system_prompt)));
-        if (options.prompt_caching && !summary) add_cache_mark(system.back());
+        if (Json mark = cache_mark(options, summary); !mark.is_null())
+            system.back()["cache_control"] = std::move(mark);
     }
     Json tools = Json::array();
     for (const ToolSchema& tool : request.tools) {
@@ -87,7 +93,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, bool mark_for_cache) {
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark) {
         std::string& body = request_.body;
         std::size_t newest_from_user = parts.size() - 1;
         while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -113,7 +119,7 @@ public:
                                                 : R"({"role":"assistant","content":[)";
             }
             Json json = part_to_json(part);
-            if (mark_for_cache && i == newest_from_user) add_cache_mark(json);
+            if (!mark.is_null() && i == newest_from_user) json["cache_control"] = mark;
             if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
                 // A paused reply that is sent back may not end in white space.
                 auto& text = json["text"].get_ref<std::string&>();

@@ -48,9 +48,10 @@ class CommandLine(Case):
         self.assertIn("RULE", request.body["system"][0]["text"])
 
     def test_cache_off_sends_no_marks(self):
-        for choice in ("on", "off"):
+        for choice in ("on", "off", "1h"):
             self.rig.run(say("Hi."), flags=("--cache", choice))
-        self.assertEqual([b"cache_control" in request.raw for request in self.server.requests], [True, False])
+        self.assertEqual([b"cache_control" in request.raw for request in self.server.requests], [True, False, True])
+        self.assertEqual([request.raw.count(b'"ttl":"1h"') for request in self.server.requests], [0, 0, 2])
 
     def test_the_call_is_named_if_tls_cannot_be_set_up(self):
         source = self.rig.file("broken.c", "void* SSL_CTX_new(const void* method) { return 0; }")
