@@ -175,7 +175,8 @@ enum class ErrorKind {
     not_found,         // from a Workspace: there is no such file or folder
 };
 
-// A failure. Only `kind` and `message` are always set.
+// A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply
+// that stops for a bad reason, such as "schema_enforcement_failed", it is that reason.
 struct Error {
     ErrorKind kind = ErrorKind::other;
     std::string message{};
@@ -410,6 +411,10 @@ struct Message {
     Json view{};  // what the request left out, if the server would not take it all; else null
 
     Author author = Author::user;  // user messages only
+
+    // Assistant messages only.
+    std::string stop_category{};      // of a refusal, such as "cyber"; not saved
+    std::int64_t context_tokens = 0;  // with this reply, if the server has run several rounds and tells that
 
     // Joins the text of all its TextBlocks.
     std::string text() const;
@@ -1918,9 +1923,9 @@ private:
 
 namespace mini_agent {
 
-// Turns the bytes of a file into a block for a prompt. A PNG, JPEG, GIF or WebP file becomes an image. Text
-// in UTF-8 or UTF-16 is put into a tag that gives its `name`. It fails with ErrorKind::file for any other
-// file, and for an image that is damaged or too large.
+// Turns the bytes of a file into a block for a prompt. A PNG, JPEG, GIF or WebP file becomes an image, and a
+// PDF a document. Text in UTF-8 or UTF-16 is put into a tag that gives its `name`. It fails with
+// ErrorKind::file for any other file, for an image that is damaged or too large, and for a PDF over 20 MiB.
 Result<Block> attachment(const std::string& name, std::string bytes);
 
 }  // namespace mini_agent
@@ -2166,7 +2171,9 @@ bool nests_deeper(const Json& json, std::size_t levels);
 const Json& member(const Json& json, std::string_view key);
 // The string under `key`, else "".
 std::string_view string_at(const Json& json, std::string_view key);
-// As the two above, but the value is moved out.
+// The number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise = 0);
+// As member() and string_at(), but the value is moved out.
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 
@@ -2391,15 +2398,9 @@ bool is_readable_content(const Json& content, bool of_result) {
 }
 
 void merge_usage(Usage& usage, const Json& json) {
-    const auto merge = [&](std::int64_t& count, const char* key) {
-        const Json& value = member(json, key);
-        // The bound keeps every later sum from overflowing.
-        if (value.is_number()) count = static_cast<std::int64_t>(std::clamp(value.get<double>(), 0.0, 1e12));
-    };
-    merge(usage.input, "input_tokens");
-    merge(usage.output, "output_tokens");
-    merge(usage.cache_read, "cache_read_input_tokens");
-    merge(usage.cache_write, "cache_creation_input_tokens");
+    usage = {count_at(json, "input_tokens", usage.input), count_at(json, "output_tokens", usage.output),
+             count_at(json, "cache_read_input_tokens", usage.cache_read),
+             count_at(json, "cache_creation_input_tokens", usage.cache_write)};
 }
 
 static constexpr std::size_t image_bytes = 6400;
@@ -2451,6 +2452,7 @@ static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) 
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
+    message.context_tokens = 0;
 }
 
 void outdate(Message& message) {
@@ -2471,7 +2473,12 @@ bool is_cut_off(const Message& message) {
 }
 
 std::string what_cut_off(const Message& message) {
-    return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
+    const bool only_thinks =
+        !message.content.empty() && std::all_of(message.content.begin(), message.content.end(), is_thinking);
+    return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
+           std::string(only_thinks
+                           ? ", as thinking used up all of it; allow more tokens, or ask for less effort"
+                           : "");
 }
 
 }  // namespace mini_agent::detail
@@ -2900,6 +2907,12 @@ std::string_view string_at(const Json& json, std::string_view key) {
     return value.is_string() ? std::string_view(value.get_ref<const std::string&>()) : "";
 }
 
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise) {
+    const Json& value = member(json, key);
+    return value.is_number() ? static_cast<std::int64_t>(std::clamp(value.get<double>(), 0.0, 1e12))
+                             : otherwise;
+}
+
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));
     return found == json.end() ? Json() : std::move(*found);
@@ -2959,6 +2972,8 @@ Json Message::to_json() const {
         if (result && !result->details.is_null()) json["content"][i]["details"] = result->details;
     }
     if (!stop_details.empty()) json["stop_details"] = stop_details;
+    if (!stop_category.empty()) json["stop_category"] = stop_category;
+    if (context_tokens > 0) json["context_tokens"] = context_tokens;
     if (!container.empty()) json["container"] = container;
     if (!requested_model.empty()) json["requested_model"] = requested_model;
     if (!view.is_null()) json["view"] = view;
@@ -2987,6 +3002,8 @@ Result<Message> Message::from_json(Json json) {
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
     message.author = detail::author_named(detail::string_at(json, "author"));
+    message.stop_category = detail::take_string(json, "stop_category");
+    message.context_tokens = detail::count_at(json, "context_tokens");
     message.view = detail::take(json, "view");
     return message;
 }
@@ -6050,6 +6067,8 @@ private:
 
 // Assembles a message from the body of a successful response, be it a stream or plain JSON.
 
+#include <set>
+
 namespace mini_agent::detail {
 
 // The string under `key`, which is made if the block's start left it out.
@@ -6141,6 +6160,8 @@ public:
             if (decoded.is_object()) block.json["input"] = std::move(decoded);
             message_.content.push_back(block_from_json(std::move(block.json)));
         }
+        count_rounds();
+        drop_before_fallback();
         return std::move(message_);
     }
 
@@ -6180,7 +6201,7 @@ private:
         if (type == "message_delta") {
             take_stop(member(*event, "delta"));
             take_container(member(*event, "delta"));
-            merge_usage(message_.usage, member(*event, "usage"));
+            take_usage(member(*event, "usage"));
         }
         ended_ = type == "message_stop";
     }
@@ -6190,7 +6211,7 @@ private:
             fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
         message_.model = string_at(message, "model");
         take_container(message);
-        merge_usage(message_.usage, member(message, "usage"));
+        take_usage(member(message, "usage"));
         Json content = take(message, "content");
         if (content.is_string())
             content = Json::array({make_object("type", "text", "text", std::move(content))});
@@ -6203,7 +6224,44 @@ private:
         message_.stop_reason = string_at(holder, "stop_reason");
         const Json& details = member(holder, "stop_details");
         message_.stop_details = string_at(details, "explanation");
-        if (message_.stop_details.empty()) message_.stop_details = string_at(details, "category");
+        message_.stop_category = string_at(details, "category");
+        if (message_.stop_details.empty()) message_.stop_details = message_.stop_category;
+    }
+
+    void take_usage(const Json& usage) {
+        merge_usage(message_.usage, usage);
+        if (usage.contains("iterations")) rounds_ = usage["iterations"];
+    }
+
+    // The totals are sums over the server's own rounds, without those that compact.
+    void count_rounds() {
+        for (const Json& round : rounds_) {
+            Usage usage;
+            merge_usage(usage, round);
+            if (string_at(round, "type") == "compaction") message_.usage += usage;
+            if (rounds_.size() > 1 && is_one_of(string_at(round, "type"), {"message", "fallback_message"}))
+                message_.context_tokens = all_tokens(usage);
+        }
+    }
+
+    // The server has handed a refused request to another model. What the first had begun is void.
+    void drop_before_fallback() {
+        std::vector<Block>& blocks = message_.content;
+        const auto last = std::find_if(blocks.rbegin(), blocks.rend(),
+                                       [](const Block& block) { return opaque_type(block) == "fallback"; });
+        if (last == blocks.rend()) return;
+        const std::string_view model = string_at(member(last->get_if<OpaqueBlock>()->json, "to"), "model");
+        if (!model.empty()) message_.model = model;
+        std::set<std::string> answered;
+        for (const OpaqueBlock* block : blocks_of<OpaqueBlock>(message_))
+            answered.emplace(string_at(block->json, "tool_use_id"));
+        const auto is_void = [&](const Block& block) {
+            return is_thinking(block) || block.get_if<ToolUseBlock>() ||
+                   opaque_type(block) == "connector_text" ||
+                   (is_server_call(block) &&
+                    answered.count(std::string(string_at(block.get_if<OpaqueBlock>()->json, "id"))) == 0);
+        };
+        blocks.erase(std::remove_if(blocks.begin(), last.base(), is_void), last.base());
     }
 
     void take_container(const Json& holder) {
@@ -6290,6 +6348,7 @@ private:
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
     std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
+    Json rounds_;
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
     std::string unsent_;                             // pieces of one block
@@ -6939,7 +6998,7 @@ inline std::int64_t reported_input(const Message& reply) {
     const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
-    return made_rounds || !reply.view.is_null()
+    return made_rounds || reply.context_tokens > 0 || !reply.view.is_null()
                ? 0
                : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
@@ -6948,6 +7007,7 @@ inline std::int64_t reported_input(const Message& reply) {
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
     for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
+        if (message->context_tokens > 0 && message->view.is_null()) return tokens + message->context_tokens;
         if (const std::int64_t sent = reported_input(*message); sent > 0)
             return tokens + sent + message->usage.output;
         tokens += estimate_tokens(*message);
@@ -7030,8 +7090,6 @@ inline bool was_cut_by_server(const std::vector<Message>& messages, const Messag
 // ---- src/anthropic/diagnose.hpp ----
 
 // Finding out whether a failure lies in the history. Servers word that in too many ways to tell by reading.
-
-#include <set>
 
 namespace mini_agent::detail {
 
@@ -7373,10 +7431,14 @@ static std::string messages_path(std::string_view given) {
     return path + query;
 }
 
-inline void fill_from_environment(AnthropicOptions& options) {
+// True if it has passed over a token, as there is a key too.
+inline bool fill_from_environment(AnthropicOptions& options) {
+    bool has_both = false;
     if (options.api_key.empty() && options.auth_token.empty()) {
         fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
         fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
+        has_both = !options.api_key.empty() && !options.auth_token.empty();
+        if (has_both) options.auth_token.clear();
     }
     fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
 
@@ -7389,6 +7451,7 @@ inline void fill_from_environment(AnthropicOptions& options) {
     }
     for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
     options.headers = std::move(headers);
+    return has_both;
 }
 
 inline HttpOptions http_options(const AnthropicOptions& options) {
@@ -7523,6 +7586,7 @@ class AnthropicProvider final : public Provider {
 public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
+          must_warn_(options_.use_environment && fill_from_environment(options_)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
           transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
@@ -7566,6 +7630,9 @@ private:
 
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
+        if (call.on_event && must_warn_.exchange(false))
+            call.on_event(
+                Warning{"ANTHROPIC_API_KEY and ANTHROPIC_AUTH_TOKEN are both set, so only the key is sent"});
         std::unique_ptr<BodyWriter> writer = writers_.take("");
         if (!writer) writer = std::make_unique<BodyWriter>();
         Result<Message> reply = guarded([&] { return converse(request, call, *writer); });
@@ -7621,6 +7688,7 @@ private:
     }
 
     AnthropicOptions options_;
+    std::atomic<bool> must_warn_;
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};
@@ -7630,7 +7698,6 @@ private:
 }  // namespace detail
 
 std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
-    if (options.use_environment) detail::fill_from_environment(options);
     return std::make_shared<detail::AnthropicProvider>(std::move(options));
 }
 
@@ -8180,12 +8247,10 @@ inline Json way_back(std::string_view before, std::string_view after) {
 
 // Nothing unless that gives the version that `way` names.
 inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
-    const auto count = [&](const char* key) {
-        return member(way, key).is_number_unsigned() ? way[key].get<std::size_t>() : 0;
-    };
-    if (count("head") > bytes.size()) return std::nullopt;
-    bytes.replace(count("head"), bytes.size() - count("head") - count("tail"),
-                  decode_base64(string_at(way, "bytes")));
+    const auto head = static_cast<std::size_t>(count_at(way, "head")),
+               tail = static_cast<std::size_t>(count_at(way, "tail"));
+    if (head + tail > bytes.size()) return std::nullopt;
+    bytes.replace(head, bytes.size() - head - tail, decode_base64(string_at(way, "bytes")));
     if (Version().add(bytes).text() != string_at(way, "version")) return std::nullopt;
     return bytes;
 }
@@ -9127,9 +9192,8 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
 
     // Pages that follow each other add up.
-    const Json& before = member(target.known(), "lines");
-    std::uint64_t lines =
-        target.is_known_version() && before.is_number_unsigned() ? before.get<std::uint64_t>() : 0;
+    auto lines =
+        static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
     if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
     const bool is_whole = target.is_known_whole() ||
                           (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
@@ -9839,6 +9903,7 @@ static Json entry_data(const SessionEntry& entry) {
                            "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
+        if (message.context_tokens > 0) data["context_tokens"] = message.context_tokens;
         if (!message.view.is_null()) data["view"] = message.view;
     } else if (entry.type == "tool_result") {
         data = block_to_json(message.content[0]);
@@ -9912,6 +9977,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
         message.requested_model = take_string(data, "requested_model");
+        message.context_tokens = count_at(data, "context_tokens");
         message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
     } else {
@@ -10100,8 +10166,7 @@ struct Facts {
         for (const Json& text : member(entry.data, "words")) {
             if (text.is_string()) words.push_back(text);
         }
-        const Json& tokens = member(entry.data, "tokens_after");
-        tokens_after = tokens.is_number_integer() ? tokens.get<std::int64_t>() : 0;
+        tokens_after = count_at(entry.data, "tokens_after");
     }
 
     // The paths of changed files get `room` bytes.
@@ -12456,13 +12521,18 @@ static void check_stop_reason(const Message& reply, const Messages& context) {
     if (reply.stop_reason == "refusal") {
         Error error{ErrorKind::refusal, "The model refused to answer"};
         if (!reply.stop_details.empty()) error.message += ": " + one_line(reply.stop_details);
+        error.type = one_line(reply.stop_category);
         error.hint = way_out_of_refusal(context);
         throw Failure(std::move(error));
     }
     if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
         !is_paused(reply)) {
-        fail(ErrorKind::bad_reply,
-             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
+        const std::string reason = one_line(reply.stop_reason);
+        throw Failure({ErrorKind::bad_reply,
+                       reason == "schema_enforcement_failed"
+                           ? "The reply broke the schema that it had to follow"
+                           : "The reply has an unknown stop reason: \"" + reason + "\"",
+                       0, reason});
     }
 }
 
@@ -12934,7 +13004,14 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
         const TextForm form = detect_form(bytes);
         if (form.encoding == Encoding::binary) {
             if (!image_media_type(bytes).empty()) return checked_image(name, bytes);
-            fail(ErrorKind::file, name + " is binary, and no PNG, JPEG, GIF or WebP image");
+            if (!is_pdf(bytes))
+                fail(ErrorKind::file, name + " is binary, and no PDF, PNG, JPEG, GIF or WebP");
+            if (bytes.size() > std::size_t{20} << 20)
+                fail(ErrorKind::file, name + " is too large a PDF: over 20 MiB");
+            return OpaqueBlock{make_object(
+                "type", "document", "source",
+                make_object("type", "base64", "media_type", "application/pdf", "data", encode_base64(bytes)),
+                "title", mend_utf8(name.empty() ? "PDF" : name))};
         }
         bytes = TextDecoder(form).decode(std::move(bytes), true);
         if (!ends_with(bytes, "\n")) bytes += '\n';

@@ -50,7 +50,7 @@ inline std::vector<ma::Block> gather_input(Flags& flags) {
     for (const std::string& path : flags.files) blocks.push_back(attached(path, read_file(path)));
     if (flags.reads_input) {
         const std::string input = read_standard_input();
-        const bool is_plain = input.find('\0') == std::string::npos;
+        const bool is_plain = input.find('\0') == std::string::npos && input.rfind("%PDF-", 0) != 0;
         if (!flags.prompt && !is_plain && ma::attachment("", input)) flags.prompt = "Respond to this input.";
         if (!flags.prompt) {
             if (!is_plain) warn("Standard input is binary, and is sent as text");

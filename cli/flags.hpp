@@ -15,7 +15,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --pause             save the question in the session instead, and exit with 4
   --allow             let the waiting call run, and go on
   --deny TEXT         turn it down with this reason, and go on
-  --file PATH         attach a text file or an image; can be repeated
+  --file PATH         attach a text file, an image or a PDF; can be repeated
   --system TEXT       add to the system prompt
   --context           tell the model about the project: AGENTS.md, README, git status and more
   --tools A,B         of bash, read, write, edit and list_dir (default: the first four)

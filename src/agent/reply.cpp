@@ -239,13 +239,18 @@ static void check_stop_reason(const Message& reply, const Messages& context) {
     if (reply.stop_reason == "refusal") {
         Error error{ErrorKind::refusal, "The model refused to answer"};
         if (!reply.stop_details.empty()) error.message += ": " + one_line(reply.stop_details);
+        error.type = one_line(reply.stop_category);
         error.hint = way_out_of_refusal(context);
         throw Failure(std::move(error));
     }
     if (!is_one_of(reply.stop_reason, {"end_turn", "stop_sequence", "tool_use"}) && !is_cut_off(reply) &&
         !is_paused(reply)) {
-        fail(ErrorKind::bad_reply,
-             "The reply has an unknown stop reason: \"" + one_line(reply.stop_reason) + "\"");
+        const std::string reason = one_line(reply.stop_reason);
+        throw Failure({ErrorKind::bad_reply,
+                       reason == "schema_enforcement_failed"
+                           ? "The reply broke the schema that it had to follow"
+                           : "The reply has an unknown stop reason: \"" + reason + "\"",
+                       0, reason});
     }
 }
 

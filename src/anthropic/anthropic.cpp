@@ -17,6 +17,7 @@ class AnthropicProvider final : public Provider {
 public:
     explicit AnthropicProvider(AnthropicOptions options)
         : options_(std::move(options)),
+          must_warn_(options_.use_environment && fill_from_environment(options_)),
           endpoint_(guarded([this] { return make_endpoint(options_); })),
           transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
@@ -60,6 +61,9 @@ private:
 
     Result<Message> send(const Request& request, const Call& call) {
         if (!endpoint_) return endpoint_.error();
+        if (call.on_event && must_warn_.exchange(false))
+            call.on_event(
+                Warning{"ANTHROPIC_API_KEY and ANTHROPIC_AUTH_TOKEN are both set, so only the key is sent"});
         std::unique_ptr<BodyWriter> writer = writers_.take("");
         if (!writer) writer = std::make_unique<BodyWriter>();
         Result<Message> reply = guarded([&] { return converse(request, call, *writer); });
@@ -115,6 +119,7 @@ private:
     }
 
     AnthropicOptions options_;
+    std::atomic<bool> must_warn_;
     const Result<Endpoint> endpoint_;
     const Transport transport_;
     std::atomic<bool> reached_server_{false};
@@ -124,7 +129,6 @@ private:
 }  // namespace detail
 
 std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
-    if (options.use_environment) detail::fill_from_environment(options);
     return std::make_shared<detail::AnthropicProvider>(std::move(options));
 }
 

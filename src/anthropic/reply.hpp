@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "anthropic/delta.hpp"
 #include "anthropic/errors.hpp"
@@ -102,6 +103,8 @@ public:
             if (decoded.is_object()) block.json["input"] = std::move(decoded);
             message_.content.push_back(block_from_json(std::move(block.json)));
         }
+        count_rounds();
+        drop_before_fallback();
         return std::move(message_);
     }
 
@@ -141,7 +144,7 @@ private:
         if (type == "message_delta") {
             take_stop(member(*event, "delta"));
             take_container(member(*event, "delta"));
-            merge_usage(message_.usage, member(*event, "usage"));
+            take_usage(member(*event, "usage"));
         }
         ended_ = type == "message_stop";
     }
@@ -151,7 +154,7 @@ private:
             fail_transient(ErrorKind::bad_reply, "The server began a second message inside the first");
         message_.model = string_at(message, "model");
         take_container(message);
-        merge_usage(message_.usage, member(message, "usage"));
+        take_usage(member(message, "usage"));
         Json content = take(message, "content");
         if (content.is_string())
             content = Json::array({make_object("type", "text", "text", std::move(content))});
@@ -164,7 +167,44 @@ private:
         message_.stop_reason = string_at(holder, "stop_reason");
         const Json& details = member(holder, "stop_details");
         message_.stop_details = string_at(details, "explanation");
-        if (message_.stop_details.empty()) message_.stop_details = string_at(details, "category");
+        message_.stop_category = string_at(details, "category");
+        if (message_.stop_details.empty()) message_.stop_details = message_.stop_category;
+    }
+
+    void take_usage(const Json& usage) {
+        merge_usage(message_.usage, usage);
+        if (usage.contains("iterations")) rounds_ = usage["iterations"];
+    }
+
+    // The totals are sums over the server's own rounds, without those that compact.
+    void count_rounds() {
+        for (const Json& round : rounds_) {
+            Usage usage;
+            merge_usage(usage, round);
+            if (string_at(round, "type") == "compaction") message_.usage += usage;
+            if (rounds_.size() > 1 && is_one_of(string_at(round, "type"), {"message", "fallback_message"}))
+                message_.context_tokens = all_tokens(usage);
+        }
+    }
+
+    // The server has handed a refused request to another model. What the first had begun is void.
+    void drop_before_fallback() {
+        std::vector<Block>& blocks = message_.content;
+        const auto last = std::find_if(blocks.rbegin(), blocks.rend(),
+                                       [](const Block& block) { return opaque_type(block) == "fallback"; });
+        if (last == blocks.rend()) return;
+        const std::string_view model = string_at(member(last->get_if<OpaqueBlock>()->json, "to"), "model");
+        if (!model.empty()) message_.model = model;
+        std::set<std::string> answered;
+        for (const OpaqueBlock* block : blocks_of<OpaqueBlock>(message_))
+            answered.emplace(string_at(block->json, "tool_use_id"));
+        const auto is_void = [&](const Block& block) {
+            return is_thinking(block) || block.get_if<ToolUseBlock>() ||
+                   opaque_type(block) == "connector_text" ||
+                   (is_server_call(block) &&
+                    answered.count(std::string(string_at(block.get_if<OpaqueBlock>()->json, "id"))) == 0);
+        };
+        blocks.erase(std::remove_if(blocks.begin(), last.base(), is_void), last.base());
     }
 
     void take_container(const Json& holder) {
@@ -251,6 +291,7 @@ private:
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
     std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
+    Json rounds_;
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
     std::string unsent_;                             // pieces of one block

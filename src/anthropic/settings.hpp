@@ -26,10 +26,14 @@ static std::string messages_path(std::string_view given) {
     return path + query;
 }
 
-inline void fill_from_environment(AnthropicOptions& options) {
+// True if it has passed over a token, as there is a key too.
+inline bool fill_from_environment(AnthropicOptions& options) {
+    bool has_both = false;
     if (options.api_key.empty() && options.auth_token.empty()) {
         fill_from_variables(options.api_key, {"ANTHROPIC_API_KEY"});
         fill_from_variables(options.auth_token, {"ANTHROPIC_AUTH_TOKEN"});
+        has_both = !options.api_key.empty() && !options.auth_token.empty();
+        if (has_both) options.auth_token.clear();
     }
     fill_from_variables(options.base_url, {"ANTHROPIC_BASE_URL"});
 
@@ -42,6 +46,7 @@ inline void fill_from_environment(AnthropicOptions& options) {
     }
     for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
     options.headers = std::move(headers);
+    return has_both;
 }
 
 inline HttpOptions http_options(const AnthropicOptions& options) {

@@ -126,15 +126,9 @@ bool is_readable_content(const Json& content, bool of_result) {
 }
 
 void merge_usage(Usage& usage, const Json& json) {
-    const auto merge = [&](std::int64_t& count, const char* key) {
-        const Json& value = member(json, key);
-        // The bound keeps every later sum from overflowing.
-        if (value.is_number()) count = static_cast<std::int64_t>(std::clamp(value.get<double>(), 0.0, 1e12));
-    };
-    merge(usage.input, "input_tokens");
-    merge(usage.output, "output_tokens");
-    merge(usage.cache_read, "cache_read_input_tokens");
-    merge(usage.cache_write, "cache_creation_input_tokens");
+    usage = {count_at(json, "input_tokens", usage.input), count_at(json, "output_tokens", usage.output),
+             count_at(json, "cache_read_input_tokens", usage.cache_read),
+             count_at(json, "cache_creation_input_tokens", usage.cache_write)};
 }
 
 static constexpr std::size_t image_bytes = 6400;
@@ -186,6 +180,7 @@ static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) 
     auto& blocks = message.content;
     blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
     message.usage = {};
+    message.context_tokens = 0;
 }
 
 void outdate(Message& message) {
@@ -206,7 +201,12 @@ bool is_cut_off(const Message& message) {
 }
 
 std::string what_cut_off(const Message& message) {
-    return message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window";
+    const bool only_thinks =
+        !message.content.empty() && std::all_of(message.content.begin(), message.content.end(), is_thinking);
+    return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
+           std::string(only_thinks
+                           ? ", as thinking used up all of it; allow more tokens, or ask for less effort"
+                           : "");
 }
 
 }  // namespace mini_agent::detail

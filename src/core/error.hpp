@@ -44,7 +44,8 @@ enum class ErrorKind {
     not_found,         // from a Workspace: there is no such file or folder
 };
 
-// A failure. Only `kind` and `message` are always set.
+// A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply
+// that stops for a bad reason, such as "schema_enforcement_failed", it is that reason.
 struct Error {
     ErrorKind kind = ErrorKind::other;
     std::string message{};

@@ -280,6 +280,12 @@ std::string_view string_at(const Json& json, std::string_view key) {
     return value.is_string() ? std::string_view(value.get_ref<const std::string&>()) : "";
 }
 
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise) {
+    const Json& value = member(json, key);
+    return value.is_number() ? static_cast<std::int64_t>(std::clamp(value.get<double>(), 0.0, 1e12))
+                             : otherwise;
+}
+
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));
     return found == json.end() ? Json() : std::move(*found);

@@ -37,7 +37,9 @@ bool nests_deeper(const Json& json, std::size_t levels);
 const Json& member(const Json& json, std::string_view key);
 // The string under `key`, else "".
 std::string_view string_at(const Json& json, std::string_view key);
-// As the two above, but the value is moved out.
+// The number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise = 0);
+// As member() and string_at(), but the value is moved out.
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 

@@ -37,6 +37,8 @@ Json Message::to_json() const {
         if (result && !result->details.is_null()) json["content"][i]["details"] = result->details;
     }
     if (!stop_details.empty()) json["stop_details"] = stop_details;
+    if (!stop_category.empty()) json["stop_category"] = stop_category;
+    if (context_tokens > 0) json["context_tokens"] = context_tokens;
     if (!container.empty()) json["container"] = container;
     if (!requested_model.empty()) json["requested_model"] = requested_model;
     if (!view.is_null()) json["view"] = view;
@@ -65,6 +67,8 @@ Result<Message> Message::from_json(Json json) {
     message.container = detail::take_string(json, "container");
     message.requested_model = detail::take_string(json, "requested_model");
     message.author = detail::author_named(detail::string_at(json, "author"));
+    message.stop_category = detail::take_string(json, "stop_category");
+    message.context_tokens = detail::count_at(json, "context_tokens");
     message.view = detail::take(json, "view");
     return message;
 }

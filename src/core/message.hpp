@@ -104,6 +104,10 @@ struct Message {
 
     Author author = Author::user;  // user messages only
 
+    // Assistant messages only.
+    std::string stop_category{};      // of a refusal, such as "cyber"; not saved
+    std::int64_t context_tokens = 0;  // with this reply, if the server has run several rounds and tells that
+
     // Joins the text of all its TextBlocks.
     std::string text() const;
 

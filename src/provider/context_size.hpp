@@ -35,7 +35,7 @@ inline std::int64_t reported_input(const Message& reply) {
     const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
-    return made_rounds || !reply.view.is_null()
+    return made_rounds || reply.context_tokens > 0 || !reply.view.is_null()
                ? 0
                : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
@@ -44,6 +44,7 @@ inline std::int64_t reported_input(const Message& reply) {
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
     for (auto message = request.messages.rbegin(); message != request.messages.rend(); ++message) {
+        if (message->context_tokens > 0 && message->view.is_null()) return tokens + message->context_tokens;
         if (const std::int64_t sent = reported_input(*message); sent > 0)
             return tokens + sent + message->usage.output;
         tokens += estimate_tokens(*message);

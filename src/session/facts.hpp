@@ -23,8 +23,7 @@ struct Facts {
         for (const Json& text : member(entry.data, "words")) {
             if (text.is_string()) words.push_back(text);
         }
-        const Json& tokens = member(entry.data, "tokens_after");
-        tokens_after = tokens.is_number_integer() ? tokens.get<std::int64_t>() : 0;
+        tokens_after = count_at(entry.data, "tokens_after");
     }
 
     // The paths of changed files get `room` bytes.

@@ -64,6 +64,7 @@ static Json entry_data(const SessionEntry& entry) {
                            "usage", usage_to_json(message.usage));
         if (!message.container.empty()) data["container"] = message.container;
         if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
+        if (message.context_tokens > 0) data["context_tokens"] = message.context_tokens;
         if (!message.view.is_null()) data["view"] = message.view;
     } else if (entry.type == "tool_result") {
         data = block_to_json(message.content[0]);
@@ -137,6 +138,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
         message.model = take_string(json, "model");
         message.container = take_string(data, "container");
         message.requested_model = take_string(data, "requested_model");
+        message.context_tokens = count_at(data, "context_tokens");
         message.view = take(data, "view");
         merge_usage(message.usage, member(data, "usage"));
     } else {

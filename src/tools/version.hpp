@@ -48,12 +48,10 @@ inline Json way_back(std::string_view before, std::string_view after) {
 
 // Nothing unless that gives the version that `way` names.
 inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
-    const auto count = [&](const char* key) {
-        return member(way, key).is_number_unsigned() ? way[key].get<std::size_t>() : 0;
-    };
-    if (count("head") > bytes.size()) return std::nullopt;
-    bytes.replace(count("head"), bytes.size() - count("head") - count("tail"),
-                  decode_base64(string_at(way, "bytes")));
+    const auto head = static_cast<std::size_t>(count_at(way, "head")),
+               tail = static_cast<std::size_t>(count_at(way, "tail"));
+    if (head + tail > bytes.size()) return std::nullopt;
+    bytes.replace(head, bytes.size() - head - tail, decode_base64(string_at(way, "bytes")));
     if (Version().add(bytes).text() != string_at(way, "version")) return std::nullopt;
     return bytes;
 }

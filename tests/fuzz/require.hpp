@@ -14,6 +14,7 @@ inline void require(bool holds) {
 // The history must give a body that the strict parser takes.
 inline void require_sendable(const std::vector<ma::Message>& messages) {
     require(ma::Json::accept(ma::detail::BodyWriter()
-                                 .write(ma::detail::repair_history(messages, "m"), ma::Json::object(), true)
+                                 .write(ma::detail::repair_history(messages, "m"), ma::Json::object(),
+                                        ma::detail::cache_mark({}, false))
                                  .body));
 }

@@ -46,9 +46,8 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
 
     // Pages that follow each other add up.
-    const Json& before = member(target.known(), "lines");
-    std::uint64_t lines =
-        target.is_known_version() && before.is_number_unsigned() ? before.get<std::uint64_t>() : 0;
+    auto lines =
+        static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
     if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
     const bool is_whole = target.is_known_whole() ||
                           (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
