@@ -35,7 +35,7 @@ inline std::string read_file(const std::string& path) {
 
 inline ma::Block attached(const std::string& name, const std::string& bytes) {
     const ma::Result<ma::Block> block = ma::attachment(name, bytes);
-    if (!block) quit(2, block.error().message);
+    if (!block) quit(block.error().kind == ma::ErrorKind::file ? 2 : 1, block.error().message);
     const auto* text = block->get_if<ma::TextBlock>();
     const auto has_mark = [](const std::string& in) { return in.find("\xEF\xBF\xBD") != std::string::npos; };
     if (text && has_mark(text->text) && !has_mark(bytes))

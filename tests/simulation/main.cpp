@@ -76,10 +76,9 @@ private:
                                   ? SimulatedServer::taboo
                                   : repeat("r", dice_.pick<std::size_t>({5, 5, 200, 200, 1200, 9000}) /
                                                     (calls_run_.size() > 20 ? 10 : 1)));
-        result.output += " RESULT-" + std::to_string(number) + ".";
+        result.output += newest_result_ = " RESULT-" + std::to_string(number) + ".";
         if (dice_.one_in(8)) result.images = {{tiny_png, "image/png"}};
         if (dice_.one_in(20)) result.details = Json::parse("{", nullptr, false);
-        newest_result_ = result.output;
         return result;
     }
 
