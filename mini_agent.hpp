@@ -1937,7 +1937,8 @@ Result<Block> attachment(const std::string& name, std::string bytes);
 namespace mini_agent {
 
 struct ContextSection {
-    // Its tag: "rules", "memory", "skills", "readme", "git", "tree", "environment" or "warnings".
+    // Its tag: "rules", "rules_below", "memory", "skills", "readme", "git", "tree", "environment" or
+    // "warnings".
     std::string name{};
     std::string text{};
     std::string source{};  // the file that it comes from, if it is one
@@ -1946,9 +1947,9 @@ struct ContextSection {
 // Collects the rule files, git status and other facts of the project in `directory`, or in the working
 // directory if that is empty. It never fails: a file that cannot be read, or is a link out of the project,
 // gets a line in the section "warnings". Its size and time are bounded, and it runs nothing that the
-// repository configures.
-std::vector<ContextSection> gather_project_context(const Path& directory = {},
-                                                   const CancelToken& cancel = {});
+// repository configures. With `home_skills`, it also lists the skills in the home folder.
+std::vector<ContextSection> gather_project_context(const Path& directory = {}, const CancelToken& cancel = {},
+                                                   bool home_skills = false);
 
 // Puts each section into a tag, and joins them for AgentOptions::project_context. A section's text is escaped
 // so that it cannot close a tag.
@@ -13026,7 +13027,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 namespace mini_agent::detail {
 
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+inline std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
                            const CancelToken& cancel) {
     Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
                      "-c", "color.status=never", "-c", "core.quotePath=false"},
@@ -13095,7 +13096,7 @@ inline std::string bounded(std::string_view text, std::size_t limit) {
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
 static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(4 * limit + 8);
+    std::string start = file.read(std::max(4 * limit + 8, chunk_size));
     TextForm form = detect_form(start);
     const std::string_view nul("\0", 1);
     if (form.encoding == Encoding::binary) {
@@ -13121,6 +13122,7 @@ public:
     }
 
     const fs::path& here() const { return folders_.back(); }
+    const std::vector<fs::path>& folders() const { return folders_; }
     // Of the repository, or outside one here().
     const fs::path& root() const { return folders_.front(); }
 
@@ -13138,7 +13140,7 @@ public:
             File file(locate_beneath(root(), real, false));
             return start_of(file, limit);
         });
-        if (!text) warnings_ += to_text(path) + " is left out: " + text.error().message + "\n";
+        if (!text) warn(path, "is left out: " + text.error().message);
         return text ? *text : "";
     }
 
@@ -13160,15 +13162,20 @@ public:
     std::vector<ContextSection> rules() {
         std::vector<ContextSection> sections;
         std::size_t room = std::size_t{64} << 10;
-        for (auto folder = folders_.rbegin(); folder != folders_.rend() && room > 0; ++folder) {
-            ContextSection found =
-                first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, std::min<std::size_t>(room, 32768));
+        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+            const std::size_t limit = std::min<std::size_t>(room, 32768);
+            ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
+            if (found.text.size() > limit)
+                warn(to_path(found.source), "is cut after " + std::to_string(limit) + " bytes");
             room -= std::min(room, found.text.size());
             if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
         }
         return sections;
     }
 
+    void warn(const fs::path& path, const std::string& what) {
+        warnings_ += to_text(path) + " " + what + "\n";
+    }
     // A line for each.
     const std::string& warnings() const { return warnings_; }
 
@@ -13203,30 +13210,74 @@ static std::string front_matter_field(std::string_view text, const std::string& 
         if (!starts_with(lines[i], key + ":")) continue;
         std::string value(trim(lines[i].substr(key.size() + 1)));
         if (starts_with(value, "|") || starts_with(value, ">")) value.clear();
-        for (++i; i < lines.size() && (lines[i].empty() || starts_with(lines[i], " ")); ++i)
+        for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
             value.append(" ").append(lines[i]);
         value = one_line(value);
+        if (const Json text = parse_json_or_null(value); text.is_string())
+            return one_line(text.get<std::string>());
         const bool quoted =
             value.size() >= 2 && contains("\"'", value.substr(0, 1)) && value.back() == value.front();
-        return quoted ? value.substr(1, value.size() - 2) : value;
+        return quoted ? replace_all(value.substr(1, value.size() - 2), "''", "'") : value;
     }
     return "";
 }
 
-static std::string skills_index(ProjectFiles& project, const fs::path& skills) {
-    std::string index;
-    std::vector<std::string> names = project.names_in(skills);
-    names.resize(std::min<std::size_t>(names.size(), 200));
-    for (const std::string& folder : names) {
-        const fs::path path = (skills / to_path(folder) / "SKILL.md").make_preferred();
-        const std::string text = project.text_of(path, 4096);
-        if (text.empty()) continue;
-        const std::string name = front_matter_field(text, "name");
-        index += "- " + (name.empty() ? to_text(path.parent_path().filename()) : name) + ": ";
-        index.append(first_chars(front_matter_field(text, "description"), 300))
-            .append(" (" + to_text(path) + ")\n");
+// Of skills with one name, the nearest counts.
+static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std::string& index,
+                        std::initializer_list<const char*> places) {
+    for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
+        for (const char* place : places) {
+            for (const std::string& skill : project.names_in(*folder / place)) {
+                const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
+                const std::string text = project.text_of(path, 16384);
+                std::string name(first_chars(front_matter_field(text, "name"), 64));
+                if (name.empty()) name = to_text(path.parent_path().filename());
+                if (text.empty() || !seen.insert(to_text(real_path(path).value_or(path))).second ||
+                    !seen.insert(name).second)
+                    continue;
+                const std::string line = "- " + name + ": " +=
+                    first_chars(front_matter_field(text, "description"), 1024);
+                if (first_chars(index, 80000).size() < index.size()) {
+                    project.warn(path, "is left out: there is no room for more skills");
+                } else {
+                    index += line + " (" + to_text(path) + ")\n";
+                }
+            }
+        }
     }
-    return index;
+}
+
+static bool is_generated(const std::string& name) {
+    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
+}
+
+// They are named, so that the model reads only those that it needs. Without git, 2,000 folders are searched.
+static std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
+    const auto listed = guarded([&] {
+        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
+        return run_git(project.here(),
+                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
+    });
+    std::string paths = listed ? *listed : "", text;
+    std::vector<std::string> folders = {""};
+    for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
+         ++i) {
+        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
+            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
+            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
+                folders.push_back(folders[i] + name);
+        }
+    }
+    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
+        if (!path.empty() && !project.text_of(project.here() / to_path(path), 100).empty())
+            text += "\n" + one_line(path);
+    }
+    if (text.size() > 16000 || folders.size() > 2000)
+        project.warn(project.here(), "may have more rule files below it than are named");
+    return text.empty() ? ""
+                        : "Before you work in the folder of one of these, or below it, read it. The nearest "
+                          "has the last word." +
+                              text;
 }
 
 // Two levels, without hidden entries. A crowded folder gives way to its neighbours.
@@ -13239,8 +13290,7 @@ static std::string tree_outline(const ProjectFiles& project, const fs::path& dir
         if (name.front() == '.') continue;
         if (++shown > limit) return outline.append(indent).append("...\n");
         outline.append(indent).append(one_line(name)).append("\n");
-        const bool generated = is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
-        if (indent.empty() && name.back() == '/' && !generated)
+        if (indent.empty() && name.back() == '/' && !is_generated(name))
             outline += tree_outline(project, directory / to_path(name), "  ");
     }
     return outline;
@@ -13285,7 +13335,8 @@ static std::string defuse_tags(std::string_view text, const std::vector<std::str
 
 }  // namespace detail
 
-std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel) {
+std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel,
+                                                   bool home_skills) {
     using detail::bounded;
     const std::optional<std::filesystem::path> real = detail::real_path(directory);
     if (!real) return {};
@@ -13293,21 +13344,26 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     detail::ProjectFiles project(here);
     std::vector<ContextSection> sections = project.rules();
     const auto add = [&](ContextSection section) {
-        if (detail::is_blank(section.text)) return false;
-        sections.push_back(std::move(section));
-        return true;
+        if (!detail::is_blank(section.text)) sections.push_back(std::move(section));
     };
-    const auto add_skills = [&](const std::filesystem::path& folder) {
-        return add({"skills", bounded(detail::skills_index(project, folder / "skills"), 16384)});
-    };
+    add({"rules_below", bounded(detail::rules_below(project, cancel), 16384)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
-    if (!add_skills(here) && here != project.root()) add_skills(project.root());
+    std::set<std::string> seen;
+    std::string skills, warnings;
+    detail::list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
+    if (const auto home = detail::real_path(detail::to_path(detail::home_directory() + "/"));
+        home_skills && home) {
+        detail::ProjectFiles own(*home);
+        detail::list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
+        warnings = own.warnings();
+    }
+    add({"skills", bounded(skills, SIZE_MAX)});
     add(detail::readme_opening(project));
     if (detail::file_id(project.root() / ".git"))
         add({"git", bounded(detail::git_status(here, cancel), 4096)});
     add({"tree", bounded(detail::tree_outline(project, here, ""), 8192)});
     add({"environment", bounded(detail::environment_facts(here), 8192)});
-    add({"warnings", bounded(project.warnings(), 4096)});
+    add({"warnings", bounded(project.warnings() + warnings, 4096)});
     return sections;
 }
 

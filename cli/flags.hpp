@@ -18,6 +18,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --file PATH         attach a text file, an image or a PDF; can be repeated
   --system TEXT       add to the system prompt
   --context           tell the model about the project: AGENTS.md, README, git status and more
+  --home-skills       as --context, with the skills in your home folder too
   --tools A,B         of bash, read, write, edit and list_dir (default: the first four)
   --shell PROGRAM     for the bash tool: a POSIX shell, pwsh, powershell or cmd
   --max-turns N       stop after N replies (default: no limit)
@@ -60,7 +61,7 @@ struct Flags {
     std::string system, session_dir, session, branch;
     bool interactive = false, ask = false, context = false, json = false, fresh = false, tree = false;
     bool quiet = false, list = false, reads_input = false;
-    bool pause = false, allow = false, usage = false, undo = false, own_dir = false;
+    bool pause = false, allow = false, usage = false, undo = false, home_skills = false, own_dir = false;
     std::optional<std::string> denial;
 
     bool decides() const { return allow || denial; }
@@ -124,13 +125,11 @@ inline Flags parse_flags(std::deque<std::string> words) {
     std::set<std::string> given;
     ma::BashOptions shell;
     const std::map<std::string, bool*> switches = {
-        {"-i", &flags.interactive},    {"--ask", &flags.ask},
-        {"--context", &flags.context}, {"--json", &flags.json},
-        {"--new", &flags.fresh},       {"--tree", &flags.tree},
-        {"--list", &flags.list},       {"--pause", &flags.pause},
-        {"--allow", &flags.allow},     {"--usage", &flags.usage},
-        {"--undo", &flags.undo},       {"-c", &flags.own_dir},
-        {"--quiet", &flags.quiet},     {"--thinking", &flags.provider.show_thinking}};
+        {"-i", &flags.interactive}, {"--ask", &flags.ask},     {"--context", &flags.context},
+        {"--json", &flags.json},    {"--new", &flags.fresh},   {"--tree", &flags.tree},
+        {"--list", &flags.list},    {"--pause", &flags.pause}, {"--allow", &flags.allow},
+        {"--usage", &flags.usage},  {"--undo", &flags.undo},   {"--home-skills", &flags.home_skills},
+        {"-c", &flags.own_dir},     {"--quiet", &flags.quiet}, {"--thinking", &flags.provider.show_thinking}};
     const std::map<std::string, std::string*> texts = {{"--model", &flags.agent.model},
                                                        {"--api-key", &flags.provider.api_key},
                                                        {"--base-url", &flags.provider.base_url},

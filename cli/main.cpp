@@ -3,17 +3,10 @@
 #include "attachments.hpp"
 #include "display.hpp"
 #include "printer.hpp"
+#include "project.hpp"
 #include "sessions.hpp"
 
 namespace {
-
-std::string gather_context(const ma::CancelToken& cancel) {
-    const std::vector<ma::ContextSection> sections = ma::gather_project_context({}, cancel);
-    if (!sections.empty() && sections.back().name == "warnings") {
-        for (const std::string& line : lines_of(sections.back().text)) warn(line);
-    }
-    return ma::render_project_context(sections);
-}
 
 // Says how the run ended, and returns the exit status for that.
 int conclude(const ma::RunResult& run, bool quiet) {
@@ -96,10 +89,8 @@ int main(int argc, char** argv) {
     Display display(options.tools);
     Approver approver(console, options.tools, flags.pause);
     options.provider = ma::anthropic_provider(flags.provider);
-    if (!flags.system.empty())
-        options.system_prompt = ma::default_system_prompt(options.tools) + flags.system;
     options.undo = !flags.session_dir.empty() || !flags.session.empty();
-    if (flags.context) options.project_context = gather_context;
+    add_prompt_and_context(options, flags, {});
     if (flags.ask || flags.pause) {
         options.approve = [&](const ma::Approval& approval) {
             if (approver.decide(approval) && displays) display.on_asked();
@@ -108,9 +99,6 @@ int main(int argc, char** argv) {
             approver.correct(result);
         };
     }
-    options.before_turn = [](ma::Turn& turn) {
-        if (turn.number == 1) turn.add(ma::project_context_update(turn.session));
-    };
     ma::Agent agent(options, open_session(flags));
     if (flags.undo) return undo(agent);
     agent.subscribe(Printer(flags, !displays && !flags.quiet));

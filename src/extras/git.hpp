@@ -13,7 +13,7 @@
 namespace mini_agent::detail {
 
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-static std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+inline std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
                            const CancelToken& cancel) {
     Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
                      "-c", "color.status=never", "-c", "core.quotePath=false"},

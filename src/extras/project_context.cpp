@@ -1,7 +1,10 @@
 // Gathering and rendering the project context.
 
 #include "extras/project_context.hpp"
-#include "core/text.hpp"
+
+#include <set>
+
+#include "core/json.hpp"
 #include "extras/git.hpp"
 #include "extras/project_files.hpp"
 #include "os/clock.hpp"
@@ -18,30 +21,74 @@ static std::string front_matter_field(std::string_view text, const std::string& 
         if (!starts_with(lines[i], key + ":")) continue;
         std::string value(trim(lines[i].substr(key.size() + 1)));
         if (starts_with(value, "|") || starts_with(value, ">")) value.clear();
-        for (++i; i < lines.size() && (lines[i].empty() || starts_with(lines[i], " ")); ++i)
+        for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
             value.append(" ").append(lines[i]);
         value = one_line(value);
+        if (const Json text = parse_json_or_null(value); text.is_string())
+            return one_line(text.get<std::string>());
         const bool quoted =
             value.size() >= 2 && contains("\"'", value.substr(0, 1)) && value.back() == value.front();
-        return quoted ? value.substr(1, value.size() - 2) : value;
+        return quoted ? replace_all(value.substr(1, value.size() - 2), "''", "'") : value;
     }
     return "";
 }
 
-static std::string skills_index(ProjectFiles& project, const fs::path& skills) {
-    std::string index;
-    std::vector<std::string> names = project.names_in(skills);
-    names.resize(std::min<std::size_t>(names.size(), 200));
-    for (const std::string& folder : names) {
-        const fs::path path = (skills / to_path(folder) / "SKILL.md").make_preferred();
-        const std::string text = project.text_of(path, 4096);
-        if (text.empty()) continue;
-        const std::string name = front_matter_field(text, "name");
-        index += "- " + (name.empty() ? to_text(path.parent_path().filename()) : name) + ": ";
-        index.append(first_chars(front_matter_field(text, "description"), 300))
-            .append(" (" + to_text(path) + ")\n");
+// Of skills with one name, the nearest counts.
+static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std::string& index,
+                        std::initializer_list<const char*> places) {
+    for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
+        for (const char* place : places) {
+            for (const std::string& skill : project.names_in(*folder / place)) {
+                const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
+                const std::string text = project.text_of(path, 16384);
+                std::string name(first_chars(front_matter_field(text, "name"), 64));
+                if (name.empty()) name = to_text(path.parent_path().filename());
+                if (text.empty() || !seen.insert(to_text(real_path(path).value_or(path))).second ||
+                    !seen.insert(name).second)
+                    continue;
+                const std::string line = "- " + name + ": " +=
+                    first_chars(front_matter_field(text, "description"), 1024);
+                if (first_chars(index, 80000).size() < index.size()) {
+                    project.warn(path, "is left out: there is no room for more skills");
+                } else {
+                    index += line + " (" + to_text(path) + ")\n";
+                }
+            }
+        }
     }
-    return index;
+}
+
+static bool is_generated(const std::string& name) {
+    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
+}
+
+// They are named, so that the model reads only those that it needs. Without git, 2,000 folders are searched.
+static std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
+    const auto listed = guarded([&] {
+        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
+        return run_git(project.here(),
+                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
+    });
+    std::string paths = listed ? *listed : "", text;
+    std::vector<std::string> folders = {""};
+    for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
+         ++i) {
+        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
+            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
+            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
+                folders.push_back(folders[i] + name);
+        }
+    }
+    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
+        if (!path.empty() && !project.text_of(project.here() / to_path(path), 100).empty())
+            text += "\n" + one_line(path);
+    }
+    if (text.size() > 16000 || folders.size() > 2000)
+        project.warn(project.here(), "may have more rule files below it than are named");
+    return text.empty() ? ""
+                        : "Before you work in the folder of one of these, or below it, read it. The nearest "
+                          "has the last word." +
+                              text;
 }
 
 // Two levels, without hidden entries. A crowded folder gives way to its neighbours.
@@ -54,8 +101,7 @@ static std::string tree_outline(const ProjectFiles& project, const fs::path& dir
         if (name.front() == '.') continue;
         if (++shown > limit) return outline.append(indent).append("...\n");
         outline.append(indent).append(one_line(name)).append("\n");
-        const bool generated = is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
-        if (indent.empty() && name.back() == '/' && !generated)
+        if (indent.empty() && name.back() == '/' && !is_generated(name))
             outline += tree_outline(project, directory / to_path(name), "  ");
     }
     return outline;
@@ -100,7 +146,8 @@ static std::string defuse_tags(std::string_view text, const std::vector<std::str
 
 }  // namespace detail
 
-std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel) {
+std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel,
+                                                   bool home_skills) {
     using detail::bounded;
     const std::optional<std::filesystem::path> real = detail::real_path(directory);
     if (!real) return {};
@@ -108,21 +155,26 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     detail::ProjectFiles project(here);
     std::vector<ContextSection> sections = project.rules();
     const auto add = [&](ContextSection section) {
-        if (detail::is_blank(section.text)) return false;
-        sections.push_back(std::move(section));
-        return true;
+        if (!detail::is_blank(section.text)) sections.push_back(std::move(section));
     };
-    const auto add_skills = [&](const std::filesystem::path& folder) {
-        return add({"skills", bounded(detail::skills_index(project, folder / "skills"), 16384)});
-    };
+    add({"rules_below", bounded(detail::rules_below(project, cancel), 16384)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
-    if (!add_skills(here) && here != project.root()) add_skills(project.root());
+    std::set<std::string> seen;
+    std::string skills, warnings;
+    detail::list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
+    if (const auto home = detail::real_path(detail::to_path(detail::home_directory() + "/"));
+        home_skills && home) {
+        detail::ProjectFiles own(*home);
+        detail::list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
+        warnings = own.warnings();
+    }
+    add({"skills", bounded(skills, SIZE_MAX)});
     add(detail::readme_opening(project));
     if (detail::file_id(project.root() / ".git"))
         add({"git", bounded(detail::git_status(here, cancel), 4096)});
     add({"tree", bounded(detail::tree_outline(project, here, ""), 8192)});
     add({"environment", bounded(detail::environment_facts(here), 8192)});
-    add({"warnings", bounded(project.warnings(), 4096)});
+    add({"warnings", bounded(project.warnings() + warnings, 4096)});
     return sections;
 }
 

@@ -11,7 +11,8 @@
 namespace mini_agent {
 
 struct ContextSection {
-    // Its tag: "rules", "memory", "skills", "readme", "git", "tree", "environment" or "warnings".
+    // Its tag: "rules", "rules_below", "memory", "skills", "readme", "git", "tree", "environment" or
+    // "warnings".
     std::string name{};
     std::string text{};
     std::string source{};  // the file that it comes from, if it is one
@@ -20,9 +21,9 @@ struct ContextSection {
 // Collects the rule files, git status and other facts of the project in `directory`, or in the working
 // directory if that is empty. It never fails: a file that cannot be read, or is a link out of the project,
 // gets a line in the section "warnings". Its size and time are bounded, and it runs nothing that the
-// repository configures.
-std::vector<ContextSection> gather_project_context(const Path& directory = {},
-                                                   const CancelToken& cancel = {});
+// repository configures. With `home_skills`, it also lists the skills in the home folder.
+std::vector<ContextSection> gather_project_context(const Path& directory = {}, const CancelToken& cancel = {},
+                                                   bool home_skills = false);
 
 // Puts each section into a tag, and joins them for AgentOptions::project_context. A section's text is escaped
 // so that it cannot close a tag.

@@ -19,7 +19,7 @@ inline std::string bounded(std::string_view text, std::size_t limit) {
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
 static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(4 * limit + 8);
+    std::string start = file.read(std::max(4 * limit + 8, chunk_size));
     TextForm form = detect_form(start);
     const std::string_view nul("\0", 1);
     if (form.encoding == Encoding::binary) {
@@ -45,6 +45,7 @@ public:
     }
 
     const fs::path& here() const { return folders_.back(); }
+    const std::vector<fs::path>& folders() const { return folders_; }
     // Of the repository, or outside one here().
     const fs::path& root() const { return folders_.front(); }
 
@@ -62,7 +63,7 @@ public:
             File file(locate_beneath(root(), real, false));
             return start_of(file, limit);
         });
-        if (!text) warnings_ += to_text(path) + " is left out: " + text.error().message + "\n";
+        if (!text) warn(path, "is left out: " + text.error().message);
         return text ? *text : "";
     }
 
@@ -84,15 +85,20 @@ public:
     std::vector<ContextSection> rules() {
         std::vector<ContextSection> sections;
         std::size_t room = std::size_t{64} << 10;
-        for (auto folder = folders_.rbegin(); folder != folders_.rend() && room > 0; ++folder) {
-            ContextSection found =
-                first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, std::min<std::size_t>(room, 32768));
+        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+            const std::size_t limit = std::min<std::size_t>(room, 32768);
+            ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
+            if (found.text.size() > limit)
+                warn(to_path(found.source), "is cut after " + std::to_string(limit) + " bytes");
             room -= std::min(room, found.text.size());
             if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
         }
         return sections;
     }
 
+    void warn(const fs::path& path, const std::string& what) {
+        warnings_ += to_text(path) + " " + what + "\n";
+    }
     // A line for each.
     const std::string& warnings() const { return warnings_; }
 

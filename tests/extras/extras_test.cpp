@@ -171,3 +171,56 @@ TEST_CASE("an attachment is text however it was saved, or an image, or an error"
               "a begins like an image, but is damaged"));
     CHECK(has(ma::attachment("a", "\x7F\0\0"s).error().message, "a is binary"));
 }
+
+TEST_CASE("skills are found where repositories keep them, once each, and at home only if asked" *
+          needs_links()) {
+    const TempDir dir, home;
+    const ScopedVariable variable("HOME", home.path().u8string()),
+        profile("USERPROFILE", home.path().u8string());
+    dir.write(".git/HEAD", "");
+    dir.write("sub/.agents/skills/ship/SKILL.md", "---\ndescription: NEAREST\n---");
+    dir.write(".agents/skills/ship/SKILL.md", "---\ndescription: FARTHER\n---");
+    dir.write(".claude/skills/test/SKILL.md", "---\ndescription: Tests\n---");
+    dir.link(".agents/skills/other-name", "../../.claude/skills/test");
+    home.write(".claude/skills/mine/SKILL.md", "---\ndescription: MINE\n---");
+    home.write(".agents/skills/ship/SKILL.md", "---\ndescription: FARTHER\n---");
+    for (const bool at_home : {false, true}) {
+        const std::string context =
+            ma::render_project_context(ma::gather_project_context(dir / "sub", {}, at_home));
+        CHECK((has(context, "ship: NEAREST") && !has(context, "FARTHER") && has(context, "MINE") == at_home));
+        CHECK((has(context, ": Tests") && context.find(": Tests") == context.rfind(": Tests")));
+    }
+}
+
+TEST_CASE("a description is kept whole in any of YAML's usual forms") {
+    const TempDir dir;
+    for (const char* form : {" It's \"for\": this", " \"It's \\\"for\\\": this\"",
+                             " 'It''s \"for\":\n  this'", " >-\n  It's \"for\":\n\n  this",
+                             " | # why\n\tIt's \"for\":\n\tthis", "\n  It's \"for\":\n  this"}) {
+        dir.write("skills/a/SKILL.md",
+                  "---\nmetadata:\n  description: no\ndescription:"s + form + "\nname: a\n---\n");
+        CHECK_MESSAGE(has(sections_named(dir.path(), "skills").at(0), "- a: It's \"for\": this ("), form);
+    }
+    for (int i = 100; i < 200; ++i)
+        dir.write("skills/s" + std::to_string(i) + "/SKILL.md",
+                  "---\ndescription: " + repeat("世", 1021) + "END\n---");
+    const std::string skills = sections_named(dir.path(), "skills").at(0);
+    CHECK((has(skills, "s160: " + repeat("世", 1021) + "END") && !has(skills, "s199")));
+    CHECK(has(sections_named(dir.path(), "warnings").at(0), "no room for more skills"));
+}
+
+TEST_CASE("rule files below are named, with git or without, and one that is cut gets a warning") {
+    const TempDir dir;
+    dir.write("AGENTS.md", repeat("- A rule.\n", 4000));
+    for (const char* path : {"a/b/c/d/AGENTS.md", "web/CLAUDE.md", "node_modules/x/AGENTS.md"})
+        dir.write(path, "Rule");
+    dir.write(".gitignore", "node_modules");
+    SUBCASE("without") {}
+    SUBCASE("with") {
+        if (needs_git().is_met) dir.shell("git init && git add web");
+    }
+    const std::string below = sections_named(dir.path(), "rules_below").at(0);
+    CHECK(
+        (has(below, "\na/b/c/d/AGENTS.md") && has(below, "\nweb/CLAUDE.md") && !has(below, "node_modules")));
+    CHECK(has(sections_named(dir.path(), "warnings").at(0), "AGENTS.md is cut after 32768 bytes"));
+}
