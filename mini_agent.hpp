@@ -1598,6 +1598,8 @@ public:
     void allow_with(Json input) const;
     // Turns the call down, and tells the model the reason.
     void deny(std::string reason = "") const;
+    // Gives the model this result, such as the error of a preview, and does not run the call.
+    void answer(ToolResult result) const;
     // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
     // Agent::deny() answers it later, in any process.
     void defer() const;
@@ -11459,8 +11461,8 @@ std::vector<ToolUseBlock> open_calls(const Messages& context);
 void run_calls(Run& run);
 // Saves the result of the waiting call, or without one that it may run.
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
-inline std::string denial(const std::string& why) {
-    return "The call was denied" + (why.empty() ? "" : ": " + why);
+inline ToolResult denial(std::string why) {
+    return ToolResult::error("The call was denied" + (why.empty() ? "" : ": " + std::move(why)));
 }
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.
@@ -11737,7 +11739,7 @@ Result<> Agent::allow(const std::string& id) {
 }
 
 Result<> Agent::deny(const std::string& id, const std::string& reason) {
-    return answer(id, ToolResult::error(detail::denial(reason)));
+    return answer(id, detail::denial(reason));
 }
 
 Result<> Agent::answer(const std::string& id, ToolResult result) {
@@ -11773,9 +11775,8 @@ namespace mini_agent {
 
 struct Approval::State {
     struct Verdict {
-        std::optional<std::string> denial{};  // the reason, if the call is denied
-        std::optional<Json> input{};          // in place of the model's
-        bool is_deferred = false;
+        std::optional<ToolResult> result{};  // if the call is not to run
+        std::optional<Json> input{};         // in place of the model's
     };
 
     void answer(Verdict given) {
@@ -11789,15 +11790,16 @@ struct Approval::State {
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
-    Verdict verdict{"the run was aborted"};
+    Verdict verdict;
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
 Result<std::string> Approval::preview() const { return state_->tool->preview(call().input, state_->settled); }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
-void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
-void Approval::defer() const { state_->answer({std::nullopt, std::nullopt, true}); }
+void Approval::answer(ToolResult result) const { state_->answer({std::move(result)}); }
+void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
+void Approval::defer() const { answer(ToolResult::deferred()); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent
@@ -11883,7 +11885,7 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     state->settled = run.cancel.child();
     // The hook's copies count apart from ours, so that we learn when the last of them goes.
     const auto on_last_copy = [state](State* /*same*/) {
-        state->answer({"nobody answered the request for approval"});
+        state->answer({denial("nobody answered the request for approval")});
     };
     run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
     state->settled.wait_for(std::chrono::milliseconds::max());
@@ -11891,9 +11893,10 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     return state->verdict;
 }
 
-// Returns the tool if the call may run, perhaps with other input, and null if it is to wait. Otherwise it
-// fails with the reason for the model.
-static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& call, bool is_allowed) {
+// Nothing if the call may run, perhaps with other input. Otherwise it gives the result, or fails with the
+// reason for the model.
+static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
+                                              bool is_allowed) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -11913,17 +11916,16 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
         refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve || is_allowed) return tool;
+    if (!options.approve || is_allowed) return std::nullopt;
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
     const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
-    if (verdict->denial) refuse(denial(*verdict->denial));
-    if (verdict->is_deferred) return call = validated, nullptr;
+    if (!verdict) return denial("the approval failed: " + verdict.error().message);
+    if (verdict->result && verdict->result->is_deferred) call = validated;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return tool;
+    return verdict->result;
 }
 
 // A quarter of the window, in bytes.
@@ -11933,12 +11935,7 @@ static std::size_t room_for_result(const Run& run) {
                       : SIZE_MAX;
 }
 
-// Nothing if the call is to wait for approval.
-static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
-                                              bool is_allowed) {
-    const Result<const Tool*> tool = guarded([&] { return prepare_call(run, reply, call, is_allowed); });
-    if (!tool) return ToolResult::error(tool.error().message);
-    if (!*tool) return std::nullopt;
+static ToolResult execute_call(Run& run, const ToolUseBlock& call) {
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
@@ -11946,11 +11943,9 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
         const auto& files = run.log.tree.facts().files;
         return files.count(path) != 0 ? files.at(path) : Json();
     };
-    ToolResult result =
-        (**tool)(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
-                              run.options.undo, room_for_result(run)});
-    run.count(result.usage);
-    return result;
+    const Tool& tool = *run.options.tools.find(call.name);
+    return tool(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
+                             run.options.undo, room_for_result(run)});
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -12034,17 +12029,23 @@ void run_calls(Run& run) {
         }
         if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        std::optional<ToolResult> result = execute_call(run, reply, call, wait.waiting.has_value());
-        if (!result || result->is_deferred) {
-            run.log.append({waiting_entry(run, call, result.has_value())});
-            pause_at(call, result.has_value());
+        const auto prepared =
+            guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
+        const bool runs = prepared && !*prepared;
+        ToolResult result = runs       ? execute_call(run, call)
+                            : prepared ? **prepared
+                                       : ToolResult::error(prepared.error().message);
+        run.count(result.usage);
+        if (result.is_deferred) {
+            run.log.append({waiting_entry(run, call, runs)});
+            pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)
-            result->output.insert(
+            result.output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        const Block block = checked_result(run, call, *result);
-        run.is_done |= result->stop;
-        finalize_call(run, call, block, std::move(result->file));
+        const Block block = checked_result(run, call, result);
+        run.is_done |= result.stop;
+        finalize_call(run, call, block, std::move(result.file));
     }
     run.tell(MessageEvent{run.context().back()});
 }
@@ -13213,8 +13214,8 @@ static std::string front_matter_field(std::string_view text, const std::string& 
         for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
             value.append(" ").append(lines[i]);
         value = one_line(value);
-        if (const Json text = parse_json_or_null(value); text.is_string())
-            return one_line(text.get<std::string>());
+        if (const Json json = parse_json_or_null(value); json.is_string())
+            return one_line(json.get<std::string>());
         const bool quoted =
             value.size() >= 2 && contains("\"'", value.substr(0, 1)) && value.back() == value.front();
         return quoted ? replace_all(value.substr(1, value.size() - 2), "''", "'") : value;

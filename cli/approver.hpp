@@ -17,7 +17,7 @@ public:
         if (always_.count(call.name) != 0) return approval.allow(), false;
         for (ma::Result<std::string> diff = approval.preview(); approval.pending();) {
             // It is not let through to fail by itself, as the file could change and make it succeed unasked.
-            if (!diff) return approval.deny(*(failure_ = diff.error().message)), false;
+            if (!diff) return approval.answer(ma::ToolResult::error(diff.error().message)), false;
             if (defers_) return approval.defer(), false;
             const std::optional<std::string> line = console_->ask(
                 approval, [&] { print_call(Stream::keyboard, call, *diff); },
@@ -46,11 +46,6 @@ public:
         print_call(Stream::err, waiting.call, diff ? std::optional(*diff) : std::nullopt);
     }
 
-    // The model gets the error of a call that could not work, and not a denial.
-    void correct(ma::ToolResult& result) {
-        if (failure_) result.output = *std::exchange(failure_, std::nullopt);
-    }
-
 private:
     static std::string word_of(const std::string& line) {
         std::string word;
@@ -64,5 +59,4 @@ private:
     ma::Tools tools_;
     bool defers_;
     std::set<std::string> always_ = {"read", "list_dir"};
-    std::optional<std::string> failure_;
 };

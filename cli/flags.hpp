@@ -22,6 +22,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --tools A,B         of bash, read, write, edit and list_dir (default: the first four)
   --shell PROGRAM     for the bash tool: a POSIX shell, pwsh, powershell or cmd
   --max-turns N       stop after N replies (default: no limit)
+  --acp               serve an editor over the Agent Client Protocol
   --json              print events as JSON lines
   --quiet             print the last answer alone
 
@@ -58,10 +59,11 @@ struct Flags {
     ma::AgentOptions agent;
     std::optional<std::string> prompt;
     std::vector<std::string> files;
-    std::string system, session_dir, session, branch;
+    std::string system, session_dir, session, branch, shell;
     bool interactive = false, ask = false, context = false, json = false, fresh = false, tree = false;
     bool quiet = false, list = false, reads_input = false;
-    bool pause = false, allow = false, usage = false, undo = false, home_skills = false, own_dir = false;
+    bool pause = false, allow = false, usage = false, undo = false, acp = false, home_skills = false,
+         own_dir = false;
     std::optional<std::string> denial;
 
     bool decides() const { return allow || denial; }
@@ -112,6 +114,10 @@ inline void check_combinations(const std::set<std::string>& given) {
         const auto other = one == group.end() ? one : std::find_if(one + 1, group.end(), has);
         if (other != group.end()) quit(2, std::string(*one) + " cannot go with " + *other);
     }
+    for (const char* flag : {"-i", "-c", "--file", "--json", "--quiet", "--pause", "--allow", "--deny",
+                             "--new", "--list", "--session", "--tree", "--undo", "--usage", "--branch"}) {
+        if (has("--acp") && has(flag)) quit(2, std::string("--acp cannot go with ") + flag);
+    }
     if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
     for (const char* flag :
          {"--new", "--list", "--tree", "--branch", "--usage", "--undo", "--pause", "--allow", "--deny"}) {
@@ -123,13 +129,22 @@ inline void check_combinations(const std::set<std::string>& given) {
 inline Flags parse_flags(std::deque<std::string> words) {
     Flags flags;
     std::set<std::string> given;
-    ma::BashOptions shell;
-    const std::map<std::string, bool*> switches = {
-        {"-i", &flags.interactive}, {"--ask", &flags.ask},     {"--context", &flags.context},
-        {"--json", &flags.json},    {"--new", &flags.fresh},   {"--tree", &flags.tree},
-        {"--list", &flags.list},    {"--pause", &flags.pause}, {"--allow", &flags.allow},
-        {"--usage", &flags.usage},  {"--undo", &flags.undo},   {"--home-skills", &flags.home_skills},
-        {"-c", &flags.own_dir},     {"--quiet", &flags.quiet}, {"--thinking", &flags.provider.show_thinking}};
+    const std::map<std::string, bool*> switches = {{"-i", &flags.interactive},
+                                                   {"--ask", &flags.ask},
+                                                   {"--context", &flags.context},
+                                                   {"--json", &flags.json},
+                                                   {"--new", &flags.fresh},
+                                                   {"--tree", &flags.tree},
+                                                   {"--list", &flags.list},
+                                                   {"--pause", &flags.pause},
+                                                   {"--allow", &flags.allow},
+                                                   {"--usage", &flags.usage},
+                                                   {"--undo", &flags.undo},
+                                                   {"--acp", &flags.acp},
+                                                   {"--home-skills", &flags.home_skills},
+                                                   {"-c", &flags.own_dir},
+                                                   {"--quiet", &flags.quiet},
+                                                   {"--thinking", &flags.provider.show_thinking}};
     const std::map<std::string, std::string*> texts = {{"--model", &flags.agent.model},
                                                        {"--api-key", &flags.provider.api_key},
                                                        {"--base-url", &flags.provider.base_url},
@@ -137,7 +152,7 @@ inline Flags parse_flags(std::deque<std::string> words) {
                                                        {"--client-key", &flags.provider.client_key},
                                                        {"--session-dir", &flags.session_dir},
                                                        {"--session", &flags.session},
-                                                       {"--shell", &shell.shell},
+                                                       {"--shell", &flags.shell},
                                                        {"--effort", &flags.provider.effort},
                                                        {"--branch", &flags.branch}};
     for (bool after_dashes = false; !words.empty(); words.pop_front()) {
@@ -202,7 +217,11 @@ inline Flags parse_flags(std::deque<std::string> words) {
         quit(2, "--allow, --deny and --undo take no prompt");
     flags.pause = flags.pause || flags.decides();
     if (flags.own_dir) flags.session_dir = own_session_dir(std::filesystem::current_path());
-    if (!shell.shell.empty() && flags.agent.tools.find("bash"))
-        flags.agent.tools.add(ma::bash_tool({}, shell));
+    if (flags.acp && (flags.prompt || flags.reads_input)) quit(2, "--acp takes no prompt");
+    if (!flags.shell.empty() && flags.agent.tools.find("bash")) {
+        ma::BashOptions bash;
+        bash.shell = flags.shell;
+        flags.agent.tools.add(ma::bash_tool({}, bash));
+    }
     return flags;
 }

@@ -1,4 +1,5 @@
 // The command-line agent, on the public API alone. `make` builds it to build/mini-agent.
+#include "acp/serve.hpp"
 #include "approver.hpp"
 #include "attachments.hpp"
 #include "display.hpp"
@@ -77,6 +78,7 @@ bool warn_of_unread_input() {
 int main(int argc, char** argv) {
     std::set_terminate(say_why_it_ends);
     Flags flags = parse_flags(start_program(argc, argv));
+    if (flags.acp) acp::serve(std::move(flags));
     if (flags.list || flags.tree || flags.usage) {
         flags.list ? print_sessions(flags.session_dir) : flags.tree ? print_tree(flags) : print_usage(flags);
         return 0;
@@ -94,9 +96,6 @@ int main(int argc, char** argv) {
     if (flags.ask || flags.pause) {
         options.approve = [&](const ma::Approval& approval) {
             if (approver.decide(approval) && displays) display.on_asked();
-        };
-        options.after_call = [&](const ma::ToolUseBlock&, ma::ToolResult& result) {
-            approver.correct(result);
         };
     }
     ma::Agent agent(options, open_session(flags));

@@ -240,7 +240,7 @@ Result<> Agent::allow(const std::string& id) {
 }
 
 Result<> Agent::deny(const std::string& id, const std::string& reason) {
-    return answer(id, ToolResult::error(detail::denial(reason)));
+    return answer(id, detail::denial(reason));
 }
 
 Result<> Agent::answer(const std::string& id, ToolResult result) {

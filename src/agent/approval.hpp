@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/message.hpp"
+#include "tools/tool.hpp"
 
 namespace mini_agent {
 
@@ -23,6 +23,8 @@ public:
     void allow_with(Json input) const;
     // Turns the call down, and tells the model the reason.
     void deny(std::string reason = "") const;
+    // Gives the model this result, such as the error of a preview, and does not run the call.
+    void answer(ToolResult result) const;
     // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
     // Agent::deny() answers it later, in any process.
     void defer() const;

@@ -3,16 +3,14 @@
 
 #include <mutex>
 
-#include "agent/approval.hpp"
-#include "tools/tool.hpp"
+#include "agent/run.hpp"
 
 namespace mini_agent {
 
 struct Approval::State {
     struct Verdict {
-        std::optional<std::string> denial{};  // the reason, if the call is denied
-        std::optional<Json> input{};          // in place of the model's
-        bool is_deferred = false;
+        std::optional<ToolResult> result{};  // if the call is not to run
+        std::optional<Json> input{};         // in place of the model's
     };
 
     void answer(Verdict given) {
@@ -26,15 +24,16 @@ struct Approval::State {
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
-    Verdict verdict{"the run was aborted"};
+    Verdict verdict;
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
 Result<std::string> Approval::preview() const { return state_->tool->preview(call().input, state_->settled); }
 void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
-void Approval::deny(std::string reason) const { state_->answer({std::move(reason)}); }
-void Approval::defer() const { state_->answer({std::nullopt, std::nullopt, true}); }
+void Approval::answer(ToolResult result) const { state_->answer({std::move(result)}); }
+void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
+void Approval::defer() const { answer(ToolResult::deferred()); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent

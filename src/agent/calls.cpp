@@ -81,7 +81,7 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     state->settled = run.cancel.child();
     // The hook's copies count apart from ours, so that we learn when the last of them goes.
     const auto on_last_copy = [state](State* /*same*/) {
-        state->answer({"nobody answered the request for approval"});
+        state->answer({denial("nobody answered the request for approval")});
     };
     run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
     state->settled.wait_for(std::chrono::milliseconds::max());
@@ -89,9 +89,10 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
     return state->verdict;
 }
 
-// Returns the tool if the call may run, perhaps with other input, and null if it is to wait. Otherwise it
-// fails with the reason for the model.
-static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& call, bool is_allowed) {
+// Nothing if the call may run, perhaps with other input. Otherwise it gives the result, or fails with the
+// reason for the model.
+static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
+                                              bool is_allowed) {
     const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
         refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
@@ -111,17 +112,16 @@ static const Tool* prepare_call(Run& run, const Message& reply, ToolUseBlock& ca
         refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve || is_allowed) return tool;
+    if (!options.approve || is_allowed) return std::nullopt;
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
     const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) refuse(denial("the approval failed: " + verdict.error().message));
-    if (verdict->denial) refuse(denial(*verdict->denial));
-    if (verdict->is_deferred) return call = validated, nullptr;
+    if (!verdict) return denial("the approval failed: " + verdict.error().message);
+    if (verdict->result && verdict->result->is_deferred) call = validated;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return tool;
+    return verdict->result;
 }
 
 // A quarter of the window, in bytes.
@@ -131,12 +131,7 @@ static std::size_t room_for_result(const Run& run) {
                       : SIZE_MAX;
 }
 
-// Nothing if the call is to wait for approval.
-static std::optional<ToolResult> execute_call(Run& run, const Message& reply, ToolUseBlock& call,
-                                              bool is_allowed) {
-    const Result<const Tool*> tool = guarded([&] { return prepare_call(run, reply, call, is_allowed); });
-    if (!tool) return ToolResult::error(tool.error().message);
-    if (!*tool) return std::nullopt;
+static ToolResult execute_call(Run& run, const ToolUseBlock& call) {
     const auto report = [&](std::string_view text) {
         run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
     };
@@ -144,11 +139,9 @@ static std::optional<ToolResult> execute_call(Run& run, const Message& reply, To
         const auto& files = run.log.tree.facts().files;
         return files.count(path) != 0 ? files.at(path) : Json();
     };
-    ToolResult result =
-        (**tool)(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
-                              run.options.undo, room_for_result(run)});
-    run.count(result.usage);
-    return result;
+    const Tool& tool = *run.options.tools.find(call.name);
+    return tool(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
+                             run.options.undo, room_for_result(run)});
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -232,17 +225,23 @@ void run_calls(Run& run) {
         }
         if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        std::optional<ToolResult> result = execute_call(run, reply, call, wait.waiting.has_value());
-        if (!result || result->is_deferred) {
-            run.log.append({waiting_entry(run, call, result.has_value())});
-            pause_at(call, result.has_value());
+        const auto prepared =
+            guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
+        const bool runs = prepared && !*prepared;
+        ToolResult result = runs       ? execute_call(run, call)
+                            : prepared ? **prepared
+                                       : ToolResult::error(prepared.error().message);
+        run.count(result.usage);
+        if (result.is_deferred) {
+            run.log.append({waiting_entry(run, call, runs)});
+            pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)
-            result->output.insert(
+            result.output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        const Block block = checked_result(run, call, *result);
-        run.is_done |= result->stop;
-        finalize_call(run, call, block, std::move(result->file));
+        const Block block = checked_result(run, call, result);
+        run.is_done |= result.stop;
+        finalize_call(run, call, block, std::move(result.file));
     }
     run.tell(MessageEvent{run.context().back()});
 }

@@ -94,8 +94,8 @@ std::vector<ToolUseBlock> open_calls(const Messages& context);
 void run_calls(Run& run);
 // Saves the result of the waiting call, or without one that it may run.
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
-inline std::string denial(const std::string& why) {
-    return "The call was denied" + (why.empty() ? "" : ": " + why);
+inline ToolResult denial(std::string why) {
+    return ToolResult::error("The call was denied" + (why.empty() ? "" : ": " + std::move(why)));
 }
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.

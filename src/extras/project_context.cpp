@@ -24,8 +24,8 @@ static std::string front_matter_field(std::string_view text, const std::string& 
         for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
             value.append(" ").append(lines[i]);
         value = one_line(value);
-        if (const Json text = parse_json_or_null(value); text.is_string())
-            return one_line(text.get<std::string>());
+        if (const Json json = parse_json_or_null(value); json.is_string())
+            return one_line(json.get<std::string>());
         const bool quoted =
             value.size() >= 2 && contains("\"'", value.substr(0, 1)) && value.back() == value.front();
         return quoted ? replace_all(value.substr(1, value.size() - 2), "''", "'") : value;

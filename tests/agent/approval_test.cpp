@@ -65,3 +65,12 @@ TEST_CASE("an approval can change the input, which is validated again and shown 
     CHECK(has(results, "changed the input to {\"text\":\"polite\"}]\npolite]"));
     CHECK((has(results, "expected string, got 5") && has(results, "[same]")));
 }
+
+TEST_CASE("a hook can give the result in the place of the tool") {
+    Rig rig([](ma::AgentOptions& options) {
+        options.approve = [](const ma::Approval& approval) { approval.answer("Cached"); };
+    });
+    rig.model->reply({echo("a")}).say("Done");
+    CHECK((rig.agent.prompt("Go") && rig.echoed.empty() &&
+           outline(rig.agent.messages()).at(2) == "user:[Cached]"));
+}

@@ -1,0 +1,57 @@
+"""--acp on raw lines. tests/servers/test_acp.py has the rest, with the official client."""
+
+import json
+import signal
+
+from rig.replies import call
+from rig.rig import alive
+
+from .base import Case
+
+
+class Acp(Case):
+    def send(self, run, **message):
+        self.type(run, json.dumps({"jsonrpc": "2.0", **message}))
+
+    def awaited(self, run, key, value):
+        def found():
+            return [line for line in map(json.loads, run.out.split("\n")[:-1]) if line.get(key) == value]
+
+        self.rig.until(found, f"a message with the {key} {value}", 60)
+        return found()[0]
+
+    def test_a_bad_line_gets_an_error_and_harms_no_session(self):
+        run = self.start("mini-agent", "--acp", HOME=str(self.rig.home))
+        self.send(run, id="new", method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})
+        session = self.awaited(run, "id", "new")["result"]
+        for line in ("nonsense", "[" * 999, "[]", '{"id":[],"method":"x"}', "x" * (2**26 + 1), ""):
+            self.type(run, line)
+        self.send(run, method="unknown")
+        self.send(run, id=99, result={})
+        self.send(run, id=1, method="unknown")
+        self.send(run, id=2, method="session/new", params={"cwd": "relative"})
+        self.send(run, id=3, method="session/prompt", params={**session, "prompt": [{"type": "audio"}]})
+        self.send(run, id=4, method="session/prompt", params=7)
+        self.send(run, id="last", method="session/close", params=session)
+        self.assertEqual(self.awaited(run, "id", "last")["result"], {})
+        errors = [(line["id"], line["error"]["code"]) for line in map(json.loads, run.out.splitlines()[1:-1])]
+        self.assertEqual(
+            errors, [*[(None, -32700)] * 2, *[(None, -32600)] * 3, (1, -32601), *((i, -32602) for i in (2, 3, 4))]
+        )
+        self.assertEqual(len(list(self.rig.home.rglob("*.jsonl"))), 1)
+
+    def test_no_command_is_left_when_input_ends_or_a_signal_comes(self):
+        for status in (0, 143):
+            self.server.script += [call("bash", command=f"sleep 600 & echo $! >pid{status}; wait")]
+            run = self.start("mini-agent", "--acp", "--session-dir", self.rig.sessions)
+            self.send(run, id="new", method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})
+            prompt = {**self.awaited(run, "id", "new")["result"], "prompt": [{"type": "text", "text": "Go"}]}
+            self.send(run, id="first", method="session/prompt", params=prompt)
+            question = self.awaited(run, "method", "session/request_permission")
+            self.send(run, id=question["id"], result={"outcome": {"outcome": "selected", "optionId": "allow_once"}})
+            pid = self.rig.pid_in(f"pid{status}")
+            self.send(run, id="second", method="session/prompt", params=prompt)
+            self.assertIn("busy", self.awaited(run, "id", "second")["error"]["message"])
+            run.send(signal.SIGTERM) if status else run.process.stdin.close()
+            self.assertEqual(run.wait().code, status)
+            self.rig.until(lambda pid=pid: not alive(pid), "the command to end")
