@@ -12141,7 +12141,7 @@ static std::string summary_in_place(Run& run, Usage& usage) {
     // Some servers cut what does not fit without a word.
     const std::int64_t window = run.options.compaction.context_window;
     Request request = run.request(messages);
-    if (window > 0 && measure_context(request) > window - window / 6) return "";
+    if (window > 0 && measure_context(request) > window - std::min<std::int64_t>(window / 6, 8000)) return "";
     const Result<Message> reply = send(run, request, Purpose::summary_in_place).reply;
     usage += reply ? reply->usage : reply.error().usage;
     if (!reply && !is_refusal(reply.error())) throw Failure(reply.error());
