@@ -3136,9 +3136,10 @@ std::size_t unfinished_bytes(std::string_view text) {
 }
 
 std::string mend_utf8(std::string text) {
+    const std::size_t ascii = plain_length(text, [](char c) { return !is_ascii(c); });
+    if (ascii == text.size()) return text;
     std::string mended;
     std::size_t copied = 0;
-    const std::size_t ascii = plain_length(text, [](char c) { return !is_ascii(c); });
     for (std::string_view rest = std::string_view(text).substr(ascii); !rest.empty();) {
         const std::size_t at = text.size() - rest.size();
         if (pop_char(rest) != not_a_char) continue;
@@ -3518,8 +3519,8 @@ public:
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
     std::uint64_t size() const;
-    // Whether `path` leads to this very file.
-    bool is_at(const fs::path& path) const;
+    // Whether `path` leads to this very file, and that has this size.
+    bool is_at(const fs::path& path, std::uint64_t size) const;
 
     std::uint64_t position = 0;  // of the next read
     // The next `limit` bytes; fewer only at the end of the file.
@@ -4070,7 +4071,9 @@ std::uint64_t File::size() const {
     return static_cast<std::uint64_t>(size.QuadPart);
 }
 
-bool File::is_at(const fs::path& path) const { return file_id(path) == id_in(facts_of(handle_)); }
+bool File::is_at(const fs::path& path, std::uint64_t size) const {
+    return this->size() == size && file_id(path) == id_in(facts_of(handle_));
+}
 
 std::optional<FileId> file_id(const fs::path& path) { return id_in(facts_at(path)); }
 
@@ -4992,9 +4995,9 @@ struct stat status_of(const File& file) {
 
 std::uint64_t File::size() const { return static_cast<std::uint64_t>(status_of(*this).st_size); }
 
-bool File::is_at(const fs::path& path) const {
+bool File::is_at(const fs::path& path, std::uint64_t size) const {
     const struct stat own = status_of(*this);
-    return file_id(path) == FileId(own.st_dev, own.st_ino);
+    return static_cast<std::uint64_t>(own.st_size) == size && file_id(path) == FileId(own.st_dev, own.st_ino);
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
@@ -5007,7 +5010,9 @@ std::string File::read(std::size_t limit) {
     std::string bytes;
     std::size_t filled = 0;
     while (filled < limit) {
-        if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
+        if (filled == bytes.size())
+            bytes.resize(
+                std::min(limit, std::max<std::size_t>(position > 0 ? chunk_size : 8192, 4 * filled)));
         const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
                                       static_cast<off_t>(position + filled));
         if (count == 0) break;
@@ -6840,7 +6845,7 @@ class Repair {
 public:
     std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
-        parts_.reserve(messages.size());
+        parts_.reserve(2 * messages.size());
         id_uses_.reserve(messages.size());
         std::vector<const Block*> blocks;
         for (const Message& message : messages) {
@@ -8691,10 +8696,10 @@ public:
 private:
     // A path inside the folder is relative to that, so that it holds if the folder is moved or copied.
     std::string key() {
-        if (folder_.empty()) folder_ = to_text(to_path(workspace_.folder()) / "");
-        const std::size_t size = folder_.size();
-        const bool is_inside = path.size() > size && path.compare(0, size - 1, folder_, 0, size - 1) == 0 &&
-                               (path[size - 1] == '/' || path[size - 1] == folder_.back());
+        if (folder_.empty()) folder_ = workspace_.folder();
+        const std::size_t size = folder_.size() + (ends_with(folder_, "/") ? 0 : 1);
+        const bool is_inside = path.size() > size && starts_with(path, folder_) &&
+                               (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
         return mend_utf8(path.substr(is_inside ? size : 0));
     }
 
@@ -9092,19 +9097,19 @@ private:
     void end_line(bool has_newline) {
         const bool is_crlf = has_newline && ends_with(line_, "\r");
         if (is_crlf) line_.pop_back(), --line_size_;
-        const std::string label = "\n" + std::to_string(first_ + rows_.size()) + ": ";
-        if (column_) line_size_ = (line_ = part_of_line(label)).size();
-
-        const auto row_of = [&](std::string text) {
+        Row row;
+        row.whole.reserve(std::min(line_.size(), room_) + 24);
+        row.whole.append("\n").append(std::to_string(first_ + rows_.size())).append(": ");
+        if (column_) line_size_ = (line_ = part_of_line(row.whole)).size();
+        const auto mended = [&](std::string text) {
             const std::size_t size = text.size();
             text = mend_utf8(std::move(text));
             has_stray_bytes_ = has_stray_bytes_ || text.size() != size;
-            return label + text;
+            return text;
         };
-        Row row;
-        if (line_size_ <= room_) row.whole = row_of(line_);
         if (line_size_ > std::min(long_line, room_ / 3) && !column_)
-            row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
+            row.shortened = mended(row.whole + shortened_line(line_, line_size_ - line_.size()));
+        row.whole = line_size_ <= room_ ? mended(std::move(row.whole += line_)) : "";
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
         if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
@@ -9460,7 +9465,7 @@ public:
             for (std::string piece;
                  !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
             }
-            return file.size();
+            return file.position < chunk_size ? file.position : file.size();
         });
     }
 
@@ -10119,7 +10124,7 @@ public:
     fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
-        return lock_ && lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+        return lock_ && lock_->is_ours() && file_.is_at(path, size_);
     }
 
 private:

@@ -63,7 +63,7 @@ class Repair {
 public:
     std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
-        parts_.reserve(messages.size());
+        parts_.reserve(2 * messages.size());
         id_uses_.reserve(messages.size());
         std::vector<const Block*> blocks;
         for (const Message& message : messages) {

@@ -123,9 +123,10 @@ std::size_t unfinished_bytes(std::string_view text) {
 }
 
 std::string mend_utf8(std::string text) {
+    const std::size_t ascii = plain_length(text, [](char c) { return !is_ascii(c); });
+    if (ascii == text.size()) return text;
     std::string mended;
     std::size_t copied = 0;
-    const std::size_t ascii = plain_length(text, [](char c) { return !is_ascii(c); });
     for (std::string_view rest = std::string_view(text).substr(ascii); !rest.empty();) {
         const std::size_t at = text.size() - rest.size();
         if (pop_char(rest) != not_a_char) continue;

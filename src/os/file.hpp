@@ -51,8 +51,8 @@ public:
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
     std::uint64_t size() const;
-    // Whether `path` leads to this very file.
-    bool is_at(const fs::path& path) const;
+    // Whether `path` leads to this very file, and that has this size.
+    bool is_at(const fs::path& path, std::uint64_t size) const;
 
     std::uint64_t position = 0;  // of the next read
     // The next `limit` bytes; fewer only at the end of the file.

@@ -109,7 +109,7 @@ public:
     fs::path place() const { return path_of(file_.handle()); }
     // Whether this process holds the lock, and the file is still at `path` and as long as we have left it.
     bool is_intact(const fs::path& path) const {
-        return lock_ && lock_->is_ours() && file_.is_at(path) && file_.size() == size_;
+        return lock_ && lock_->is_ours() && file_.is_at(path, size_);
     }
 
 private:

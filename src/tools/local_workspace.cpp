@@ -27,7 +27,7 @@ public:
             for (std::string piece;
                  !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
             }
-            return file.size();
+            return file.position < chunk_size ? file.position : file.size();
         });
     }
 

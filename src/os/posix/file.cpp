@@ -50,9 +50,9 @@ struct stat status_of(const File& file) {
 
 std::uint64_t File::size() const { return static_cast<std::uint64_t>(status_of(*this).st_size); }
 
-bool File::is_at(const fs::path& path) const {
+bool File::is_at(const fs::path& path, std::uint64_t size) const {
     const struct stat own = status_of(*this);
-    return file_id(path) == FileId(own.st_dev, own.st_ino);
+    return static_cast<std::uint64_t>(own.st_size) == size && file_id(path) == FileId(own.st_dev, own.st_ino);
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
@@ -65,7 +65,9 @@ std::string File::read(std::size_t limit) {
     std::string bytes;
     std::size_t filled = 0;
     while (filled < limit) {
-        if (filled == bytes.size()) bytes.resize(std::min(limit, std::max(chunk_size, 2 * filled)));
+        if (filled == bytes.size())
+            bytes.resize(
+                std::min(limit, std::max<std::size_t>(position > 0 ? chunk_size : 8192, 4 * filled)));
         const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
                                       static_cast<off_t>(position + filled));
         if (count == 0) break;

@@ -68,7 +68,9 @@ std::uint64_t File::size() const {
     return static_cast<std::uint64_t>(size.QuadPart);
 }
 
-bool File::is_at(const fs::path& path) const { return file_id(path) == id_in(facts_of(handle_)); }
+bool File::is_at(const fs::path& path, std::uint64_t size) const {
+    return this->size() == size && file_id(path) == id_in(facts_of(handle_));
+}
 
 std::optional<FileId> file_id(const fs::path& path) { return id_in(facts_at(path)); }
 

@@ -103,19 +103,19 @@ private:
     void end_line(bool has_newline) {
         const bool is_crlf = has_newline && ends_with(line_, "\r");
         if (is_crlf) line_.pop_back(), --line_size_;
-        const std::string label = "\n" + std::to_string(first_ + rows_.size()) + ": ";
-        if (column_) line_size_ = (line_ = part_of_line(label)).size();
-
-        const auto row_of = [&](std::string text) {
+        Row row;
+        row.whole.reserve(std::min(line_.size(), room_) + 24);
+        row.whole.append("\n").append(std::to_string(first_ + rows_.size())).append(": ");
+        if (column_) line_size_ = (line_ = part_of_line(row.whole)).size();
+        const auto mended = [&](std::string text) {
             const std::size_t size = text.size();
             text = mend_utf8(std::move(text));
             has_stray_bytes_ = has_stray_bytes_ || text.size() != size;
-            return label + text;
+            return text;
         };
-        Row row;
-        if (line_size_ <= room_) row.whole = row_of(line_);
         if (line_size_ > std::min(long_line, room_ / 3) && !column_)
-            row.shortened = row_of(shortened_line(line_, line_size_ - line_.size()));
+            row.shortened = mended(row.whole + shortened_line(line_, line_size_ - line_.size()));
+        row.whole = line_size_ <= room_ ? mended(std::move(row.whole += line_)) : "";
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
         if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
