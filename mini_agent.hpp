@@ -699,13 +699,9 @@ struct HttpOptions {
 // thread. With MINI_AGENT_NO_HTTP, every request through it fails.
 Transport http_transport(HttpOptions options = {});
 
-}  // namespace mini_agent
-
 // ---- src/provider/provider.hpp ----
 
 // The source of the model's replies.
-
-namespace mini_agent {
 
 // A view of what to send. It is valid only during the call that it is passed to.
 struct Request {
@@ -759,13 +755,9 @@ public:
     virtual bool summarizes_in_place() const { return false; }
 };
 
-}  // namespace mini_agent
-
 // ---- src/anthropic/anthropic.hpp ----
 
 // The provider for the Anthropic Messages API and compatible servers.
-
-namespace mini_agent {
 
 struct AnthropicOptions {
     // If true, an empty field is filled from the environment variable that its comment names. The variables
@@ -838,11 +830,7 @@ struct AnthropicOptions {
 // that run at the same time get a connection each.
 std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options = {});
 
-}  // namespace mini_agent
-
 // ---- src/provider/scripted.hpp ----
-
-namespace mini_agent {
 
 // Plays a fixed list of replies, one for each request (summaries too), to test tools and agents offline.
 // A request past the end of the list gets an error. All members are safe from any thread.
@@ -1127,14 +1115,10 @@ private:
     Json schema_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/tools/workspace.hpp ----
 
 // Where the built-in tools work. A workspace only moves bytes. Paging, matching, line endings, hints, diffs
 // and bounds are in the tools, so every workspace gets them.
-
-namespace mini_agent {
 
 struct CommandEnd {
     std::int64_t exit_code = 0;  // -1 if it is unknown
@@ -1192,13 +1176,9 @@ struct WorkspaceOptions {
 // is destroyed, it ends the background jobs that still hold its pipes.
 std::shared_ptr<Workspace> local_workspace(Path directory = {}, WorkspaceOptions options = {});
 
-}  // namespace mini_agent
-
 // ---- src/tools/tool.hpp ----
 
 // Tools, and the list of them that an agent offers.
-
-namespace mini_agent {
 
 // What a tool returns. A string converts to one.
 struct ToolResult {
@@ -1370,14 +1350,10 @@ private:
     std::vector<Tool> tools_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/tools/builtin/builtin.hpp ----
 
 // The built-in tools. Paths are relative to `directory`, or to the process's own if that is empty.
 // Unless they are confined, they can reach whatever the process can. Agents on any threads may share them.
-
-namespace mini_agent {
 
 struct BashOptions {
     // How long a command may run if the call names no timeout. 0 is no limit.
@@ -1423,13 +1399,9 @@ Tool list_dir_tool(Path directory = {});
 // it, not even a link that is swapped in during a call. To confine bash, use BashOptions::launcher.
 Tools confined_file_tools(const Path& directory = {});
 
-}  // namespace mini_agent
-
 // ---- src/session/store.hpp ----
 
 // Where the lines of a session are kept. The file is one store; derive from this for your database.
-
-namespace mini_agent {
 
 // Keeps the lines of one session, in order and byte for byte. Each is one JSON object in UTF-8, without a
 // newline or a NUL. It is called on the thread that changes the session, one call at a time, and must not
@@ -1452,14 +1424,10 @@ public:
     virtual Result<std::string> line(std::uint64_t /*number*/) { return Error{}; }
 };
 
-}  // namespace mini_agent
-
 // ---- src/session/session.hpp ----
 
 // The history of a conversation: a tree of entries, in memory, in an append-only JSONL file or in
 // a store of yours.
-
-namespace mini_agent {
 
 // One line of a session.
 struct SessionEntry {
@@ -1575,11 +1543,7 @@ Result<std::vector<SessionInfo>> list_sessions(const Path& directory);
 // The same without reading them, so it gives every *.jsonl file, and no entry counts.
 Result<std::vector<SessionInfo>> session_files(const Path& directory);
 
-}  // namespace mini_agent
-
 // ---- src/agent/approval.hpp ----
-
-namespace mini_agent {
 
 // The question whether a call may run. Answer it inside the hook, or pass a copy to another thread and answer
 // there: the run waits until the first answer or an abort. If every copy is destroyed without an answer, the
@@ -1613,13 +1577,9 @@ private:
     std::shared_ptr<State> state_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/agent/options.hpp ----
 
 // The settings of a run.
-
-namespace mini_agent {
 
 // When the context passes the threshold, older messages are replaced by the model's summary of them.
 struct CompactionOptions {
@@ -1708,11 +1668,7 @@ struct AgentOptions {
 // lists the tools.
 std::string default_system_prompt(const Tools& tools);
 
-}  // namespace mini_agent
-
 // ---- src/agent/queue.hpp ----
-
-namespace mini_agent {
 
 // A message from steer() or follow_up() that the model did not get.
 struct QueuedMessage {
@@ -1741,13 +1697,9 @@ private:
     std::shared_ptr<State> state_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/agent/loop.hpp ----
 
 // The loop and compaction as free functions, for a host that keeps the state itself. Agent is built on them.
-
-namespace mini_agent {
 
 // How a run ended. It is true if the run completed.
 struct RunResult {
@@ -1775,13 +1727,9 @@ RunResult run_loop(const AgentOptions& options, Session& session, const LoopInpu
 // tokens_after equal to estimated_tokens. On failure the session is as it was.
 Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel = {});
 
-}  // namespace mini_agent
-
 // ---- src/agent/agent.hpp ----
 
 // An agent: its settings, its session, and the means to steer and watch its runs.
-
-namespace mini_agent {
 
 // How full the context is, in tokens.
 struct ContextSize {
@@ -1917,26 +1865,18 @@ private:
     std::shared_ptr<State> state_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/extras/attachment.hpp ----
 
 // Files as parts of a prompt.
-
-namespace mini_agent {
 
 // Turns the bytes of a file into a block for a prompt. A PNG, JPEG, GIF or WebP file becomes an image, and a
 // PDF a document. Text in UTF-8 or UTF-16 is put into a tag that gives its `name`. It fails with
 // ErrorKind::file for any other file, for an image that is damaged or too large, and for a PDF over 20 MiB.
 Result<Block> attachment(const std::string& name, std::string bytes);
 
-}  // namespace mini_agent
-
 // ---- src/extras/project_context.hpp ----
 
 // What a model should know about a project. The default agent does not gather it.
-
-namespace mini_agent {
 
 struct ContextSection {
     // Its tag: "rules", "rules_below", "memory", "skills", "readme", "git", "tree", "environment" or
@@ -2138,14 +2078,10 @@ std::vector<const T*> blocks_of(const Message& message) {
     return found;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/json.hpp ----
 
 // Parsing, reading and writing JSON without ever making nlohmann/json throw: in a program that has files
 // built with -fno-exceptions, the linker may pick their copy of it, which aborts instead.
-
-namespace mini_agent::detail {
 
 inline constexpr std::size_t max_json_depth = 200;
 
@@ -2276,11 +2212,7 @@ std::string_view first_chars(std::string_view text, std::size_t count);
 // Keeps `limit` bytes, half from each end, and puts a notice between them.
 std::string shorten(std::string_view text, std::size_t limit);
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/blocks.cpp ----
-
-namespace mini_agent::detail {
 
 Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
 
@@ -2936,13 +2868,9 @@ Result<Json> parse_json(std::string_view text) {
     return Error{ErrorKind::invalid_argument, json ? "The text is not JSON" : json.error().message};
 }
 
-}  // namespace mini_agent
-
 // ---- src/core/message.cpp ----
 
 // The members of Error, Usage and Message.
-
-namespace mini_agent {
 
 std::string to_string(const Error& error) {
     std::string facts;
@@ -3178,13 +3106,9 @@ std::string shorten(std::string_view text, std::size_t limit) {
            std::string(tail);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/system.hpp ----
 
 // What the library needs to know and do as a guest in the host's process.
-
-namespace mini_agent::detail {
 
 // Twelve random hex digits.
 std::string random_id();
@@ -3210,11 +3134,7 @@ private:
     int id_ = process_id();
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/access.hpp ----
-
-namespace mini_agent::detail {
 
 // The library's way to the hidden state of its public classes.
 struct Access {
@@ -3248,11 +3168,7 @@ struct Access {
 template <class T>
 using StateOf = typename Access::Of<T>::State;
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/handle.hpp ----
-
-namespace mini_agent::detail {
 
 // Owns the system's handle of a file, pipe or socket. It is never that of a standard stream, even in a host
 // that has closed those: the host's next printf would go into our file.
@@ -3475,13 +3391,9 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
     return static_cast<double>(join_utc_time(parts));
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/file.hpp ----
 
 // Files. Each failure names the path and the cause.
-
-namespace mini_agent::detail {
 
 namespace fs = std::filesystem;
 
@@ -3596,13 +3508,9 @@ bool make_directories(const fs::path& path);
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
 std::vector<std::string> list_directory(const Location& where, std::size_t limit);
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/file.cpp ----
 
 // The parts of file.hpp that are the same on every system.
-
-namespace mini_agent::detail {
 
 Location beside(Location where, const std::string& name) {
     where.path.replace_filename(name);
@@ -3717,13 +3625,9 @@ private:
     std::list<std::future<void>> readers_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/process.cpp ----
 
 // The parts of process.hpp that are the same on every system.
-
-namespace mini_agent::detail {
 
 bool Process::wait(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader) {
     while (!status_ && read_when_ready(deadline, cancel, reader)) {
@@ -3783,13 +3687,9 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
     });
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/environment.hpp ----
 
 // The host's environment.
-
-namespace mini_agent::detail {
 
 // The variable's value, or "".
 std::string environment_variable(const std::string& name);
@@ -3809,13 +3709,9 @@ std::filesystem::path temporary_directory();
 // Such as "Linux x86_64".
 std::string platform_name();
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/shell.hpp ----
 
 // The shells that run the model's commands.
-
-namespace mini_agent::detail {
 
 enum class ShellKind { posix, powershell, cmd };
 
@@ -3852,13 +3748,9 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
     command.argv.insert(command.argv.end(), {shell, "-NoProfile", "-NonInteractive", "-Command", script});
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/socket.hpp ----
 
 // What the system gives a connection: sockets, and the authorities that it trusts.
-
-namespace mini_agent::detail {
 
 // A TCP connection that never blocks and never raises SIGPIPE. Its failures are ErrorKind::network.
 class Socket {
@@ -3958,11 +3850,7 @@ private:
     SECURITY_ATTRIBUTES attributes_{sizeof(SECURITY_ATTRIBUTES), nullptr, FALSE};
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/environment.cpp ----
-
-namespace mini_agent::detail {
 
 std::string environment_variable(const std::string& name) {
     return to_utf8(wide_result([wide = to_wide(name)](wchar_t* text, DWORD size) {
@@ -4001,11 +3889,7 @@ std::string platform_name() {
                                                                              : "arm64");
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/file.cpp ----
-
-namespace mini_agent::detail {
 
 static OVERLAPPED at_offset(std::uint64_t offset) {
     OVERLAPPED place{};
@@ -4185,13 +4069,9 @@ std::optional<double> modified_time(const fs::path& path) {
     return static_cast<double>(time - epoch) / 1e7;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/path.cpp ----
 
 // Names of files, and where they lead.
-
-namespace mini_agent::detail {
 
 fs::path to_path(std::string_view text) { return to_wide(text); }
 std::string to_text(const fs::path& path) { return to_utf8(path.native()); }
@@ -4298,13 +4178,9 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     return here;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/program.hpp ----
 
 // Finding a program, and giving it its arguments and environment.
-
-namespace mini_agent::detail {
 
 // Empty if there is none. Unlike the system, it does not look in the working directory, where a cloned
 // project could have put a git.exe.
@@ -4351,13 +4227,9 @@ inline std::wstring environment_block(const Command& command) {
     return block + L'\0';
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/process.cpp ----
 
 // A command runs in a job object, which all that it starts is in too.
-
-namespace mini_agent::detail {
 
 std::string signal_name(int /*number*/) { return ""; }
 
@@ -4519,13 +4391,9 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     return !cancel.cancelled() && Clock::now() < deadline;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
-
-namespace mini_agent::detail {
 
 // The new content must not be open to more users than the old, even for a moment.
 static void copy_access(const std::wstring& from, const std::wstring& to) {
@@ -4592,11 +4460,7 @@ void replace_file(const Location& where, std::string_view content) {
     }
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/shell.cpp ----
-
-namespace mini_agent::detail {
 
 static fs::path system_folder() {
     return wide_result([](wchar_t* name, DWORD size) { return ::GetSystemDirectoryW(name, size); });
@@ -5783,13 +5647,9 @@ inline Error for_the_host(Error error) {
     return error;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/errors.hpp ----
 
 // What a server's complaint means: its kind, whether to try again, and when.
-
-namespace mini_agent::detail {
 
 struct ApiFailure : Failure {
     using Failure::Failure;
@@ -5938,13 +5798,9 @@ inline void tidy_error(Error& error, const Headers& sent) {
     }
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/delta.hpp ----
 
 // Nearly all events of a stream are deltas that differ from the one before in their last string alone.
-
-namespace mini_agent::detail {
 
 struct Delta {
     std::uint64_t index = 0;
@@ -5992,13 +5848,9 @@ private:
     std::string start_;  // up to the colon before the piece
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/sse.hpp ----
 
 // Server-sent events: bytes in, events out.
-
-namespace mini_agent::detail {
 
 // The limit on a line, an event and a reply.
 inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
@@ -6365,13 +6217,9 @@ private:
     bool ended_ = false;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/attempt.hpp ----
 
 // One request through a Transport, and what its response means.
-
-namespace mini_agent::detail {
 
 class Attempt {
 public:
@@ -6493,13 +6341,9 @@ private:
     std::string complaint_;  // the body of a refusal
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/encoding.hpp ----
 
 // The encodings of text files.
-
-namespace mini_agent::detail {
 
 enum class Encoding { utf8, utf16le, utf16be, binary };
 
@@ -6625,13 +6469,9 @@ inline std::string encode_utf16(std::string_view text, Encoding encoding) {
     return bytes;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/base64.hpp ----
 
 // Base64. OpenSSL has it too, but only net/ may depend on that.
-
-namespace mini_agent::detail {
 
 static constexpr std::string_view base64_digits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -6660,13 +6500,9 @@ inline std::string decode_base64(std::string_view base64) {
     return bytes;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/image.hpp ----
 
 // The image formats that the API takes.
-
-namespace mini_agent::detail {
 
 // The largest image that every platform of the API takes.
 inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
@@ -6731,13 +6567,9 @@ inline ImageBlock checked_image(const std::string& name, std::string_view bytes)
     return {encode_base64(bytes), std::string(image_media_type(bytes))};
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/open_calls.hpp ----
 
 // Pairing calls with their results, to find the calls that have none.
-
-namespace mini_agent::detail {
 
 // What the model is told of a call that has no result.
 inline ToolResultBlock unknown_outcome(std::string id) {
@@ -6971,13 +6803,9 @@ inline Json part_to_json(const Part& part) {
     return json;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/provider/context_size.hpp ----
 
 // How many tokens a request holds.
-
-namespace mini_agent::detail {
 
 static constexpr std::size_t bytes_per_token = 4;
 
@@ -7026,13 +6854,9 @@ inline std::int64_t measure_context(const Request& request) {
     return tokens + tokens_in(bytes);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/window.hpp ----
 
 // What an answer shows about the server's context window.
-
-namespace mini_agent::detail {
 
 // Whether the server says that the context is too long. A limit on bytes is about this server alone.
 inline bool is_named_overflow(const Error& error) {
@@ -7093,13 +6917,9 @@ inline bool was_cut_by_server(const std::vector<Message>& messages, const Messag
     return reported < (looks_capped ? estimate : estimate / 2);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/diagnose.hpp ----
 
 // Finding out whether a failure lies in the history. Servers word that in too many ways to tell by reading.
-
-namespace mini_agent::detail {
 
 // How to go on after a request has failed and its retries are used up. Neither function retries.
 struct Diagnosis {
@@ -7195,13 +7015,9 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
     fail_as_refusal(error);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/request.hpp ----
 
 // The body of a request.
-
-namespace mini_agent::detail {
 
 // Null for none.
 inline Json cache_mark(const AnthropicOptions& options, bool summary) {
@@ -7344,11 +7160,7 @@ private:
     std::vector<Written> written_;  // the parts before the cache mark
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/url.hpp ----
-
-namespace mini_agent::detail {
 
 static std::string percent_decode(std::string_view text) {
     std::string decoded;
@@ -7414,13 +7226,9 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     return url;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/settings.hpp ----
 
 // From options and the environment to where a request goes and what it carries.
-
-namespace mini_agent::detail {
 
 // Where requests go.
 struct Endpoint {
@@ -7527,13 +7335,9 @@ inline Headers request_headers(const AnthropicOptions& options, const Endpoint& 
     return headers;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/idle_pool.hpp ----
 
 // What requests leave for later ones, such as connections, bounded in number and age.
-
-namespace mini_agent::detail {
 
 // It has no thread of its own, so what has grown too old goes at the next use. Safe from any thread.
 template <class T>
@@ -7830,13 +7634,9 @@ inline std::vector<std::string> validate_input(const Json& schema, Json& input) 
     return std::move(validator.faults);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/shared.hpp ----
 
 // What the built-in tools have in common.
-
-namespace mini_agent::detail {
 
 // The most that one call sends to the model, notices aside.
 inline constexpr std::size_t max_output_lines = 2000;
@@ -7882,13 +7682,9 @@ Tool make_write_tool(const Place& place);
 Tool make_edit_tool(const Place& place);
 Tool make_list_dir_tool(const Place& place);
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/tail.hpp ----
 
 // The end of a command's output as text, in bounded memory.
-
-namespace mini_agent::detail {
 
 // The length of the escape sequence that `text` starts with (ECMA-48), or npos if it has not ended yet.
 static std::size_t escape_length(std::string_view text) {
@@ -7980,13 +7776,9 @@ private:
     std::uint64_t omitted_ = 0;  // from the middle of line_
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/capture.hpp ----
 
 // A command's output, of any size, in bounded memory.
-
-namespace mini_agent::detail {
 
 static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
 static constexpr std::size_t max_progress = 8192;
@@ -8107,11 +7899,7 @@ private:
     std::string save_error_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/bash.cpp ----
-
-namespace mini_agent::detail {
 
 struct BashArgs {
     std::string command;
@@ -8263,13 +8051,9 @@ inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
     return bytes;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/diff.hpp ----
 
 // Comparing two texts line by line.
-
-namespace mini_agent::detail {
 
 using Lines = std::vector<std::string_view>;
 
@@ -8395,13 +8179,9 @@ inline ToolResult previewed(const std::string& path, const std::string* before, 
     return result;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/match.hpp ----
 
 // Finding the text that an edit replaces.
-
-namespace mini_agent::detail {
 
 // For each start of `text`, the length of the longest shorter start that it also ends with.
 static std::vector<std::size_t> borders_of(std::string_view text) {
@@ -8460,13 +8240,9 @@ private:
     std::string wanted_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/nearest.hpp ----
 
 // Helping a model whose old_text is not in the file.
-
-namespace mini_agent::detail {
 
 // The lines of `content` that share most triples of bytes with `wanted`, white space aside. They are found in
 // one pass, and are empty unless they have a third of the triples.
@@ -8529,13 +8305,9 @@ inline std::string describe_nearest(std::string_view content, std::string_view w
            mend_utf8(exact);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/missing.hpp ----
 
 // Helping a model that has named a file which does not exist.
-
-namespace mini_agent::detail {
 
 // How much two names share at their starts and their ends. It is counted again with one mark for each run of
 // bytes beyond ASCII, as those have forms that look the same.
@@ -8611,13 +8383,9 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
     return "";
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/target.hpp ----
 
 // The file or folder that a call names.
-
-namespace mini_agent::detail {
 
 class Target {
 public:
@@ -8710,13 +8478,9 @@ private:
     std::optional<Json> known_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/text_file.hpp ----
 
 // A whole text file in memory, for the tools that change one.
-
-namespace mini_agent::detail {
 
 inline constexpr std::size_t max_text_size = std::size_t{256} << 20;
 
@@ -8795,11 +8559,7 @@ inline std::string with_line_ending(std::string_view text, std::string_view endi
     return replace_all(replace_all(text, "\r\n", "\n"), "\n", ending);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/edit.cpp ----
-
-namespace mini_agent::detail {
 
 struct EditArgs {
     std::string path;
@@ -8953,11 +8713,7 @@ Tool make_edit_tool(const Place& place) {
         place);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/list_dir.cpp ----
-
-namespace mini_agent::detail {
 
 struct ListDirArgs {
     std::string path = ".";
@@ -8994,13 +8750,9 @@ Tool make_list_dir_tool(const Place& place) {
                     place);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/page.hpp ----
 
 // The part of a text file that one call of read shows.
-
-namespace mini_agent::detail {
 
 // Takes a file's text in pieces, counts its lines, and keeps one page of them.
 class Page {
@@ -9154,11 +8906,7 @@ private:
     bool has_stray_bytes_ = false;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/read.cpp ----
-
-namespace mini_agent::detail {
 
 struct ReadArgs {
     std::string path;
@@ -9221,11 +8969,7 @@ Tool make_read_tool(const Place& place) {
         place);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/builtin/write.cpp ----
-
-namespace mini_agent::detail {
 
 struct WriteArgs {
     std::string path;
@@ -9436,13 +9180,9 @@ inline std::vector<std::string> unattended_environment() {
     return variables;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/local_workspace.cpp ----
 
 // The workspace on this machine.
-
-namespace mini_agent::detail {
 
 // With every link followed, as far as the path exists.
 static fs::path real_name(const fs::path& path) {
@@ -9674,11 +9414,7 @@ Json Params::map_of(Json values) {
     return detail::make_object("type", "object", "additionalProperties", std::move(values));
 }
 
-}  // namespace mini_agent
-
 // ---- src/tools/tool.cpp ----
-
-namespace mini_agent {
 
 ToolResult ToolResult::error(std::string text) {
     ToolResult result(std::move(text));
@@ -9806,11 +9542,7 @@ std::vector<ToolSchema> Tools::schemas() const {
     return schemas;
 }
 
-}  // namespace mini_agent
-
 // ---- src/tools/workspace.cpp ----
-
-namespace mini_agent {
 
 static Error not_offered(const char* what) {
     return {ErrorKind::file, std::string("This workspace cannot ") + what};
@@ -10018,13 +9750,9 @@ inline std::string preview(const SessionEntry& entry) {
     return mend_utf8(std::string(first_chars(one_line(first_bytes(text, 800)), 80)));
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/file_store.hpp ----
 
 // A session in an append-only JSONL file.
-
-namespace mini_agent::detail {
 
 // How a session file ends.
 struct FileEnd {
@@ -10150,14 +9878,10 @@ private:
     std::optional<std::string> warning_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/facts.hpp ----
 
 // What the log knows of a branch beside its messages. A compaction's entry carries all of it, so nothing
 // before that has to be read, and no summary can lose it.
-
-namespace mini_agent::detail {
 
 struct Facts {
     std::string folder;                 // where the tools have last worked
@@ -10234,13 +9958,9 @@ inline Message summary_message(const SessionEntry& entry) {
     return message;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/tree.hpp ----
 
 // The entries of a session, and the context at its leaf. No recursion.
-
-namespace mini_agent::detail {
 
 class Tree {
 public:
@@ -10431,13 +10151,9 @@ private:
     std::size_t outdated_ = 0;       // this many messages are outdated already
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/load.hpp ----
 
 // Reads a session, damaged or not: lines in, a tree out.
-
-namespace mini_agent::detail {
 
 // Fails if the lines are no session. `name` is the store's, for messages.
 inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
@@ -10491,13 +10207,9 @@ inline Tree load_session(SessionStore& store, const std::string& name, std::vect
     return tree;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/rescue.hpp ----
 
 // Saving a session again after its file was removed, replaced or shortened, as by git clean or git stash.
-
-namespace mini_agent::detail {
 
 struct Rescued {
     std::unique_ptr<FileStore> store;
@@ -10561,13 +10273,9 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
     return rescued;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/waiting.hpp ----
 
 // What the log says about the first call that has no result.
-
-namespace mini_agent::detail {
 
 struct Wait {
     std::optional<WaitingCall> waiting;
@@ -10599,13 +10307,9 @@ inline Wait wait_in(const Tree& tree) {
     return wait;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/session/log.hpp ----
 
 // What a Session is to the rest of the library: a tree, and the store that each change goes to first.
-
-namespace mini_agent::detail {
 
 // One thread at a time changes it, and that thread may use every member. Other threads use only append(),
 // for a custom entry, and what they can reach under the lock. A change that fails has changed nothing.
@@ -11037,13 +10741,9 @@ private:
     int bad_replies_ = 0;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/agent/transcript.hpp ----
 
 // Messages as plain text.
-
-namespace mini_agent::detail {
 
 struct TranscriptPiece {
     const char* label;
@@ -11085,14 +10785,10 @@ inline std::string transcript(const std::vector<Message>& messages, std::size_t 
     return shorten(text, budget);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/agent/views.hpp ----
 
 // A view says what a request leaves out of the context. docs/recovery.md has the table of views, and
 // docs/sessions.md their form. Everything here is a pure function.
-
-namespace mini_agent::detail {
 
 using Messages = std::vector<Message>;
 // A list of cuts, each of them [kind, from, to] with positions in the context. Null leaves nothing out.
@@ -11374,13 +11070,9 @@ inline std::vector<std::string> losses_of(const View& view) {
     return losses;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/agent/run.hpp ----
 
 // One run: what it owns, and the steps that its loop takes.
-
-namespace mini_agent::detail {
 
 class Run {
 public:
@@ -11770,13 +11462,9 @@ Usage Agent::usage() const {
     return state_->usage;
 }
 
-}  // namespace mini_agent
-
 // ---- src/agent/approval_state.hpp ----
 
 // What is behind an Approval.
-
-namespace mini_agent {
 
 struct Approval::State {
     struct Verdict {
@@ -12072,13 +11760,9 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     run.log.sync();
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/agent/compaction.cpp ----
 
 // Replacing older messages with the model's summary of them.
-
-namespace mini_agent::detail {
 
 static constexpr int max_halvings = 6;
 
@@ -12286,13 +11970,9 @@ Compaction compact_now(Run& run) {
     return value_or_fail(std::move(done));
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/agent/reply.cpp ----
 
 // Getting one reply: sending, the cures for named causes, and the search through views.
-
-namespace mini_agent::detail {
 
 // Whether this turn is still within the bounds of recovery.
 static bool may_ask_again(const Run& run) { return run.effort.requests < 16 && run.effort.paid_failures < 2; }
@@ -12633,11 +12313,8 @@ void MessageQueue::follow_up(std::string text) const {
     state_->follow_ups.push_back(std::move(text));
 }
 
-}  // namespace mini_agent
-
 // ---- src/agent/run.cpp ----
 
-namespace mini_agent {
 namespace detail {
 
 // Each round takes the step that the log calls for, so a fresh run, a resumed one and one after a crash take
@@ -12916,11 +12593,7 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
     });
 }
 
-}  // namespace mini_agent
-
 // ---- src/agent/system_prompt.cpp ----
-
-namespace mini_agent {
 
 std::string default_system_prompt(const Tools& tools) {
     std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
@@ -13083,13 +12756,9 @@ inline std::string git_status(const std::filesystem::path& directory, const Canc
     return status ? *status : "";
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/extras/project_files.hpp ----
 
 // Reading a project's files for its context.
-
-namespace mini_agent::detail {
 
 // Begins the section "environment".
 inline constexpr std::string_view directory_label = "Working directory: ";
@@ -13388,13 +13057,10 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
     return text + "</project_context>";
 }
 
-}  // namespace mini_agent
-
 // ---- src/extras/project_update.cpp ----
 
 // Telling the model what has changed since its project context was saved.
 
-namespace mini_agent {
 namespace detail {
 
 // The texts of the sections with this tag. They cannot hold the tag themselves.
@@ -13692,13 +13358,9 @@ private:
     std::unique_ptr<SSL, void (*)(SSL*)> ssl_;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/connection.hpp ----
 
 // A blocking byte stream over TCP or TLS, in which every wait can be cancelled.
-
-namespace mini_agent::detail {
 
 // What ends the waits of one exchange.
 struct WaitLimits {
@@ -13802,13 +13464,9 @@ private:
     bool timed_out_ = false;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/framing.hpp ----
 
 // The bytes of a response, as httplib gets them.
-
-namespace mini_agent::detail {
 
 // It bounds the lines, leaves out what some versions of httplib fail on (interim responses and trailers), and
 // joins the pieces of the body. It throws nothing at httplib, which the host may have built without
@@ -13934,8 +13592,6 @@ private:
     bool wanted_ = true;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/httplib.hpp ----
 
 // Reading an HTTP response, which httplib does.
@@ -13944,8 +13600,6 @@ private:
 // httplib reads responses, but from our Connection and not its own sockets. Those cannot be cancelled while
 // they connect, raise SIGPIPE, load the whole CA bundle for each client and show the origin a proxy's
 // password.
-
-namespace mini_agent::detail {
 
 #if defined(MINI_AGENT_DETAIL_BUNDLED) || defined(MINI_AGENT_PRIVATE_HTTPLIB)
 namespace http = ::mini_agent_httplib;
@@ -14043,13 +13697,9 @@ inline bool read_response(ByteSource& connection, const char* method, const Http
     return head.version == "HTTP/1.1" && to_lower(header_value(*headers, "connection")) != "close";
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/proxy.hpp ----
 
 // Which proxy a request goes through.
-
-namespace mini_agent::detail {
 
 struct ProxySettings {
     std::string for_http;
@@ -14116,13 +13766,9 @@ inline void add_proxy_credentials(Headers& headers, const Url& proxy) {
     headers["proxy-authorization"] = "Basic " + encode_base64(proxy.credentials + no_password);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/net/http.cpp ----
 
 // Our own Transport.
-
-namespace mini_agent::detail {
 
 // httplib could write this too, but each version encodes the target anew and adds other headers.
 static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
@@ -14508,11 +14154,7 @@ std::string ip_address_bytes(const std::string& host) {
     return "";
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/posix/trust.cpp ----
-
-namespace mini_agent::detail {
 
 // A static or bundled OpenSSL was built for the layout of another system.
 std::string system_ca_file(const std::string& built_in) {

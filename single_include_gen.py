@@ -85,6 +85,8 @@ def generate(root: Path) -> str:
     if unused := {path.relative_to(source).as_posix() for path in source.rglob("*.[hc]pp")} - seen:
         sys.exit(f"src/mini_agent.hpp.in does not reach: {', '.join(sorted(unused))}")
     text = text.replace("// @LICENSE@", commented((root / "LICENSE").read_text(encoding="utf-8")))
+    # A namespace stays open from one file to the next, unless an #include or the like stands between.
+    text = re.sub(r"(?m)^\}  // namespace (\S+)\n((?:\n|//.*\n)*)namespace \1 \{\n", r"\2", text)
     return re.sub(r"\n{3,}", "\n\n", text)
 
 
