@@ -5075,8 +5075,12 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     int next = STDOUT_FILENO;
     for (const int fd : outputs) ::posix_spawn_file_actions_adddup2(&actions, fd, next++);
-    if (!command.directory.empty())
-        ::posix_spawn_file_actions_addchdir_np(&actions, command.directory.c_str());
+#if defined(__APPLE__) && __ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__ >= 260000
+    const auto add_chdir = ::posix_spawn_file_actions_addchdir;  // earlier versions lack this name
+#else
+    const auto add_chdir = ::posix_spawn_file_actions_addchdir_np;
+#endif
+    if (!command.directory.empty()) add_chdir(&actions, command.directory.c_str());
 #if defined(__APPLE__)
     flags |= POSIX_SPAWN_CLOEXEC_DEFAULT;
 #elif defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 234
