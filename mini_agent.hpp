@@ -1248,7 +1248,7 @@ public:
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
     // the whole file; `old_text` is null for a new one.
-    ToolResult rehearse(Json input, const CancelToken& cancel = {}) const;
+    ToolResult preview_result(Json input, const CancelToken& cancel = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>
     Tool with_preview(F function) const {
@@ -1460,9 +1460,9 @@ struct WaitingCall {
     // It is unique, which the call's own id is not with every server. So keep this one with your question.
     std::string id{};
     ToolUseBlock call{};
-    bool has_begun = false;   // the tool has deferred its result; otherwise the call waits for approval
-    bool is_decided = false;  // all that it lacks is resume()
-    std::string folder{};     // in which the built-in tools worked, or ""
+    bool needs_result = false;  // the tool has deferred its result; otherwise the call waits for approval
+    bool is_decided = false;    // all that it lacks is resume()
+    std::string folder{};       // in which the built-in tools worked, or ""
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
@@ -1741,8 +1741,8 @@ struct ContextSize {
 struct Undone {
     Message prompt{};
     std::vector<std::string> restored{};
-    std::vector<std::string> kept{};         // changed by someone since, or its old bytes were not saved
-    std::vector<ToolUseBlock> not_undone{};  // commands and your own tools, whose effects stay
+    std::vector<std::string> kept{};            // changed by someone since, or its old bytes were not saved
+    std::vector<ToolUseBlock> lasting_calls{};  // commands and your own tools, whose effects stay
 };
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
@@ -9481,14 +9481,14 @@ Tool Tool::previewed_by(const Tool& previewer) const {
     return copy;
 }
 
-ToolResult Tool::rehearse(Json input, const CancelToken& cancel) const {
+ToolResult Tool::preview_result(Json input, const CancelToken& cancel) const {
     if (!state_->previewer) return {};
     const Result<Json> valid = validate(std::move(input));
     return valid ? (*state_->previewer)(*valid, {"", cancel}) : ToolResult::error(valid.error().message);
 }
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    ToolResult result = rehearse(std::move(input), cancel);
+    ToolResult result = preview_result(std::move(input), cancel);
     if (!result.is_error) return std::move(result.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
                  std::move(result.output)};
@@ -10300,8 +10300,9 @@ inline Wait wait_in(const Tree& tree) {
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
-                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
+            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(),
+                            member(entry.data, "needs_result") == true, !decision.is_null(),
+                            std::string(string_at(entry.data, "folder"))};
             wait.decision = std::move(decision);
             wait.stops = member(entry.data, "stop") == true;
             break;
@@ -11546,8 +11547,9 @@ static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
     if (!wait.waiting) return unknown_outcome(id);
     if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
     return {id,
-            wait.waiting->has_begun ? "This call had begun, but the user went on before its result came."
-                                    : "This call did not run: the user went on while it waited for approval.",
+            wait.waiting->needs_result
+                ? "This call had begun, but the user went on before its result came."
+                : "This call did not run: the user went on while it waited for approval.",
             true};
 }
 
@@ -11684,14 +11686,14 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
-    return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
-                      "folder", run.folder());
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result) {
+    return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
+                      run.is_done, "folder", run.folder());
 }
 
-[[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
+[[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
     fail(ErrorKind::paused,
-         "The call of " + call.name + " waits for " + (has_begun ? "its result" : "approval"));
+         "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
 }
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
@@ -11699,9 +11701,9 @@ static void take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
     const bool has_moved =
-        !waiting.has_begun && !wait.decision.contains("result") && waiting.folder != run.folder();
+        !waiting.needs_result && !wait.decision.contains("result") && waiting.folder != run.folder();
     if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
-    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
+    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.needs_result);
 }
 
 // From here on the call is never run again, whatever is killed.
@@ -11751,7 +11753,7 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const std::optional<WaitingCall> waiting = run.log.wait().waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
         fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
-    if (result ? result->is_deferred : waiting->has_begun)
+    if (result ? result->is_deferred : waiting->needs_result)
         fail(ErrorKind::invalid_argument, "The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {
@@ -12661,10 +12663,10 @@ Undone undo_prompt(Run& run) {
         const Json& file = member(entry.data, "file");
         if (holds_message(entry) && file.contains("changed"))
             changes[std::string(string_at(file, "path"))].push_back(file);
-        auto place = done.not_undone.begin();
+        auto place = done.lasting_calls.begin();
         for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(entry.message)) {
             if (!is_one_of(call->name, {"read", "list_dir", "write", "edit"}))
-                place = done.not_undone.insert(place, *call) + 1;
+                place = done.lasting_calls.insert(place, *call) + 1;
         }
     }
     lock.unlock();

@@ -60,8 +60,8 @@ int undo(ma::Agent& agent) {
     for (const std::string& path : undone.restored) note("  Restored " + path);
     for (const std::string& path : undone.kept)
         warn(path + " is kept as it is: it has changed since, or its old content was not saved");
-    if (!undone.not_undone.empty()) note("Commands cannot be undone, so the effects of these stay:");
-    for (const ma::ToolUseBlock& call : undone.not_undone)
+    if (!undone.lasting_calls.empty()) note("Commands cannot be undone, so the effects of these stay:");
+    for (const ma::ToolUseBlock& call : undone.lasting_calls)
         note("  " + call_heading({call.id, call.name, call.input}));
     return undone.kept.empty() ? 0 : 1;
 }

@@ -15,8 +15,8 @@ struct ContextSize {
 struct Undone {
     Message prompt{};
     std::vector<std::string> restored{};
-    std::vector<std::string> kept{};         // changed by someone since, or its old bytes were not saved
-    std::vector<ToolUseBlock> not_undone{};  // commands and your own tools, whose effects stay
+    std::vector<std::string> kept{};            // changed by someone since, or its old bytes were not saved
+    std::vector<ToolUseBlock> lasting_calls{};  // commands and your own tools, whose effects stay
 };
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,

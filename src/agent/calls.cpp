@@ -45,8 +45,9 @@ static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
     if (!wait.waiting) return unknown_outcome(id);
     if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
     return {id,
-            wait.waiting->has_begun ? "This call had begun, but the user went on before its result came."
-                                    : "This call did not run: the user went on while it waited for approval.",
+            wait.waiting->needs_result
+                ? "This call had begun, but the user went on before its result came."
+                : "This call did not run: the user went on while it waited for approval.",
             true};
 }
 
@@ -183,14 +184,14 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool has_begun) {
-    return meta_entry("waiting", "call", block_to_json(call), "has_begun", has_begun, "stop", run.is_done,
-                      "folder", run.folder());
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result) {
+    return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
+                      run.is_done, "folder", run.folder());
 }
 
-[[noreturn]] static void pause_at(const ToolUseBlock& call, bool has_begun) {
+[[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
     fail(ErrorKind::paused,
-         "The call of " + call.name + " waits for " + (has_begun ? "its result" : "approval"));
+         "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
 }
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
@@ -198,9 +199,9 @@ static void take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
     const bool has_moved =
-        !waiting.has_begun && !wait.decision.contains("result") && waiting.folder != run.folder();
+        !waiting.needs_result && !wait.decision.contains("result") && waiting.folder != run.folder();
     if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
-    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.has_begun);
+    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.needs_result);
 }
 
 // From here on the call is never run again, whatever is killed.
@@ -250,7 +251,7 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const std::optional<WaitingCall> waiting = run.log.wait().waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
         fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
-    if (result ? result->is_deferred : waiting->has_begun)
+    if (result ? result->is_deferred : waiting->needs_result)
         fail(ErrorKind::invalid_argument, "The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {

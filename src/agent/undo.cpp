@@ -40,10 +40,10 @@ Undone undo_prompt(Run& run) {
         const Json& file = member(entry.data, "file");
         if (holds_message(entry) && file.contains("changed"))
             changes[std::string(string_at(file, "path"))].push_back(file);
-        auto place = done.not_undone.begin();
+        auto place = done.lasting_calls.begin();
         for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(entry.message)) {
             if (!is_one_of(call->name, {"read", "list_dir", "write", "edit"}))
-                place = done.not_undone.insert(place, *call) + 1;
+                place = done.lasting_calls.insert(place, *call) + 1;
         }
     }
     lock.unlock();

@@ -40,9 +40,9 @@ struct WaitingCall {
     // It is unique, which the call's own id is not with every server. So keep this one with your question.
     std::string id{};
     ToolUseBlock call{};
-    bool has_begun = false;   // the tool has deferred its result; otherwise the call waits for approval
-    bool is_decided = false;  // all that it lacks is resume()
-    std::string folder{};     // in which the built-in tools worked, or ""
+    bool needs_result = false;  // the tool has deferred its result; otherwise the call waits for approval
+    bool is_decided = false;    // all that it lacks is resume()
+    std::string folder{};       // in which the built-in tools worked, or ""
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.

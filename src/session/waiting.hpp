@@ -24,8 +24,9 @@ inline Wait wait_in(const Tree& tree) {
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(), member(entry.data, "has_begun") == true,
-                            !decision.is_null(), std::string(string_at(entry.data, "folder"))};
+            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(),
+                            member(entry.data, "needs_result") == true, !decision.is_null(),
+                            std::string(string_at(entry.data, "folder"))};
             wait.decision = std::move(decision);
             wait.stops = member(entry.data, "stop") == true;
             break;

@@ -79,7 +79,7 @@ public:
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
     // the whole file; `old_text` is null for a new one.
-    ToolResult rehearse(Json input, const CancelToken& cancel = {}) const;
+    ToolResult preview_result(Json input, const CancelToken& cancel = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>
     Tool with_preview(F function) const {

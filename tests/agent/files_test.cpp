@@ -122,7 +122,7 @@ TEST_CASE_FIXTURE(Project,
         compact();
         const ma::Undone second = must(agent().undo());
         CHECK((second.prompt.text() == "SECOND" && second.kept.empty() &&
-               second.not_undone.at(0).name == "bash"));
+               second.lasting_calls.at(0).name == "bash"));
         CHECK((workspace->files == after_first && outline(agent().messages()).at(0) == "user:FIRST"));
         CHECK(must(agent().undo()).restored == Strings{"f"});
         CHECK((workspace->files.at("/f") == original && agent().messages().empty()));

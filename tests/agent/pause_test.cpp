@@ -44,7 +44,7 @@ TEST_CASE_FIXTURE(Paused, "each call waits in turn, and runs once however often 
     pause_at({use("echo", {{"text", "a"}}, "same"), use("echo", {{"text", "b"}}, "same")});
     CHECK(store.synced == store.lines.size());
     const ma::WaitingCall first = waiting();
-    CHECK((first.call.input["text"] == "a" && !first.has_begun && !first.is_decided));
+    CHECK((first.call.input["text"] == "a" && !first.needs_result && !first.is_decided));
     CHECK((resume().error->kind == ma::ErrorKind::paused && questions == 1));
     CHECK((rig->agent.allow(first.id) && rig->agent.allow("same") && waiting().is_decided));
     restart();
@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(Paused, "a tool can defer its result, which after_call sees be
         options.after_call = [](const auto&, ma::ToolResult& result) { result.output.resize(6); };
     };
     pause_at({use("order")});
-    CHECK((waiting().has_begun && !rig->agent.allow(waiting().id)));
+    CHECK((waiting().needs_result && !rig->agent.allow(waiting().id)));
     ma::ToolResult result("Parcel SECRET");
     result.images = {{tiny_png, "image/png"}};
     result.usage = {5};

@@ -158,7 +158,7 @@ private:
     void decide(const ma::WaitingCall& waiting) {
         const int number = waiting.call.input["number"];
         for (std::size_t times = dice_.below(3); times > 0; --times) {
-            const bool allows = !waiting.has_begun && dice_.one_in(2);
+            const bool allows = !waiting.needs_result && dice_.one_in(2);
             const std::size_t lines = store_.lines.size();
             (void)(allows ? agent_->allow(waiting.call.id) : agent_->answer(waiting.id, "Given"));
             if (store_.lines.size() > lines)
