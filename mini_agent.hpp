@@ -9012,9 +9012,7 @@ public:
 
     ToolResult save() {
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
-        const bool is_unseen =
-            context_.guards_writes && !is_new_ && !target_.known().is_null() && !target_.is_known_whole();
-        if (is_unseen && Version().add(bytes).text() != target_.version) return warn_once();
+        if (is_guarded() && Version().add(bytes).text() != target_.version) return warn_once();
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
@@ -9026,6 +9024,13 @@ private:
         fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
     }
 
+    // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
+    bool is_guarded() {
+        if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
+        const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
+        return target_.known().contains("unseen") || !(was_warned || target_.is_known_whole());
+    }
+
     ToolResult warn_once() {
         ToolResult result =
             ToolResult::error("Nothing was written, as " + args_.path +
@@ -9033,7 +9038,8 @@ private:
                                                           : " has changed since you last saw it") +
                               ", which would be lost. Read it first, or use edit. If you do mean to replace "
                               "all of it, repeat this call.");
-        result.file = target_.fact(true);
+        result.file = target_.fact(target_.is_known_whole());
+        result.file["warned"] = true;
         return result;
     }
 
@@ -9890,11 +9896,13 @@ private:
 struct Facts {
     std::string folder;                 // where the tools have last worked
     std::map<std::string, Json> files;  // the newest fact about each
+    std::set<std::string> unseen;       // files with news that no reply has come after
     std::vector<std::string> words;     // the user's, from before the summary
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
         if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
         if (holds_message(entry)) return;
         for (const Json& file : member(entry.data, "files")) take_file(file);
@@ -9919,7 +9927,12 @@ struct Facts {
 private:
     void take_file(const Json& file) {
         if (!file.is_object()) return;
-        Json& fact = files[std::string(string_at(file, "path"))];
+        const std::string path(string_at(file, "path"));
+        Json& fact = files[path];
+        const auto differs = [&](const char* key) { return member(fact, key) != member(file, key); };
+        if (!fact.is_null() && !file.contains("changed") &&
+            (differs("version") || differs("whole") || differs("warned")))
+            unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         (fact = file).erase("undo");
         if (was_changed) fact["changed"] = true;
@@ -11634,17 +11647,17 @@ static std::size_t room_for_result(const Run& run) {
                       : SIZE_MAX;
 }
 
-static ToolResult execute_call(Run& run, const ToolUseBlock& call) {
-    const auto report = [&](std::string_view text) {
-        run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
+static ToolContext context_for(Run& run, const std::string& id) {
+    const auto report = [&run, id](std::string_view text) {
+        run.tell(ToolOutput{id, mend_utf8(std::string(text))});
     };
-    const auto known_file = [&](const std::string& path) {
-        const auto& files = run.log.tree.facts().files;
-        return files.count(path) != 0 ? files.at(path) : Json();
+    const auto known_file = [&facts = run.log.tree.facts()](const std::string& path) {
+        Json file = facts.files.count(path) != 0 ? facts.files.at(path) : Json();
+        if (facts.unseen.count(path) != 0) file["unseen"] = true;
+        return file;
     };
-    const Tool& tool = *run.options.tools.find(call.name);
-    return tool(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
-                             run.options.undo, room_for_result(run)});
+    return {
+        id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -11731,7 +11744,7 @@ void run_calls(Run& run) {
         const auto prepared =
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
-        ToolResult result = runs       ? execute_call(run, call)
+        ToolResult result = runs ? (*run.options.tools.find(call.name))(call.input, context_for(run, call.id))
                             : prepared ? **prepared
                                        : ToolResult::error(prepared.error().message);
         run.count(result.usage);

@@ -132,17 +132,17 @@ static std::size_t room_for_result(const Run& run) {
                       : SIZE_MAX;
 }
 
-static ToolResult execute_call(Run& run, const ToolUseBlock& call) {
-    const auto report = [&](std::string_view text) {
-        run.tell(ToolOutput{call.id, mend_utf8(std::string(text))});
+static ToolContext context_for(Run& run, const std::string& id) {
+    const auto report = [&run, id](std::string_view text) {
+        run.tell(ToolOutput{id, mend_utf8(std::string(text))});
     };
-    const auto known_file = [&](const std::string& path) {
-        const auto& files = run.log.tree.facts().files;
-        return files.count(path) != 0 ? files.at(path) : Json();
+    const auto known_file = [&facts = run.log.tree.facts()](const std::string& path) {
+        Json file = facts.files.count(path) != 0 ? facts.files.at(path) : Json();
+        if (facts.unseen.count(path) != 0) file["unseen"] = true;
+        return file;
     };
-    const Tool& tool = *run.options.tools.find(call.name);
-    return tool(call.input, {call.id, run.cancel, report, known_file, run.options.guard_writes,
-                             run.options.undo, room_for_result(run)});
+    return {
+        id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -229,7 +229,7 @@ void run_calls(Run& run) {
         const auto prepared =
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
-        ToolResult result = runs       ? execute_call(run, call)
+        ToolResult result = runs ? (*run.options.tools.find(call.name))(call.input, context_for(run, call.id))
                             : prepared ? **prepared
                                        : ToolResult::error(prepared.error().message);
         run.count(result.usage);

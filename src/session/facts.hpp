@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "session/format.hpp"
 
@@ -11,11 +12,13 @@ namespace mini_agent::detail {
 struct Facts {
     std::string folder;                 // where the tools have last worked
     std::map<std::string, Json> files;  // the newest fact about each
+    std::set<std::string> unseen;       // files with news that no reply has come after
     std::vector<std::string> words;     // the user's, from before the summary
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
         if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
         if (holds_message(entry)) return;
         for (const Json& file : member(entry.data, "files")) take_file(file);
@@ -40,7 +43,12 @@ struct Facts {
 private:
     void take_file(const Json& file) {
         if (!file.is_object()) return;
-        Json& fact = files[std::string(string_at(file, "path"))];
+        const std::string path(string_at(file, "path"));
+        Json& fact = files[path];
+        const auto differs = [&](const char* key) { return member(fact, key) != member(file, key); };
+        if (!fact.is_null() && !file.contains("changed") &&
+            (differs("version") || differs("whole") || differs("warned")))
+            unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         (fact = file).erase("undo");
         if (was_changed) fact["changed"] = true;

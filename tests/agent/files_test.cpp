@@ -61,6 +61,21 @@ TEST_CASE_FIXTURE(Project, "write is refused once over a change that the model h
     CHECK((!run({write("mine\n")}).is_error && file == "mine\n"));
 }
 
+TEST_CASE_FIXTURE(Project, "a read or a refusal counts only for a write of a later reply") {
+    run({read()});
+    file = "theirs";
+    agent();
+    SUBCASE("a refusal") { rig->model->reply({write("x"), write("mine")}); }
+    SUBCASE("a read") { rig->model->reply({read(), write("mine")}); }
+    SUBCASE("a read and an edit") { rig->model->reply({read(), edit("their", "our"), write("mine")}); }
+    SUBCASE("a refusal that was answered with an edit") {
+        rig->model->reply({write("x")}).reply({edit("their", "our")}).reply({write("mine")});
+    }
+    rig->model->say("Done");
+    CHECK((rig->agent.prompt("Go") && has(rig->all<ma::ToolCallEnd>().back().output, "Nothing was written")));
+    CHECK((!run({write("mine")}).is_error && file == "mine"));
+}
+
 TEST_CASE_FIXTURE(Project, "write is refused if the model has seen only a part") {
     file = repeat("row\n", 4500);
     SUBCASE("one page") { run({read()}); }

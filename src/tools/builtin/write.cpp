@@ -42,9 +42,7 @@ public:
 
     ToolResult save() {
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
-        const bool is_unseen =
-            context_.guards_writes && !is_new_ && !target_.known().is_null() && !target_.is_known_whole();
-        if (is_unseen && Version().add(bytes).text() != target_.version) return warn_once();
+        if (is_guarded() && Version().add(bytes).text() != target_.version) return warn_once();
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
@@ -56,6 +54,13 @@ private:
         fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
     }
 
+    // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
+    bool is_guarded() {
+        if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
+        const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
+        return target_.known().contains("unseen") || !(was_warned || target_.is_known_whole());
+    }
+
     ToolResult warn_once() {
         ToolResult result =
             ToolResult::error("Nothing was written, as " + args_.path +
@@ -63,7 +68,8 @@ private:
                                                           : " has changed since you last saw it") +
                               ", which would be lost. Read it first, or use edit. If you do mean to replace "
                               "all of it, repeat this call.");
-        result.file = target_.fact(true);
+        result.file = target_.fact(target_.is_known_whole());
+        result.file["warned"] = true;
         return result;
     }
 
