@@ -1188,7 +1188,7 @@ struct ToolResult {
     // A result that tells the model what went wrong.
     static ToolResult error(std::string text);
     // Ends the run with EndReason::paused. Agent::answer() gives the result later, in any process.
-    static ToolResult deferred();
+    static ToolResult deferred(Json details = {});
 
     std::string output;              // for the model
     std::vector<ImageBlock> images;  // for the model
@@ -1248,7 +1248,7 @@ public:
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
     // the whole file; `old_text` is null for a new one.
-    ToolResult preview_result(Json input, const CancelToken& cancel = {}) const;
+    ToolResult preview_result(Json input, const ToolContext& context = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>
     Tool with_preview(F function) const {
@@ -1463,6 +1463,7 @@ struct WaitingCall {
     bool needs_result = false;  // the tool has deferred its result; otherwise the call waits for approval
     bool is_decided = false;    // all that it lacks is resume()
     std::string folder{};       // in which the built-in tools worked, or ""
+    Json details{};             // what deferred() or defer() was given
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
@@ -1566,7 +1567,7 @@ public:
     void answer(ToolResult result) const;
     // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
     // Agent::deny() answers it later, in any process.
-    void defer() const;
+    void defer(Json details = {}) const;
     // False once it is answered or the run is aborted.
     bool pending() const;
 
@@ -9001,7 +9002,8 @@ public:
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    ToolResult preview() const {
+    ToolResult preview() {
+        if (is_guarded()) return warn_once();
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
@@ -9011,8 +9013,9 @@ public:
     }
 
     ToolResult save() {
+        if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
-        if (is_guarded() && Version().add(bytes).text() != target_.version) return warn_once();
+
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
@@ -9028,7 +9031,8 @@ private:
     bool is_guarded() {
         if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
         const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
-        return target_.known().contains("unseen") || !(was_warned || target_.is_known_whole());
+        return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
+               Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
     }
 
     ToolResult warn_once() {
@@ -9432,8 +9436,9 @@ ToolResult ToolResult::error(std::string text) {
     return result;
 }
 
-ToolResult ToolResult::deferred() {
+ToolResult ToolResult::deferred(Json details) {
     ToolResult result;
+    result.details = std::move(details);
     result.is_deferred = true;
     return result;
 }
@@ -9487,14 +9492,14 @@ Tool Tool::previewed_by(const Tool& previewer) const {
     return copy;
 }
 
-ToolResult Tool::preview_result(Json input, const CancelToken& cancel) const {
+ToolResult Tool::preview_result(Json input, const ToolContext& context) const {
     if (!state_->previewer) return {};
     const Result<Json> valid = validate(std::move(input));
-    return valid ? (*state_->previewer)(*valid, {"", cancel}) : ToolResult::error(valid.error().message);
+    return valid ? (*state_->previewer)(*valid, context) : ToolResult::error(valid.error().message);
 }
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    ToolResult result = preview_result(std::move(input), cancel);
+    ToolResult result = preview_result(std::move(input), {"", cancel});
     if (!result.is_error) return std::move(result.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
                  std::move(result.output)};
@@ -10300,6 +10305,7 @@ struct Wait {
     bool stops = false;  // an earlier call of the reply has asked to end the run
     // Whether no other branch has been written since. If one has, its calls may have run.
     bool is_newest = false;
+    std::string change{};  // a hash of the change that approval is asked for
 };
 
 inline Wait wait_in(const Tree& tree) {
@@ -10313,9 +10319,13 @@ inline Wait wait_in(const Tree& tree) {
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(),
-                            member(entry.data, "needs_result") == true, !decision.is_null(),
-                            std::string(string_at(entry.data, "folder"))};
+            wait.waiting = {entry.id,
+                            *call.get_if<ToolUseBlock>(),
+                            member(entry.data, "needs_result") == true,
+                            !decision.is_null(),
+                            std::string(string_at(entry.data, "folder")),
+                            member(entry.data, "details")};
+            wait.change = string_at(entry.data, "change");
             wait.decision = std::move(decision);
             wait.stops = member(entry.data, "stop") == true;
             break;
@@ -11510,7 +11520,7 @@ void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::answer(ToolResult result) const { state_->answer({std::move(result)}); }
 void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
-void Approval::defer() const { answer(ToolResult::deferred()); }
+void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent
@@ -11699,9 +11709,23 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result) {
+// A hash of the lines that a call of write or edit would remove and add; "" for any other.
+static std::string change_of(const Run& run, const ToolUseBlock& call) {
+    const Tool* tool = run.options.tools.find(call.name);
+    if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
+    const ToolResult preview = tool->preview_result(call.input, {call.id, run.cancel});
+    fail_if_cancelled(run.cancel);
+    std::string lines;
+    for (const std::string_view line : split(preview.output, "\n")) {
+        if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
+    }
+    return Version().add(lines).text();
+}
+
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
+                                  const Json& details, const std::string& change) {
     return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
-                      run.is_done, "folder", run.folder());
+                      run.is_done, "folder", run.folder(), "details", details, "change", change);
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
@@ -11709,14 +11733,18 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
          "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
 }
 
-// Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
-static void take_up(Run& run, const Wait& wait) {
+// Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
+// for the change that the call would then have made. False if that is another now.
+static bool take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
-    const bool has_moved =
-        !waiting.needs_result && !wait.decision.contains("result") && waiting.folder != run.folder();
-    if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
-    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.needs_result);
+    if (wait.decision.contains("result")) return true;
+    if (waiting.needs_result) pause_at(waiting.call, true);
+    const std::string change = change_of(run, waiting.call);
+    if (waiting.is_decided && waiting.folder == run.folder()) return change == wait.change;
+    if (change != wait.change || waiting.folder != run.folder())
+        run.log.append({waiting_entry(run, waiting.call, false, waiting.details, change)});
+    pause_at(waiting.call, false);
 }
 
 // From here on the call is never run again, whatever is killed.
@@ -11724,16 +11752,26 @@ static void record_beginning(Run& run, const Wait& wait) {
     fail_if_cancelled(run.cancel);
     run.log.append({meta_entry("call_begins")});
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced) {
-        run.log.append({waiting_entry(run, wait.waiting->call, false), meta_entry("decision")});
+        run.log.append({waiting_entry(run, wait.waiting->call, false, wait.waiting->details, wait.change),
+                        meta_entry("decision")});
         throw Failure(synced.error());
     }
+}
+
+// An error that the call would give anyway says more.
+static ToolResult outdated_approval(const Tool& tool, const Json& input, const ToolContext& context) {
+    const ToolResult preview = tool.preview_result(input, context);
+    return preview.is_error ? preview
+                            : ToolResult::error(
+                                  "This call did not run, as the file has changed while it waited for "
+                                  "approval. Read it again.");
 }
 
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
         const Wait wait = run.log.wait();
-        if (wait.waiting) take_up(run, wait);
+        const bool holds = !wait.waiting || take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
             finalize_call(run, asked, closing_result(wait, asked.id));
@@ -11744,12 +11782,14 @@ void run_calls(Run& run) {
         const auto prepared =
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
-        ToolResult result = runs ? (*run.options.tools.find(call.name))(call.input, context_for(run, call.id))
-                            : prepared ? **prepared
-                                       : ToolResult::error(prepared.error().message);
+        const Tool* tool = run.options.tools.find(call.name);
+        ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
+                            : holds ? (*tool)(call.input, context_for(run, call.id))
+                                    : outdated_approval(*tool, call.input, context_for(run, call.id));
         run.count(result.usage);
         if (result.is_deferred) {
-            run.log.append({waiting_entry(run, call, runs)});
+            run.log.append(
+                {waiting_entry(run, call, runs, result.details, runs ? "" : change_of(run, call))});
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)

@@ -88,7 +88,8 @@ private:
     void decide(const ma::Approval& approval) {
         const ma::ToolUseBlock& call = approval.call();
         for (std::optional<Json> allowed;;) {
-            const ma::ToolResult change = tools_.find(call.name)->preview_result(call.input, cancel_);
+            const ma::ToolResult change =
+                tools_.find(call.name)->preview_result(call.input, {call.id, cancel_});
             if (change.is_error) return approval.answer(change);
             Json shown = updates_.with_diff(change.details);
             const auto remembered = always_.find(call.name);

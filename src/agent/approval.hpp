@@ -27,7 +27,7 @@ public:
     void answer(ToolResult result) const;
     // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
     // Agent::deny() answers it later, in any process.
-    void defer() const;
+    void defer(Json details = {}) const;
     // False once it is answered or the run is aborted.
     bool pending() const;
 

@@ -33,7 +33,7 @@ void Approval::allow() const { state_->answer({}); }
 void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
 void Approval::answer(ToolResult result) const { state_->answer({std::move(result)}); }
 void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
-void Approval::defer() const { answer(ToolResult::deferred()); }
+void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 }  // namespace mini_agent

@@ -184,9 +184,23 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result) {
+// A hash of the lines that a call of write or edit would remove and add; "" for any other.
+static std::string change_of(const Run& run, const ToolUseBlock& call) {
+    const Tool* tool = run.options.tools.find(call.name);
+    if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
+    const ToolResult preview = tool->preview_result(call.input, {call.id, run.cancel});
+    fail_if_cancelled(run.cancel);
+    std::string lines;
+    for (const std::string_view line : split(preview.output, "\n")) {
+        if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
+    }
+    return Version().add(lines).text();
+}
+
+static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
+                                  const Json& details, const std::string& change) {
     return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
-                      run.is_done, "folder", run.folder());
+                      run.is_done, "folder", run.folder(), "details", details, "change", change);
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
@@ -194,14 +208,18 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
          "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
 }
 
-// Pauses again unless a decision holds. An approval is for the folder in which the question was asked.
-static void take_up(Run& run, const Wait& wait) {
+// Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
+// for the change that the call would then have made. False if that is another now.
+static bool take_up(Run& run, const Wait& wait) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
-    const bool has_moved =
-        !waiting.needs_result && !wait.decision.contains("result") && waiting.folder != run.folder();
-    if (has_moved) run.log.append({waiting_entry(run, waiting.call, false)});
-    if (has_moved || !waiting.is_decided) pause_at(waiting.call, waiting.needs_result);
+    if (wait.decision.contains("result")) return true;
+    if (waiting.needs_result) pause_at(waiting.call, true);
+    const std::string change = change_of(run, waiting.call);
+    if (waiting.is_decided && waiting.folder == run.folder()) return change == wait.change;
+    if (change != wait.change || waiting.folder != run.folder())
+        run.log.append({waiting_entry(run, waiting.call, false, waiting.details, change)});
+    pause_at(waiting.call, false);
 }
 
 // From here on the call is never run again, whatever is killed.
@@ -209,16 +227,26 @@ static void record_beginning(Run& run, const Wait& wait) {
     fail_if_cancelled(run.cancel);
     run.log.append({meta_entry("call_begins")});
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced) {
-        run.log.append({waiting_entry(run, wait.waiting->call, false), meta_entry("decision")});
+        run.log.append({waiting_entry(run, wait.waiting->call, false, wait.waiting->details, wait.change),
+                        meta_entry("decision")});
         throw Failure(synced.error());
     }
+}
+
+// An error that the call would give anyway says more.
+static ToolResult outdated_approval(const Tool& tool, const Json& input, const ToolContext& context) {
+    const ToolResult preview = tool.preview_result(input, context);
+    return preview.is_error ? preview
+                            : ToolResult::error(
+                                  "This call did not run, as the file has changed while it waited for "
+                                  "approval. Read it again.");
 }
 
 void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
         const Wait wait = run.log.wait();
-        if (wait.waiting) take_up(run, wait);
+        const bool holds = !wait.waiting || take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
             finalize_call(run, asked, closing_result(wait, asked.id));
@@ -229,12 +257,14 @@ void run_calls(Run& run) {
         const auto prepared =
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
-        ToolResult result = runs ? (*run.options.tools.find(call.name))(call.input, context_for(run, call.id))
-                            : prepared ? **prepared
-                                       : ToolResult::error(prepared.error().message);
+        const Tool* tool = run.options.tools.find(call.name);
+        ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
+                            : holds ? (*tool)(call.input, context_for(run, call.id))
+                                    : outdated_approval(*tool, call.input, context_for(run, call.id));
         run.count(result.usage);
         if (result.is_deferred) {
-            run.log.append({waiting_entry(run, call, runs)});
+            run.log.append(
+                {waiting_entry(run, call, runs, result.details, runs ? "" : change_of(run, call))});
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)

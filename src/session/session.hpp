@@ -43,6 +43,7 @@ struct WaitingCall {
     bool needs_result = false;  // the tool has deferred its result; otherwise the call waits for approval
     bool is_decided = false;    // all that it lacks is resume()
     std::string folder{};       // in which the built-in tools worked, or ""
+    Json details{};             // what deferred() or defer() was given
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.

@@ -11,6 +11,7 @@ struct Wait {
     bool stops = false;  // an earlier call of the reply has asked to end the run
     // Whether no other branch has been written since. If one has, its calls may have run.
     bool is_newest = false;
+    std::string change{};  // a hash of the change that approval is asked for
 };
 
 inline Wait wait_in(const Tree& tree) {
@@ -24,9 +25,13 @@ inline Wait wait_in(const Tree& tree) {
         if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
         const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
         if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id, *call.get_if<ToolUseBlock>(),
-                            member(entry.data, "needs_result") == true, !decision.is_null(),
-                            std::string(string_at(entry.data, "folder"))};
+            wait.waiting = {entry.id,
+                            *call.get_if<ToolUseBlock>(),
+                            member(entry.data, "needs_result") == true,
+                            !decision.is_null(),
+                            std::string(string_at(entry.data, "folder")),
+                            member(entry.data, "details")};
+            wait.change = string_at(entry.data, "change");
             wait.decision = std::move(decision);
             wait.stops = member(entry.data, "stop") == true;
             break;

@@ -13,8 +13,9 @@ ToolResult ToolResult::error(std::string text) {
     return result;
 }
 
-ToolResult ToolResult::deferred() {
+ToolResult ToolResult::deferred(Json details) {
     ToolResult result;
+    result.details = std::move(details);
     result.is_deferred = true;
     return result;
 }
@@ -68,14 +69,14 @@ Tool Tool::previewed_by(const Tool& previewer) const {
     return copy;
 }
 
-ToolResult Tool::preview_result(Json input, const CancelToken& cancel) const {
+ToolResult Tool::preview_result(Json input, const ToolContext& context) const {
     if (!state_->previewer) return {};
     const Result<Json> valid = validate(std::move(input));
-    return valid ? (*state_->previewer)(*valid, {"", cancel}) : ToolResult::error(valid.error().message);
+    return valid ? (*state_->previewer)(*valid, context) : ToolResult::error(valid.error().message);
 }
 
 Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    ToolResult result = preview_result(std::move(input), cancel);
+    ToolResult result = preview_result(std::move(input), {"", cancel});
     if (!result.is_error) return std::move(result.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
                  std::move(result.output)};

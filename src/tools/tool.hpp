@@ -19,7 +19,7 @@ struct ToolResult {
     // A result that tells the model what went wrong.
     static ToolResult error(std::string text);
     // Ends the run with EndReason::paused. Agent::answer() gives the result later, in any process.
-    static ToolResult deferred();
+    static ToolResult deferred(Json details = {});
 
     std::string output;              // for the model
     std::vector<ImageBlock> images;  // for the model
@@ -79,7 +79,7 @@ public:
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
     // the whole file; `old_text` is null for a new one.
-    ToolResult preview_result(Json input, const CancelToken& cancel = {}) const;
+    ToolResult preview_result(Json input, const ToolContext& context = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>
     Tool with_preview(F function) const {

@@ -14,7 +14,9 @@ struct Paused {
                     ++questions;
                     approval.call().name == "echo" ? approval.defer() : approval.allow();
                 };
-                options.tools.add(ma::Tool("order", "", [] { return ma::ToolResult::deferred(); }));
+                options.tools.add(ma::Tool("order", "", [] {
+                    return ma::ToolResult::deferred({{"job", 7}});
+                }));
                 adjust(options);
             },
             store.open());
@@ -64,7 +66,7 @@ TEST_CASE_FIXTURE(Paused, "a tool can defer its result, which after_call sees be
         options.after_call = [](const auto&, ma::ToolResult& result) { result.output.resize(6); };
     };
     pause_at({use("order")});
-    CHECK((waiting().needs_result && !rig->agent.allow(waiting().id)));
+    CHECK((waiting().needs_result && waiting().details["job"] == 7 && !rig->agent.allow(waiting().id)));
     ma::ToolResult result("Parcel SECRET");
     result.images = {{tiny_png, "image/png"}};
     result.usage = {5};
@@ -148,6 +150,27 @@ TEST_CASE_FIXTURE(Paused, "an approval is for the folder in which it was asked")
     CHECK((resume().reason == ma::EndReason::paused && rig->echoed.empty()));
     CHECK(fs::equivalent(ma::Path(waiting().folder), second.path()));
     CHECK((rig->agent.allow(waiting().id) && resume() && rig->echoed.size() == 1));
+}
+
+TEST_CASE_FIXTURE(Paused, "an approval is for the change that the call would then have made") {
+    const TempDir dir;
+    dir.write("f", "one\n");
+    adjust = [&](ma::AgentOptions& options) {
+        options.tools = ma::coding_tools(dir.path());
+        options.approve = [](const ma::Approval& approval) { approval.defer(); };
+    };
+    restart();
+    pause_at({use("edit", {{"path", "f"}, {"old_text", "one"}, {"new_text", "1"}, {"replace_all", true}})});
+    std::string expected;
+    SUBCASE("a change elsewhere") { dir.write("f", "zero\none\n"), expected = "zero\n1\n"; }
+    SUBCASE("more to replace") { dir.write("f", expected = "one\none\n"); }
+    SUBCASE("the question is asked anew") {
+        dir.write("f", "one\none\n"), expected = "1\n1\n";
+        const std::string id = waiting().id;
+        CHECK((resume().reason == ma::EndReason::paused && waiting().id != id));
+    }
+    CHECK((rig->agent.allow(waiting().id) && resume() && dir.read("f") == expected));
+    CHECK(has(results(), "has changed while it waited") == has(expected, "one"));
 }
 
 TEST_CASE_FIXTURE(Paused, "a typed answer, and a tool's wish to stop, outlive a pause") {

@@ -31,7 +31,8 @@ public:
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    ToolResult preview() const {
+    ToolResult preview() {
+        if (is_guarded()) return warn_once();
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
@@ -41,8 +42,9 @@ public:
     }
 
     ToolResult save() {
+        if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
-        if (is_guarded() && Version().add(bytes).text() != target_.version) return warn_once();
+
         ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
@@ -58,7 +60,8 @@ private:
     bool is_guarded() {
         if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
         const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
-        return target_.known().contains("unseen") || !(was_warned || target_.is_known_whole());
+        return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
+               Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
     }
 
     ToolResult warn_once() {
