@@ -172,7 +172,7 @@ enum class ErrorKind {
     limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
     paused,            // a call waits; see Session::waiting()
-    not_found,         // from a Workspace: there is no such file or folder
+    not_found,         // no such call waits, or a Workspace has no such file or folder
 };
 
 // A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply
@@ -11803,14 +11803,15 @@ void run_calls(Run& run) {
 }
 
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
-    const std::optional<WaitingCall> waiting = run.log.wait().waiting;
+    const Wait wait = run.log.wait();
+    const std::optional<WaitingCall>& waiting = wait.waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
-        fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
+        fail(ErrorKind::not_found, "No call with the id \"" + id + "\" waits");
     if (result ? result->is_deferred : waiting->needs_result)
         fail(ErrorKind::invalid_argument, "The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {
-        run.count(result->usage);
+        if (!wait.decision.contains("result")) run.count(result->usage);
         const ToolResultBlock block = checked_result(run, waiting->call, *result);
         decision = meta_entry("decision", "result", block_to_json(block), "stop", result->stop);
         decision.data["result"]["details"] = block.details;

@@ -278,14 +278,15 @@ void run_calls(Run& run) {
 }
 
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
-    const std::optional<WaitingCall> waiting = run.log.wait().waiting;
+    const Wait wait = run.log.wait();
+    const std::optional<WaitingCall>& waiting = wait.waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
-        fail(ErrorKind::invalid_argument, "No call with the id \"" + id + "\" waits");
+        fail(ErrorKind::not_found, "No call with the id \"" + id + "\" waits");
     if (result ? result->is_deferred : waiting->needs_result)
         fail(ErrorKind::invalid_argument, "The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {
-        run.count(result->usage);
+        if (!wait.decision.contains("result")) run.count(result->usage);
         const ToolResultBlock block = checked_result(run, waiting->call, *result);
         decision = meta_entry("decision", "result", block_to_json(block), "stop", result->stop);
         decision.data["result"]["details"] = block.details;

@@ -41,7 +41,7 @@ enum class ErrorKind {
     limit,             // the run reached max_turns, max_tokens or its budget
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
     paused,            // a call waits; see Session::waiting()
-    not_found,         // from a Workspace: there is no such file or folder
+    not_found,         // no such call waits, or a Workspace has no such file or folder
 };
 
 // A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply

@@ -70,7 +70,8 @@ TEST_CASE_FIXTURE(Paused, "a tool can defer its result, which after_call sees be
     ma::ToolResult result("Parcel SECRET");
     result.images = {{tiny_png, "image/png"}};
     result.usage = {5};
-    must(rig->agent.answer(waiting().id, result));
+    for (int times = 0; times < 2; ++times) must(rig->agent.answer(waiting().id, result));
+    CHECK(rig->agent.answer("other", result).error().kind == ma::ErrorKind::not_found);
     restart();
     SUBCASE("and resumed") { CHECK((resume() && rig->all<ma::ToolCallEnd>().size() == 1)); }
     SUBCASE("or a new prompt comes") { CHECK((rig->model->say("Ok"), rig->agent.prompt("Well?"))); }
