@@ -8029,6 +8029,15 @@ private:
     std::uint64_t size_ = 0, hash_ = 1;
 };
 
+// A path inside the folder is relative to that, so that it holds if the folder is moved.
+inline std::string name_in_log(const std::string& path, const std::string& folder) {
+    const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
+    const bool is_inside =
+        path.size() > size && starts_with(path, folder) &&
+        (path[size - 1] == '/' || path[size - 1] == std::filesystem::path::preferred_separator);
+    return mend_utf8(path.substr(is_inside ? size : 0));
+}
+
 // How many bytes the two share at their starts, and of the rest at their ends.
 inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
     const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
@@ -8467,13 +8476,9 @@ public:
     std::string version;
 
 private:
-    // A path inside the folder is relative to that, so that it holds if the folder is moved or copied.
     std::string key() {
         if (folder_.empty()) folder_ = workspace_.folder();
-        const std::size_t size = folder_.size() + (ends_with(folder_, "/") ? 0 : 1);
-        const bool is_inside = path.size() > size && starts_with(path, folder_) &&
-                               (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
-        return mend_utf8(path.substr(is_inside ? size : 0));
+        return name_in_log(path, folder_);
     }
 
     Workspace& workspace_;
@@ -9716,7 +9721,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"spent", "folder", "file", "project_note"}) {
+    for (const char* fact : {"spent", "folder", "file", "outcome", "project_note"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -11192,6 +11197,8 @@ inline ToolResult denial(std::string why) {
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.
 void close_calls(Run& run, bool may_give_up = true);
+// What that would save.
+std::vector<SessionEntry> closing_entries(Run& run);
 
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 
@@ -11565,33 +11572,44 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
-// What the model is told of the first open call, which is not going to run.
-static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
-    if (!wait.waiting) return unknown_outcome(id);
-    if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
-    return {id,
-            wait.waiting->needs_result
-                ? "This call had begun, but the user went on before its result came."
-                : "This call did not run: the user went on while it waited for approval.",
-            true};
+// `outcome` is "not_run" or "unknown", or null for a call that has run to its end.
+static SessionEntry result_entry(const Block& result, const char* outcome) {
+    return new_entry("tool_result", message_from(Author::library, {result}),
+                     outcome ? make_object("outcome", outcome) : Json());
+}
+
+// For the first open call, which is not going to run.
+static SessionEntry closing_entry(const Wait& wait, const std::string& id) {
+    if (!wait.waiting) return result_entry(unknown_outcome(id), "unknown");
+    const bool has_begun = wait.waiting->needs_result;
+    if (wait.decision.contains("result"))
+        return result_entry(result_from_json(wait.decision["result"]), has_begun ? nullptr : "not_run");
+    const char* words = has_begun ? "This call had begun, but the user went on before its result came."
+                                  : "This call did not run: the user went on while it waited for approval.";
+    return result_entry(ToolResultBlock{id, words, true}, has_begun ? "unknown" : "not_run");
+}
+
+std::vector<SessionEntry> closing_entries(Run& run) {
+    const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    if (calls.empty() || run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
+    std::vector<SessionEntry> entries = run.log.unsaved;
+    const Wait wait = run.log.wait();
+    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
+        entries.push_back(i == 0           ? closing_entry(wait, calls[i].id)
+                          : wait.is_newest ? result_entry(never_began(calls[i].id), "not_run")
+                                           : result_entry(unknown_outcome(calls[i].id), "unknown"));
+    }
+    return entries;
 }
 
 void close_calls(Run& run, bool may_give_up) {
-    if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
-    std::vector<SessionEntry> entries = run.log.unsaved;
-    const std::vector<ToolUseBlock> calls = open_calls(run.context());
-    const Wait wait = run.log.wait();
-    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
-        const Block result = i == 0           ? closing_result(wait, calls[i].id)
-                             : wait.is_newest ? never_began(calls[i].id)
-                                              : unknown_outcome(calls[i].id);
-        entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
-    }
+    std::vector<SessionEntry> entries = closing_entries(run);
     const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
     if (!saved && !may_give_up) throw Failure(saved.error());
     if (!saved) {
         // A store may refuse a result for good, as for its size.
-        if (!run.log.unsaved.empty()) entries[0].message.content = {unknown_outcome(calls[0].id)};
+        if (!run.log.unsaved.empty())
+            entries[0].message.content = {unknown_outcome(open_calls(run.context())[0].id)};
         run.log.append(std::move(entries));
     }
     run.log.unsaved.clear();
@@ -11698,13 +11716,11 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
 }
 
 // Saves the result, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block, Json file = {}) {
+static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry& entry) {
     run.log.unsaved_after = run.context().back().id;
-    run.log.unsaved = entries_for({Role::user, {block}});
-    if (file.is_object()) run.log.unsaved[0].data["file"] = std::move(file);
-    run.log.append(run.log.unsaved);
+    run.log.append(run.log.unsaved = {entry});
     run.log.unsaved.clear();
-    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    const ToolResultBlock& result = *entry.message.content[0].get_if<ToolResultBlock>();
     run.tell(ToolCallEnd{call.id, call.name, std::string(first_chars(result.content, 500)), result.is_error});
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
@@ -11774,7 +11790,7 @@ void run_calls(Run& run) {
         const bool holds = !wait.waiting || take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
-            finalize_call(run, asked, closing_result(wait, asked.id));
+            finalize_call(run, asked, closing_entry(wait, asked.id));
             continue;
         }
         if (wait.waiting) record_beginning(run, wait);
@@ -11795,9 +11811,11 @@ void run_calls(Run& run) {
         if (run.options.approve && call.input != asked.input)
             result.output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        const Block block = checked_result(run, call, result);
+        SessionEntry entry =
+            result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
+        if (result.file.is_object()) entry.data["file"] = std::move(result.file);
         run.is_done |= result.stop;
-        finalize_call(run, call, block, std::move(result.file));
+        finalize_call(run, call, entry);
     }
     run.tell(MessageEvent{run.context().back()});
 }
@@ -12685,6 +12703,7 @@ namespace mini_agent::detail {
 static bool restore(Workspace& workspace, const std::string& name, const std::vector<Json>& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
+    if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
     std::optional<std::string> bytes = "";
     const auto size = workspace.read(
         path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
@@ -12703,33 +12722,67 @@ static bool restore(Workspace& workspace, const std::string& name, const std::ve
     return bytes.has_value();
 }
 
+// Goes through the entries of a prompt, from the newest to the oldest.
+struct Effects {
+    void take(const SessionEntry& entry) {
+        if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
+        if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
+        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed")) {
+            const auto [known, is_new] = changes.try_emplace(std::string(string_at(file, "path")));
+            if (is_new) paths.push_back(known->first);
+            known->second.push_back(file);
+        }
+        if (entry.type != "assistant") return;
+        const std::vector<const ToolUseBlock*> calls = blocks_of<ToolUseBlock>(entry.message);
+        outcomes.resize(calls.size());
+        for (std::size_t i = 0; i < calls.size(); ++i) {
+            const ToolUseBlock& call = *calls[calls.size() - 1 - i];
+            if (outcomes[i] == "not_run" || is_one_of(call.name, {"read", "list_dir"})) continue;
+            if (!is_one_of(call.name, {"write", "edit"})) {
+                undone.lasting_calls.push_back(call);
+            } else if (outcomes[i] == "unknown") {
+                kept.emplace(string_at(call.input, "path"));
+            }
+        }
+        outcomes.clear();
+    }
+
+    Undone undone;
+    std::vector<std::string> outcomes;  // of the results since the last reply
+    std::vector<std::string> paths;     // the last changed first, as two may be hard links to one file
+    std::map<std::string, std::vector<Json>> changes;
+    std::set<std::string> restored, kept;
+};
+
 Undone undo_prompt(Run& run) {
     if (!run.options.undo) fail(ErrorKind::invalid_argument, "Undo is off: set AgentOptions::undo");
-    Undone done;
-    std::map<std::string, std::vector<Json>> changes;
-    Tree& tree = run.log.tree;
-    std::unique_lock<std::mutex> lock = run.log.lock();
+    Effects effects;
+    const std::vector<SessionEntry> unsaved = closing_entries(run);
+    for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
+    Undone& undone = effects.undone;
+    const Tree& tree = run.log.tree;
+    std::unique_lock lock = run.log.lock();
     Tree::Position at = tree.leaf();
-    for (; done.prompt.id.empty(); at = tree.parent(at)) {
+    for (; undone.prompt.id.empty(); at = tree.parent(at)) {
         if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
-        const SessionEntry entry = *tree.at(at);
-        if (entry.type == "user" && entry.message.author == Author::user) done.prompt = entry.message;
-        const Json& file = member(entry.data, "file");
-        if (holds_message(entry) && file.contains("changed"))
-            changes[std::string(string_at(file, "path"))].push_back(file);
-        auto place = done.lasting_calls.begin();
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(entry.message)) {
-            if (!is_one_of(call->name, {"read", "list_dir", "write", "edit"}))
-                place = done.lasting_calls.insert(place, *call) + 1;
-        }
+        effects.take(*tree.at(at));
     }
+    const std::string folder = tree.facts().folder;
     lock.unlock();
-    for (const auto& [path, steps] : changes)
-        (run.workspace() && restore(*run.workspace(), path, steps, run.cancel) ? done.restored : done.kept)
-            .push_back(path);
-    run.log.append({meta_entry("undo", "prompt_id", done.prompt.id)}, at);
+    Workspace* const workspace = run.workspace();
+    // A folder that is gone may have been moved here.
+    if (workspace && !effects.paths.empty() && folder != run.folder() && workspace->list(folder, run.cancel))
+        fail(ErrorKind::invalid_argument, "The prompt has changed files in " + folder + ", so undo it there");
+    for (const std::string& path : effects.paths)
+        (workspace && restore(*workspace, path, effects.changes[path], run.cancel) ? effects.restored
+                                                                                   : effects.kept)
+            .insert(path);
+    run.log.append({meta_entry("undo", "prompt_id", undone.prompt.id)}, at);
     run.log.sync();
-    return done;
+    undone.restored.assign(effects.restored.begin(), effects.restored.end());
+    undone.kept.assign(effects.kept.begin(), effects.kept.end());
+    std::reverse(undone.lasting_calls.begin(), undone.lasting_calls.end());
+    return std::move(undone);
 }
 
 }  // namespace mini_agent::detail

@@ -40,33 +40,44 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
     return open;
 }
 
-// What the model is told of the first open call, which is not going to run.
-static ToolResultBlock closing_result(const Wait& wait, const std::string& id) {
-    if (!wait.waiting) return unknown_outcome(id);
-    if (wait.decision.contains("result")) return result_from_json(wait.decision["result"]);
-    return {id,
-            wait.waiting->needs_result
-                ? "This call had begun, but the user went on before its result came."
-                : "This call did not run: the user went on while it waited for approval.",
-            true};
+// `outcome` is "not_run" or "unknown", or null for a call that has run to its end.
+static SessionEntry result_entry(const Block& result, const char* outcome) {
+    return new_entry("tool_result", message_from(Author::library, {result}),
+                     outcome ? make_object("outcome", outcome) : Json());
+}
+
+// For the first open call, which is not going to run.
+static SessionEntry closing_entry(const Wait& wait, const std::string& id) {
+    if (!wait.waiting) return result_entry(unknown_outcome(id), "unknown");
+    const bool has_begun = wait.waiting->needs_result;
+    if (wait.decision.contains("result"))
+        return result_entry(result_from_json(wait.decision["result"]), has_begun ? nullptr : "not_run");
+    const char* words = has_begun ? "This call had begun, but the user went on before its result came."
+                                  : "This call did not run: the user went on while it waited for approval.";
+    return result_entry(ToolResultBlock{id, words, true}, has_begun ? "unknown" : "not_run");
+}
+
+std::vector<SessionEntry> closing_entries(Run& run) {
+    const std::vector<ToolUseBlock> calls = open_calls(run.context());
+    if (calls.empty() || run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
+    std::vector<SessionEntry> entries = run.log.unsaved;
+    const Wait wait = run.log.wait();
+    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
+        entries.push_back(i == 0           ? closing_entry(wait, calls[i].id)
+                          : wait.is_newest ? result_entry(never_began(calls[i].id), "not_run")
+                                           : result_entry(unknown_outcome(calls[i].id), "unknown"));
+    }
+    return entries;
 }
 
 void close_calls(Run& run, bool may_give_up) {
-    if (run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
-    std::vector<SessionEntry> entries = run.log.unsaved;
-    const std::vector<ToolUseBlock> calls = open_calls(run.context());
-    const Wait wait = run.log.wait();
-    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
-        const Block result = i == 0           ? closing_result(wait, calls[i].id)
-                             : wait.is_newest ? never_began(calls[i].id)
-                                              : unknown_outcome(calls[i].id);
-        entries.push_back(new_entry("tool_result", message_from(Author::library, {result})));
-    }
+    std::vector<SessionEntry> entries = closing_entries(run);
     const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
     if (!saved && !may_give_up) throw Failure(saved.error());
     if (!saved) {
         // A store may refuse a result for good, as for its size.
-        if (!run.log.unsaved.empty()) entries[0].message.content = {unknown_outcome(calls[0].id)};
+        if (!run.log.unsaved.empty())
+            entries[0].message.content = {unknown_outcome(open_calls(run.context())[0].id)};
         run.log.append(std::move(entries));
     }
     run.log.unsaved.clear();
@@ -173,13 +184,11 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
 }
 
 // Saves the result, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, const Block& block, Json file = {}) {
+static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry& entry) {
     run.log.unsaved_after = run.context().back().id;
-    run.log.unsaved = entries_for({Role::user, {block}});
-    if (file.is_object()) run.log.unsaved[0].data["file"] = std::move(file);
-    run.log.append(run.log.unsaved);
+    run.log.append(run.log.unsaved = {entry});
     run.log.unsaved.clear();
-    const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
+    const ToolResultBlock& result = *entry.message.content[0].get_if<ToolResultBlock>();
     run.tell(ToolCallEnd{call.id, call.name, std::string(first_chars(result.content, 500)), result.is_error});
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
@@ -249,7 +258,7 @@ void run_calls(Run& run) {
         const bool holds = !wait.waiting || take_up(run, wait);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
-            finalize_call(run, asked, closing_result(wait, asked.id));
+            finalize_call(run, asked, closing_entry(wait, asked.id));
             continue;
         }
         if (wait.waiting) record_beginning(run, wait);
@@ -270,9 +279,11 @@ void run_calls(Run& run) {
         if (run.options.approve && call.input != asked.input)
             result.output.insert(
                 0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
-        const Block block = checked_result(run, call, result);
+        SessionEntry entry =
+            result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
+        if (result.file.is_object()) entry.data["file"] = std::move(result.file);
         run.is_done |= result.stop;
-        finalize_call(run, call, block, std::move(result.file));
+        finalize_call(run, call, entry);
     }
     run.tell(MessageEvent{run.context().back()});
 }

@@ -100,6 +100,8 @@ inline ToolResult denial(std::string why) {
 // A crash or a branch can leave calls without results. They are answered, and never run again. A result
 // that the store has failed to take is tried again, and then given up if that is allowed.
 void close_calls(Run& run, bool may_give_up = true);
+// What that would save.
+std::vector<SessionEntry> closing_entries(Run& run);
 
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 

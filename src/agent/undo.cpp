@@ -8,6 +8,7 @@ namespace mini_agent::detail {
 static bool restore(Workspace& workspace, const std::string& name, const std::vector<Json>& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
+    if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
     std::optional<std::string> bytes = "";
     const auto size = workspace.read(
         path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
@@ -26,33 +27,67 @@ static bool restore(Workspace& workspace, const std::string& name, const std::ve
     return bytes.has_value();
 }
 
+// Goes through the entries of a prompt, from the newest to the oldest.
+struct Effects {
+    void take(const SessionEntry& entry) {
+        if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
+        if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
+        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed")) {
+            const auto [known, is_new] = changes.try_emplace(std::string(string_at(file, "path")));
+            if (is_new) paths.push_back(known->first);
+            known->second.push_back(file);
+        }
+        if (entry.type != "assistant") return;
+        const std::vector<const ToolUseBlock*> calls = blocks_of<ToolUseBlock>(entry.message);
+        outcomes.resize(calls.size());
+        for (std::size_t i = 0; i < calls.size(); ++i) {
+            const ToolUseBlock& call = *calls[calls.size() - 1 - i];
+            if (outcomes[i] == "not_run" || is_one_of(call.name, {"read", "list_dir"})) continue;
+            if (!is_one_of(call.name, {"write", "edit"})) {
+                undone.lasting_calls.push_back(call);
+            } else if (outcomes[i] == "unknown") {
+                kept.emplace(string_at(call.input, "path"));
+            }
+        }
+        outcomes.clear();
+    }
+
+    Undone undone;
+    std::vector<std::string> outcomes;  // of the results since the last reply
+    std::vector<std::string> paths;     // the last changed first, as two may be hard links to one file
+    std::map<std::string, std::vector<Json>> changes;
+    std::set<std::string> restored, kept;
+};
+
 Undone undo_prompt(Run& run) {
     if (!run.options.undo) fail(ErrorKind::invalid_argument, "Undo is off: set AgentOptions::undo");
-    Undone done;
-    std::map<std::string, std::vector<Json>> changes;
-    Tree& tree = run.log.tree;
-    std::unique_lock<std::mutex> lock = run.log.lock();
+    Effects effects;
+    const std::vector<SessionEntry> unsaved = closing_entries(run);
+    for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
+    Undone& undone = effects.undone;
+    const Tree& tree = run.log.tree;
+    std::unique_lock lock = run.log.lock();
     Tree::Position at = tree.leaf();
-    for (; done.prompt.id.empty(); at = tree.parent(at)) {
+    for (; undone.prompt.id.empty(); at = tree.parent(at)) {
         if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
-        const SessionEntry entry = *tree.at(at);
-        if (entry.type == "user" && entry.message.author == Author::user) done.prompt = entry.message;
-        const Json& file = member(entry.data, "file");
-        if (holds_message(entry) && file.contains("changed"))
-            changes[std::string(string_at(file, "path"))].push_back(file);
-        auto place = done.lasting_calls.begin();
-        for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(entry.message)) {
-            if (!is_one_of(call->name, {"read", "list_dir", "write", "edit"}))
-                place = done.lasting_calls.insert(place, *call) + 1;
-        }
+        effects.take(*tree.at(at));
     }
+    const std::string folder = tree.facts().folder;
     lock.unlock();
-    for (const auto& [path, steps] : changes)
-        (run.workspace() && restore(*run.workspace(), path, steps, run.cancel) ? done.restored : done.kept)
-            .push_back(path);
-    run.log.append({meta_entry("undo", "prompt_id", done.prompt.id)}, at);
+    Workspace* const workspace = run.workspace();
+    // A folder that is gone may have been moved here.
+    if (workspace && !effects.paths.empty() && folder != run.folder() && workspace->list(folder, run.cancel))
+        fail(ErrorKind::invalid_argument, "The prompt has changed files in " + folder + ", so undo it there");
+    for (const std::string& path : effects.paths)
+        (workspace && restore(*workspace, path, effects.changes[path], run.cancel) ? effects.restored
+                                                                                   : effects.kept)
+            .insert(path);
+    run.log.append({meta_entry("undo", "prompt_id", undone.prompt.id)}, at);
     run.log.sync();
-    return done;
+    undone.restored.assign(effects.restored.begin(), effects.restored.end());
+    undone.kept.assign(effects.kept.begin(), effects.kept.end());
+    std::reverse(undone.lasting_calls.begin(), undone.lasting_calls.end());
+    return std::move(undone);
 }
 
 }  // namespace mini_agent::detail

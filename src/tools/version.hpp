@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstring>
+#include <filesystem>
 
 #include "core/base64.hpp"
 #include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
@@ -28,6 +30,15 @@ public:
 private:
     std::uint64_t size_ = 0, hash_ = 1;
 };
+
+// A path inside the folder is relative to that, so that it holds if the folder is moved.
+inline std::string name_in_log(const std::string& path, const std::string& folder) {
+    const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
+    const bool is_inside =
+        path.size() > size && starts_with(path, folder) &&
+        (path[size - 1] == '/' || path[size - 1] == std::filesystem::path::preferred_separator);
+    return mend_utf8(path.substr(is_inside ? size : 0));
+}
 
 // How many bytes the two share at their starts, and of the rest at their ends.
 inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {

@@ -181,12 +181,32 @@ TEST_CASE_FIXTURE(Project, "an undo that fails half way can be repeated") {
     CHECK(file == "one two\n");
 }
 
-TEST_CASE("undo and the guard know a file by any of its names, also in a copy of the project" *
+TEST_CASE_FIXTURE(Project, "undo lists only calls that may have run, and names a write that was killed") {
+    adjust = [](ma::AgentOptions& options) {
+        options.approve = [](const ma::Approval& approval) {
+            approval.call().input.contains("timeout") ? approval.deny() : approval.allow();
+        };
+    };
+    const ma::Block ran = use("bash", {{"command", "ran"}});
+    agent();
+    rig->model->reply({use("bash", {{"command", "denied"}, {"timeout", 1}}), ran, write("mine"), ran})
+        .say("Done");
+    REQUIRE(rig->agent.prompt("Go"));
+    store.lines.resize(4);  // up to the second result
+    SUBCASE("at once") {}
+    SUBCASE("after a resume") { CHECK((agent(), rig->model->say("Done"), rig->agent.resume())); }
+    const ma::Undone undone = must(agent().undo());
+    CHECK((undone.kept == Strings{"f"} && undone.lasting_calls.size() == 1));
+    CHECK(undone.lasting_calls.at(0).input["command"] == "ran");
+}
+
+TEST_CASE("undo and the guard know a file by any of its names, also after the project has moved" *
           needs_links()) {
     const TempDir dir;
-    dir.write("a/f", "old");
+    for (const char* name : {"a/f", "a/hard", "other/later"}) dir.write(name, "x");
     dir.link("a/near", "f");
     dir.link("a/dangling", "later");
+    fs::create_hard_link(dir / "a/hard", dir / "a/twin");
     Lines store;
     const auto in = [&](const char* folder) {
         return [&, folder](ma::AgentOptions& options) {
@@ -199,10 +219,16 @@ TEST_CASE("undo and the guard know a file by any of its names, also in a copy of
         if (end.turn == 1) dir.write("a/f", "odd");
     });
     rig.model->call("read", {{"path", "near"}})
-        .reply({Project::write("x"), Project::write("x", "dangling")})
+        .reply({Project::write("y"), Project::write("x", "dangling"), Project::write("1", "hard"),
+                Project::write("2", "twin"), Project::write("x", "new")})
         .say("Done");
     CHECK((rig.agent.prompt("Go") && dir.read("a/f") == "odd"));
-    dir.write("copy/later", "x");
-    CHECK(must(Rig(in("copy"), store.open()).agent.undo()).restored == Strings{"later"});
-    CHECK((fs::exists(dir / "a/later") && !fs::exists(dir / "copy/later")));
+    fs::rename(dir / "a/new", dir / "a/renamed");
+    dir.link("a/new", "renamed");
+    CHECK(has(Rig(in("other"), store.open()).agent.undo().error().message, "undo it there"));
+    fs::rename(dir / "a", dir / "moved");
+    const ma::Undone undone = must(Rig(in("moved"), store.open()).agent.undo());
+    CHECK((undone.restored == Strings{"hard", "later", "twin"} && undone.kept == Strings{"new"}));
+    CHECK((fs::exists(dir / "other/later") && !fs::exists(dir / "moved/later") &&
+           dir.read("moved/twin") == "x"));
 }

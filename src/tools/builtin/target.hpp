@@ -83,13 +83,9 @@ public:
     std::string version;
 
 private:
-    // A path inside the folder is relative to that, so that it holds if the folder is moved or copied.
     std::string key() {
         if (folder_.empty()) folder_ = workspace_.folder();
-        const std::size_t size = folder_.size() + (ends_with(folder_, "/") ? 0 : 1);
-        const bool is_inside = path.size() > size && starts_with(path, folder_) &&
-                               (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
-        return mend_utf8(path.substr(is_inside ? size : 0));
+        return name_in_log(path, folder_);
     }
 
     Workspace& workspace_;
