@@ -9908,13 +9908,16 @@ struct Facts {
     std::map<std::string, Json> files;  // the newest fact about each
     std::set<std::string> unseen;       // files with news that no reply has come after
     std::vector<std::string> words;     // the user's, from before the summary
+    std::string note;                   // the newest from project_context_update()
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
         if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
+        if (entry.data.contains("project_note")) note = entry.message.text();
         if (holds_message(entry)) return;
+        note = string_at(entry.data, "note");
         for (const Json& file : member(entry.data, "files")) take_file(file);
         words.clear();
         for (const Json& text : member(entry.data, "words")) {
@@ -9930,7 +9933,7 @@ struct Facts {
             data["files"].push_back(file);
             if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
         }
-        data.update(make_object("folder", folder, "words", new_words, "changed",
+        data.update(make_object("folder", folder, "note", note, "words", new_words, "changed",
                                 changed + (changed.size() > room ? "\n..." : "")));
     }
 
@@ -9978,6 +9981,8 @@ inline Message summary_message(const SessionEntry& entry) {
             0, "\n\n[What the user has said so far, from the oldest on. Their constraints still hold.]");
     if (const std::string_view paths = string_at(entry.data, "changed"); !paths.empty())
         carried.append("\n\n[The files that write and edit have changed]").append(paths);
+    if (const std::string_view note = string_at(entry.data, "note"); !note.empty())
+        carried.append("\n\n").append(note);
     Message message = message_from(
         Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
@@ -10133,6 +10138,10 @@ private:
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
             if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
+            const auto has_note = [&](const Message& message) {
+                return ends_with(message.text(), facts_.note);
+            };
+            if (std::none_of(context_.begin(), context_.end(), has_note)) facts_.note.clear();
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");
@@ -13226,12 +13235,8 @@ std::string project_context_update(const Session& session, const Path& directory
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);
     // The log marks the message that the host makes of the note.
     log.project_note = note;
-    for (auto it = log.tree.context().rbegin(); it != log.tree.context().rend(); ++it) {
-        if (it->role != Role::user || it->text().empty()) continue;
-        if (it->text() == note) return "";
-        if (log.tree.at_or_lost(log.tree.find(it->id))->data.contains("project_note")) return note;
-    }
-    return changes.empty() ? "" : note;
+    const std::string& told = log.tree.facts().note;
+    return note == told || (changes.empty() && told.empty()) ? "" : note;
 }
 
 }  // namespace mini_agent

@@ -56,12 +56,8 @@ std::string project_context_update(const Session& session, const Path& directory
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);
     // The log marks the message that the host makes of the note.
     log.project_note = note;
-    for (auto it = log.tree.context().rbegin(); it != log.tree.context().rend(); ++it) {
-        if (it->role != Role::user || it->text().empty()) continue;
-        if (it->text() == note) return "";
-        if (log.tree.at_or_lost(log.tree.find(it->id))->data.contains("project_note")) return note;
-    }
-    return changes.empty() ? "" : note;
+    const std::string& told = log.tree.facts().note;
+    return note == told || (changes.empty() && told.empty()) ? "" : note;
 }
 
 }  // namespace mini_agent

@@ -14,13 +14,16 @@ struct Facts {
     std::map<std::string, Json> files;  // the newest fact about each
     std::set<std::string> unseen;       // files with news that no reply has come after
     std::vector<std::string> words;     // the user's, from before the summary
+    std::string note;                   // the newest from project_context_update()
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
         if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
+        if (entry.data.contains("project_note")) note = entry.message.text();
         if (holds_message(entry)) return;
+        note = string_at(entry.data, "note");
         for (const Json& file : member(entry.data, "files")) take_file(file);
         words.clear();
         for (const Json& text : member(entry.data, "words")) {
@@ -36,7 +39,7 @@ struct Facts {
             data["files"].push_back(file);
             if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
         }
-        data.update(make_object("folder", folder, "words", new_words, "changed",
+        data.update(make_object("folder", folder, "note", note, "words", new_words, "changed",
                                 changed + (changed.size() > room ? "\n..." : "")));
     }
 
@@ -84,6 +87,8 @@ inline Message summary_message(const SessionEntry& entry) {
             0, "\n\n[What the user has said so far, from the oldest on. Their constraints still hold.]");
     if (const std::string_view paths = string_at(entry.data, "changed"); !paths.empty())
         carried.append("\n\n[The files that write and edit have changed]").append(paths);
+    if (const std::string_view note = string_at(entry.data, "note"); !note.empty())
+        carried.append("\n\n").append(note);
     Message message = message_from(
         Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});

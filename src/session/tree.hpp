@@ -152,6 +152,10 @@ private:
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
             if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
+            const auto has_note = [&](const Message& message) {
+                return ends_with(message.text(), facts_.note);
+            };
+            if (std::none_of(context_.begin(), context_.end(), has_note)) facts_.note.clear();
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");

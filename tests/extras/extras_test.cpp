@@ -137,15 +137,17 @@ TEST_CASE("the model is told once when the folder or the rules are no longer tho
     const TempDir dir;
     dir.write("one/AGENTS.md", "Use <tree> tabs.");
     dir.write("two/AGENTS.md", "Use <tree> tabs.");
+    std::string note;
     Rig rig([&](ma::AgentOptions& options) {
         options.project_context = [&](const ma::CancelToken&) {
             return ma::render_project_context(ma::gather_project_context(dir / "one"));
         };
+        options.before_turn = [&](ma::Turn& turn) { turn.add(note); };
     });
     const auto tell = [&](const char* folder) {
-        std::string note = ma::project_context_update(rig.agent.session(), dir / folder);
+        note = ma::project_context_update(rig.agent.session(), dir / folder);
         rig.model->say("Ok.");
-        REQUIRE(rig.agent.prompt(note.empty() ? "Go" : note));
+        REQUIRE(rig.agent.prompt("Go"));
         CHECK(ma::project_context_update(rig.agent.session(), dir / folder).empty());
         return note;
     };
@@ -156,6 +158,13 @@ TEST_CASE("the model is told once when the folder or the rules are no longer tho
     CHECK((has(moved, "now " + (dir / "two").string()) && !has(moved, "tabs")));
     CHECK(has(tell("one"), "again those of the system prompt"));
     dir.write("one/AGENTS.md", "Use spaces.");
+    CHECK(has(tell("one"), "Use spaces."));
+    for (int summaries = 0; summaries < 2; ++summaries) {
+        for (int i = 0; i < 3; ++i) CHECK(tell("one").empty());
+        rig.model->say("SUM");
+        CHECK((rig.agent.compact() && has(rig.agent.messages().at(0).text(), "Use spaces.")));
+    }
+    must(rig.agent.replace_messages({}));
     CHECK(has(tell("one"), "Use spaces."));
     fs::remove(dir / "one/AGENTS.md");
     CHECK(has(tell("one"), "no longer apply"));
