@@ -20,15 +20,23 @@ static std::string front_matter_field(std::string_view text, const std::string& 
     for (std::size_t i = 1; i < lines.size() && trim(lines[i]) != "---"; ++i) {
         if (!starts_with(lines[i], key + ":")) continue;
         std::string value(trim(lines[i].substr(key.size() + 1)));
-        if (starts_with(value, "|") || starts_with(value, ">")) value.clear();
+        const bool is_block = starts_with(value, "|") || starts_with(value, ">");
+        if (is_block) value.clear();
         for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
             value.append(" ").append(lines[i]);
         value = one_line(value);
-        if (const Json json = parse_json_or_null(value); json.is_string())
-            return one_line(json.get<std::string>());
-        const bool quoted =
-            value.size() >= 2 && contains("\"'", value.substr(0, 1)) && value.back() == value.front();
-        return quoted ? replace_all(value.substr(1, value.size() - 2), "''", "'") : value;
+        const char quote = value[0];
+        if (is_block || (quote != '"' && quote != '\'')) return value;
+        std::size_t end = 1;  // of the quotation, which a comment may follow
+        for (; end < value.size(); ++end) {
+            const bool is_escape = quote == '"' ? value[end] == '\\' : value.compare(end, 2, "''") == 0;
+            if (!is_escape && value[end] == quote) break;
+            if (is_escape) ++end;
+        }
+        if (end + 1 < value.size() && value.compare(end + 1, 2, " #") != 0) return value;
+        const Json json = parse_json_or_null(value.substr(0, end + 1));
+        return json.is_string() ? one_line(json.get<std::string>())
+                                : replace_all(value.substr(1, end - 1), "''", "'");
     }
     return "";
 }

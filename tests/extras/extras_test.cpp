@@ -204,7 +204,7 @@ TEST_CASE("skills are found where repositories keep them, once each, and at home
 TEST_CASE("a description is kept whole in any of YAML's usual forms") {
     const TempDir dir;
     for (const char* form : {" It's \"for\": this", " \"It's \\\"for\\\": this\"",
-                             " 'It''s \"for\":\n  this'", " >-\n  It's \"for\":\n\n  this",
+                             " 'It''s \"for\":\n  this' # it's why", " >-\n  It's \"for\":\n\n  this",
                              " | # why\n\tIt's \"for\":\n\tthis", "\n  It's \"for\":\n  this"}) {
         dir.write("skills/a/SKILL.md",
                   "---\nmetadata:\n  description: no\ndescription:"s + form + "\nname: a\n---\n");
