@@ -460,6 +460,10 @@ enum class EndReason {
     paused,      // a call waits for a decision or for its result; see Session::waiting()
 };
 
+// The names that events have for these in JSON, such as "max_turns".
+const char* json_name(EndReason reason);
+const char* json_name(ErrorKind kind);
+
 // Always the first event of a run.
 struct AgentStart {
     static constexpr std::string_view event_type = "agent_start";
@@ -1768,9 +1772,10 @@ public:
     RunResult prompt(std::vector<Block> content, const CancelToken& cancel = {});
     // Runs like prompt(), and reads the run's last reply as a T, which is any type that a tool's parameter
     // can have. After a bad answer the model gets two more turns, and then this fails with
-    // ErrorKind::bad_reply. It also fails if the run ends without an answer, as by a limit or `stop`. There
-    // is no RunResult to hand queued messages back in: those that the run does not reach become follow-ups
-    // for the next run, and those that steer() has cancelled are dropped.
+    // ErrorKind::bad_reply. It also fails if the run ends without an answer, as by `stop`, or by a limit,
+    // which the error's `type` names. Its `usage` is that of the whole run. There is no RunResult to hand
+    // queued messages back in: those that the run does not reach become follow-ups for the next run, and
+    // those that steer() has cancelled are dropped.
     template <class T>
     Result<T> prompt_as(std::string text, const CancelToken& cancel = {}) {
         return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);
@@ -2439,12 +2444,9 @@ static constexpr const char* kind_names[] = {
     "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
-    return {{"kind", kind_names[static_cast<int>(error.kind)]},
-            {"message", error.message},
-            {"status", error.status},
-            {"type", error.type},
-            {"request_id", error.request_id},
-            {"hint", error.hint}};
+    return {{"kind", json_name(error.kind)},  {"message", error.message},
+            {"status", error.status},         {"type", error.type},
+            {"request_id", error.request_id}, {"hint", error.hint}};
 }
 
 static Json event_data(const Event& event) {
@@ -2477,13 +2479,14 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
     if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
     if (const auto* e = event.get_if<AgentEnd>())
-        return {{"reason", reason_names[static_cast<int>(e->reason)]},
-                {"text", e->text},
-                {"usage", usage_to_json(e->usage)}};
+        return {{"reason", json_name(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
     return Json::object();
 }
 
 }  // namespace detail
+
+const char* json_name(EndReason reason) { return detail::reason_names[static_cast<int>(reason)]; }
+const char* json_name(ErrorKind kind) { return detail::kind_names[static_cast<int>(kind)]; }
 
 Json Event::to_json() const {
     return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
@@ -11406,10 +11409,12 @@ Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas 
     for (const QueuedMessage& left : run.undelivered) {
         if (!left.cancelled) queue.follow_up(left.text);
     }
-    if (!run) return *run.error;
-    if (!check.answer())
-        return Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
-    return *check.answer();
+    if (run && check.answer()) return *check.answer();
+    Error error =
+        run.error.value_or(Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"});
+    if (error.kind == ErrorKind::limit) error.type = json_name(run.reason);
+    error.usage = run.usage;
+    return error;
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }

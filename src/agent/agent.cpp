@@ -166,10 +166,12 @@ Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas 
     for (const QueuedMessage& left : run.undelivered) {
         if (!left.cancelled) queue.follow_up(left.text);
     }
-    if (!run) return *run.error;
-    if (!check.answer())
-        return Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
-    return *check.answer();
+    if (run && check.answer()) return *check.answer();
+    Error error =
+        run.error.value_or(Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"});
+    if (error.kind == ErrorKind::limit) error.type = json_name(run.reason);
+    error.usage = run.usage;
+    return error;
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }

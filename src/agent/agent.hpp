@@ -41,9 +41,10 @@ public:
     RunResult prompt(std::vector<Block> content, const CancelToken& cancel = {});
     // Runs like prompt(), and reads the run's last reply as a T, which is any type that a tool's parameter
     // can have. After a bad answer the model gets two more turns, and then this fails with
-    // ErrorKind::bad_reply. It also fails if the run ends without an answer, as by a limit or `stop`. There
-    // is no RunResult to hand queued messages back in: those that the run does not reach become follow-ups
-    // for the next run, and those that steer() has cancelled are dropped.
+    // ErrorKind::bad_reply. It also fails if the run ends without an answer, as by `stop`, or by a limit,
+    // which the error's `type` names. Its `usage` is that of the whole run. There is no RunResult to hand
+    // queued messages back in: those that the run does not reach become follow-ups for the next run, and
+    // those that steer() has cancelled are dropped.
     template <class T>
     Result<T> prompt_as(std::string text, const CancelToken& cancel = {}) {
         return prompt_as<T>(std::vector<Block>{TextBlock{std::move(text)}}, cancel);

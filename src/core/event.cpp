@@ -21,12 +21,9 @@ static constexpr const char* kind_names[] = {
     "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
-    return {{"kind", kind_names[static_cast<int>(error.kind)]},
-            {"message", error.message},
-            {"status", error.status},
-            {"type", error.type},
-            {"request_id", error.request_id},
-            {"hint", error.hint}};
+    return {{"kind", json_name(error.kind)},  {"message", error.message},
+            {"status", error.status},         {"type", error.type},
+            {"request_id", error.request_id}, {"hint", error.hint}};
 }
 
 static Json event_data(const Event& event) {
@@ -59,13 +56,14 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
     if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
     if (const auto* e = event.get_if<AgentEnd>())
-        return {{"reason", reason_names[static_cast<int>(e->reason)]},
-                {"text", e->text},
-                {"usage", usage_to_json(e->usage)}};
+        return {{"reason", json_name(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
     return Json::object();
 }
 
 }  // namespace detail
+
+const char* json_name(EndReason reason) { return detail::reason_names[static_cast<int>(reason)]; }
+const char* json_name(ErrorKind kind) { return detail::kind_names[static_cast<int>(kind)]; }
 
 Json Event::to_json() const {
     return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};

@@ -20,6 +20,10 @@ enum class EndReason {
     paused,      // a call waits for a decision or for its result; see Session::waiting()
 };
 
+// The names that events have for these in JSON, such as "max_turns".
+const char* json_name(EndReason reason);
+const char* json_name(ErrorKind kind);
+
 // Always the first event of a run.
 struct AgentStart {
     static constexpr std::string_view event_type = "agent_start";

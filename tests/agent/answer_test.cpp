@@ -64,3 +64,12 @@ TEST_CASE_FIXTURE(Rig, "JSON that is followed by words is no answer") {
     model->say("That is not true").say("```\nfalse\n```");
     CHECK(!must(agent.prompt_as<bool>("Safe?")));
 }
+
+TEST_CASE("the error of a typed answer names its limit, and has the cost of the run") {
+    Rig rig([](ma::AgentOptions& options) { options.max_turns = 2; });
+    ma::Message reply{ma::Role::assistant, {ma::TextBlock{"No"}}};
+    reply.usage.output = 5;
+    for (int i = 0; i < 2; ++i) rig.model->then([&](const auto&, const auto&) { return reply; });
+    const ma::Error error = rig.agent.prompt_as<int>("Count").error();
+    CHECK((json_name(error.kind) == "limit"s && error.type == "max_turns" && error.usage.output == 10));
+}
