@@ -3,6 +3,7 @@
 #include "agent/run.hpp"
 #include "core/open_calls.hpp"
 #include "os/wait.hpp"
+#include "tools/version.hpp"
 
 namespace mini_agent::detail {
 
