@@ -127,17 +127,24 @@ struct Access;
 #endif
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_DECLARE
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
 // ---- src/core/error.hpp ----
 
 // What a call gives back: a value or an error, and what it has cost. Failures are values.
 // No function of the library throws, unless memory runs out.
-
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
 
 namespace mini_agent {
 
@@ -230,14 +237,7 @@ private:
     Error error_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/os/cancel.hpp ----
-
-#include <chrono>
-#include <memory>
-
-namespace mini_agent {
 
 // Asks work to stop. Copies share one flag, which is never reset. All members are safe from any thread.
 class CancelToken {
@@ -274,9 +274,6 @@ private:
 // ---- src/core/kind.hpp ----
 
 // How a Block or an Event knows the type of its value, without RTTI.
-
-#include <string_view>
-#include <type_traits>
 
 namespace mini_agent::detail {
 
@@ -438,16 +435,10 @@ struct ToolSchema {
     Json input_schema{};
 };
 
-}  // namespace mini_agent
-
 // ---- src/core/event.hpp ----
 
 // What a run tells its host. Each struct is named after its type in JSON, with "Event" added where the
 // plain name has another meaning.
-
-#include <functional>
-
-namespace mini_agent {
 
 // Why a run ended. More reasons may be added at the end.
 enum class EndReason {
@@ -642,16 +633,10 @@ private:
 // A callback for events. Copy the Event to keep it after the call.
 using EventSink = std::function<void(const Event&)>;
 
-}  // namespace mini_agent
-
 // ---- src/net/transport.hpp ----
 
 // The interface between the Messages API and the network: one POST request, and its response in pieces.
 // Set AnthropicOptions::transport to use your own HTTP stack, or to wrap ours.
-
-#include <map>
-
-namespace mini_agent {
 
 // HTTP headers by name. Case does not matter.
 using Headers = std::map<std::string, std::string>;
@@ -865,15 +850,9 @@ private:
     std::unique_ptr<State> state_;
 };
 
-}  // namespace mini_agent
-
 // ---- src/os/path.hpp ----
 
 // Paths at the API.
-
-#include <filesystem>
-
-namespace mini_agent {
 
 namespace detail {
 // Between paths and UTF-8. The standard conversions may use the code page.
@@ -919,8 +898,6 @@ using Path = std::filesystem::path;
 //
 // A field is a described type, a std::string, a path, a bool, a number, a Json or nlohmann::json (any value),
 // or a std::vector, a std::optional or a map with string keys of these. A struct cannot contain itself.
-
-#include <limits>
 
 // As a base of Params, it makes the compiler look for describe() in the global namespace too.
 struct mini_agent_detail_global_lookup {};
@@ -1997,12 +1974,34 @@ std::string project_context_update(const Session& session, const Path& directory
 #endif
 #endif
 #ifdef MINI_AGENT_DETAIL_CAN_IMPLEMENT
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+#include <ctime>
+#include <deque>
+#include <exception>
+#include <future>
+#include <initializer_list>
+#include <iomanip>
+#include <list>
+#include <mutex>
+#include <random>
+#include <set>
+#include <sstream>
+#include <system_error>
+#include <thread>
+#include <unordered_map>
+#include <unordered_set>
 
 // ---- src/core/blocks.hpp ----
 
 // Blocks and usage in the API's JSON form, which session files share, and questions about them.
-
-#include <algorithm>
 
 namespace mini_agent::detail {
 
@@ -2139,15 +2138,9 @@ Json make_object(Members&&... members) {
     return object;
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/text.hpp ----
 
 // Strings and UTF-8. Nothing here depends on the locale.
-
-#include <initializer_list>
-
-namespace mini_agent::detail {
 
 inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
@@ -2498,11 +2491,6 @@ Json Event::to_json() const {
 
 // Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
 
-#include <cerrno>
-#include <climits>
-#include <exception>
-#include <system_error>
-
 namespace mini_agent::detail {
 
 struct Failure : std::exception {
@@ -2567,13 +2555,7 @@ auto guarded(F&& work) -> Result<decltype(work())> {
     }
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/core/json.cpp ----
-
-#include <charconv>
-
-namespace mini_agent::detail {
 
 // Whether a string in JSON may hold this byte only with a closer look.
 static constexpr auto needs_care = [](char c) {
@@ -3207,10 +3189,6 @@ private:
 
 // The two things that end a wait: a deadline and a CancelToken.
 
-#include <atomic>
-#include <mutex>
-#include <thread>
-
 struct mini_agent::CancelToken::State {
     // A handle that becomes ready on cancel(), or -1. Made only for a token that is waited on.
     int wake_handle();
@@ -3354,15 +3332,7 @@ std::string format_local_time(const char* format);
 // The seconds since the epoch that all of `text` names, in a format of std::get_time() and in UTC.
 std::optional<double> parse_utc_time(const std::string& text, const std::string& format);
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/clock.cpp ----
-
-#include <ctime>
-#include <iomanip>
-#include <sstream>
-
-namespace mini_agent::detail {
 
 #ifdef _WIN32
 static void split_time(std::time_t time, bool local, std::tm& parts) {
@@ -3538,17 +3508,9 @@ void overwrite(File& file, std::string_view content) {
     file.sync();
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/process.hpp ----
 
 // Child processes.
-
-#include <array>
-#include <future>
-#include <list>
-
-namespace mini_agent::detail {
 
 struct Command {
     std::vector<std::string> argv;  // the first is looked up in PATH
@@ -4522,13 +4484,7 @@ void decode_output(std::string& pending, std::string_view bytes,
     if (!decoded.empty()) take(decoded);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/windows/system.cpp ----
-
-#include <random>
-
-namespace mini_agent::detail {
 
 Handle::Handle(int fd) : fd_(fd) {}
 
@@ -4652,6 +4608,7 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel) {
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 // What Linux has beyond macOS. With MINI_AGENT_DETAIL_LIKE_MACOS it does without, so that the code for macOS
 // can be tested on Linux.
@@ -4694,16 +4651,9 @@ inline Handle open_at(const Location& where, int flags, mode_t mode = 0) {
                            flags | O_CLOEXEC | (where.folder ? O_NOFOLLOW : 0), mode));
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/os/posix/beneath.cpp ----
 
 // Finding a file without ever leaving a folder.
-#include <unistd.h>
-
-#include <deque>
-
-namespace mini_agent::detail {
 
 // The rest of an absolute path that begins with `root`, by either of its names.
 static std::optional<fs::path> below_root(const fs::path& root, const fs::path& path) {
@@ -4775,7 +4725,6 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
 // ---- src/os/posix/environment.cpp ----
 
 #include <sys/utsname.h>
-#include <unistd.h>
 #ifdef __APPLE__
 #include <crt_externs.h>
 #endif
@@ -4818,9 +4767,7 @@ std::string platform_name() {
 // ---- src/os/posix/file.cpp ----
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 namespace mini_agent::detail {
 
@@ -5008,17 +4955,12 @@ std::optional<double> modified_time(const fs::path& path) {
 
 // ---- src/os/posix/process.cpp ----
 
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 #ifdef __APPLE__
 #include <libproc.h>
 #endif
-
-#include <csignal>
-#include <cstring>
 
 namespace mini_agent::detail {
 
@@ -5227,8 +5169,6 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
 // ---- src/os/posix/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
-#include <fcntl.h>
-#include <unistd.h>
 #ifdef __linux__
 #include <sys/xattr.h>
 #elif defined(__APPLE__)
@@ -5319,11 +5259,7 @@ void replace_file(const Location& where, std::string_view content) {
 
 // Handles, random ids and signals.
 
-#include <fcntl.h>
 #include <sys/random.h>
-#include <unistd.h>
-
-#include <csignal>
 
 namespace mini_agent::detail {
 
@@ -5374,7 +5310,6 @@ void without_signals(const std::function<void()>& start) {
 // ---- src/os/posix/wait.cpp ----
 
 // The wait that a CancelToken wakes.
-#include <unistd.h>
 
 namespace mini_agent {
 
@@ -5467,13 +5402,7 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
     return stream(request, on_event, cancel);
 }
 
-}  // namespace mini_agent
-
 // ---- src/provider/scripted.cpp ----
-
-#include <deque>
-
-namespace mini_agent {
 
 struct ScriptedProvider::State {
     std::mutex mutex;
@@ -5597,15 +5526,9 @@ inline void check_headers(const Headers& headers) {
     }
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/provider/retry.hpp ----
 
 // Sending a request again after a failure that may pass.
-
-#include <cmath>
-
-namespace mini_agent::detail {
 
 struct RetryPolicy {
     int max_retries;
@@ -5929,15 +5852,9 @@ private:
     bool first_line_ = true;
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/reply.hpp ----
 
 // Assembles a message from the body of a successful response, be it a stream or plain JSON.
-
-#include <set>
-
-namespace mini_agent::detail {
 
 // The string under `key`, which is made if the block's start left it out.
 static std::string& string_in(Json& block, const std::string& key) {
@@ -6625,16 +6542,9 @@ private:
     std::size_t answered_ = 0;  // this many at the start have their results
 };
 
-}  // namespace mini_agent::detail
-
 // ---- src/anthropic/repair.hpp ----
 
 // Makes any history one that the API takes.
-
-#include <unordered_map>
-#include <unordered_set>
-
-namespace mini_agent::detail {
 
 // One block of a request. Neighbours of one role form a turn.
 struct Part {
@@ -8001,15 +7911,9 @@ Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout) {
                     place);
 }
 
-}  // namespace mini_agent::detail
-
 // ---- src/tools/version.hpp ----
 
 // Versions of a file, as the log keeps them. docs/sessions.md has the fields.
-
-#include <cstring>
-
-namespace mini_agent::detail {
 
 // A hash that tells a change by accident, and is the same in every build.
 class Version {
@@ -14182,7 +14086,6 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
 // ---- src/os/posix/socket.cpp ----
 
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

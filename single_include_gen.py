@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 INCLUDE = re.compile(r'#include "(.+)"')
-STANDARD_INCLUDE = re.compile(r"#include <\w+>")
+STANDARD_INCLUDE = re.compile(r"(?m)^#include <\w+>\n")
 PLATFORM = re.compile(r"os/\w+/")
 # The folders that each folder may include, besides itself.
 LAYERS = ["core", "os", "net", "provider", "anthropic", "tools", "session", "agent", "extras"]
@@ -71,17 +71,24 @@ def expand(source: Path, name: str, seen: set[str]) -> list[str]:
             own.append(line)
     if is_root:
         return own
-    # A standard header is included once. What one platform's file includes does not count for the others.
-    own = [line for line in own if line not in seen]
-    if not PLATFORM.match(name):
-        seen.update(filter(STANDARD_INCLUDE.fullmatch, own))
     return [*before, "", f"// ---- src/{name} ----", "", *own]
+
+
+def gather_includes(text: str) -> str:
+    """Moves each #include of a standard header up to the mark before it, unless an earlier mark has it."""
+    head, *parts = text.split("// @STANDARD_INCLUDES@\n")
+    seen: set[str] = set()
+    for part in parts:
+        needed = set(STANDARD_INCLUDE.findall(part)) - seen
+        seen |= needed
+        head += "".join(sorted(needed)) + STANDARD_INCLUDE.sub("", part)
+    return head
 
 
 def generate(root: Path) -> str:
     source = root / "src"
     seen: set[str] = set()
-    text = "\n".join(expand(source, "mini_agent.hpp.in", seen)) + "\n"
+    text = gather_includes("\n".join(expand(source, "mini_agent.hpp.in", seen)) + "\n")
     if unused := {path.relative_to(source).as_posix() for path in source.rglob("*.[hc]pp")} - seen:
         sys.exit(f"src/mini_agent.hpp.in does not reach: {', '.join(sorted(unused))}")
     text = text.replace("// @LICENSE@", commented((root / "LICENSE").read_text(encoding="utf-8")))

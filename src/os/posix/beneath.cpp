@@ -1,5 +1,4 @@
 // Finding a file without ever leaving a folder.
-#include <unistd.h>
 
 #include <algorithm>
 #include <deque>

@@ -1,7 +1,7 @@
 #include "os/environment.hpp"
+#include "os/posix/system.hpp"
 
 #include <sys/utsname.h>
-#include <unistd.h>
 #ifdef __APPLE__
 #include <crt_externs.h>
 #endif

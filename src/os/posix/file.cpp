@@ -1,9 +1,7 @@
 #include "os/posix/system.hpp"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 

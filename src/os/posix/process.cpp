@@ -1,10 +1,8 @@
 #include "os/process.hpp"
 
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 #ifdef __APPLE__
 #include <libproc.h>
 #endif

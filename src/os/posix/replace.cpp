@@ -1,6 +1,4 @@
 // Replacing a file's content without ever leaving it half written.
-#include <fcntl.h>
-#include <unistd.h>
 #ifdef __linux__
 #include <sys/xattr.h>
 #elif defined(__APPLE__)

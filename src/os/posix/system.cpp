@@ -1,9 +1,7 @@
 // Handles, random ids and signals.
 #include "os/posix/system.hpp"
 
-#include <fcntl.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include <csignal>
 

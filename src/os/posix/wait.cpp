@@ -1,5 +1,4 @@
 // The wait that a CancelToken wakes.
-#include <unistd.h>
 
 #include <algorithm>
 
