@@ -2005,6 +2005,8 @@ std::string project_context_update(const Session& session, const Path& directory
 
 namespace mini_agent::detail {
 
+using Messages = std::vector<Message>;
+
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
 
@@ -2069,7 +2071,7 @@ inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
     return std::any_of(message.content.begin(), message.content.end(), matches);
 }
 
-inline bool any_block(const std::vector<Message>& messages, bool (*matches)(const Block&)) {
+inline bool any_block(const Messages& messages, bool (*matches)(const Block&)) {
     return std::any_of(messages.begin(), messages.end(),
                        [&](const Message& message) { return any_block(message, matches); });
 }
@@ -2142,6 +2144,8 @@ Json make_object(Members&&... members) {
 
 // Strings and UTF-8. Nothing here depends on the locale.
 
+using Strings = std::vector<std::string>;
+inline constexpr std::size_t npos = std::string_view::npos;
 inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
 inline bool starts_with(std::string_view text, std::string_view start) {
@@ -2150,9 +2154,7 @@ inline bool starts_with(std::string_view text, std::string_view start) {
 inline bool ends_with(std::string_view text, std::string_view end) {
     return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
-inline bool contains(std::string_view text, std::string_view part) {
-    return text.find(part) != std::string_view::npos;
-}
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
     return std::find(words.begin(), words.end(), word) != words.end();
 }
@@ -2577,9 +2579,8 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
         rest.remove_prefix(plain);
         if (rest.empty()) return false;
         if (rest[0] == '"') return text = rest.substr(1), true;
-        const std::size_t known =
-            rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : std::string_view::npos;
-        if (known != std::string_view::npos) {
+        const std::size_t known = rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : npos;
+        if (known != npos) {
             value += escaped_bytes[known];
             rest.remove_prefix(2);
         } else if (const char32_t code = pop_char(rest); code >= 0x80 && code != not_a_char) {
@@ -2646,7 +2647,7 @@ public:
     // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
     std::string take_strings(std::string_view text) {
         std::string rest, value;
-        for (std::size_t at = 0; (at = text.find('"')) != std::string_view::npos; rest += "\"\"") {
+        for (std::size_t at = 0; (at = text.find('"')) != npos; rest += "\"\"") {
             rest += text.substr(0, at);
             text.remove_prefix(at);
             if (!pop_simple_string(text, value)) break;
@@ -2682,7 +2683,7 @@ private:
     std::size_t max_depth_;
     std::size_t error_at_ = 0;
     std::string key_;
-    std::vector<std::string> strings_;
+    Strings strings_;
     std::size_t strings_used_ = 0;
     std::vector<std::pair<std::string, Json>> values_;  // the members of all open containers
     std::vector<std::size_t> open_;                     // where each one's members begin
@@ -2700,7 +2701,7 @@ static unsigned escaped_unit(std::string_view text, std::size_t at) {
 }
 
 static std::string mend_surrogates(std::string text) {
-    for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    for (std::size_t at = text.find('\\'); at != npos; at = text.find('\\', at + 2)) {
         const unsigned unit = escaped_unit(text, at);
         if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(text, at + 6))) {
             at += 6;
@@ -2713,8 +2714,7 @@ static std::string mend_surrogates(std::string text) {
 
 static bool run_parser(std::string_view text, JsonBuilder& builder) {
     // The parser takes a NUL for the end of its input, and would ignore what follows.
-    return text.find('\0') == std::string_view::npos &&
-           Json::sax_parse(text.data(), text.data() + text.size(), &builder);
+    return text.find('\0') == npos && Json::sax_parse(text.data(), text.data() + text.size(), &builder);
 }
 
 static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_depth) {
@@ -2764,8 +2764,7 @@ static void append_json_string(std::string& out, std::string_view text) {
         const char32_t code = pop_char(text);
         if (code >= 0x80) {
             append_char(out, code == not_a_char ? 0xFFFD : code);
-        } else if (const std::size_t known = escaped_bytes.find(static_cast<char>(code));
-                   known != std::string_view::npos) {
+        } else if (const std::size_t known = escaped_bytes.find(static_cast<char>(code)); known != npos) {
             out += '\\';
             out += escape_letters[known];
         } else {
@@ -2960,7 +2959,7 @@ std::string to_lower(std::string_view text) {
 
 std::string_view trim(std::string_view text) {
     const std::size_t first = text.find_first_not_of(ascii_spaces);
-    if (first == std::string_view::npos) return "";
+    if (first == npos) return "";
     return text.substr(first, text.find_last_not_of(ascii_spaces) - first + 1);
 }
 
@@ -2969,14 +2968,14 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     while (true) {
         const std::size_t end = text.find_first_of(separators);
         parts.push_back(text.substr(0, end));
-        if (end == std::string_view::npos) return parts;
+        if (end == npos) return parts;
         text.remove_prefix(end + 1);
     }
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
     std::string replaced;
-    for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    for (std::size_t at = text.find(from); at != npos; at = text.find(from)) {
         replaced.append(text.substr(0, at)).append(to);
         text.remove_prefix(at + from.size());
     }
@@ -3096,6 +3095,8 @@ std::string shorten(std::string_view text, std::size_t limit) {
 
 // What the library needs to know and do as a guest in the host's process.
 
+namespace fs = std::filesystem;
+
 // Twelve random hex digits.
 std::string random_id();
 
@@ -3206,11 +3207,12 @@ struct mini_agent::CancelToken::State {
 
 namespace mini_agent::detail {
 
+using Millis = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point never = Clock::time_point::max();
 
 // The time after `timeout`, or never if that is 0 or less.
-inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
+inline Clock::time_point deadline_after(Millis timeout) {
     constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
@@ -3234,7 +3236,7 @@ inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}
 // wait_handles() wake too.
 class CancelTimer {
 public:
-    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
+    CancelTimer(const CancelToken& token, Millis time, const char* reason);
     CancelTimer(const CancelTimer&) = delete;
     CancelTimer& operator=(const CancelTimer&) = delete;
     ~CancelTimer();
@@ -3302,8 +3304,7 @@ const char* cancel_reason(const CancelToken& cancel) {
     return "Aborted by user";
 }
 
-CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason)
-    : stop_(token.child()) {
+CancelTimer::CancelTimer(const CancelToken& token, Millis time, const char* reason) : stop_(token.child()) {
     without_signals([&] {
         thread_ = std::thread([stop = stop_, token, time, reason] {
             if (!stop.wait_for(time)) cancel_because(token, reason);
@@ -3368,8 +3369,6 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
 // ---- src/os/file.hpp ----
 
 // Files. Each failure names the path and the cause.
-
-namespace fs = std::filesystem;
 
 // Where a file is, or is to be. A plain path converts to one.
 struct Location {
@@ -3480,7 +3479,7 @@ std::optional<double> modified_time(const fs::path& path);
 bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
-std::vector<std::string> list_directory(const Location& where, std::size_t limit);
+Strings list_directory(const Location& where, std::size_t limit);
 
 // ---- src/os/file.cpp ----
 
@@ -3513,9 +3512,9 @@ void overwrite(File& file, std::string_view content) {
 // Child processes.
 
 struct Command {
-    std::vector<std::string> argv;  // the first is looked up in PATH
-    std::filesystem::path directory;
-    std::vector<std::string> environment;
+    Strings argv;  // the first is looked up in PATH
+    fs::path directory;
+    Strings environment;
     std::string verbatim{};  // on Windows, the end of the command line, for a program that splits it itself
 };
 
@@ -3550,8 +3549,7 @@ public:
     void drain(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`. Returns the processes that we
     // may not signal, as under sudo.
-    std::vector<int> terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
-                               const Reader& reader);
+    std::vector<int> terminate(Millis grace, const CancelToken& hurry, const Reader& reader);
 
     bool pipes_open() const { return pipes_[0] || pipes_[1]; }
     ExitStatus status() const { return status_.value_or(ExitStatus{}); }
@@ -3615,9 +3613,8 @@ void Process::drain(Clock::time_point deadline, const CancelToken& cancel, const
     }
 }
 
-std::vector<int> Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
-                                    const Reader& reader) {
-    constexpr std::chrono::milliseconds moment(30);
+std::vector<int> Process::terminate(Millis grace, const CancelToken& hurry, const Reader& reader) {
+    constexpr Millis moment(30);
     const CancelToken patient;
     end_all(false);
     drain(deadline_after(grace), hurry, reader);
@@ -3639,7 +3636,7 @@ void BackgroundJobs::forget_inherited() {
 }
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const std::lock_guard lock(mutex_);
     forget_inherited();
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -3666,12 +3663,12 @@ inline void fill_from_variables(std::string& field, std::initializer_list<const 
     }
 }
 // All variables, as NAME=value.
-std::vector<std::string> environment_variables();
+Strings environment_variables();
 // The NAME of one, for comparing. It is in capitals where case means nothing.
 std::string variable_name(const std::string& variable);
 // "" if it is not known.
 std::string home_directory();
-std::filesystem::path temporary_directory();
+fs::path temporary_directory();
 // Such as "Linux x86_64".
 std::string platform_name();
 
@@ -3722,7 +3719,7 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
 class Socket {
 public:
     // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
-    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
+    Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel);
 
     // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
     std::optional<std::size_t> send(std::string_view bytes);
@@ -3748,7 +3745,7 @@ std::string system_ca_file(const std::string& built_in);
 
 // On such a system, the authorities that vouch for `chain`, if it trusts them. All are in DER, and the
 // server's own comes first in `chain`.
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& chain);
+Strings system_authorities_for(const Strings& chain);
 
 }  // namespace mini_agent::detail
 #ifdef _WIN32
@@ -3830,10 +3827,10 @@ std::string variable_name(const std::string& variable) {
     return name;
 }
 
-std::vector<std::string> environment_variables() {
+Strings environment_variables() {
     const std::unique_ptr<wchar_t, decltype(&::FreeEnvironmentStringsW)> block(::GetEnvironmentStringsW(),
                                                                                ::FreeEnvironmentStringsW);
-    std::vector<std::string> all;
+    Strings all;
     for (const wchar_t* entry = block.get(); entry && *entry != L'\0'; entry += std::wcslen(entry) + 1) {
         if (*entry != L'=') all.push_back(to_utf8(entry));  // those are the drives' current folders
     }
@@ -3842,7 +3839,7 @@ std::vector<std::string> environment_variables() {
 
 std::string home_directory() { return environment_variable("USERPROFILE"); }
 
-std::filesystem::path temporary_directory() {
+fs::path temporary_directory() {
     return wide_result([](wchar_t* text, DWORD size) { return ::GetTempPathW(size, text); });
 }
 
@@ -4003,7 +4000,7 @@ void remove_file(const Location& where) {
 
 Handle open_folder(const fs::path& /*path*/) { return {}; }
 
-std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+Strings list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
     if (!folder) LastError().fail_with("Cannot list", where.path);
     if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.fail_with("Cannot list", where.path);
@@ -4016,7 +4013,7 @@ std::vector<std::string> list_directory(const Location& where, std::size_t limit
         return {};
     }
     const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);
-    std::vector<std::string> names;
+    Strings names;
     do {
         const std::string name = to_utf8(entry.cFileName);
         if (name != "." && name != "..")
@@ -4066,7 +4063,7 @@ std::wstring long_name(const fs::path& path) {
     if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 ||
         std::any_of(steps.begin(), steps.end(), is_reserved))
         fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
-    if (full.find(L':', 2) != std::wstring::npos)
+    if (full.find(L':', 2) != npos)
         fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");
     return full.rfind(LR"(\\)", 0) == 0 ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }
@@ -4163,7 +4160,7 @@ inline fs::path find_program(const std::string& name) {
 
 // So that the C runtime splits it off as it is: backslashes are doubled only before a quote.
 static std::string quoted_argument(const std::string& word) {
-    if (!word.empty() && word.find_first_of(" \t\n\v\"") == std::string::npos) return word;
+    if (!word.empty() && word.find_first_of(" \t\n\v\"") == npos) return word;
     std::string text = "\"";
     std::size_t backslashes = 0;
     for (const char c : word) {
@@ -4458,7 +4455,7 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
         return;
     }
     const std::string line(trim(text));
-    if (line.find_first_of("\r\n") != std::string::npos)
+    if (line.find_first_of("\r\n") != npos)
         fail(ErrorKind::invalid_argument,
              "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
     // There, cmd would run the command in the Windows folder.
@@ -4559,7 +4556,7 @@ PrivateAccess::PrivateAccess() {
 namespace mini_agent {
 
 int CancelToken::State::wake_handle() {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const std::lock_guard lock(mutex);
     if (!reader) reader = detail::make_event();
     return to_notify = reader.get();
 }
@@ -4571,15 +4568,15 @@ void CancelToken::State::notify() const noexcept {
 namespace detail {
 
 bool wait_signalled(std::vector<HANDLE> handles, Clock::time_point deadline, const CancelToken& cancel) {
-    std::chrono::milliseconds longest = std::chrono::hours(24);
+    Millis longest = std::chrono::hours(24);
     for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         const int event = handles.size() < MAXIMUM_WAIT_OBJECTS ? state->wake_handle() : -1;
         // Without an event, look at the flag from time to time.
-        event == -1 ? void(longest = std::chrono::milliseconds(20)) : handles.push_back(native(event));
+        event == -1 ? void(longest = Millis(20)) : handles.push_back(native(event));
     }
     // The flag is read after the events exist, so no cancel() can fall between the two.
     while (!cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        const auto left = std::chrono::ceil<Millis>(deadline - Clock::now());
         if (left.count() <= 0) break;
         const DWORD outcome =
             ::WaitForMultipleObjects(static_cast<DWORD>(handles.size()), handles.data(), FALSE,
@@ -4736,13 +4733,13 @@ std::string environment_variable(const std::string& name) {
     return value ? value : "";
 }
 
-std::vector<std::string> environment_variables() {
+Strings environment_variables() {
 #ifdef __APPLE__
     char** entry = *_NSGetEnviron();
 #else
     char** entry = environ;
 #endif
-    std::vector<std::string> all;
+    Strings all;
     for (; entry && *entry; ++entry) all.emplace_back(*entry);
     return all;
 }
@@ -4751,7 +4748,7 @@ std::string variable_name(const std::string& variable) { return variable.substr(
 
 std::string home_directory() { return environment_variable("HOME"); }
 
-std::filesystem::path temporary_directory() {
+fs::path temporary_directory() {
     const std::string named = environment_variable("TMPDIR");
     return named.empty() ? "/tmp" : named;
 }
@@ -4917,13 +4914,13 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+Strings list_directory(const Location& where, std::size_t limit) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
     if (!directory) fail_errno("Cannot list " + where.path.string());
     const int fd = handle.release();
-    std::vector<std::string> names;
+    Strings names;
     while (names.size() < limit) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());
@@ -5004,7 +5001,7 @@ static std::vector<int> numbered_entries(const char* directory) {
 static std::vector<int> all_processes() { return numbered_entries("/proc"); }
 #endif
 
-static std::vector<char*> c_strings(std::vector<std::string>& strings) {
+static std::vector<char*> c_strings(Strings& strings) {
     std::vector<char*> pointers(strings.size() + 1);
     std::transform(strings.begin(), strings.end(), pointers.begin(), [](std::string& s) { return s.data(); });
     return pointers;
@@ -5088,7 +5085,7 @@ static void reap(pid_t pid) {
 
 Process::~Process() {
     if (!status_ || pipes_open()) end_all(true);
-    if (!status_) wait(deadline_after(std::chrono::milliseconds(30)), {}, nullptr);
+    if (!status_) wait(deadline_after(Millis(30)), {}, nullptr);
     if (status_) {
         if (!reporter_) reap(pid_);
         return;
@@ -5154,8 +5151,7 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     std::vector<pollfd> fds = {
         {pipes_[0].get(), POLLIN, 0}, {pipes_[1].get(), POLLIN, 0}, {exit_notice_.get(), POLLIN, 0}};
     const bool must_ask = !status_ && !exit_notice_;
-    const auto next_look =
-        must_ask ? deadline_after(std::chrono::milliseconds(pipes_open() ? 20 : 1)) : never;
+    const auto next_look = must_ask ? deadline_after(Millis(pipes_open() ? 20 : 1)) : never;
     wait_ready(fds, std::min(deadline, next_look), cancel);
     for (const std::size_t stream : {0U, 1U}) {
         if (fds[stream].revents != 0) read_pipe(stream, reader);
@@ -5314,7 +5310,7 @@ void without_signals(const std::function<void()>& start) {
 namespace mini_agent {
 
 int CancelToken::State::wake_handle() {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const std::lock_guard lock(mutex);
     if (reader && maker == ::getpid()) return reader.get();
     to_notify = -1;
     maker = ::getpid();
@@ -5341,16 +5337,16 @@ namespace detail {
 
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
     const std::size_t count = fds.size();
-    std::chrono::milliseconds longest = std::chrono::hours(24);
+    Millis longest = std::chrono::hours(24);
     for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         fds.push_back({state->wake_handle(), POLLIN, 0});
         // Out of descriptors: look at the flag from time to time.
-        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
+        if (fds.back().fd < 0) longest = Millis(20);
     }
     int ready = 0;
     // The flag is read after the descriptors exist, so no cancel() can fall between the two.
     while (ready <= 0 && !cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        const auto left = std::chrono::ceil<Millis>(deadline - Clock::now());
         if (left.count() <= 0) break;
         ready = ::poll(fds.data(), static_cast<nfds_t>(fds.size()),
                        static_cast<int>(std::min(left, longest).count()));
@@ -5431,23 +5427,23 @@ ScriptedProvider& ScriptedProvider::fail(Error error) {
 }
 
 ScriptedProvider& ScriptedProvider::then(Step step) {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->steps.push_back(std::move(step));
     return *this;
 }
 
 std::size_t ScriptedProvider::request_count() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->requests;
 }
 
 std::vector<Message> ScriptedProvider::last_messages() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->last_messages;
 }
 
 Result<Message> ScriptedProvider::complete(const Request& request, const CancelToken& cancel) {
-    std::unique_lock<std::mutex> lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     const std::string number = std::to_string(++state_->requests);
     state_->last_messages = request.messages;
     if (state_->steps.empty())
@@ -5533,7 +5529,7 @@ inline void check_headers(const Headers& headers) {
 struct RetryPolicy {
     int max_retries;
     // It doubles with each retry, unless the server names a delay.
-    std::chrono::milliseconds first_delay;
+    Millis first_delay;
 };
 
 // Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
@@ -5559,7 +5555,7 @@ inline Message with_retries(const std::function<Message()>& attempt, const Retry
             if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
             const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
-            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+            cancel.wait_for(Millis(std::lround(delay * 1000)));
         }
     }
 }
@@ -5585,7 +5581,7 @@ inline Error for_the_host(Error error) {
 struct ApiFailure : Failure {
     using Failure::Failure;
     bool names_max_tokens = false;
-    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
+    Strings paths;  // such as "messages.0.content.1", for the blocks that the server names
 };
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
@@ -5758,7 +5754,7 @@ public:
         const std::size_t at = data.rfind(key);
         const bool piece_is_last =
             !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
-        start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
+        start_ = piece_is_last && at != npos ? data.substr(0, at + key.size()) : "";
         return delta_;
     }
 
@@ -5811,7 +5807,7 @@ public:
             const std::size_t end = std::min(lf, cr);
             const std::string_view piece = bytes.substr(at, end - at);
             require_within_limit(line_.size() + piece.size(), "a line");
-            if (end == std::string_view::npos) {
+            if (end == npos) {
                 line_ += piece;
                 return;
             }
@@ -5881,7 +5877,7 @@ public:
         if (form_ == Form::stream) return sse_.feed(bytes);
         // The first character tells the form: servers get the content type wrong.
         const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-        if (form_ == Form::unknown && first != std::string_view::npos) {
+        if (form_ == Form::unknown && first != npos) {
             form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
         }
         require_within_limit(plain_.size() + bytes.size(), "a reply");
@@ -6149,7 +6145,7 @@ private:
 class Attempt {
 public:
     // `timeout` is the longest that the server may be silent.
-    Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+    Attempt(EventSink on_event, Millis timeout)
         : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
     // Sends the request and returns the reply. A failure says whether it is transient.
@@ -6199,7 +6195,7 @@ private:
         receiver.timeout = [&] { return time_left(); };
         const Result<> sent = transport(request, receiver, cancel);
         timed_out_ = !sent && timeout_.count() > 0 &&
-                     std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
+                     std::chrono::ceil<Millis>(Clock::now() - last_heard_) >= timeout_;
 
         // An error status or a finished reply stands, whatever then happens to the connection.
         if (is_refused()) throw api_failure(status_, complaint_);
@@ -6228,7 +6224,7 @@ private:
         reader_.flush();
         if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
         // The end of the body is worth a short wait, as it saves the next request a handshake.
-        const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+        const Millis wait(reader_.ended() ? 50 : 2000);
         deadline_ = std::min(deadline_, deadline_after(wait));
     }
 
@@ -6236,7 +6232,7 @@ private:
     void warn_if_idle(bool has_grown) {
         if (!on_event_ || last_content_ == never) return;
         if (has_grown) last_content_ = last_heard_;
-        const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+        const auto idle = std::chrono::floor<Millis>(last_heard_ - last_content_);
         if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
         last_content_ = never;
         const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
@@ -6244,10 +6240,10 @@ private:
                           " s; still waiting"});
     }
 
-    std::chrono::milliseconds time_left() const {
+    Millis time_left() const {
         if (deadline_ == never) return timeout_;
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
-        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+        const auto left = std::chrono::ceil<Millis>(deadline_ - Clock::now());
+        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, Millis(1));
     }
 
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
@@ -6255,7 +6251,7 @@ private:
 
     EventSink on_event_;
     ReplyReader reader_;
-    std::chrono::milliseconds timeout_;
+    Millis timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
     bool timed_out_ = false;
@@ -6291,7 +6287,7 @@ inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size
 
 // Turns each CR that no LF follows into LF.
 inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != npos; ++at) {
         if (text[at + 1] != '\n') text[at] = '\n';
     }
     return text;
@@ -6349,7 +6345,7 @@ static Encoding detect_encoding(std::string_view start) {
     const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
     if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
     if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
-    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
+    const bool has_nul = start.substr(0, 8192).find('\0') != npos;
     return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
 }
 
@@ -6418,7 +6414,7 @@ inline std::string decode_base64(std::string_view base64) {
     std::size_t group = 0;
     for (std::size_t i = 0; i < base64.size(); ++i) {
         const std::size_t digit = base64_digits.find(base64[i]);
-        if (digit == std::string_view::npos) break;
+        if (digit == npos) break;
         group = group << 6 | digit;
         if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
     }
@@ -6570,7 +6566,7 @@ static bool may_send(const Block& block, Role role, bool takes_unsigned) {
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
 // it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
 // run.
-static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector<Message>& messages) {
+static std::unordered_set<const Block*> unpaired_server_blocks(const Messages& messages) {
     std::unordered_set<const Block*> unpaired;
     std::unordered_map<std::string_view, const Block*> open;
     for (const Message& message : messages) {
@@ -6593,7 +6589,7 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
 
 class Repair {
 public:
-    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
+    std::vector<Part> run(const Messages& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
         parts_.reserve(2 * messages.size());
         id_uses_.reserve(messages.size());
@@ -6661,9 +6657,9 @@ private:
     }
 
     std::vector<Part> parts_;
-    OpenCalls calls_;                    // of the open assistant turn
-    std::vector<std::string> call_ids_;  // theirs, as they are sent
-    std::vector<Part> rest_;             // of the open user turn, other than results
+    OpenCalls calls_;         // of the open assistant turn
+    Strings call_ids_;        // theirs, as they are sent
+    std::vector<Part> rest_;  // of the open user turn, other than results
     bool user_has_spoken_ = false;
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
@@ -6672,7 +6668,7 @@ private:
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
 // Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
-inline std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+inline std::vector<Part> repair_history(const Messages& messages, std::string_view model) {
     return Repair().run(messages, model);
 }
 
@@ -6738,8 +6734,7 @@ inline std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
-inline std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin,
-                                    std::size_t end) {
+inline std::int64_t estimate_tokens(const Messages& messages, std::size_t begin, std::size_t end) {
     std::int64_t tokens = 0;
     for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
     return tokens;
@@ -6800,7 +6795,7 @@ inline std::optional<Error> overflow_in(const Message& reply, int asked, int wan
 }
 
 // Whether the count has grown since the last reply, and by about as much as the history has.
-static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
+static bool has_kept_pace(const Messages& messages, std::int64_t reported) {
     std::int64_t added = 0;
     for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
         added += estimate_tokens(*message);
@@ -6811,7 +6806,7 @@ static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t rep
 }
 
 // Whether the usage of `reply` shows that the server has read only a part of `messages`.
-inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+inline bool was_cut_by_server(const Messages& messages, const Message& reply) {
     const std::int64_t reported = reported_input(reply);
     // No window is this small, and some servers report no real count.
     if (reported < 1000) return false;
@@ -6887,7 +6882,7 @@ static bool names_its_cause(const Error& error) {
            error.refused_max_tokens > 0;
 }
 
-static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
+static bool is_one_prompt_of_text(const Messages& messages) {
     return messages.empty() ||
            (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
 }
@@ -6923,7 +6918,7 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
         if (how.on_event) how.on_event(Retry{2, 0, again.error});
     }
     // Some gateways want at least 16 tokens of output.
-    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
+    const Messages one_line = {{Role::user, {TextBlock{"Say OK."}}}};
     const Result<Message> taken = guarded([&] {
         return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
     });
@@ -6952,7 +6947,7 @@ inline bool shapes_the_answer(std::string_view field) {
 }
 
 // The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
-static std::string open_container(const std::vector<Message>& messages) {
+static std::string open_container(const Messages& messages) {
     const auto reply = std::find_if(messages.rbegin(), messages.rend(),
                                     [](const Message& message) { return message.role == Role::assistant; });
     const bool is_open =
@@ -7126,7 +7121,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     text.remove_prefix(text.find("://") + 3);
     std::string_view authority = text.substr(0, text.find_first_of("/?#"));
     url.path = split(text.substr(authority.size()), "#").front();
-    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
+    if (const std::size_t at = authority.rfind('@'); at != npos) {
         url.credentials = percent_decode(authority.substr(0, at));
         authority.remove_prefix(at + 1);
     }
@@ -7180,8 +7175,7 @@ inline bool fill_from_environment(AnthropicOptions& options) {
     const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
     for (const std::string_view line : split(custom, "\n")) {
         const std::size_t colon = line.find(':');
-        if (colon != std::string_view::npos)
-            headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
+        if (colon != npos) headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
     }
     for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
     options.headers = std::move(headers);
@@ -7219,11 +7213,11 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
 }
 
 // The longest that the server may be silent.
-inline std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+inline Millis silence_limit(const AnthropicOptions& options, bool streaming) {
     if (!streaming && options.unstreamed_timeout) return *options.unstreamed_timeout;
     if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
     // A slow reply takes an hour for 128,000 tokens.
-    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
+    return Millis(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
 }
 
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.
@@ -7261,12 +7255,11 @@ inline Headers request_headers(const AnthropicOptions& options, const Endpoint& 
 template <class T>
 class IdlePool {
 public:
-    IdlePool(std::size_t max_count, std::chrono::milliseconds max_age)
-        : max_count_(max_count), max_age_(max_age) {}
+    IdlePool(std::size_t max_count, Millis max_age) : max_count_(max_count), max_age_(max_age) {}
 
     // The newest that was kept under `key`, or null.
     std::unique_ptr<T> take(const std::string& key) {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         prune();
         const auto found =
             std::find_if(idle_.begin(), idle_.end(), [&](const Idle& idle) { return idle.key == key; });
@@ -7277,7 +7270,7 @@ public:
     }
 
     void keep(std::string key, std::unique_ptr<T> value) {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         idle_.push_front({std::move(key), std::move(value), Clock::now()});
         prune();
     }
@@ -7292,14 +7285,14 @@ private:
     void prune() {
         if (owner_.take_over()) idle_.clear();
         const auto age = [now = Clock::now()](const Idle& idle) {
-            return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
+            return std::chrono::floor<Millis>(now - idle.since);
         };
         while (idle_.size() > max_count_ || (!idle_.empty() && age(idle_.back()) >= max_age_))
             idle_.pop_back();
     }
 
     const std::size_t max_count_;
-    const std::chrono::milliseconds max_age_;
+    const Millis max_age_;
     std::mutex mutex_;
     Owner owner_;
     std::list<Idle> idle_;  // the newest first
@@ -7440,7 +7433,7 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 namespace mini_agent::detail {
 
 // What is wrong with the tool's own describe().
-const std::vector<std::string>& warnings_of(const Tool& tool);
+const Strings& warnings_of(const Tool& tool);
 
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
@@ -7483,7 +7476,7 @@ static bool is_less(const Json& a, const Json& b) {
 
 class Validator {
 public:
-    std::vector<std::string> faults;
+    Strings faults;
 
     void check(const Json& schema, Json& value, const std::string& path) {
         const auto expected = [&](const std::string& what) {
@@ -7546,7 +7539,7 @@ private:
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
 // knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.
-inline std::vector<std::string> validate_input(const Json& schema, Json& input) {
+inline Strings validate_input(const Json& schema, Json& input) {
     Validator validator;
     validator.check(schema, input, "");
     return std::move(validator.faults);
@@ -7594,7 +7587,7 @@ Tool change_tool(const char* name, const char* description, const Place& place) 
                     place);
 }
 
-Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout);
+Tool make_bash_tool(const Place& place, Millis timeout);
 Tool make_read_tool(const Place& place);
 Tool make_write_tool(const Place& place);
 Tool make_edit_tool(const Place& place);
@@ -7606,17 +7599,17 @@ Tool make_list_dir_tool(const Place& place);
 
 // The length of the escape sequence that `text` starts with (ECMA-48), or npos if it has not ended yet.
 static std::size_t escape_length(std::string_view text) {
-    if (text.size() < 2) return std::string_view::npos;
+    if (text.size() < 2) return npos;
     if (contains("]PX^_", text.substr(1, 1))) {
         // A string ends with BEL or with ESC \, which is a sequence itself. A stray one takes at most its
         // line.
         const std::size_t end = text.find_first_of("\a\x1B\n", 2);
-        return end != std::string_view::npos && text[end] == '\a' ? end + 1 : end;
+        return end != npos && text[end] == '\a' ? end + 1 : end;
     }
     const bool control = text[1] == '[';
     std::size_t at = control ? 2 : 1;
     while (at < text.size() && text[at] >= 0x20 && text[at] < (control ? 0x40 : 0x30)) ++at;
-    if (at == text.size()) return std::string_view::npos;
+    if (at == text.size()) return npos;
     return text[at] >= 0x30 && text[at] < 0x7F ? at + 1 : at;
 }
 
@@ -7631,7 +7624,7 @@ inline std::string take_plain_text(std::string& raw) {
         rest.remove_prefix(plain);
         const std::size_t length = starts_with(rest, "\x1B") ? escape_length(rest) : 1;
         // A sequence that has not ended after this much is taken for stray.
-        if (length == std::string_view::npos && rest.size() < long_line) break;
+        if (length == npos && rest.size() < long_line) break;
         rest.remove_prefix(std::min(length, rest.size()));
     }
     raw.erase(0, static_cast<std::size_t>(rest.data() - raw.data()));
@@ -7642,7 +7635,7 @@ inline std::string take_plain_text(std::string& raw) {
 class Tail {
 public:
     void add(std::string_view piece) {
-        if (const std::size_t first = piece.find('\n'); first != std::string_view::npos) {
+        if (const std::size_t first = piece.find('\n'); first != npos) {
             const std::size_t last = piece.rfind('\n') + 1;
             end_line(piece.substr(0, first));
             text += piece.substr(first, last - first);
@@ -7713,7 +7706,7 @@ public:
     File create() {
         const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
         File file(path, File::Mode::create_private);
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
         if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
@@ -7736,7 +7729,7 @@ public:
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
         // A plain flood is not copied.
         const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
-                              !contains(bytes, "\x1B") && bytes.find('\0') == std::string_view::npos;
+                              !contains(bytes, "\x1B") && bytes.find('\0') == npos;
         const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
         const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);
@@ -7829,19 +7822,17 @@ struct BashArgs {
     }
 };
 
-static std::string in_seconds(std::chrono::milliseconds time) {
+static std::string in_seconds(Millis time) {
     const auto ms = time.count();
     return dump_json(ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000)) + " seconds";
 }
 
-static ToolResult run_command(Workspace& workspace, const std::string& command,
-                              std::chrono::milliseconds timeout, SpillFiles& files,
-                              const ToolContext& context) {
-    if (command.find('\0') != std::string::npos)
-        fail(ErrorKind::invalid_argument, "The command contains a NUL");
+static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
+                              SpillFiles& files, const ToolContext& context) {
+    if (command.find('\0') != npos) fail(ErrorKind::invalid_argument, "The command contains a NUL");
     fail_if_cancelled(context.cancel);
     std::array<Capture, 2> streams = {Capture(files), Capture(files)};
-    constexpr std::chrono::milliseconds pause(100);
+    constexpr Millis pause(100);
     Clock::time_point next_report = deadline_after(pause);
     Result<> reported;
     const auto report = [&] {
@@ -7892,11 +7883,10 @@ static std::string kind_of_command(const std::string& shell) {
     return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
 }
 
-Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout) {
+Tool make_bash_tool(const Place& place, Millis timeout) {
     const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
                                                                               const ToolContext& context) {
-        const std::chrono::milliseconds own(
-            std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
+        const Millis own(std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };
     return built_in({"bash",
@@ -7939,9 +7929,8 @@ private:
 // A path inside the folder is relative to that, so that it holds if the folder is moved.
 inline std::string name_in_log(const std::string& path, const std::string& folder) {
     const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
-    const bool is_inside =
-        path.size() > size && starts_with(path, folder) &&
-        (path[size - 1] == '/' || path[size - 1] == std::filesystem::path::preferred_separator);
+    const bool is_inside = path.size() > size && starts_with(path, folder) &&
+                           (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
     return mend_utf8(path.substr(is_inside ? size : 0));
 }
 
@@ -8246,8 +8235,7 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
     return exactly + shared();
 }
 
-inline Result<std::vector<std::string>> names_in(Workspace& workspace, const std::string& folder,
-                                                 const CancelToken& cancel) {
+inline Result<Strings> names_in(Workspace& workspace, const std::string& folder, const CancelToken& cancel) {
     return workspace.list(workspace.resolve(folder), cancel);
 }
 
@@ -8286,8 +8274,7 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
             return "The working directory has " + rest + ", so try that as the path";
     }
-    for (std::filesystem::path missing = to_path(path); missing.has_relative_path();
-         missing = missing.parent_path()) {
+    for (fs::path missing = to_path(path); missing.has_relative_path(); missing = missing.parent_path()) {
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;
@@ -8313,8 +8300,7 @@ public:
     Target(Workspace& workspace, std::string given, const ToolContext& context)
         : workspace_(workspace), given_(std::move(given)), context_(context) {
         if (given_.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-        if (given_.find('\0') != std::string::npos)
-            fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        if (given_.find('\0') != npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
         path = workspace.resolve(given_);
     }
 
@@ -8581,9 +8567,9 @@ private:
     const char* ending_at(std::size_t begin) {
         const std::string_view text = view();
         if (newline_ <= begin) newline_ = text.find('\n', begin);
-        if (newline_ == std::string_view::npos && !last_newline_) last_newline_ = text.rfind('\n');
-        const std::size_t at = newline_ != std::string_view::npos ? newline_ : *last_newline_;
-        if (at == std::string_view::npos) return "\n";
+        if (newline_ == npos && !last_newline_) last_newline_ = text.rfind('\n');
+        const std::size_t at = newline_ != npos ? newline_ : *last_newline_;
+        if (at == npos) return "\n";
         return old_.text[at] == '\r' ? "\r" : at > 0 && text[at - 1] == '\r' ? "\r\n" : "\n";
     }
 
@@ -8642,7 +8628,7 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
     const Target target(workspace, path, context);
-    const std::vector<std::string> names = target.require(workspace.list(target.path, context.cancel));
+    const Strings names = target.require(workspace.list(target.path, context.cancel));
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {
@@ -8689,7 +8675,7 @@ public:
             const std::size_t end = piece.find('\n');
             const bool wanted = ended_lines_ + 1 >= first_;
             if (wanted) add_to_line(piece.substr(0, end));
-            if (end == std::string_view::npos) break;
+            if (end == npos) break;
             if (wanted) end_line(true);
             ++ended_lines_;
             piece.remove_prefix(end + 1);
@@ -8993,7 +8979,7 @@ private:
         if (form_.bom && starts_with(text_, utf8_bom)) text_.erase(0, utf8_bom.size());
         const std::size_t newlines = count_newlines(old_.text);
         std::size_t crlfs = 0;
-        for (std::size_t at = 0; (at = old_.text.find("\r\n", at)) != std::string::npos; ++at) ++crlfs;
+        for (std::size_t at = 0; (at = old_.text.find("\r\n", at)) != npos; ++at) ++crlfs;
         const bool converts = contains(text_, "\n") && !contains(text_, "\r\n");
         const char* endings = !converts ? "" : form_.cr_endings ? "CR" : 2 * crlfs > newlines ? "CRLF" : "";
         if (*endings != '\0') text_ = with_line_ending(text_, form_.cr_endings ? "\r" : "\r\n");
@@ -9061,8 +9047,8 @@ Tools confined_file_tools(const Path& directory) {
 namespace mini_agent::detail {
 
 // The host's variables as NAME=value, without the API's credentials.
-inline std::vector<std::string> command_environment() {
-    std::vector<std::string> variables = environment_variables();
+inline Strings command_environment() {
+    Strings variables = environment_variables();
     const auto is_credential = [](const std::string& variable) {
         return is_one_of(variable_name(variable),
                          {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
@@ -9073,24 +9059,24 @@ inline std::vector<std::string> command_environment() {
 
 // The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
 // opens a dialog or the user's terminal.
-inline std::vector<std::string> unattended_environment() {
+inline Strings unattended_environment() {
     const std::string git_editor =
         "echo 'No editor can run here. Use -m, -F or --no-edit, "
         "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
     // Programs split EDITOR in different ways, or not at all, so this reason is one word.
     const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
-    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
-                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
-                                          "EDITOR=" + editor,
-                                          "VISUAL=" + editor,
-                                          "PAGER=cat",
-                                          "GIT_PAGER=cat",
-                                          "GIT_TERMINAL_PROMPT=0",
-                                          "GIT_ASKPASS=",
-                                          "GCM_INTERACTIVE=never",
-                                          "SSH_ASKPASS_REQUIRE=never",
-                                          "DEBIAN_FRONTEND=noninteractive",
-                                          "PIP_NO_INPUT=1"};
+    Strings variables = {"GIT_EDITOR=" + git_editor,
+                         "GIT_SEQUENCE_EDITOR=" + git_editor,
+                         "EDITOR=" + editor,
+                         "VISUAL=" + editor,
+                         "PAGER=cat",
+                         "GIT_PAGER=cat",
+                         "GIT_TERMINAL_PROMPT=0",
+                         "GIT_ASKPASS=",
+                         "GCM_INTERACTIVE=never",
+                         "SSH_ASKPASS_REQUIRE=never",
+                         "DEBIAN_FRONTEND=noninteractive",
+                         "PIP_NO_INPUT=1"};
     // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
     if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
     const auto ours = static_cast<std::ptrdiff_t>(variables.size());
@@ -9144,11 +9130,11 @@ public:
         return at(path, remove_file);
     }
 
-    Result<std::vector<std::string>> list(const std::string& path, const CancelToken& /*cancel*/) override {
+    Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
         return at(path, [](const Location& where) { return list_directory(where, 100000); });
     }
 
-    Result<CommandEnd> run(const std::string& text, std::chrono::milliseconds timeout, const Output& output,
+    Result<CommandEnd> run(const std::string& text, Millis timeout, const Output& output,
                            const CancelToken& cancel) override {
         return guarded([&] {
             CommandEnd end;
@@ -9169,13 +9155,12 @@ public:
             };
             const Clock::time_point deadline = deadline_after(timeout);
             while (!end.was_stopped &&
-                   !process->wait(std::min(deadline, deadline_after(std::chrono::milliseconds(100))), cancel,
-                                  take)) {
+                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
                 output(0, {});
                 end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
             }
             if (end.was_stopped) {
-                for (const int pid : process->terminate(std::chrono::milliseconds(500), cancel, take))
+                for (const int pid : process->terminate(Millis(500), cancel, take))
                     end.remarks += "Process " + std::to_string(pid) +
                                    " is another user's and cannot be ended, so it still runs\n";
             }
@@ -9202,7 +9187,7 @@ public:
     // An open folder can be found again after it is renamed.
     std::shared_ptr<void> hold() override {
         const fs::path here = find_folder();
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
         if (!held && given_.is_absolute()) held_ = held = std::make_shared<Handle>(open_folder(here));
         return held;
@@ -9212,7 +9197,7 @@ private:
     // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
     // moved.
     fs::path find_folder() {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         if (given_.is_relative()) {
             const std::optional<FileId> here = file_id(".");
             // The host may have changed its working directory.
@@ -9702,7 +9687,7 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     };
     for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
         std::string_view rest = chunk;
-        for (std::size_t at = rest.find('\n'); at != std::string_view::npos; at = rest.find('\n')) {
+        for (std::size_t at = rest.find('\n'); at != npos; at = rest.find('\n')) {
             line += rest.substr(0, at);
             rest.remove_prefix(at + 1);
             pass_on(1);
@@ -9744,7 +9729,7 @@ public:
         });
     }
 
-    Result<> append(const std::vector<std::string>& lines) override {
+    Result<> append(const Strings& lines) override {
         std::string bytes = end_.needs_newline ? "\n" : "";
         for (const std::string& line : lines) bytes.append(line).push_back('\n');
         Result<> written = guarded([&] {
@@ -9814,7 +9799,7 @@ struct Facts {
     std::string folder;                 // where the tools have last worked
     std::map<std::string, Json> files;  // the newest fact about each
     std::set<std::string> unseen;       // files with news that no reply has come after
-    std::vector<std::string> words;     // the user's, from before the summary
+    Strings words;                      // the user's, from before the summary
     std::string note;                   // the newest from project_context_update()
     std::int64_t tokens_after = 0;      // the newest compaction
 
@@ -9834,7 +9819,7 @@ struct Facts {
     }
 
     // The paths of changed files get `room` bytes.
-    void carry_into(Json& data, const std::vector<std::string>& new_words, std::size_t room) const {
+    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
         std::string changed;
         for (const auto& [path, file] : files) {
             data["files"].push_back(file);
@@ -9860,8 +9845,7 @@ private:
 };
 
 // The first prompt and the newest that fit into `room` bytes, a long one as its start and its end.
-inline std::vector<std::string> users_words(std::vector<std::string> words,
-                                            const std::vector<Message>& messages, std::size_t room) {
+inline Strings users_words(Strings words, const Messages& messages, std::size_t room) {
     for (const Message& message : messages) {
         const bool is_users = message.role == Role::user &&
                               (message.author == Author::user || message.author == Author::steering);
@@ -9994,7 +9978,7 @@ public:
     Position parent(Position position) const { return nodes_[position - 1].parent; }
     bool is_in_memory() const { return dropped_ == 0; }
     std::size_t size() const { return nodes_.size(); }
-    const std::vector<Message>& context() const { return context_; }
+    const Messages& context() const { return context_; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -10089,7 +10073,7 @@ private:
     std::optional<std::string> project_context_;
 
     Facts facts_;
-    std::vector<Message> context_;
+    Messages context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already
 };
@@ -10099,7 +10083,7 @@ private:
 // Reads a session, damaged or not: lines in, a tree out.
 
 // Fails if the lines are no session. `name` is the store's, for messages.
-inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
+inline Tree load_session(SessionStore& store, const std::string& name, Strings& warnings) {
     Tree tree;
     if (store.can_seek())
         tree.fetch = [&store](std::uint64_t line) { return value_or_fail(store.line(line)); };
@@ -10161,7 +10145,7 @@ struct Rescued {
 };
 
 inline Tree entries_in(SessionStore& store) {
-    std::vector<std::string> warnings;
+    Strings warnings;
     return load_session(store, "", warnings);
 }
 
@@ -10288,7 +10272,7 @@ public:
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
-        std::vector<std::string> lines;
+        Strings lines;
         std::optional<std::string> parent_id;
         Tree::Position last = below.value_or(tree.leaf());
         if (last != 0) parent_id = tree.id(last);
@@ -10317,7 +10301,7 @@ public:
     }
 
     // The warnings that no call has returned yet.
-    std::vector<std::string> take_warnings() {
+    Strings take_warnings() {
         const auto held = lock();
         const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
         return {warnings.begin() + taken, warnings.end()};
@@ -10337,7 +10321,7 @@ public:
     std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
     Tree tree;
     fs::path path;  // empty unless there is a file
-    std::vector<std::string> warnings;
+    Strings warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
     Usage spent;  // what has been billed since the last entry, and is saved with the next
@@ -10657,7 +10641,7 @@ public:
                dump_json(schemas_.shown);
     }
 
-    const std::vector<std::string>& warnings() const { return schemas_.warnings; }
+    const Strings& warnings() const { return schemas_.warnings; }
 
     // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
     std::optional<std::string> complain_about(const Message& reply) {
@@ -10717,7 +10701,7 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
 
 // The messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
-inline std::string transcript(const std::vector<Message>& messages, std::size_t budget = SIZE_MAX / 64) {
+inline std::string transcript(const Messages& messages, std::size_t budget = SIZE_MAX / 64) {
     std::vector<TranscriptPiece> pieces;
     for (const Message& message : messages) add_pieces(pieces, message);
     const auto size_at = [&](std::size_t cap) {
@@ -10739,7 +10723,6 @@ inline std::string transcript(const std::vector<Message>& messages, std::size_t 
 // A view says what a request leaves out of the context. docs/recovery.md has the table of views, and
 // docs/sessions.md their form. Everything here is a pure function.
 
-using Messages = std::vector<Message>;
 // A list of cuts, each of them [kind, from, to] with positions in the context. Null leaves nothing out.
 using View = Json;
 
@@ -11013,8 +10996,8 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
 }
 
 // What the model does not see, in words for the user.
-inline std::vector<std::string> losses_of(const View& view) {
-    std::vector<std::string> losses;
+inline Strings losses_of(const View& view) {
+    Strings losses;
     for (const Cut& cut : cuts_of(view)) losses.emplace_back(cut_words[cut.kind].second);
     return losses;
 }
@@ -11086,7 +11069,7 @@ private:
     AnswerCheck* const answer_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
-    std::vector<Message> additions_;  // for the next turn; they wait while the server has paused one
+    Messages additions_;  // for the next turn; they wait while the server has paused one
     int turn_ = 0;
     bool is_in_turn_ = false;
     int cut_offs_ = 0, server_pauses_ = 0;  // in a row
@@ -11179,7 +11162,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     auto exclusively(const CancelToken& cancel, F work) {
         const std::shared_ptr<State> alive = shared_from_this();  // a callback may destroy the Agent
         return detail::guarded([&] {
-            std::unique_lock<std::mutex> lock(mutex);
+            std::unique_lock lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
             const CancelToken token = running.emplace(cancel.child());
@@ -11222,7 +11205,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     // Every subscriber gets the event, even if one before it throws.
     void tell(const Event& event) {
-        std::unique_lock<std::mutex> lock(mutex);
+        std::unique_lock lock(mutex);
         const std::shared_ptr<const Subscribers> current = subscribers;
         lock.unlock();
         std::exception_ptr first;
@@ -11240,7 +11223,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     template <class F>
     void change_subscribers(F change) {
         std::shared_ptr<const Subscribers> old;
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         auto changed = std::make_shared<Subscribers>(*subscribers);
         change(*changed);
         old = std::exchange(subscribers, std::move(changed));
@@ -11249,13 +11232,13 @@ struct Agent::State : std::enable_shared_from_this<State> {
     template <class F>
     void change_options(F change) {
         Tools old;
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         old = options.tools;
         change(options);
     }
 
     void count(const Usage& more) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         usage += more;
     }
 
@@ -11291,7 +11274,7 @@ Agent& Agent::operator=(Agent&& other) noexcept {
 // A run is still going on only if its own callback or tool is destroying the agent.
 Agent::~Agent() {
     if (!state_) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     if (state_->running) state_->running->cancel();
     for (const auto& subscriber : *state_->subscribers) subscriber->active = false;
 }
@@ -11328,7 +11311,7 @@ void Agent::steer(std::string text) { state_->queue.steer(std::move(text)); }
 void Agent::follow_up(std::string text) { state_->queue.follow_up(std::move(text)); }
 
 void Agent::abort() {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     if (state_->running) state_->running->cancel();
 }
 
@@ -11399,7 +11382,7 @@ Result<> Agent::answer(const std::string& id, ToolResult result) {
 const Session& Agent::session() const { return state_->session; }
 
 ContextSize Agent::context_size() const {
-    std::unique_lock<std::mutex> lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     const AgentOptions options = state_->options;
     lock.unlock();
     detail::Log& log = detail::log_of(state_->session);
@@ -11411,7 +11394,7 @@ ContextSize Agent::context_size() const {
 }
 
 Usage Agent::usage() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->usage;
 }
 
@@ -11426,7 +11409,7 @@ struct Approval::State {
     };
 
     void answer(Verdict given) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         if (settled.cancelled()) return;
         verdict = std::move(given);
         settled.cancel();
@@ -11546,8 +11529,8 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
         state->answer({denial("nobody answered the request for approval")});
     };
     run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
-    state->settled.wait_for(std::chrono::milliseconds::max());
-    const std::lock_guard<std::mutex> lock(state->mutex);
+    state->settled.wait_for(Millis::max());
+    const std::lock_guard lock(state->mutex);
     return state->verdict;
 }
 
@@ -11865,7 +11848,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
 // `words` then keeps only what that view shows, or the server would refuse every later request too.
 static std::string summary_of(Run& run, const Messages& messages, const Error* refusal, Usage& usage,
-                              std::vector<std::string>& words) {
+                              Strings& words) {
     if (std::string summary = refusal ? "" : summary_in_place(run, usage); !is_blank(summary)) return summary;
     Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
     const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
@@ -11900,7 +11883,7 @@ static Compaction compact_into(Run& run, std::size_t cut, const Error* refusal =
     const std::int64_t threshold = compaction_threshold(run.options.compaction);
     const auto room =
         static_cast<std::size_t>(refusal ? std::min(threshold, done.estimated_tokens) : threshold) / 2;
-    std::vector<std::string> words = users_words(facts.words, older, room);
+    Strings words = users_words(facts.words, older, room);
     const std::string summary = mend_utf8(summary_of(run, older, refusal, done.usage, words));
     SessionEntry entry = meta_entry("compaction", "summary", summary, "first_kept_id",
                                     cut < context.size() ? Json(context[cut].id) : Json());
@@ -12265,13 +12248,13 @@ namespace mini_agent {
 
 struct MessageQueue::State {
     bool has_waiting() {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         return !steering.empty() || !follow_ups.empty();
     }
 
     // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
     std::optional<Message> take(bool or_follow_up) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
         if (source.empty()) return std::nullopt;
         const Block text = TextBlock{std::move(source.front())};
@@ -12281,7 +12264,7 @@ struct MessageQueue::State {
 
     // Empties the queue into `undelivered`.
     void hand_back(std::vector<QueuedMessage>& undelivered) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         for (std::list<std::string>* list : {&cancelled, &steering, &follow_ups}) {
             for (std::string& text : *list) undelivered.push_back({std::move(text), list == &cancelled});
             list->clear();
@@ -12298,14 +12281,14 @@ MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
 
 void MessageQueue::steer(std::string text) const {
     if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->cancelled.splice(state_->cancelled.end(), state_->follow_ups);
     state_->steering.push_back(std::move(text));
 }
 
 void MessageQueue::follow_up(std::string text) const {
     if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->follow_ups.push_back(std::move(text));
 }
 
@@ -12666,8 +12649,8 @@ struct Effects {
     }
 
     Undone undone;
-    std::vector<std::string> outcomes;  // of the results since the last reply
-    std::vector<std::string> paths;     // the last changed first, as two may be hard links to one file
+    Strings outcomes;  // of the results since the last reply
+    Strings paths;     // the last changed first, as two may be hard links to one file
     std::map<std::string, std::vector<Json>> changes;
     std::set<std::string> restored, kept;
 };
@@ -12737,7 +12720,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 namespace mini_agent::detail {
 
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-inline std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
                            const CancelToken& cancel) {
     Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
                      "-c", "color.status=never", "-c", "core.quotePath=false"},
@@ -12760,12 +12743,12 @@ inline std::string run_git(const fs::path& directory, const std::vector<std::str
 
 // To compare a file with the index, git passes it through the filters of the configuration, so each is
 // emptied.
-static std::vector<std::string> filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
     const std::string keys =
         run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
     if (keys.size() >= chunk_size || contains(keys, "="))
         fail(ErrorKind::other, "a filter cannot be turned off");
-    std::vector<std::string> arguments;
+    Strings arguments;
     for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
         if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
     }
@@ -12774,9 +12757,9 @@ static std::vector<std::string> filters_turned_off(const fs::path& directory, co
 
 // The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
 // repository names, and writes nothing.
-inline std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel) {
+inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
     Result<std::string> status = guarded([&] {
-        std::vector<std::string> arguments = filters_turned_off(directory, cancel);
+        Strings arguments = filters_turned_off(directory, cancel);
         // A submodule has a configuration of its own.
         arguments.insert(arguments.end(),
                          {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
@@ -12850,10 +12833,10 @@ public:
         return text ? *text : "";
     }
 
-    std::vector<std::string> names_in(const fs::path& directory) const {
+    Strings names_in(const fs::path& directory) const {
         auto names =
             guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
-        return names ? std::move(*names) : std::vector<std::string>();
+        return names ? std::move(*names) : Strings();
     }
 
     // The first of the files that has text, from here() or else from root(). Its text is "" if there is none.
@@ -12973,7 +12956,7 @@ static std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
                        {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
     });
     std::string paths = listed ? *listed : "", text;
-    std::vector<std::string> folders = {""};
+    Strings folders = {""};
     for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
          ++i) {
         for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
@@ -13034,7 +13017,7 @@ static std::string tag_for(const ContextSection& section) {
 }
 
 // Turns the "<" of each of our tags, opening or closing and however it is spelled, into "&lt;".
-static std::string defuse_tags(std::string_view text, const std::vector<std::string>& tags) {
+static std::string defuse_tags(std::string_view text, const Strings& tags) {
     const std::string lower = to_lower(text);
     std::string safe;
     for (std::size_t i = 0; i < text.size(); ++i) {
@@ -13103,10 +13086,9 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
 namespace detail {
 
 // The texts of the sections with this tag. They cannot hold the tag themselves.
-static std::vector<std::string> saved_sections(std::string_view context, const std::string& tag) {
-    std::vector<std::string> texts;
-    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != std::string_view::npos;
-         ++end) {
+static Strings saved_sections(std::string_view context, const std::string& tag) {
+    Strings texts;
+    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != npos; ++end) {
         const std::size_t begin = std::min(context.find('\n', context.rfind("\n<" + tag, end) + 1) + 1, end);
         texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
     }
@@ -13121,7 +13103,7 @@ static std::string project_changes(const std::string& saved, const std::string& 
         changes += "\nThe working directory is now " + to_text(project.here()) + ", and no longer " +
                    saved_directory + ".";
     const std::vector<ContextSection> rules = project.rules();
-    const std::vector<std::string> saved_rules = saved_sections(saved, "rules");
+    const Strings saved_rules = saved_sections(saved, "rules");
     const auto same = [](const ContextSection& now, const std::string& then) {
         return replace_all(now.text, "&lt;", "<") == then;
     };
@@ -13256,7 +13238,7 @@ static void load_relevant_certificates(X509_STORE* store, const std::string& fil
 }
 
 static void load_system_authorities(X509_STORE* store, STACK_OF(X509) * chain) {
-    std::vector<std::string> sent;
+    Strings sent;
     for (int i = 0; i < sk_X509_num(chain); ++i) {
         unsigned char* der = nullptr;
         const int size = i2d_X509(sk_X509_value(chain, i), &der);
@@ -13400,7 +13382,7 @@ private:
 // What ends the waits of one exchange.
 struct WaitLimits {
     CancelToken cancel;
-    std::chrono::milliseconds timeout{};  // without a byte; 0: none
+    Millis timeout{};  // without a byte; 0: none
     Clock::time_point deadline = never;
 };
 
@@ -13887,7 +13869,7 @@ private:
     std::unique_ptr<Connection> connect(const Url& server, const std::optional<Url>& proxy,
                                         const CancelToken& cancel) const {
         const Url& peer = proxy ? *proxy : server;
-        const std::chrono::milliseconds timeout = options_.connect_timeout;
+        const Millis timeout = options_.connect_timeout;
         auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
         const WaitLimits limits{cancel, timeout, deadline_after(timeout)};
         if (server.tls && proxy) open_tunnel(*connection, *proxy, server, limits);
@@ -13974,8 +13956,7 @@ static int connect_to(SOCKET socket, const ADDRINFOW& address, Clock::time_point
                : ::WSAGetLastError();
 }
 
-Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel) {
+Socket::Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel) {
     WSADATA unused{};
     ::WSAStartup(MAKEWORD(2, 2), &unused);  // it is only counted, and lasts until the process ends
     ADDRINFOW hints{};
@@ -14049,7 +14030,7 @@ namespace mini_agent::detail {
 std::string system_ca_file(const std::string& /*built_in*/) { return ""; }
 
 // Listing the store of roots would not do: Windows fetches a root only when it first builds a chain to it.
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& chain) {
+Strings system_authorities_for(const Strings& chain) {
     HCERTSTORE sent = ::CertOpenStore(CERT_STORE_PROV_MEMORY, 0, 0, 0, nullptr);
     PCCERT_CONTEXT own = nullptr;
     for (const std::string& der : chain) {
@@ -14063,7 +14044,7 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
     wanted.cbSize = sizeof wanted;
     wanted.RequestedUsage.Usage = {1, &usage};
     PCCERT_CHAIN_CONTEXT built = nullptr;
-    std::vector<std::string> authorities;
+    Strings authorities;
     if (own && ::CertGetCertificateChain(nullptr, own, nullptr, sent, &wanted, 0, nullptr, &built)) {
         // OpenSSL checks the dates too, and says more about them.
         const bool trusted = (built->TrustStatus.dwErrorStatus & ~DWORD{CERT_TRUST_IS_NOT_TIME_VALID}) == 0;
@@ -14139,8 +14120,7 @@ static int connect_to(const Handle& socket, const addrinfo& address, Clock::time
     return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel) {
+Socket::Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel) {
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;
@@ -14205,7 +14185,7 @@ std::string system_ca_file(const std::string& built_in) {
     return built_in;
 }
 
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& /*chain*/) { return {}; }
+Strings system_authorities_for(const Strings& /*chain*/) { return {}; }
 
 }  // namespace mini_agent::detail
 #endif

@@ -32,7 +32,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     auto exclusively(const CancelToken& cancel, F work) {
         const std::shared_ptr<State> alive = shared_from_this();  // a callback may destroy the Agent
         return detail::guarded([&] {
-            std::unique_lock<std::mutex> lock(mutex);
+            std::unique_lock lock(mutex);
             if (running) detail::fail(ErrorKind::busy, "The agent is busy with another run");
             const AgentOptions current = options;
             const CancelToken token = running.emplace(cancel.child());
@@ -75,7 +75,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     // Every subscriber gets the event, even if one before it throws.
     void tell(const Event& event) {
-        std::unique_lock<std::mutex> lock(mutex);
+        std::unique_lock lock(mutex);
         const std::shared_ptr<const Subscribers> current = subscribers;
         lock.unlock();
         std::exception_ptr first;
@@ -93,7 +93,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     template <class F>
     void change_subscribers(F change) {
         std::shared_ptr<const Subscribers> old;
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         auto changed = std::make_shared<Subscribers>(*subscribers);
         change(*changed);
         old = std::exchange(subscribers, std::move(changed));
@@ -102,13 +102,13 @@ struct Agent::State : std::enable_shared_from_this<State> {
     template <class F>
     void change_options(F change) {
         Tools old;
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         old = options.tools;
         change(options);
     }
 
     void count(const Usage& more) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         usage += more;
     }
 
@@ -144,7 +144,7 @@ Agent& Agent::operator=(Agent&& other) noexcept {
 // A run is still going on only if its own callback or tool is destroying the agent.
 Agent::~Agent() {
     if (!state_) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     if (state_->running) state_->running->cancel();
     for (const auto& subscriber : *state_->subscribers) subscriber->active = false;
 }
@@ -181,7 +181,7 @@ void Agent::steer(std::string text) { state_->queue.steer(std::move(text)); }
 void Agent::follow_up(std::string text) { state_->queue.follow_up(std::move(text)); }
 
 void Agent::abort() {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     if (state_->running) state_->running->cancel();
 }
 
@@ -252,7 +252,7 @@ Result<> Agent::answer(const std::string& id, ToolResult result) {
 const Session& Agent::session() const { return state_->session; }
 
 ContextSize Agent::context_size() const {
-    std::unique_lock<std::mutex> lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     const AgentOptions options = state_->options;
     lock.unlock();
     detail::Log& log = detail::log_of(state_->session);
@@ -264,7 +264,7 @@ ContextSize Agent::context_size() const {
 }
 
 Usage Agent::usage() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->usage;
 }
 

@@ -39,7 +39,7 @@ public:
                dump_json(schemas_.shown);
     }
 
-    const std::vector<std::string>& warnings() const { return schemas_.warnings; }
+    const Strings& warnings() const { return schemas_.warnings; }
 
     // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
     std::optional<std::string> complain_about(const Message& reply) {

@@ -14,7 +14,7 @@ struct Approval::State {
     };
 
     void answer(Verdict given) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         if (settled.cancelled()) return;
         verdict = std::move(given);
         settled.cancel();

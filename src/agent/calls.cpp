@@ -97,8 +97,8 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
         state->answer({denial("nobody answered the request for approval")});
     };
     run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
-    state->settled.wait_for(std::chrono::milliseconds::max());
-    const std::lock_guard<std::mutex> lock(state->mutex);
+    state->settled.wait_for(Millis::max());
+    const std::lock_guard lock(state->mutex);
     return state->verdict;
 }
 

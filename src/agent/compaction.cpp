@@ -111,7 +111,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
 // The summary is made from the whole of `messages`, and from their view only if the server refuses that.
 // `words` then keeps only what that view shows, or the server would refuse every later request too.
 static std::string summary_of(Run& run, const Messages& messages, const Error* refusal, Usage& usage,
-                              std::vector<std::string>& words) {
+                              Strings& words) {
     if (std::string summary = refusal ? "" : summary_in_place(run, usage); !is_blank(summary)) return summary;
     Result<Message> reply = ask_for_summary(run, messages, refusal, usage);
     const View view = run.view.is_null() ? view_of_newest_reply(run.context()) : run.view;
@@ -146,7 +146,7 @@ static Compaction compact_into(Run& run, std::size_t cut, const Error* refusal =
     const std::int64_t threshold = compaction_threshold(run.options.compaction);
     const auto room =
         static_cast<std::size_t>(refusal ? std::min(threshold, done.estimated_tokens) : threshold) / 2;
-    std::vector<std::string> words = users_words(facts.words, older, room);
+    Strings words = users_words(facts.words, older, room);
     const std::string summary = mend_utf8(summary_of(run, older, refusal, done.usage, words));
     SessionEntry entry = meta_entry("compaction", "summary", summary, "first_kept_id",
                                     cut < context.size() ? Json(context[cut].id) : Json());

@@ -12,13 +12,13 @@ namespace mini_agent {
 
 struct MessageQueue::State {
     bool has_waiting() {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         return !steering.empty() || !follow_ups.empty();
     }
 
     // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
     std::optional<Message> take(bool or_follow_up) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
         if (source.empty()) return std::nullopt;
         const Block text = TextBlock{std::move(source.front())};
@@ -28,7 +28,7 @@ struct MessageQueue::State {
 
     // Empties the queue into `undelivered`.
     void hand_back(std::vector<QueuedMessage>& undelivered) {
-        const std::lock_guard<std::mutex> lock(mutex);
+        const std::lock_guard lock(mutex);
         for (std::list<std::string>* list : {&cancelled, &steering, &follow_ups}) {
             for (std::string& text : *list) undelivered.push_back({std::move(text), list == &cancelled});
             list->clear();
@@ -45,14 +45,14 @@ MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
 
 void MessageQueue::steer(std::string text) const {
     if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->cancelled.splice(state_->cancelled.end(), state_->follow_ups);
     state_->steering.push_back(std::move(text));
 }
 
 void MessageQueue::follow_up(std::string text) const {
     if (detail::is_blank(text)) return;
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->follow_ups.push_back(std::move(text));
 }
 

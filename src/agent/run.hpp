@@ -73,7 +73,7 @@ private:
     AnswerCheck* const answer_;
     const std::vector<ToolSchema> tools_;
     std::string system_prompt_;
-    std::vector<Message> additions_;  // for the next turn; they wait while the server has paused one
+    Messages additions_;  // for the next turn; they wait while the server has paused one
     int turn_ = 0;
     bool is_in_turn_ = false;
     int cut_offs_ = 0, server_pauses_ = 0;  // in a row

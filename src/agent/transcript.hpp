@@ -31,7 +31,7 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
 
 // The messages as text of about `budget` bytes at most. The longest pieces give way first, and
 // the user's words last.
-inline std::string transcript(const std::vector<Message>& messages, std::size_t budget = SIZE_MAX / 64) {
+inline std::string transcript(const Messages& messages, std::size_t budget = SIZE_MAX / 64) {
     std::vector<TranscriptPiece> pieces;
     for (const Message& message : messages) add_pieces(pieces, message);
     const auto size_at = [&](std::size_t cap) {

@@ -53,8 +53,8 @@ struct Effects {
     }
 
     Undone undone;
-    std::vector<std::string> outcomes;  // of the results since the last reply
-    std::vector<std::string> paths;     // the last changed first, as two may be hard links to one file
+    Strings outcomes;  // of the results since the last reply
+    Strings paths;     // the last changed first, as two may be hard links to one file
     std::map<std::string, std::vector<Json>> changes;
     std::set<std::string> restored, kept;
 };

@@ -11,7 +11,6 @@
 
 namespace mini_agent::detail {
 
-using Messages = std::vector<Message>;
 // A list of cuts, each of them [kind, from, to] with positions in the context. Null leaves nothing out.
 using View = Json;
 
@@ -285,8 +284,8 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
 }
 
 // What the model does not see, in words for the user.
-inline std::vector<std::string> losses_of(const View& view) {
-    std::vector<std::string> losses;
+inline Strings losses_of(const View& view) {
+    Strings losses;
     for (const Cut& cut : cuts_of(view)) losses.emplace_back(cut_words[cut.kind].second);
     return losses;
 }

@@ -13,7 +13,7 @@ namespace mini_agent::detail {
 class Attempt {
 public:
     // `timeout` is the longest that the server may be silent.
-    Attempt(EventSink on_event, std::chrono::milliseconds timeout)
+    Attempt(EventSink on_event, Millis timeout)
         : on_event_(std::move(on_event)), reader_(on_event_), timeout_(timeout) {}
 
     // Sends the request and returns the reply. A failure says whether it is transient.
@@ -63,7 +63,7 @@ private:
         receiver.timeout = [&] { return time_left(); };
         const Result<> sent = transport(request, receiver, cancel);
         timed_out_ = !sent && timeout_.count() > 0 &&
-                     std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - last_heard_) >= timeout_;
+                     std::chrono::ceil<Millis>(Clock::now() - last_heard_) >= timeout_;
 
         // An error status or a finished reply stands, whatever then happens to the connection.
         if (is_refused()) throw api_failure(status_, complaint_);
@@ -92,7 +92,7 @@ private:
         reader_.flush();
         if (!is_finished()) return warn_if_idle(reader_.size() > size_before);
         // The end of the body is worth a short wait, as it saves the next request a handshake.
-        const std::chrono::milliseconds wait(reader_.ended() ? 50 : 2000);
+        const Millis wait(reader_.ended() ? 50 : 2000);
         deadline_ = std::min(deadline_, deadline_after(wait));
     }
 
@@ -100,7 +100,7 @@ private:
     void warn_if_idle(bool has_grown) {
         if (!on_event_ || last_content_ == never) return;
         if (has_grown) last_content_ = last_heard_;
-        const auto idle = std::chrono::floor<std::chrono::milliseconds>(last_heard_ - last_content_);
+        const auto idle = std::chrono::floor<Millis>(last_heard_ - last_content_);
         if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
         last_content_ = never;
         const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
@@ -108,10 +108,10 @@ private:
                           " s; still waiting"});
     }
 
-    std::chrono::milliseconds time_left() const {
+    Millis time_left() const {
         if (deadline_ == never) return timeout_;
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
-        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, std::chrono::milliseconds(1));
+        const auto left = std::chrono::ceil<Millis>(deadline_ - Clock::now());
+        return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, Millis(1));
     }
 
     bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
@@ -119,7 +119,7 @@ private:
 
     EventSink on_event_;
     ReplyReader reader_;
-    std::chrono::milliseconds timeout_;
+    Millis timeout_;
     Clock::time_point deadline_ = never;  // for the rest of the body, once the reply is finished
     bool reached_server_ = false;
     bool timed_out_ = false;

@@ -36,7 +36,7 @@ public:
         const std::size_t at = data.rfind(key);
         const bool piece_is_last =
             !delta_.field.empty() && &event.back() == &delta && &delta.back() == &member(delta, field);
-        start_ = piece_is_last && at != std::string_view::npos ? data.substr(0, at + key.size()) : "";
+        start_ = piece_is_last && at != npos ? data.substr(0, at + key.size()) : "";
         return delta_;
     }
 

@@ -59,7 +59,7 @@ static bool names_its_cause(const Error& error) {
            error.refused_max_tokens > 0;
 }
 
-static bool is_one_prompt_of_text(const std::vector<Message>& messages) {
+static bool is_one_prompt_of_text(const Messages& messages) {
     return messages.empty() ||
            (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
 }
@@ -95,7 +95,7 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
         if (how.on_event) how.on_event(Retry{2, 0, again.error});
     }
     // Some gateways want at least 16 tokens of output.
-    const std::vector<Message> one_line = {{Role::user, {TextBlock{"Say OK."}}}};
+    const Messages one_line = {{Role::user, {TextBlock{"Say OK."}}}};
     const Result<Message> taken = guarded([&] {
         return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
     });

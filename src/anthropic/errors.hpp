@@ -15,7 +15,7 @@ namespace mini_agent::detail {
 struct ApiFailure : Failure {
     using Failure::Failure;
     bool names_max_tokens = false;
-    std::vector<std::string> paths;  // such as "messages.0.content.1", for the blocks that the server names
+    Strings paths;  // such as "messages.0.content.1", for the blocks that the server names
 };
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {

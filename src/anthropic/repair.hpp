@@ -38,7 +38,7 @@ static bool may_send(const Block& block, Role role, bool takes_unsigned) {
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
 // it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
 // run.
-static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector<Message>& messages) {
+static std::unordered_set<const Block*> unpaired_server_blocks(const Messages& messages) {
     std::unordered_set<const Block*> unpaired;
     std::unordered_map<std::string_view, const Block*> open;
     for (const Message& message : messages) {
@@ -61,7 +61,7 @@ static std::unordered_set<const Block*> unpaired_server_blocks(const std::vector
 
 class Repair {
 public:
-    std::vector<Part> run(const std::vector<Message>& messages, std::string_view model) {
+    std::vector<Part> run(const Messages& messages, std::string_view model) {
         const auto unpaired = unpaired_server_blocks(messages);
         parts_.reserve(2 * messages.size());
         id_uses_.reserve(messages.size());
@@ -129,9 +129,9 @@ private:
     }
 
     std::vector<Part> parts_;
-    OpenCalls calls_;                    // of the open assistant turn
-    std::vector<std::string> call_ids_;  // theirs, as they are sent
-    std::vector<Part> rest_;             // of the open user turn, other than results
+    OpenCalls calls_;         // of the open assistant turn
+    Strings call_ids_;        // theirs, as they are sent
+    std::vector<Part> rest_;  // of the open user turn, other than results
     bool user_has_spoken_ = false;
     std::unordered_map<std::string, std::size_t> id_uses_;
 };
@@ -140,7 +140,7 @@ private:
 // id and one result at the start of the next turn. Adding messages to a history that ends with a user turn
 // leaves its parts as they are, which the prompt cache and thinking signatures depend on.
 // Thinking without a signature is kept only if `model` wrote it, so "" drops all of that.
-inline std::vector<Part> repair_history(const std::vector<Message>& messages, std::string_view model) {
+inline std::vector<Part> repair_history(const Messages& messages, std::string_view model) {
     return Repair().run(messages, model);
 }
 

@@ -39,7 +39,7 @@ public:
         if (form_ == Form::stream) return sse_.feed(bytes);
         // The first character tells the form: servers get the content type wrong.
         const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-        if (form_ == Form::unknown && first != std::string_view::npos) {
+        if (form_ == Form::unknown && first != npos) {
             form_ = contains("{[\"<", bytes.substr(first, 1)) ? Form::plain : Form::stream;
         }
         require_within_limit(plain_.size() + bytes.size(), "a reply");

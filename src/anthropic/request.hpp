@@ -27,7 +27,7 @@ inline bool shapes_the_answer(std::string_view field) {
 }
 
 // The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
-static std::string open_container(const std::vector<Message>& messages) {
+static std::string open_container(const Messages& messages) {
     const auto reply = std::find_if(messages.rbegin(), messages.rend(),
                                     [](const Message& message) { return message.role == Role::assistant; });
     const bool is_open =

@@ -41,8 +41,7 @@ inline bool fill_from_environment(AnthropicOptions& options) {
     const std::string custom = environment_variable("ANTHROPIC_CUSTOM_HEADERS");
     for (const std::string_view line : split(custom, "\n")) {
         const std::size_t colon = line.find(':');
-        if (colon != std::string_view::npos)
-            headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
+        if (colon != npos) headers[to_lower(trim(line.substr(0, colon)))] = line.substr(colon + 1);
     }
     for (const auto& [name, value] : options.headers) headers[to_lower(name)] = value;
     options.headers = std::move(headers);
@@ -80,11 +79,11 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
 }
 
 // The longest that the server may be silent.
-inline std::chrono::milliseconds silence_limit(const AnthropicOptions& options, bool streaming) {
+inline Millis silence_limit(const AnthropicOptions& options, bool streaming) {
     if (!streaming && options.unstreamed_timeout) return *options.unstreamed_timeout;
     if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
     // A slow reply takes an hour for 128,000 tokens.
-    return std::chrono::milliseconds(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
+    return Millis(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
 }
 
 // The headers of one attempt, with names in lower case. Fails if a key is needed and missing.

@@ -38,7 +38,7 @@ public:
             const std::size_t end = std::min(lf, cr);
             const std::string_view piece = bytes.substr(at, end - at);
             require_within_limit(line_.size() + piece.size(), "a line");
-            if (end == std::string_view::npos) {
+            if (end == npos) {
                 line_ += piece;
                 return;
             }

@@ -29,7 +29,7 @@ inline std::optional<Error> overflow_in(const Message& reply, int asked, int wan
 }
 
 // Whether the count has grown since the last reply, and by about as much as the history has.
-static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t reported) {
+static bool has_kept_pace(const Messages& messages, std::int64_t reported) {
     std::int64_t added = 0;
     for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
         added += estimate_tokens(*message);
@@ -40,7 +40,7 @@ static bool has_kept_pace(const std::vector<Message>& messages, std::int64_t rep
 }
 
 // Whether the usage of `reply` shows that the server has read only a part of `messages`.
-inline bool was_cut_by_server(const std::vector<Message>& messages, const Message& reply) {
+inline bool was_cut_by_server(const Messages& messages, const Message& reply) {
     const std::int64_t reported = reported_input(reply);
     // No window is this small, and some servers report no real count.
     if (reported < 1000) return false;

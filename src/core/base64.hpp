@@ -28,7 +28,7 @@ inline std::string decode_base64(std::string_view base64) {
     std::size_t group = 0;
     for (std::size_t i = 0; i < base64.size(); ++i) {
         const std::size_t digit = base64_digits.find(base64[i]);
-        if (digit == std::string_view::npos) break;
+        if (digit == npos) break;
         group = group << 6 | digit;
         if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
     }

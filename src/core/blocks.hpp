@@ -7,6 +7,8 @@
 
 namespace mini_agent::detail {
 
+using Messages = std::vector<Message>;
+
 // The user turn that asks the model to go on after its own.
 inline constexpr const char* continue_prompt = "Continue.";
 
@@ -71,7 +73,7 @@ inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
     return std::any_of(message.content.begin(), message.content.end(), matches);
 }
 
-inline bool any_block(const std::vector<Message>& messages, bool (*matches)(const Block&)) {
+inline bool any_block(const Messages& messages, bool (*matches)(const Block&)) {
     return std::any_of(messages.begin(), messages.end(),
                        [&](const Message& message) { return any_block(message, matches); });
 }

@@ -31,7 +31,7 @@ inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size
 
 // Turns each CR that no LF follows into LF.
 inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != std::string::npos; ++at) {
+    for (std::size_t at = 0; (at = text.find('\r', at)) != npos; ++at) {
         if (text[at + 1] != '\n') text[at] = '\n';
     }
     return text;
@@ -89,7 +89,7 @@ static Encoding detect_encoding(std::string_view start) {
     const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
     if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
     if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
-    const bool has_nul = start.substr(0, 8192).find('\0') != std::string_view::npos;
+    const bool has_nul = start.substr(0, 8192).find('\0') != npos;
     return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
 }
 

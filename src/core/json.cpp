@@ -29,9 +29,8 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
         rest.remove_prefix(plain);
         if (rest.empty()) return false;
         if (rest[0] == '"') return text = rest.substr(1), true;
-        const std::size_t known =
-            rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : std::string_view::npos;
-        if (known != std::string_view::npos) {
+        const std::size_t known = rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : npos;
+        if (known != npos) {
             value += escaped_bytes[known];
             rest.remove_prefix(2);
         } else if (const char32_t code = pop_char(rest); code >= 0x80 && code != not_a_char) {
@@ -98,7 +97,7 @@ public:
     // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
     std::string take_strings(std::string_view text) {
         std::string rest, value;
-        for (std::size_t at = 0; (at = text.find('"')) != std::string_view::npos; rest += "\"\"") {
+        for (std::size_t at = 0; (at = text.find('"')) != npos; rest += "\"\"") {
             rest += text.substr(0, at);
             text.remove_prefix(at);
             if (!pop_simple_string(text, value)) break;
@@ -134,7 +133,7 @@ private:
     std::size_t max_depth_;
     std::size_t error_at_ = 0;
     std::string key_;
-    std::vector<std::string> strings_;
+    Strings strings_;
     std::size_t strings_used_ = 0;
     std::vector<std::pair<std::string, Json>> values_;  // the members of all open containers
     std::vector<std::size_t> open_;                     // where each one's members begin
@@ -152,7 +151,7 @@ static unsigned escaped_unit(std::string_view text, std::size_t at) {
 }
 
 static std::string mend_surrogates(std::string text) {
-    for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    for (std::size_t at = text.find('\\'); at != npos; at = text.find('\\', at + 2)) {
         const unsigned unit = escaped_unit(text, at);
         if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(text, at + 6))) {
             at += 6;
@@ -165,8 +164,7 @@ static std::string mend_surrogates(std::string text) {
 
 static bool run_parser(std::string_view text, JsonBuilder& builder) {
     // The parser takes a NUL for the end of its input, and would ignore what follows.
-    return text.find('\0') == std::string_view::npos &&
-           Json::sax_parse(text.data(), text.data() + text.size(), &builder);
+    return text.find('\0') == npos && Json::sax_parse(text.data(), text.data() + text.size(), &builder);
 }
 
 static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_depth) {
@@ -216,8 +214,7 @@ static void append_json_string(std::string& out, std::string_view text) {
         const char32_t code = pop_char(text);
         if (code >= 0x80) {
             append_char(out, code == not_a_char ? 0xFFFD : code);
-        } else if (const std::size_t known = escaped_bytes.find(static_cast<char>(code));
-                   known != std::string_view::npos) {
+        } else if (const std::size_t known = escaped_bytes.find(static_cast<char>(code)); known != npos) {
             out += '\\';
             out += escape_letters[known];
         } else {

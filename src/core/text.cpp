@@ -33,7 +33,7 @@ std::string to_lower(std::string_view text) {
 
 std::string_view trim(std::string_view text) {
     const std::size_t first = text.find_first_not_of(ascii_spaces);
-    if (first == std::string_view::npos) return "";
+    if (first == npos) return "";
     return text.substr(first, text.find_last_not_of(ascii_spaces) - first + 1);
 }
 
@@ -42,14 +42,14 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     while (true) {
         const std::size_t end = text.find_first_of(separators);
         parts.push_back(text.substr(0, end));
-        if (end == std::string_view::npos) return parts;
+        if (end == npos) return parts;
         text.remove_prefix(end + 1);
     }
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
     std::string replaced;
-    for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    for (std::size_t at = text.find(from); at != npos; at = text.find(from)) {
         replaced.append(text.substr(0, at)).append(to);
         text.remove_prefix(at + from.size());
     }

@@ -9,6 +9,8 @@
 
 namespace mini_agent::detail {
 
+using Strings = std::vector<std::string>;
+inline constexpr std::size_t npos = std::string_view::npos;
 inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
 inline bool starts_with(std::string_view text, std::string_view start) {
@@ -17,9 +19,7 @@ inline bool starts_with(std::string_view text, std::string_view start) {
 inline bool ends_with(std::string_view text, std::string_view end) {
     return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
-inline bool contains(std::string_view text, std::string_view part) {
-    return text.find(part) != std::string_view::npos;
-}
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
     return std::find(words.begin(), words.end(), word) != words.end();
 }

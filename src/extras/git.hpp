@@ -13,7 +13,7 @@
 namespace mini_agent::detail {
 
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-inline std::string run_git(const fs::path& directory, const std::vector<std::string>& arguments, int worst,
+inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
                            const CancelToken& cancel) {
     Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
                      "-c", "color.status=never", "-c", "core.quotePath=false"},
@@ -36,12 +36,12 @@ inline std::string run_git(const fs::path& directory, const std::vector<std::str
 
 // To compare a file with the index, git passes it through the filters of the configuration, so each is
 // emptied.
-static std::vector<std::string> filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
     const std::string keys =
         run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
     if (keys.size() >= chunk_size || contains(keys, "="))
         fail(ErrorKind::other, "a filter cannot be turned off");
-    std::vector<std::string> arguments;
+    Strings arguments;
     for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
         if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
     }
@@ -50,9 +50,9 @@ static std::vector<std::string> filters_turned_off(const fs::path& directory, co
 
 // The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
 // repository names, and writes nothing.
-inline std::string git_status(const std::filesystem::path& directory, const CancelToken& cancel) {
+inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
     Result<std::string> status = guarded([&] {
-        std::vector<std::string> arguments = filters_turned_off(directory, cancel);
+        Strings arguments = filters_turned_off(directory, cancel);
         // A submodule has a configuration of its own.
         arguments.insert(arguments.end(),
                          {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});

@@ -78,7 +78,7 @@ static std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
                        {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
     });
     std::string paths = listed ? *listed : "", text;
-    std::vector<std::string> folders = {""};
+    Strings folders = {""};
     for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
          ++i) {
         for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
@@ -139,7 +139,7 @@ static std::string tag_for(const ContextSection& section) {
 }
 
 // Turns the "<" of each of our tags, opening or closing and however it is spelled, into "&lt;".
-static std::string defuse_tags(std::string_view text, const std::vector<std::string>& tags) {
+static std::string defuse_tags(std::string_view text, const Strings& tags) {
     const std::string lower = to_lower(text);
     std::string safe;
     for (std::size_t i = 0; i < text.size(); ++i) {

@@ -67,10 +67,10 @@ public:
         return text ? *text : "";
     }
 
-    std::vector<std::string> names_in(const fs::path& directory) const {
+    Strings names_in(const fs::path& directory) const {
         auto names =
             guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
-        return names ? std::move(*names) : std::vector<std::string>();
+        return names ? std::move(*names) : Strings();
     }
 
     // The first of the files that has text, from here() or else from root(). Its text is "" if there is none.

@@ -7,10 +7,9 @@ namespace mini_agent {
 namespace detail {
 
 // The texts of the sections with this tag. They cannot hold the tag themselves.
-static std::vector<std::string> saved_sections(std::string_view context, const std::string& tag) {
-    std::vector<std::string> texts;
-    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != std::string_view::npos;
-         ++end) {
+static Strings saved_sections(std::string_view context, const std::string& tag) {
+    Strings texts;
+    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != npos; ++end) {
         const std::size_t begin = std::min(context.find('\n', context.rfind("\n<" + tag, end) + 1) + 1, end);
         texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
     }
@@ -25,7 +24,7 @@ static std::string project_changes(const std::string& saved, const std::string& 
         changes += "\nThe working directory is now " + to_text(project.here()) + ", and no longer " +
                    saved_directory + ".";
     const std::vector<ContextSection> rules = project.rules();
-    const std::vector<std::string> saved_rules = saved_sections(saved, "rules");
+    const Strings saved_rules = saved_sections(saved, "rules");
     const auto same = [](const ContextSection& now, const std::string& then) {
         return replace_all(now.text, "&lt;", "<") == then;
     };

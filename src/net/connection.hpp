@@ -8,7 +8,7 @@ namespace mini_agent::detail {
 // What ends the waits of one exchange.
 struct WaitLimits {
     CancelToken cancel;
-    std::chrono::milliseconds timeout{};  // without a byte; 0: none
+    Millis timeout{};  // without a byte; 0: none
     Clock::time_point deadline = never;
 };
 

@@ -89,7 +89,7 @@ private:
     std::unique_ptr<Connection> connect(const Url& server, const std::optional<Url>& proxy,
                                         const CancelToken& cancel) const {
         const Url& peer = proxy ? *proxy : server;
-        const std::chrono::milliseconds timeout = options_.connect_timeout;
+        const Millis timeout = options_.connect_timeout;
         auto connection = std::make_unique<Connection>(Socket(peer.host, peer.port, timeout, cancel));
         const WaitLimits limits{cancel, timeout, deadline_after(timeout)};
         if (server.tls && proxy) open_tunnel(*connection, *proxy, server, limits);

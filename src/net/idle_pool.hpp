@@ -14,12 +14,11 @@ namespace mini_agent::detail {
 template <class T>
 class IdlePool {
 public:
-    IdlePool(std::size_t max_count, std::chrono::milliseconds max_age)
-        : max_count_(max_count), max_age_(max_age) {}
+    IdlePool(std::size_t max_count, Millis max_age) : max_count_(max_count), max_age_(max_age) {}
 
     // The newest that was kept under `key`, or null.
     std::unique_ptr<T> take(const std::string& key) {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         prune();
         const auto found =
             std::find_if(idle_.begin(), idle_.end(), [&](const Idle& idle) { return idle.key == key; });
@@ -30,7 +29,7 @@ public:
     }
 
     void keep(std::string key, std::unique_ptr<T> value) {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         idle_.push_front({std::move(key), std::move(value), Clock::now()});
         prune();
     }
@@ -45,14 +44,14 @@ private:
     void prune() {
         if (owner_.take_over()) idle_.clear();
         const auto age = [now = Clock::now()](const Idle& idle) {
-            return std::chrono::floor<std::chrono::milliseconds>(now - idle.since);
+            return std::chrono::floor<Millis>(now - idle.since);
         };
         while (idle_.size() > max_count_ || (!idle_.empty() && age(idle_.back()) >= max_age_))
             idle_.pop_back();
     }
 
     const std::size_t max_count_;
-    const std::chrono::milliseconds max_age_;
+    const Millis max_age_;
     std::mutex mutex_;
     Owner owner_;
     std::list<Idle> idle_;  // the newest first

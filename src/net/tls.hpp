@@ -84,7 +84,7 @@ static void load_relevant_certificates(X509_STORE* store, const std::string& fil
 }
 
 static void load_system_authorities(X509_STORE* store, STACK_OF(X509) * chain) {
-    std::vector<std::string> sent;
+    Strings sent;
     for (int i = 0; i < sk_X509_num(chain); ++i) {
         unsigned char* der = nullptr;
         const int size = i2d_X509(sk_X509_value(chain, i), &der);

@@ -54,7 +54,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     text.remove_prefix(text.find("://") + 3);
     std::string_view authority = text.substr(0, text.find_first_of("/?#"));
     url.path = split(text.substr(authority.size()), "#").front();
-    if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
+    if (const std::size_t at = authority.rfind('@'); at != npos) {
         url.credentials = percent_decode(authority.substr(0, at));
         authority.remove_prefix(at + 1);
     }

@@ -54,8 +54,7 @@ const char* cancel_reason(const CancelToken& cancel) {
     return "Aborted by user";
 }
 
-CancelTimer::CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason)
-    : stop_(token.child()) {
+CancelTimer::CancelTimer(const CancelToken& token, Millis time, const char* reason) : stop_(token.child()) {
     without_signals([&] {
         thread_ = std::thread([stop = stop_, token, time, reason] {
             if (!stop.wait_for(time)) cancel_because(token, reason);

@@ -18,12 +18,12 @@ inline void fill_from_variables(std::string& field, std::initializer_list<const 
     }
 }
 // All variables, as NAME=value.
-std::vector<std::string> environment_variables();
+Strings environment_variables();
 // The NAME of one, for comparing. It is in capitals where case means nothing.
 std::string variable_name(const std::string& variable);
 // "" if it is not known.
 std::string home_directory();
-std::filesystem::path temporary_directory();
+fs::path temporary_directory();
 // Such as "Linux x86_64".
 std::string platform_name();
 

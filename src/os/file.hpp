@@ -15,8 +15,6 @@
 
 namespace mini_agent::detail {
 
-namespace fs = std::filesystem;
-
 // Where a file is, or is to be. A plain path converts to one.
 struct Location {
     Location(const fs::path& whole) : path(whole), name(whole) {}
@@ -126,6 +124,6 @@ std::optional<double> modified_time(const fs::path& path);
 bool make_directories(const fs::path& path);
 
 // The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
-std::vector<std::string> list_directory(const Location& where, std::size_t limit);
+Strings list_directory(const Location& where, std::size_t limit);
 
 }  // namespace mini_agent::detail

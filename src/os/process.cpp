@@ -25,9 +25,8 @@ void Process::drain(Clock::time_point deadline, const CancelToken& cancel, const
     }
 }
 
-std::vector<int> Process::terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
-                                    const Reader& reader) {
-    constexpr std::chrono::milliseconds moment(30);
+std::vector<int> Process::terminate(Millis grace, const CancelToken& hurry, const Reader& reader) {
+    constexpr Millis moment(30);
     const CancelToken patient;
     end_all(false);
     drain(deadline_after(grace), hurry, reader);
@@ -49,7 +48,7 @@ void BackgroundJobs::forget_inherited() {
 }
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    const std::lock_guard lock(mutex_);
     forget_inherited();
     readers_.remove_if([](const std::future<void>& reader) {
         return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;

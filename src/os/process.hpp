@@ -19,9 +19,9 @@
 namespace mini_agent::detail {
 
 struct Command {
-    std::vector<std::string> argv;  // the first is looked up in PATH
-    std::filesystem::path directory;
-    std::vector<std::string> environment;
+    Strings argv;  // the first is looked up in PATH
+    fs::path directory;
+    Strings environment;
     std::string verbatim{};  // on Windows, the end of the command line, for a program that splits it itself
 };
 
@@ -56,8 +56,7 @@ public:
     void drain(Clock::time_point deadline, const CancelToken& cancel, const Reader& reader);
     // Sends SIGTERM to the whole session, and SIGKILL after at most `grace`. Returns the processes that we
     // may not signal, as under sudo.
-    std::vector<int> terminate(std::chrono::milliseconds grace, const CancelToken& hurry,
-                               const Reader& reader);
+    std::vector<int> terminate(Millis grace, const CancelToken& hurry, const Reader& reader);
 
     bool pipes_open() const { return pipes_[0] || pipes_[1]; }
     ExitStatus status() const { return status_.value_or(ExitStatus{}); }

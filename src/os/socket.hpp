@@ -15,7 +15,7 @@ namespace mini_agent::detail {
 class Socket {
 public:
     // Tries each address of `host` for `timeout`. Only the name lookup cannot be cancelled.
-    Socket(const std::string& host, int port, std::chrono::milliseconds timeout, const CancelToken& cancel);
+    Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel);
 
     // The number of bytes that were taken, 0 if none can be now, or nothing if the connection is broken.
     std::optional<std::size_t> send(std::string_view bytes);
@@ -41,6 +41,6 @@ std::string system_ca_file(const std::string& built_in);
 
 // On such a system, the authorities that vouch for `chain`, if it trusts them. All are in DER, and the
 // server's own comes first in `chain`.
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& chain);
+Strings system_authorities_for(const Strings& chain);
 
 }  // namespace mini_agent::detail

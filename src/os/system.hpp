@@ -1,11 +1,14 @@
 // What the library needs to know and do as a guest in the host's process.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <utility>
 
 namespace mini_agent::detail {
+
+namespace fs = std::filesystem;
 
 // Twelve random hex digits.
 std::string random_id();

@@ -28,11 +28,12 @@ struct mini_agent::CancelToken::State {
 
 namespace mini_agent::detail {
 
+using Millis = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point never = Clock::time_point::max();
 
 // The time after `timeout`, or never if that is 0 or less.
-inline Clock::time_point deadline_after(std::chrono::milliseconds timeout) {
+inline Clock::time_point deadline_after(Millis timeout) {
     constexpr std::chrono::hours century(100 * 365 * 24);  // more would overflow the clock
     return timeout.count() <= 0 || timeout > century ? never : Clock::now() + timeout;
 }
@@ -56,7 +57,7 @@ inline void fail_if_cancelled(const CancelToken& cancel, const Usage& usage = {}
 // wait_handles() wake too.
 class CancelTimer {
 public:
-    CancelTimer(const CancelToken& token, std::chrono::milliseconds time, const char* reason);
+    CancelTimer(const CancelToken& token, Millis time, const char* reason);
     CancelTimer(const CancelTimer&) = delete;
     CancelTimer& operator=(const CancelTimer&) = delete;
     ~CancelTimer();

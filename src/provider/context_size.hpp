@@ -21,8 +21,7 @@ inline std::int64_t estimate_tokens(const Message& message) {
     return tokens_in(bytes);
 }
 
-inline std::int64_t estimate_tokens(const std::vector<Message>& messages, std::size_t begin,
-                                    std::size_t end) {
+inline std::int64_t estimate_tokens(const Messages& messages, std::size_t begin, std::size_t end) {
     std::int64_t tokens = 0;
     for (std::size_t i = begin; i < end; ++i) tokens += estimate_tokens(messages[i]);
     return tokens;

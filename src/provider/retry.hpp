@@ -13,7 +13,7 @@ namespace mini_agent::detail {
 struct RetryPolicy {
     int max_retries;
     // It doubles with each retry, unless the server names a delay.
-    std::chrono::milliseconds first_delay;
+    Millis first_delay;
 };
 
 // Recovery lowers max_tokens no further than this, as a reply could then hardly hold a call.
@@ -39,7 +39,7 @@ inline Message with_retries(const std::function<Message()>& attempt, const Retry
             if (!failure.transient || retries >= std::min(policy.max_retries, failure.max_retries)) throw;
             const double delay = failure.retry_after.value_or(back_off(policy.first_delay, retries));
             if (on_event) on_event(Retry{retries + 1, delay, failure.error});
-            cancel.wait_for(std::chrono::milliseconds(std::lround(delay * 1000)));
+            cancel.wait_for(Millis(std::lround(delay * 1000)));
         }
     }
 }

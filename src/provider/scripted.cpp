@@ -34,23 +34,23 @@ ScriptedProvider& ScriptedProvider::fail(Error error) {
 }
 
 ScriptedProvider& ScriptedProvider::then(Step step) {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     state_->steps.push_back(std::move(step));
     return *this;
 }
 
 std::size_t ScriptedProvider::request_count() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->requests;
 }
 
 std::vector<Message> ScriptedProvider::last_messages() const {
-    const std::lock_guard<std::mutex> lock(state_->mutex);
+    const std::lock_guard lock(state_->mutex);
     return state_->last_messages;
 }
 
 Result<Message> ScriptedProvider::complete(const Request& request, const CancelToken& cancel) {
-    std::unique_lock<std::mutex> lock(state_->mutex);
+    std::unique_lock lock(state_->mutex);
     const std::string number = std::to_string(++state_->requests);
     state_->last_messages = request.messages;
     if (state_->steps.empty())

@@ -13,7 +13,7 @@ struct Facts {
     std::string folder;                 // where the tools have last worked
     std::map<std::string, Json> files;  // the newest fact about each
     std::set<std::string> unseen;       // files with news that no reply has come after
-    std::vector<std::string> words;     // the user's, from before the summary
+    Strings words;                      // the user's, from before the summary
     std::string note;                   // the newest from project_context_update()
     std::int64_t tokens_after = 0;      // the newest compaction
 
@@ -33,7 +33,7 @@ struct Facts {
     }
 
     // The paths of changed files get `room` bytes.
-    void carry_into(Json& data, const std::vector<std::string>& new_words, std::size_t room) const {
+    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
         std::string changed;
         for (const auto& [path, file] : files) {
             data["files"].push_back(file);
@@ -59,8 +59,7 @@ private:
 };
 
 // The first prompt and the newest that fit into `room` bytes, a long one as its start and its end.
-inline std::vector<std::string> users_words(std::vector<std::string> words,
-                                            const std::vector<Message>& messages, std::size_t room) {
+inline Strings users_words(Strings words, const Messages& messages, std::size_t room) {
     for (const Message& message : messages) {
         const bool is_users = message.role == Role::user &&
                               (message.author == Author::user || message.author == Author::steering);

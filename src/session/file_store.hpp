@@ -32,7 +32,7 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     };
     for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
         std::string_view rest = chunk;
-        for (std::size_t at = rest.find('\n'); at != std::string_view::npos; at = rest.find('\n')) {
+        for (std::size_t at = rest.find('\n'); at != npos; at = rest.find('\n')) {
             line += rest.substr(0, at);
             rest.remove_prefix(at + 1);
             pass_on(1);
@@ -74,7 +74,7 @@ public:
         });
     }
 
-    Result<> append(const std::vector<std::string>& lines) override {
+    Result<> append(const Strings& lines) override {
         std::string bytes = end_.needs_newline ? "\n" : "";
         for (const std::string& line : lines) bytes.append(line).push_back('\n');
         Result<> written = guarded([&] {

@@ -11,7 +11,7 @@
 namespace mini_agent::detail {
 
 // Fails if the lines are no session. `name` is the store's, for messages.
-inline Tree load_session(SessionStore& store, const std::string& name, std::vector<std::string>& warnings) {
+inline Tree load_session(SessionStore& store, const std::string& name, Strings& warnings) {
     Tree tree;
     if (store.can_seek())
         tree.fetch = [&store](std::uint64_t line) { return value_or_fail(store.line(line)); };

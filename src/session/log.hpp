@@ -38,7 +38,7 @@ public:
         keep_file_whole();
         const bool takes_cost = entries[0].type != "custom";
         if (takes_cost) add_cost(entries[0]);
-        std::vector<std::string> lines;
+        Strings lines;
         std::optional<std::string> parent_id;
         Tree::Position last = below.value_or(tree.leaf());
         if (last != 0) parent_id = tree.id(last);
@@ -67,7 +67,7 @@ public:
     }
 
     // The warnings that no call has returned yet.
-    std::vector<std::string> take_warnings() {
+    Strings take_warnings() {
         const auto held = lock();
         const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
         return {warnings.begin() + taken, warnings.end()};
@@ -87,7 +87,7 @@ public:
     std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
     Tree tree;
     fs::path path;  // empty unless there is a file
-    std::vector<std::string> warnings;
+    Strings warnings;
     std::optional<std::string> project_note;  // the newest from project_context_update()
 
     Usage spent;  // what has been billed since the last entry, and is saved with the next

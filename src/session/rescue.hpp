@@ -17,7 +17,7 @@ struct Rescued {
 };
 
 inline Tree entries_in(SessionStore& store) {
-    std::vector<std::string> warnings;
+    Strings warnings;
     return load_session(store, "", warnings);
 }
 

@@ -101,7 +101,7 @@ public:
     Position parent(Position position) const { return nodes_[position - 1].parent; }
     bool is_in_memory() const { return dropped_ == 0; }
     std::size_t size() const { return nodes_.size(); }
-    const std::vector<Message>& context() const { return context_; }
+    const Messages& context() const { return context_; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -196,7 +196,7 @@ private:
     std::optional<std::string> project_context_;
 
     Facts facts_;
-    std::vector<Message> context_;
+    Messages context_;
     std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
     std::size_t outdated_ = 0;       // this many messages are outdated already
 };

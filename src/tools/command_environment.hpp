@@ -7,8 +7,8 @@
 namespace mini_agent::detail {
 
 // The host's variables as NAME=value, without the API's credentials.
-inline std::vector<std::string> command_environment() {
-    std::vector<std::string> variables = environment_variables();
+inline Strings command_environment() {
+    Strings variables = environment_variables();
     const auto is_credential = [](const std::string& variable) {
         return is_one_of(variable_name(variable),
                          {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
@@ -19,24 +19,24 @@ inline std::vector<std::string> command_environment() {
 
 // The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
 // opens a dialog or the user's terminal.
-inline std::vector<std::string> unattended_environment() {
+inline Strings unattended_environment() {
     const std::string git_editor =
         "echo 'No editor can run here. Use -m, -F or --no-edit, "
         "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
     // Programs split EDITOR in different ways, or not at all, so this reason is one word.
     const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
-    std::vector<std::string> variables = {"GIT_EDITOR=" + git_editor,
-                                          "GIT_SEQUENCE_EDITOR=" + git_editor,
-                                          "EDITOR=" + editor,
-                                          "VISUAL=" + editor,
-                                          "PAGER=cat",
-                                          "GIT_PAGER=cat",
-                                          "GIT_TERMINAL_PROMPT=0",
-                                          "GIT_ASKPASS=",
-                                          "GCM_INTERACTIVE=never",
-                                          "SSH_ASKPASS_REQUIRE=never",
-                                          "DEBIAN_FRONTEND=noninteractive",
-                                          "PIP_NO_INPUT=1"};
+    Strings variables = {"GIT_EDITOR=" + git_editor,
+                         "GIT_SEQUENCE_EDITOR=" + git_editor,
+                         "EDITOR=" + editor,
+                         "VISUAL=" + editor,
+                         "PAGER=cat",
+                         "GIT_PAGER=cat",
+                         "GIT_TERMINAL_PROMPT=0",
+                         "GIT_ASKPASS=",
+                         "GCM_INTERACTIVE=never",
+                         "SSH_ASKPASS_REQUIRE=never",
+                         "DEBIAN_FRONTEND=noninteractive",
+                         "PIP_NO_INPUT=1"};
     // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
     if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
     const auto ours = static_cast<std::ptrdiff_t>(variables.size());

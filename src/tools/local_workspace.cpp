@@ -40,11 +40,11 @@ public:
         return at(path, remove_file);
     }
 
-    Result<std::vector<std::string>> list(const std::string& path, const CancelToken& /*cancel*/) override {
+    Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
         return at(path, [](const Location& where) { return list_directory(where, 100000); });
     }
 
-    Result<CommandEnd> run(const std::string& text, std::chrono::milliseconds timeout, const Output& output,
+    Result<CommandEnd> run(const std::string& text, Millis timeout, const Output& output,
                            const CancelToken& cancel) override {
         return guarded([&] {
             CommandEnd end;
@@ -65,13 +65,12 @@ public:
             };
             const Clock::time_point deadline = deadline_after(timeout);
             while (!end.was_stopped &&
-                   !process->wait(std::min(deadline, deadline_after(std::chrono::milliseconds(100))), cancel,
-                                  take)) {
+                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
                 output(0, {});
                 end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
             }
             if (end.was_stopped) {
-                for (const int pid : process->terminate(std::chrono::milliseconds(500), cancel, take))
+                for (const int pid : process->terminate(Millis(500), cancel, take))
                     end.remarks += "Process " + std::to_string(pid) +
                                    " is another user's and cannot be ended, so it still runs\n";
             }
@@ -98,7 +97,7 @@ public:
     // An open folder can be found again after it is renamed.
     std::shared_ptr<void> hold() override {
         const fs::path here = find_folder();
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
         if (!held && given_.is_absolute()) held_ = held = std::make_shared<Handle>(open_folder(here));
         return held;
@@ -108,7 +107,7 @@ private:
     // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
     // moved.
     fs::path find_folder() {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         if (given_.is_relative()) {
             const std::optional<FileId> here = file_id(".");
             // The host may have changed its working directory.

@@ -12,7 +12,7 @@
 namespace mini_agent::detail {
 
 // What is wrong with the tool's own describe().
-const std::vector<std::string>& warnings_of(const Tool& tool);
+const Strings& warnings_of(const Tool& tool);
 
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
@@ -55,7 +55,7 @@ static bool is_less(const Json& a, const Json& b) {
 
 class Validator {
 public:
-    std::vector<std::string> faults;
+    Strings faults;
 
     void check(const Json& schema, Json& value, const std::string& path) {
         const auto expected = [&](const std::string& what) {
@@ -118,7 +118,7 @@ private:
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
 // knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.
-inline std::vector<std::string> validate_input(const Json& schema, Json& input) {
+inline Strings validate_input(const Json& schema, Json& input) {
     Validator validator;
     validator.check(schema, input, "");
     return std::move(validator.faults);

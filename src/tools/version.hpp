@@ -34,9 +34,8 @@ private:
 // A path inside the folder is relative to that, so that it holds if the folder is moved.
 inline std::string name_in_log(const std::string& path, const std::string& folder) {
     const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
-    const bool is_inside =
-        path.size() > size && starts_with(path, folder) &&
-        (path[size - 1] == '/' || path[size - 1] == std::filesystem::path::preferred_separator);
+    const bool is_inside = path.size() > size && starts_with(path, folder) &&
+                           (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
     return mend_utf8(path.substr(is_inside ? size : 0));
 }
 

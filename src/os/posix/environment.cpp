@@ -13,13 +13,13 @@ std::string environment_variable(const std::string& name) {
     return value ? value : "";
 }
 
-std::vector<std::string> environment_variables() {
+Strings environment_variables() {
 #ifdef __APPLE__
     char** entry = *_NSGetEnviron();
 #else
     char** entry = environ;
 #endif
-    std::vector<std::string> all;
+    Strings all;
     for (; entry && *entry; ++entry) all.emplace_back(*entry);
     return all;
 }
@@ -28,7 +28,7 @@ std::string variable_name(const std::string& variable) { return variable.substr(
 
 std::string home_directory() { return environment_variable("HOME"); }
 
-std::filesystem::path temporary_directory() {
+fs::path temporary_directory() {
     const std::string named = environment_variable("TMPDIR");
     return named.empty() ? "/tmp" : named;
 }

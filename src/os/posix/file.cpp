@@ -155,13 +155,13 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+Strings list_directory(const Location& where, std::size_t limit) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
     if (!directory) fail_errno("Cannot list " + where.path.string());
     const int fd = handle.release();
-    std::vector<std::string> names;
+    Strings names;
     while (names.size() < limit) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());

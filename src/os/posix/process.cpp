@@ -60,7 +60,7 @@ static std::vector<int> numbered_entries(const char* directory) {
 static std::vector<int> all_processes() { return numbered_entries("/proc"); }
 #endif
 
-static std::vector<char*> c_strings(std::vector<std::string>& strings) {
+static std::vector<char*> c_strings(Strings& strings) {
     std::vector<char*> pointers(strings.size() + 1);
     std::transform(strings.begin(), strings.end(), pointers.begin(), [](std::string& s) { return s.data(); });
     return pointers;
@@ -144,7 +144,7 @@ static void reap(pid_t pid) {
 
 Process::~Process() {
     if (!status_ || pipes_open()) end_all(true);
-    if (!status_) wait(deadline_after(std::chrono::milliseconds(30)), {}, nullptr);
+    if (!status_) wait(deadline_after(Millis(30)), {}, nullptr);
     if (status_) {
         if (!reporter_) reap(pid_);
         return;
@@ -210,8 +210,7 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     std::vector<pollfd> fds = {
         {pipes_[0].get(), POLLIN, 0}, {pipes_[1].get(), POLLIN, 0}, {exit_notice_.get(), POLLIN, 0}};
     const bool must_ask = !status_ && !exit_notice_;
-    const auto next_look =
-        must_ask ? deadline_after(std::chrono::milliseconds(pipes_open() ? 20 : 1)) : never;
+    const auto next_look = must_ask ? deadline_after(Millis(pipes_open() ? 20 : 1)) : never;
     wait_ready(fds, std::min(deadline, next_look), cancel);
     for (const std::size_t stream : {0U, 1U}) {
         if (fds[stream].revents != 0) read_pipe(stream, reader);

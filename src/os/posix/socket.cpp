@@ -59,8 +59,7 @@ static int connect_to(const Handle& socket, const addrinfo& address, Clock::time
     return ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
-Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel) {
+Socket::Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel) {
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;

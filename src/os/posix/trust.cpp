@@ -19,6 +19,6 @@ std::string system_ca_file(const std::string& built_in) {
     return built_in;
 }
 
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& /*chain*/) { return {}; }
+Strings system_authorities_for(const Strings& /*chain*/) { return {}; }
 
 }  // namespace mini_agent::detail

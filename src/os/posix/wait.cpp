@@ -8,7 +8,7 @@
 namespace mini_agent {
 
 int CancelToken::State::wake_handle() {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const std::lock_guard lock(mutex);
     if (reader && maker == ::getpid()) return reader.get();
     to_notify = -1;
     maker = ::getpid();
@@ -35,16 +35,16 @@ namespace detail {
 
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel) {
     const std::size_t count = fds.size();
-    std::chrono::milliseconds longest = std::chrono::hours(24);
+    Millis longest = std::chrono::hours(24);
     for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         fds.push_back({state->wake_handle(), POLLIN, 0});
         // Out of descriptors: look at the flag from time to time.
-        if (fds.back().fd < 0) longest = std::chrono::milliseconds(20);
+        if (fds.back().fd < 0) longest = Millis(20);
     }
     int ready = 0;
     // The flag is read after the descriptors exist, so no cancel() can fall between the two.
     while (ready <= 0 && !cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        const auto left = std::chrono::ceil<Millis>(deadline - Clock::now());
         if (left.count() <= 0) break;
         ready = ::poll(fds.data(), static_cast<nfds_t>(fds.size()),
                        static_cast<int>(std::min(left, longest).count()));

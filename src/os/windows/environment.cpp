@@ -16,10 +16,10 @@ std::string variable_name(const std::string& variable) {
     return name;
 }
 
-std::vector<std::string> environment_variables() {
+Strings environment_variables() {
     const std::unique_ptr<wchar_t, decltype(&::FreeEnvironmentStringsW)> block(::GetEnvironmentStringsW(),
                                                                                ::FreeEnvironmentStringsW);
-    std::vector<std::string> all;
+    Strings all;
     for (const wchar_t* entry = block.get(); entry && *entry != L'\0'; entry += std::wcslen(entry) + 1) {
         if (*entry != L'=') all.push_back(to_utf8(entry));  // those are the drives' current folders
     }
@@ -28,7 +28,7 @@ std::vector<std::string> environment_variables() {
 
 std::string home_directory() { return environment_variable("USERPROFILE"); }
 
-std::filesystem::path temporary_directory() {
+fs::path temporary_directory() {
     return wide_result([](wchar_t* text, DWORD size) { return ::GetTempPathW(size, text); });
 }
 

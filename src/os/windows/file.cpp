@@ -150,7 +150,7 @@ void remove_file(const Location& where) {
 
 Handle open_folder(const fs::path& /*path*/) { return {}; }
 
-std::vector<std::string> list_directory(const Location& where, std::size_t limit) {
+Strings list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
     if (!folder) LastError().fail_with("Cannot list", where.path);
     if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.fail_with("Cannot list", where.path);
@@ -163,7 +163,7 @@ std::vector<std::string> list_directory(const Location& where, std::size_t limit
         return {};
     }
     const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);
-    std::vector<std::string> names;
+    Strings names;
     do {
         const std::string name = to_utf8(entry.cFileName);
         if (name != "." && name != "..")

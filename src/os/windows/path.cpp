@@ -31,7 +31,7 @@ std::wstring long_name(const fs::path& path) {
     if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 ||
         std::any_of(steps.begin(), steps.end(), is_reserved))
         fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
-    if (full.find(L':', 2) != std::wstring::npos)
+    if (full.find(L':', 2) != npos)
         fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");
     return full.rfind(LR"(\\)", 0) == 0 ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }

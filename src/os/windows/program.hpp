@@ -22,7 +22,7 @@ inline fs::path find_program(const std::string& name) {
 
 // So that the C runtime splits it off as it is: backslashes are doubled only before a quote.
 static std::string quoted_argument(const std::string& word) {
-    if (!word.empty() && word.find_first_of(" \t\n\v\"") == std::string::npos) return word;
+    if (!word.empty() && word.find_first_of(" \t\n\v\"") == npos) return word;
     std::string text = "\"";
     std::size_t backslashes = 0;
     for (const char c : word) {

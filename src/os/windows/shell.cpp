@@ -35,7 +35,7 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
         return;
     }
     const std::string line(trim(text));
-    if (line.find_first_of("\r\n") != std::string::npos)
+    if (line.find_first_of("\r\n") != npos)
         fail(ErrorKind::invalid_argument,
              "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
     // There, cmd would run the command in the Windows folder.

@@ -64,8 +64,7 @@ static int connect_to(SOCKET socket, const ADDRINFOW& address, Clock::time_point
                : ::WSAGetLastError();
 }
 
-Socket::Socket(const std::string& host, int port, std::chrono::milliseconds timeout,
-               const CancelToken& cancel) {
+Socket::Socket(const std::string& host, int port, Millis timeout, const CancelToken& cancel) {
     WSADATA unused{};
     ::WSAStartup(MAKEWORD(2, 2), &unused);  // it is only counted, and lasts until the process ends
     ADDRINFOW hints{};

@@ -7,7 +7,7 @@ namespace mini_agent::detail {
 std::string system_ca_file(const std::string& /*built_in*/) { return ""; }
 
 // Listing the store of roots would not do: Windows fetches a root only when it first builds a chain to it.
-std::vector<std::string> system_authorities_for(const std::vector<std::string>& chain) {
+Strings system_authorities_for(const Strings& chain) {
     HCERTSTORE sent = ::CertOpenStore(CERT_STORE_PROV_MEMORY, 0, 0, 0, nullptr);
     PCCERT_CONTEXT own = nullptr;
     for (const std::string& der : chain) {
@@ -21,7 +21,7 @@ std::vector<std::string> system_authorities_for(const std::vector<std::string>& 
     wanted.cbSize = sizeof wanted;
     wanted.RequestedUsage.Usage = {1, &usage};
     PCCERT_CHAIN_CONTEXT built = nullptr;
-    std::vector<std::string> authorities;
+    Strings authorities;
     if (own && ::CertGetCertificateChain(nullptr, own, nullptr, sent, &wanted, 0, nullptr, &built)) {
         // OpenSSL checks the dates too, and says more about them.
         const bool trusted = (built->TrustStatus.dwErrorStatus & ~DWORD{CERT_TRUST_IS_NOT_TIME_VALID}) == 0;

@@ -5,7 +5,7 @@
 namespace mini_agent {
 
 int CancelToken::State::wake_handle() {
-    const std::lock_guard<std::mutex> lock(mutex);
+    const std::lock_guard lock(mutex);
     if (!reader) reader = detail::make_event();
     return to_notify = reader.get();
 }
@@ -17,15 +17,15 @@ void CancelToken::State::notify() const noexcept {
 namespace detail {
 
 bool wait_signalled(std::vector<HANDLE> handles, Clock::time_point deadline, const CancelToken& cancel) {
-    std::chrono::milliseconds longest = std::chrono::hours(24);
+    Millis longest = std::chrono::hours(24);
     for (auto* state = &Access::state(cancel); state; state = state->parent.get()) {
         const int event = handles.size() < MAXIMUM_WAIT_OBJECTS ? state->wake_handle() : -1;
         // Without an event, look at the flag from time to time.
-        event == -1 ? void(longest = std::chrono::milliseconds(20)) : handles.push_back(native(event));
+        event == -1 ? void(longest = Millis(20)) : handles.push_back(native(event));
     }
     // The flag is read after the events exist, so no cancel() can fall between the two.
     while (!cancel.cancelled()) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        const auto left = std::chrono::ceil<Millis>(deadline - Clock::now());
         if (left.count() <= 0) break;
         const DWORD outcome =
             ::WaitForMultipleObjects(static_cast<DWORD>(handles.size()), handles.data(), FALSE,

@@ -19,19 +19,17 @@ struct BashArgs {
     }
 };
 
-static std::string in_seconds(std::chrono::milliseconds time) {
+static std::string in_seconds(Millis time) {
     const auto ms = time.count();
     return dump_json(ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000)) + " seconds";
 }
 
-static ToolResult run_command(Workspace& workspace, const std::string& command,
-                              std::chrono::milliseconds timeout, SpillFiles& files,
-                              const ToolContext& context) {
-    if (command.find('\0') != std::string::npos)
-        fail(ErrorKind::invalid_argument, "The command contains a NUL");
+static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
+                              SpillFiles& files, const ToolContext& context) {
+    if (command.find('\0') != npos) fail(ErrorKind::invalid_argument, "The command contains a NUL");
     fail_if_cancelled(context.cancel);
     std::array<Capture, 2> streams = {Capture(files), Capture(files)};
-    constexpr std::chrono::milliseconds pause(100);
+    constexpr Millis pause(100);
     Clock::time_point next_report = deadline_after(pause);
     Result<> reported;
     const auto report = [&] {
@@ -82,11 +80,10 @@ static std::string kind_of_command(const std::string& shell) {
     return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
 }
 
-Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout) {
+Tool make_bash_tool(const Place& place, Millis timeout) {
     const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
                                                                               const ToolContext& context) {
-        const std::chrono::milliseconds own(
-            std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
+        const Millis own(std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };
     return built_in({"bash",

@@ -27,7 +27,7 @@ public:
     File create() {
         const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
         File file(path, File::Mode::create_private);
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
         if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
@@ -50,7 +50,7 @@ public:
         saving_ ? spill(bytes) : void(unsaved_ += bytes);
         // A plain flood is not copied.
         const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
-                              !contains(bytes, "\x1B") && bytes.find('\0') == std::string_view::npos;
+                              !contains(bytes, "\x1B") && bytes.find('\0') == npos;
         const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
         const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);

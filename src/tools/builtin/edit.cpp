@@ -110,9 +110,9 @@ private:
     const char* ending_at(std::size_t begin) {
         const std::string_view text = view();
         if (newline_ <= begin) newline_ = text.find('\n', begin);
-        if (newline_ == std::string_view::npos && !last_newline_) last_newline_ = text.rfind('\n');
-        const std::size_t at = newline_ != std::string_view::npos ? newline_ : *last_newline_;
-        if (at == std::string_view::npos) return "\n";
+        if (newline_ == npos && !last_newline_) last_newline_ = text.rfind('\n');
+        const std::size_t at = newline_ != npos ? newline_ : *last_newline_;
+        if (at == npos) return "\n";
         return old_.text[at] == '\r' ? "\r" : at > 0 && text[at - 1] == '\r' ? "\r\n" : "\n";
     }
 

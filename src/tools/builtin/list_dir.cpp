@@ -14,7 +14,7 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
     constexpr std::size_t max_scanned = 100000;
     const std::string path = args.path.empty() ? "." : args.path;
     const Target target(workspace, path, context);
-    const std::vector<std::string> names = target.require(workspace.list(target.path, context.cancel));
+    const Strings names = target.require(workspace.list(target.path, context.cancel));
     std::string text;
     std::size_t shown = 0;
     for (; shown < std::min(names.size(), max_output_lines); ++shown) {

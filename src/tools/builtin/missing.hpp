@@ -24,8 +24,7 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
     return exactly + shared();
 }
 
-inline Result<std::vector<std::string>> names_in(Workspace& workspace, const std::string& folder,
-                                                 const CancelToken& cancel) {
+inline Result<Strings> names_in(Workspace& workspace, const std::string& folder, const CancelToken& cancel) {
     return workspace.list(workspace.resolve(folder), cancel);
 }
 
@@ -64,8 +63,7 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
             return "The working directory has " + rest + ", so try that as the path";
     }
-    for (std::filesystem::path missing = to_path(path); missing.has_relative_path();
-         missing = missing.parent_path()) {
+    for (fs::path missing = to_path(path); missing.has_relative_path(); missing = missing.parent_path()) {
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;

@@ -26,7 +26,7 @@ public:
             const std::size_t end = piece.find('\n');
             const bool wanted = ended_lines_ + 1 >= first_;
             if (wanted) add_to_line(piece.substr(0, end));
-            if (end == std::string_view::npos) break;
+            if (end == npos) break;
             if (wanted) end_line(true);
             ++ended_lines_;
             piece.remove_prefix(end + 1);

@@ -46,7 +46,7 @@ Tool change_tool(const char* name, const char* description, const Place& place) 
                     place);
 }
 
-Tool make_bash_tool(const Place& place, std::chrono::milliseconds timeout);
+Tool make_bash_tool(const Place& place, Millis timeout);
 Tool make_read_tool(const Place& place);
 Tool make_write_tool(const Place& place);
 Tool make_edit_tool(const Place& place);

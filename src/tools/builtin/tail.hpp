@@ -7,17 +7,17 @@ namespace mini_agent::detail {
 
 // The length of the escape sequence that `text` starts with (ECMA-48), or npos if it has not ended yet.
 static std::size_t escape_length(std::string_view text) {
-    if (text.size() < 2) return std::string_view::npos;
+    if (text.size() < 2) return npos;
     if (contains("]PX^_", text.substr(1, 1))) {
         // A string ends with BEL or with ESC \, which is a sequence itself. A stray one takes at most its
         // line.
         const std::size_t end = text.find_first_of("\a\x1B\n", 2);
-        return end != std::string_view::npos && text[end] == '\a' ? end + 1 : end;
+        return end != npos && text[end] == '\a' ? end + 1 : end;
     }
     const bool control = text[1] == '[';
     std::size_t at = control ? 2 : 1;
     while (at < text.size() && text[at] >= 0x20 && text[at] < (control ? 0x40 : 0x30)) ++at;
-    if (at == text.size()) return std::string_view::npos;
+    if (at == text.size()) return npos;
     return text[at] >= 0x30 && text[at] < 0x7F ? at + 1 : at;
 }
 
@@ -32,7 +32,7 @@ inline std::string take_plain_text(std::string& raw) {
         rest.remove_prefix(plain);
         const std::size_t length = starts_with(rest, "\x1B") ? escape_length(rest) : 1;
         // A sequence that has not ended after this much is taken for stray.
-        if (length == std::string_view::npos && rest.size() < long_line) break;
+        if (length == npos && rest.size() < long_line) break;
         rest.remove_prefix(std::min(length, rest.size()));
     }
     raw.erase(0, static_cast<std::size_t>(rest.data() - raw.data()));
@@ -43,7 +43,7 @@ inline std::string take_plain_text(std::string& raw) {
 class Tail {
 public:
     void add(std::string_view piece) {
-        if (const std::size_t first = piece.find('\n'); first != std::string_view::npos) {
+        if (const std::size_t first = piece.find('\n'); first != npos) {
             const std::size_t last = piece.rfind('\n') + 1;
             end_line(piece.substr(0, first));
             text += piece.substr(first, last - first);

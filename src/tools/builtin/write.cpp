@@ -110,7 +110,7 @@ private:
         if (form_.bom && starts_with(text_, utf8_bom)) text_.erase(0, utf8_bom.size());
         const std::size_t newlines = count_newlines(old_.text);
         std::size_t crlfs = 0;
-        for (std::size_t at = 0; (at = old_.text.find("\r\n", at)) != std::string::npos; ++at) ++crlfs;
+        for (std::size_t at = 0; (at = old_.text.find("\r\n", at)) != npos; ++at) ++crlfs;
         const bool converts = contains(text_, "\n") && !contains(text_, "\r\n");
         const char* endings = !converts ? "" : form_.cr_endings ? "CR" : 2 * crlfs > newlines ? "CRLF" : "";
         if (*endings != '\0') text_ = with_line_ending(text_, form_.cr_endings ? "\r" : "\r\n");
