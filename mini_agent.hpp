@@ -1999,11 +1999,30 @@ std::string project_context_update(const Session& session, const Path& directory
 #include <unordered_map>
 #include <unordered_set>
 
+// ---- src/core/ranges.hpp ----
+
+// Algorithms on a whole container, as C++20 has them.
+
+namespace mini_agent::detail {
+
+template <class Range, class Test>
+bool any_of(const Range& range, Test test) {
+    return std::any_of(range.begin(), range.end(), test);
+}
+
+template <class Range, class Test>
+bool all_of(const Range& range, Test test) {
+    return std::all_of(range.begin(), range.end(), test);
+}
+
+template <class Range, class Test>
+void remove_where(Range& range, Test test) {
+    range.erase(std::remove_if(range.begin(), range.end(), test), range.end());
+}
+
 // ---- src/core/blocks.hpp ----
 
 // Blocks and usage in the API's JSON form, which session files share, and questions about them.
-
-namespace mini_agent::detail {
 
 using Messages = std::vector<Message>;
 
@@ -2068,12 +2087,11 @@ bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
 
 inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
-    return std::any_of(message.content.begin(), message.content.end(), matches);
+    return any_of(message.content, matches);
 }
 
 inline bool any_block(const Messages& messages, bool (*matches)(const Block&)) {
-    return std::any_of(messages.begin(), messages.end(),
-                       [&](const Message& message) { return any_block(message, matches); });
+    return any_of(messages, [&](const Message& message) { return any_block(message, matches); });
 }
 
 template <class T>
@@ -2330,7 +2348,7 @@ bool is_readable_content(const Json& content, bool of_result) {
         return !type.empty() || block.is_null();  // null stands for a block of a host's own type
     };
     if (!content.is_array()) return content.is_string() || content.is_null();
-    return std::all_of(content.begin(), content.end(), is_readable_block);
+    return all_of(content, is_readable_block);
 }
 
 void merge_usage(Usage& usage, const Json& json) {
@@ -2386,7 +2404,7 @@ bool is_signed_thinking(const Block& block) {
 
 static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
-    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
+    remove_where(blocks, goes);
     message.usage = {};
     message.context_tokens = 0;
 }
@@ -2409,8 +2427,7 @@ bool is_cut_off(const Message& message) {
 }
 
 std::string what_cut_off(const Message& message) {
-    const bool only_thinks =
-        !message.content.empty() && std::all_of(message.content.begin(), message.content.end(), is_thinking);
+    const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
     return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
            std::string(only_thinks
                            ? ", as thinking used up all of it; allow more tokens, or ask for less effort"
@@ -2810,7 +2827,7 @@ std::size_t json_size(const Json& json) {
 
 bool nests_deeper(const Json& json, std::size_t levels) {
     const auto too_deep = [&](const Json& inner) { return nests_deeper(inner, levels - 1); };
-    return json.is_structured() && (levels == 0 || std::any_of(json.begin(), json.end(), too_deep));
+    return json.is_structured() && (levels == 0 || any_of(json, too_deep));
 }
 
 const Json& member(const Json& json, std::string_view key) {
@@ -4060,8 +4077,7 @@ std::wstring long_name(const fs::path& path) {
         [&](wchar_t* name, DWORD size) { return ::GetFullPathNameW(given.c_str(), size, name, nullptr); });
     if (full.rfind(LR"(\\?\Volume{)", 0) == 0) return full;
     const std::vector<std::string_view> steps = split(text, "/\\");
-    if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 ||
-        std::any_of(steps.begin(), steps.end(), is_reserved))
+    if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 || any_of(steps, is_reserved))
         fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
     if (full.find(L':', 2) != npos)
         fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");
@@ -4229,8 +4245,8 @@ Process::Process(Command command) {
     require(!program.empty());
     std::wstring line = command_line(command);
     std::wstring environment = environment_block(command);
-    if (line.size() >= 32767 || std::any_of(command.environment.begin(), command.environment.end(),
-                                            [](const std::string& v) { return to_wide(v).size() >= 32767; }))
+    if (line.size() >= 32767 ||
+        any_of(command.environment, [](const std::string& v) { return to_wide(v).size() >= 32767; }))
         fail(ErrorKind::invalid_argument, command_too_long);
 
     group_ = owned(::CreateJobObjectW(nullptr, nullptr));
@@ -5514,8 +5530,7 @@ inline std::optional<double> requested_delay(const Headers& headers) {
 inline void check_headers(const Headers& headers) {
     const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
     for (const auto& [name, value] : headers) {
-        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
-            std::any_of(value.begin(), value.end(), is_control)) {
+        if (name.empty() || !all_of(name, in_name) || any_of(value, is_control)) {
             fail(ErrorKind::invalid_argument,
                  "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
         }
@@ -5585,7 +5600,7 @@ struct ApiFailure : Failure {
 };
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
-    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
+    return any_of(phrases, [&](std::string_view p) { return contains(text, p); });
 }
 
 // The status that an error of this type would have had, had it come before the reply began; 0 if unknown.
@@ -7116,8 +7131,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     const std::string lower = to_lower(text);
     url.tls = starts_with(lower, "https://");
     if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
-    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
-        refuse("it has a space in it");
+    if (contains(text, " ") || any_of(text, is_control)) refuse("it has a space in it");
     text.remove_prefix(text.find("://") + 3);
     std::string_view authority = text.substr(0, text.find_first_of("/?#"));
     url.path = split(text.substr(authority.size()), "#").front();
@@ -7486,10 +7500,8 @@ public:
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
-        if (!types.is_null() &&
-            std::none_of(types.begin(), types.end(),
-                         [&](const Json& type) { return has_type(value, type); }) &&
-            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
+        if (!types.is_null() && !any_of(types, [&](const Json& type) { return has_type(value, type); }) &&
+            !any_of(types, [&](const Json& type) { return coerce(value, type); })) {
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
         }
         const Json& choices = member(schema, "enum");
@@ -8499,7 +8511,7 @@ public:
                              if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
-        const bool wants_ascii = std::all_of(args.old_text.begin(), args.old_text.end(), is_ascii);
+        const bool wants_ascii = all_of(args.old_text, is_ascii);
         if (count_ == 0) {
             const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
             fail(ErrorKind::invalid_argument,
@@ -8519,7 +8531,7 @@ public:
                                                   ", as new_text is the same as the text that it replaces. "
                                                   "Line endings stay as the file has them.");
         }
-        if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii)) {
+        if (!all_of(args.new_text, is_ascii)) {
             if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
                 refuse(
                     "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
@@ -9053,7 +9065,7 @@ inline Strings command_environment() {
         return is_one_of(variable_name(variable),
                          {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
     };
-    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
+    remove_where(variables, is_credential);
     return variables;
 }
 
@@ -10032,7 +10044,7 @@ private:
             const auto has_note = [&](const Message& message) {
                 return ends_with(message.text(), facts_.note);
             };
-            if (std::none_of(context_.begin(), context_.end(), has_note)) facts_.note.clear();
+            if (!any_of(context_, has_note)) facts_.note.clear();
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");
@@ -10895,7 +10907,7 @@ inline View view_of_newest_reply(const Messages& context) {
 // later do not change it, so the prompt cache and thinking signatures hold.
 inline std::optional<Messages> shown_under(const View& view, const Messages& context) {
     const auto has_view = [](const Message& message) { return !message.view.is_null(); };
-    if (view.is_null() && std::none_of(context.begin(), context.end(), has_view)) return std::nullopt;
+    if (view.is_null() && !any_of(context, has_view)) return std::nullopt;
     Messages shown;
     for (Message& message : apply_cuts(view, context)) {
         // A signature, a count of tokens and a citation hold only after the messages that their request had.
@@ -11861,7 +11873,7 @@ static std::string summary_of(Run& run, const Messages& messages, const Error* r
         const auto is_hidden = [all = transcript(shown)](const std::string& text) {
             return !contains(all, text.substr(0, 200));
         };
-        words.erase(std::remove_if(words.begin(), words.end(), is_hidden), words.end());
+        remove_where(words, is_hidden);
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_finished(*reply))
@@ -12082,7 +12094,7 @@ private:
         const std::vector<Row> rows = rows_for(base_, context_, blamed_);
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
-            return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
+            return any_of(rows, [&](const Row& row) {
                 return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
             });
         };
@@ -12424,7 +12436,7 @@ void Run::check_start() {
         return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
     };
     std::vector<Block>& prompt = input_.prompt;
-    if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text))
+    if (!prompt.empty() && all_of(prompt, is_blank_text))
         fail(ErrorKind::invalid_argument, "The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
         fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
@@ -13025,7 +13037,7 @@ static std::string defuse_tags(std::string_view text, const Strings& tags) {
             const std::size_t name = std::min(lower.find_first_not_of("/ \t\r\n", i + 1), lower.size());
             return lower.compare(name, tag.size(), tag) == 0 && !is_name_char(lower[name + tag.size()]);
         };
-        safe += text[i] == '<' && std::any_of(tags.begin(), tags.end(), is_here) ? "&lt;" : text.substr(i, 1);
+        safe += text[i] == '<' && any_of(tags, is_here) ? "&lt;" : text.substr(i, 1);
     }
     return safe;
 }
@@ -13229,8 +13241,7 @@ static void load_relevant_certificates(X509_STORE* store, const std::string& fil
     while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
                                     nullptr) == 1) {
         const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        if (std::any_of(names.begin(), names.end(),
-                        [&](std::string_view name) { return contains(bytes, name); })) {
+        if (any_of(names, [&](std::string_view name) { return contains(bytes, name); })) {
             add_certificate(store, bytes);
         }
         OPENSSL_free(der);

@@ -124,7 +124,7 @@ static std::string summary_of(Run& run, const Messages& messages, const Error* r
         const auto is_hidden = [all = transcript(shown)](const std::string& text) {
             return !contains(all, text.substr(0, 200));
         };
-        words.erase(std::remove_if(words.begin(), words.end(), is_hidden), words.end());
+        remove_where(words, is_hidden);
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_finished(*reply))

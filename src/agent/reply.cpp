@@ -134,7 +134,7 @@ private:
         const std::vector<Row> rows = rows_for(base_, context_, blamed_);
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
-            return std::any_of(rows.begin(), rows.end(), [&](const Row& row) {
+            return any_of(rows, [&](const Row& row) {
                 return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
             });
         };

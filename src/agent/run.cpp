@@ -136,7 +136,7 @@ void Run::check_start() {
         return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
     };
     std::vector<Block>& prompt = input_.prompt;
-    if (!prompt.empty() && std::all_of(prompt.begin(), prompt.end(), is_blank_text))
+    if (!prompt.empty() && all_of(prompt, is_blank_text))
         fail(ErrorKind::invalid_argument, "The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
         fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");

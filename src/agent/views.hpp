@@ -183,7 +183,7 @@ inline View view_of_newest_reply(const Messages& context) {
 // later do not change it, so the prompt cache and thinking signatures hold.
 inline std::optional<Messages> shown_under(const View& view, const Messages& context) {
     const auto has_view = [](const Message& message) { return !message.view.is_null(); };
-    if (view.is_null() && std::none_of(context.begin(), context.end(), has_view)) return std::nullopt;
+    if (view.is_null() && !any_of(context, has_view)) return std::nullopt;
     Messages shown;
     for (Message& message : apply_cuts(view, context)) {
         // A signature, a count of tokens and a citation hold only after the messages that their request had.

@@ -19,7 +19,7 @@ struct ApiFailure : Failure {
 };
 
 static bool mentions(const std::string& text, std::initializer_list<std::string_view> phrases) {
-    return std::any_of(phrases.begin(), phrases.end(), [&](std::string_view p) { return contains(text, p); });
+    return any_of(phrases, [&](std::string_view p) { return contains(text, p); });
 }
 
 // The status that an error of this type would have had, had it come before the reply began; 0 if unknown.

@@ -122,7 +122,7 @@ bool is_readable_content(const Json& content, bool of_result) {
         return !type.empty() || block.is_null();  // null stands for a block of a host's own type
     };
     if (!content.is_array()) return content.is_string() || content.is_null();
-    return std::all_of(content.begin(), content.end(), is_readable_block);
+    return all_of(content, is_readable_block);
 }
 
 void merge_usage(Usage& usage, const Json& json) {
@@ -178,7 +178,7 @@ bool is_signed_thinking(const Block& block) {
 
 static void drop_blocks_and_usage(Message& message, bool (*goes)(const Block&)) {
     auto& blocks = message.content;
-    blocks.erase(std::remove_if(blocks.begin(), blocks.end(), goes), blocks.end());
+    remove_where(blocks, goes);
     message.usage = {};
     message.context_tokens = 0;
 }
@@ -201,8 +201,7 @@ bool is_cut_off(const Message& message) {
 }
 
 std::string what_cut_off(const Message& message) {
-    const bool only_thinks =
-        !message.content.empty() && std::all_of(message.content.begin(), message.content.end(), is_thinking);
+    const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
     return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
            std::string(only_thinks
                            ? ", as thinking used up all of it; allow more tokens, or ask for less effort"

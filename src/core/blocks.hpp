@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/ranges.hpp"
 
 namespace mini_agent::detail {
 
@@ -70,12 +71,11 @@ bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
 
 inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
-    return std::any_of(message.content.begin(), message.content.end(), matches);
+    return any_of(message.content, matches);
 }
 
 inline bool any_block(const Messages& messages, bool (*matches)(const Block&)) {
-    return std::any_of(messages.begin(), messages.end(),
-                       [&](const Message& message) { return any_block(message, matches); });
+    return any_of(messages, [&](const Message& message) { return any_block(message, matches); });
 }
 
 template <class T>

@@ -260,7 +260,7 @@ std::size_t json_size(const Json& json) {
 
 bool nests_deeper(const Json& json, std::size_t levels) {
     const auto too_deep = [&](const Json& inner) { return nests_deeper(inner, levels - 1); };
-    return json.is_structured() && (levels == 0 || std::any_of(json.begin(), json.end(), too_deep));
+    return json.is_structured() && (levels == 0 || any_of(json, too_deep));
 }
 
 const Json& member(const Json& json, std::string_view key) {

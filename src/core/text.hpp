@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/ranges.hpp"
+
 namespace mini_agent::detail {
 
 using Strings = std::vector<std::string>;

@@ -147,7 +147,7 @@ static std::string defuse_tags(std::string_view text, const Strings& tags) {
             const std::size_t name = std::min(lower.find_first_not_of("/ \t\r\n", i + 1), lower.size());
             return lower.compare(name, tag.size(), tag) == 0 && !is_name_char(lower[name + tag.size()]);
         };
-        safe += text[i] == '<' && std::any_of(tags.begin(), tags.end(), is_here) ? "&lt;" : text.substr(i, 1);
+        safe += text[i] == '<' && any_of(tags, is_here) ? "&lt;" : text.substr(i, 1);
     }
     return safe;
 }

@@ -50,8 +50,7 @@ inline std::optional<double> requested_delay(const Headers& headers) {
 inline void check_headers(const Headers& headers) {
     const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
     for (const auto& [name, value] : headers) {
-        if (name.empty() || !std::all_of(name.begin(), name.end(), in_name) ||
-            std::any_of(value.begin(), value.end(), is_control)) {
+        if (name.empty() || !all_of(name, in_name) || any_of(value, is_control)) {
             fail(ErrorKind::invalid_argument,
                  "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
         }

@@ -75,8 +75,7 @@ static void load_relevant_certificates(X509_STORE* store, const std::string& fil
     while (in && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509_TRUSTED, in.get(), nullptr,
                                     nullptr) == 1) {
         const std::string_view bytes(reinterpret_cast<const char*>(der), static_cast<std::size_t>(size));
-        if (std::any_of(names.begin(), names.end(),
-                        [&](std::string_view name) { return contains(bytes, name); })) {
+        if (any_of(names, [&](std::string_view name) { return contains(bytes, name); })) {
             add_certificate(store, bytes);
         }
         OPENSSL_free(der);

@@ -49,8 +49,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     const std::string lower = to_lower(text);
     url.tls = starts_with(lower, "https://");
     if (!url.tls && !starts_with(lower, "http://")) refuse("it must begin with http:// or https://");
-    if (contains(text, " ") || std::any_of(text.begin(), text.end(), is_control))
-        refuse("it has a space in it");
+    if (contains(text, " ") || any_of(text, is_control)) refuse("it has a space in it");
     text.remove_prefix(text.find("://") + 3);
     std::string_view authority = text.substr(0, text.find_first_of("/?#"));
     url.path = split(text.substr(authority.size()), "#").front();

@@ -155,7 +155,7 @@ private:
             const auto has_note = [&](const Message& message) {
                 return ends_with(message.text(), facts_.note);
             };
-            if (std::none_of(context_.begin(), context_.end(), has_note)) facts_.note.clear();
+            if (!any_of(context_, has_note)) facts_.note.clear();
         }
         if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
             const Json& id = member(entry.data, "first_kept_id");

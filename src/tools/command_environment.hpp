@@ -13,7 +13,7 @@ inline Strings command_environment() {
         return is_one_of(variable_name(variable),
                          {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
     };
-    variables.erase(std::remove_if(variables.begin(), variables.end(), is_credential), variables.end());
+    remove_where(variables, is_credential);
     return variables;
 }
 

@@ -65,10 +65,8 @@ public:
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
-        if (!types.is_null() &&
-            std::none_of(types.begin(), types.end(),
-                         [&](const Json& type) { return has_type(value, type); }) &&
-            std::none_of(types.begin(), types.end(), [&](const Json& type) { return coerce(value, type); })) {
+        if (!types.is_null() && !any_of(types, [&](const Json& type) { return has_type(value, type); }) &&
+            !any_of(types, [&](const Json& type) { return coerce(value, type); })) {
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
         }
         const Json& choices = member(schema, "enum");

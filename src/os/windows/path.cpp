@@ -28,8 +28,7 @@ std::wstring long_name(const fs::path& path) {
         [&](wchar_t* name, DWORD size) { return ::GetFullPathNameW(given.c_str(), size, name, nullptr); });
     if (full.rfind(LR"(\\?\Volume{)", 0) == 0) return full;
     const std::vector<std::string_view> steps = split(text, "/\\");
-    if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 ||
-        std::any_of(steps.begin(), steps.end(), is_reserved))
+    if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 || any_of(steps, is_reserved))
         fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
     if (full.find(L':', 2) != npos)
         fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");

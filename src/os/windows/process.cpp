@@ -39,8 +39,8 @@ Process::Process(Command command) {
     require(!program.empty());
     std::wstring line = command_line(command);
     std::wstring environment = environment_block(command);
-    if (line.size() >= 32767 || std::any_of(command.environment.begin(), command.environment.end(),
-                                            [](const std::string& v) { return to_wide(v).size() >= 32767; }))
+    if (line.size() >= 32767 ||
+        any_of(command.environment, [](const std::string& v) { return to_wide(v).size() >= 32767; }))
         fail(ErrorKind::invalid_argument, command_too_long);
 
     group_ = owned(::CreateJobObjectW(nullptr, nullptr));

@@ -42,7 +42,7 @@ public:
                              if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
-        const bool wants_ascii = std::all_of(args.old_text.begin(), args.old_text.end(), is_ascii);
+        const bool wants_ascii = all_of(args.old_text, is_ascii);
         if (count_ == 0) {
             const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
             fail(ErrorKind::invalid_argument,
@@ -62,7 +62,7 @@ public:
                                                   ", as new_text is the same as the text that it replaces. "
                                                   "Line endings stay as the file has them.");
         }
-        if (!std::all_of(args.new_text.begin(), args.new_text.end(), is_ascii)) {
+        if (!all_of(args.new_text, is_ascii)) {
             if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
                 refuse(
                     "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
