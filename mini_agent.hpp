@@ -2181,6 +2181,20 @@ inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || 
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
+// Joins strings and whole numbers.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+    std::string text;
+    const auto add = [&](const auto& part) {
+        if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>)
+            text += std::to_string(part);
+        else
+            text += part;
+    };
+    (add(parts), ...);
+    return text;
+}
+
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
 // The name as the API allows it: 1 to 128 of those characters.
@@ -2428,10 +2442,9 @@ bool is_cut_off(const Message& message) {
 
 std::string what_cut_off(const Message& message) {
     const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
-    return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
-           std::string(only_thinks
-                           ? ", as thinking used up all of it; allow more tokens, or ask for less effort"
-                           : "");
+    return concat(
+        message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window",
+        only_thinks ? ", as thinking used up all of it; allow more tokens, or ask for less effort" : "");
 }
 
 }  // namespace mini_agent::detail
@@ -2525,8 +2538,17 @@ struct Failure : std::exception {
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
-[[noreturn]] inline void fail(ErrorKind kind, std::string message) {
-    throw Failure({kind, std::move(message)});
+[[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
+    throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
+}
+template <class... Parts>
+[[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
+    fail_with_hint(kind, concat(parts...), "");
+}
+// For a bad argument or setting.
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+    fail(ErrorKind::invalid_argument, parts...);
 }
 [[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
     throw Failure({kind, std::move(message)}, true);
@@ -2738,7 +2760,7 @@ static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_
     JsonBuilder builder(max_depth);
     if (run_parser(builder.take_strings(text), builder)) return builder.take_root();
     if (builder.too_deep()) {
-        fail(ErrorKind::bad_reply, "JSON is nested more than " + std::to_string(max_depth) + " levels deep");
+        fail(ErrorKind::bad_reply, "JSON is nested more than ", max_depth, " levels deep");
     }
     return std::nullopt;
 }
@@ -3104,8 +3126,7 @@ std::string shorten(std::string_view text, std::size_t limit) {
     const std::string_view head = first_bytes(text, limit - limit / 2);
     const std::string_view tail = last_bytes(text, limit / 2);
     const std::size_t omitted = text.size() - head.size() - tail.size();
-    return std::string(head) + "\n[truncated: " + std::to_string(omitted) + " bytes omitted]\n" +
-           std::string(tail);
+    return concat(head, "\n[truncated: ", omitted, " bytes omitted]\n", tail);
 }
 
 // ---- src/os/system.hpp ----
@@ -3798,9 +3819,9 @@ std::string error_text(DWORD code);
 // Takes the last error before anything else can change it, as building a message may.
 struct LastError {
     [[noreturn]] void fail_with(const char* action, const fs::path& path) const {
-        const std::string what = std::string(action) + " " + to_text(path);
+        const std::string what = concat(action, " ", to_text(path));
         if (is_missing() || code == ERROR_DIRECTORY) fail_errno(what, is_missing() ? ENOENT : ENOTDIR);
-        fail(ErrorKind::file, what + ": " + error_text(code));
+        fail(ErrorKind::file, what, ": ", error_text(code));
     }
     bool is_missing() const { return code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND; }
     DWORD code = ::GetLastError();
@@ -3864,9 +3885,9 @@ std::string platform_name() {
     SYSTEM_INFO system{};
     ::GetNativeSystemInfo(&system);
     const WORD kind = system.wProcessorArchitecture;
-    return std::string("Windows ") + (kind == PROCESSOR_ARCHITECTURE_AMD64   ? "x86_64"
-                                      : kind == PROCESSOR_ARCHITECTURE_INTEL ? "x86"
-                                                                             : "arm64");
+    return concat("Windows ", kind == PROCESSOR_ARCHITECTURE_AMD64   ? "x86_64"
+                              : kind == PROCESSOR_ARCHITECTURE_INTEL ? "x86"
+                                                                     : "arm64");
 }
 
 // ---- src/os/windows/file.cpp ----
@@ -3903,7 +3924,7 @@ static bool is_folder(const fs::path& path) {
 
 static void require_no_link(const Location& where, const Handle& opened) {
     if (where.folder && !is_same_name(path_of(opened), where.name))
-        fail(ErrorKind::file, to_text(where.path) + " has become a link");
+        fail(ErrorKind::file, to_text(where.path), " has become a link");
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
@@ -3919,13 +3940,13 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
     if (!handle_) {
         LastError error;
         if (is_folder(where.name))
-            fail(ErrorKind::file, to_text(path_) + " is a directory, not a regular file");
+            fail(ErrorKind::file, to_text(path_), " is a directory, not a regular file");
         if (file_id(where.name.parent_path()) && !is_folder(where.name.parent_path()))
             error.code = ERROR_DIRECTORY;
         error.fail_with("Cannot open", path_);
     }
     if (::GetFileType(native(handle_)) != FILE_TYPE_DISK)
-        fail(ErrorKind::file, to_text(path_) + " is a device, not a regular file");
+        fail(ErrorKind::file, to_text(path_), " is a device, not a regular file");
     require_no_link(where, handle_);
 }
 
@@ -3989,7 +4010,7 @@ FileLock::FileLock(const File& file) : file_(file) {
         return;
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
-        fail(ErrorKind::busy, to_text(file.path()) + " is in use by another writer");
+        fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");
     error.fail_with("Cannot lock", file.path());
 }
 
@@ -4078,9 +4099,9 @@ std::wstring long_name(const fs::path& path) {
     if (full.rfind(LR"(\\?\Volume{)", 0) == 0) return full;
     const std::vector<std::string_view> steps = split(text, "/\\");
     if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 || any_of(steps, is_reserved))
-        fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
+        fail(ErrorKind::file, text, " is a device, or has a name that Windows reserves for one");
     if (full.find(L':', 2) != npos)
-        fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");
+        fail(ErrorKind::file, text, " has a colon, with which Windows would take it for a hidden stream");
     return full.rfind(LR"(\\)", 0) == 0 ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }
 
@@ -4123,8 +4144,8 @@ static bool is_beneath(const fs::path& root, const fs::path& path, bool by_case 
 // nor one above it can be renamed. File and list_directory() check the last step once they have opened it.
 Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders) {
     const auto refuse = [&] {
-        fail(ErrorKind::file,
-             "Cannot reach " + to_text(path) + ": it is outside the folder that the tools are held to");
+        fail(ErrorKind::file, "Cannot reach ", to_text(path),
+             ": it is outside the folder that the tools are held to");
     };
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
@@ -4135,7 +4156,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     here.folder = hold(root);
     const fs::path real_root = path_of(*here.folder);
     if (real_root.empty())
-        fail(ErrorKind::file, "Cannot reach " + to_text(path) + ": its drive cannot say where links lead");
+        fail(ErrorKind::file, "Cannot reach ", to_text(path), ": its drive cannot say where links lead");
     const fs::path named_root = absolute_path(root / ".");
     const fs::path wanted = absolute_path(resolve(root, path));
     if (!is_beneath(named_root, wanted) && !is_beneath(real_root, wanted)) refuse();
@@ -4234,7 +4255,7 @@ Process::Process(Command command) {
     const auto require = [&](bool done) {
         LastError error;
         if (done) return;
-        if (error.code == ERROR_FILENAME_EXCED_RANGE) fail(ErrorKind::invalid_argument, command_too_long);
+        if (error.code == ERROR_FILENAME_EXCED_RANGE) reject(command_too_long);
         const bool has_folder = !command.directory.empty();
         if (has_folder && is_missing(command.directory)) error.code = ERROR_PATH_NOT_FOUND;
         error.fail_with("Cannot start",
@@ -4247,7 +4268,7 @@ Process::Process(Command command) {
     std::wstring environment = environment_block(command);
     if (line.size() >= 32767 ||
         any_of(command.environment, [](const std::string& v) { return to_wide(v).size() >= 32767; }))
-        fail(ErrorKind::invalid_argument, command_too_long);
+        reject(command_too_long);
 
     group_ = owned(::CreateJobObjectW(nullptr, nullptr));
     require(group_ && end_with_last_handle(group_, true));
@@ -4412,8 +4433,8 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
         return true;
     }
     if (!is_missing(target.name) || ::MoveFileExW(old.c_str(), to.c_str(), 0)) return false;
-    fail(ErrorKind::file, "Cannot write " + to_text(target.path) + ": its old content is now in " +
-                              to_text(temporary.path) + ".old");
+    fail(ErrorKind::file, "Cannot write ", to_text(target.path), ": its old content is now in ",
+         to_text(temporary.path), ".old");
 }
 
 void replace_file(const Location& where, std::string_view content) {
@@ -4430,7 +4451,7 @@ void replace_file(const Location& where, std::string_view content) {
         if (const fs::path real = path_of(old.handle()); !real.empty()) target.name = real;
     }
     if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0)
-        fail(ErrorKind::file, to_text(where.path) + " is read-only");
+        fail(ErrorKind::file, to_text(where.path), " is read-only");
     (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
     // A file that another program holds open usually cannot be renamed.
     if (facts.nNumberOfLinks > 1 || !replace_by_rename(target, true, content)) {
@@ -4472,12 +4493,12 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     }
     const std::string line(trim(text));
     if (line.find_first_of("\r\n") != npos)
-        fail(ErrorKind::invalid_argument,
-             "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
+        reject(
+            "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
     // There, cmd would run the command in the Windows folder.
     if (absolute_path(command.directory).native().rfind(LR"(\\)", 0) == 0)
-        fail(ErrorKind::invalid_argument, "cmd cannot work in a network folder that has no drive letter");
-    if (to_wide(line).size() > 8000) fail(ErrorKind::invalid_argument, command_too_long);
+        reject("cmd cannot work in a network folder that has no drive letter");
+    if (to_wide(line).size() > 8000) reject(command_too_long);
     command.argv.insert(command.argv.end(), {to_text(to_path(shell).make_preferred()), "/d", "/s", "/c"});
     // With /s, cmd drops the outer quotes and takes the rest as typed. 65001 is UTF-8.
     command.verbatim = " \"" + to_text(system_folder() / "chcp.com") + " 65001 >nul & " + line + "\"";
@@ -4539,8 +4560,7 @@ std::string error_text(DWORD code) {
     const DWORD size = ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr,
                                         code, 0, text, 512, nullptr);
     const std::string message = one_line(to_utf8({text, size}));
-    return message.empty() ? "error " + std::to_string(code)
-                           : message.substr(0, message.find_last_not_of(". ") + 1);
+    return message.empty() ? concat("error ", code) : message.substr(0, message.find_last_not_of(". ") + 1);
 }
 
 PrivateAccess::PrivateAccess() {
@@ -4560,7 +4580,7 @@ PrivateAccess::PrivateAccess() {
                           &attributes_.lpSecurityDescriptor, nullptr);
     const LastError error;
     ::LocalFree(id);
-    if (!made) fail(ErrorKind::file, "Cannot find out who the user is: " + error_text(error.code));
+    if (!made) fail(ErrorKind::file, "Cannot find out who the user is: ", error_text(error.code));
 }
 
 }  // namespace mini_agent::detail
@@ -4685,7 +4705,7 @@ static std::optional<fs::path> below_root(const fs::path& root, const fs::path& 
 Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders) {
     const std::string action = "Cannot reach " + path.string();
     const auto refuse = [&] {
-        fail(ErrorKind::file, action + ": it is outside the folder that the tools are held to");
+        fail(ErrorKind::file, action, ": it is outside the folder that the tools are held to");
     };
     std::vector<std::shared_ptr<const Handle>> folders = {
         std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
@@ -4772,7 +4792,7 @@ fs::path temporary_directory() {
 std::string platform_name() {
     utsname names{};
     ::uname(&names);
-    return std::string(names.sysname) + " " + names.machine;
+    return concat(names.sysname, " ", names.machine);
 }
 
 }  // namespace mini_agent::detail
@@ -4794,7 +4814,7 @@ static void require_regular(const struct stat& status, const fs::path& path) {
                        : S_ISLNK(status.st_mode)  ? "symbolic link"
                        : S_ISSOCK(status.st_mode) ? "socket"
                                                   : "device";
-    fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
+    fail(ErrorKind::file, path.string(), " is a ", kind, ", not a regular file");
 }
 
 static int open_flags(File::Mode mode) {
@@ -4877,7 +4897,7 @@ void File::sync() {
 
 FileLock::FileLock(const File& file) : file_(file) {
     if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
-    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string() + " is in use by another writer");
+    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
     fail_errno("Cannot lock " + file.path().string());
 }
 
@@ -4919,7 +4939,7 @@ fs::path path_of(const Handle& handle) {
     return name;
 #else
     std::error_code error;
-    return fs::read_symlink("/proc/self/fd/" + std::to_string(handle.get()), error);
+    return fs::read_symlink(concat("/proc/self/fd/", handle.get()), error);
 #endif
 }
 
@@ -5062,7 +5082,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     const int error = ::posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environment.data());
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
-    if (error == E2BIG) fail(ErrorKind::invalid_argument, command_too_long);
+    if (error == E2BIG) reject(command_too_long);
     const std::string where = command.directory.empty() ? "" : " in " + command.directory.string();
     if (error != 0) fail_errno("Cannot start " + command.argv[0] + where, error);
     return pid;
@@ -5256,7 +5276,7 @@ void replace_file(const Location& where, std::string_view content) {
         return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
+    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown, " is read-only");
     const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
@@ -5531,8 +5551,7 @@ inline void check_headers(const Headers& headers) {
     const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
     for (const auto& [name, value] : headers) {
         if (name.empty() || !all_of(name, in_name) || any_of(value, is_control)) {
-            fail(ErrorKind::invalid_argument,
-                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
+            reject("The header \"", one_line(name), "\" has a character that HTTP forbids");
         }
     }
 }
@@ -5701,7 +5720,7 @@ inline ApiFailure api_failure(int status, std::string_view body, bool in_stream 
     ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
     failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
     failure.names_max_tokens =
-        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
+        names_max_tokens(concat(failure.error.message, " ", string_at(inner, "param")));
     // It may be a filter that blocks the reply half way, and each attempt is paid for.
     if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
     for (const Json& path : member(details, "paths")) {
@@ -5799,7 +5818,7 @@ inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
 
 inline void require_within_limit(std::size_t size, const char* what) {
     if (size <= max_reply_size) return;
-    fail(ErrorKind::bad_reply, std::string("The server sent ") + what + " larger than the limit of 32 MiB");
+    fail(ErrorKind::bad_reply, "The server sent ", what, " larger than the limit of 32 MiB");
 }
 
 class SseParser {
@@ -5978,8 +5997,7 @@ private:
             const bool matters =
                 name.empty() || starts_with(name, "message") || starts_with(name, "content_block");
             if (ended_ || !matters || is_blank(data)) return;
-            fail_transient(ErrorKind::bad_reply,
-                           "The server sent an event that is not JSON: " + std::string(data));
+            fail_transient(ErrorKind::bad_reply, concat("The server sent an event that is not JSON: ", data));
         }
         const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
         if (type.empty() && blocks_.empty()) plain_ = data;
@@ -6251,8 +6269,8 @@ private:
         if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
         last_content_ = never;
         const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
-        on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
-                          " s; still waiting"});
+        on_event_(
+            Warning{concat("The server has sent nothing but pings for ", seconds, " s; still waiting")});
     }
 
     Millis time_left() const {
@@ -6495,11 +6513,11 @@ inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
 // The block for the image file `name`. Fails if it is damaged or too large.
 inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
     if (bytes.size() > max_image_size)
-        fail(ErrorKind::file, name + " is too large an image: over 5 MB as base64");
+        fail(ErrorKind::file, name, " is too large an image: over 5 MB as base64");
     const std::optional<std::uint32_t> side = image_longer_side(bytes);
-    if (!side) fail(ErrorKind::file, name + " begins like an image, but is damaged");
+    if (!side) fail(ErrorKind::file, name, " begins like an image, but is damaged");
     if (*side > max_image_side)
-        fail(ErrorKind::file, name + " is too large an image: over 8000 pixels a side");
+        fail(ErrorKind::file, name, " is too large an image: over 8000 pixels a side");
     return {encode_base64(bytes), std::string(image_media_type(bytes))};
 }
 
@@ -6665,7 +6683,7 @@ private:
         std::size_t& uses = id_uses_[base];
         if (++uses == 1) return base;
         while (true) {
-            std::string id = base + "_" + std::to_string(uses);
+            std::string id = concat(base, "_", uses);
             if (id_uses_.emplace(id, 1).second) return id;
             ++uses;
         }
@@ -7112,7 +7130,7 @@ struct Url {
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
         const std::string name = contains(host, ":") ? "[" + host + "]" : host;
-        return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
+        return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
     }
 
     // The scheme and the authority.
@@ -7125,7 +7143,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     const auto refuse = [&, whole = text](const std::string& why) {
         // What precedes an @ may be a password.
         const std::string shown(whole.substr(whole.rfind('@') + 1));
-        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
+        reject("Bad ", what, " \"", one_line(shown), "\": ", why);
     };
     Url url;
     const std::string lower = to_lower(text);
@@ -7212,15 +7230,14 @@ inline HttpOptions http_options(const AnthropicOptions& options) {
 // Fails on a bad setting.
 inline Endpoint make_endpoint(const AnthropicOptions& options) {
     const auto require = [](bool holds, const char* rule) {
-        if (!holds) fail(ErrorKind::invalid_argument, rule);
+        if (!holds) reject(rule);
     };
     require(options.max_tokens > 0, "max_tokens must be at least 1");
     require(options.extra_body.is_null() || options.extra_body.is_object(),
             "extra_body must be a JSON object");
     require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
 
-    const std::string base =
-        options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
+    const std::string base = options.base_url.empty() ? concat("https://", anthropic_host) : options.base_url;
     const Url server = parse_url(base, "base URL");
     require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
     return {server.origin() + messages_path(server.path), server.host == anthropic_host};
@@ -7253,11 +7270,9 @@ inline Headers request_headers(const AnthropicOptions& options, const Endpoint& 
         for (const auto& [name, value] : options.get_headers()) set(name, value);
     }
     if (endpoint.is_anthropic && !options.transport &&
-        headers.count("x-api-key") + headers.count("authorization") == 0) {
-        Error error{ErrorKind::auth, "No API key"};
-        error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
-        throw Failure(std::move(error));
-    }
+        headers.count("x-api-key") + headers.count("authorization") == 0)
+        fail_with_hint(ErrorKind::auth, "No API key",
+                       "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none");
     return headers;
 }
 
@@ -7496,7 +7511,7 @@ public:
         const auto expected = [&](const std::string& what) {
             const std::string got = dump_json(value);
             const std::string_view shown = first_bytes(got, 60);
-            report(path, "expected " + what + ", got " + std::string(shown) + (shown == got ? "" : "..."));
+            report(path, concat("expected ", what, ", got ", shown, shown == got ? "" : "..."));
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
@@ -7512,7 +7527,7 @@ public:
             expected("at most " + dump_json(bound));
         if (value.is_object()) check_members(schema, value, path.empty() ? "" : path + ".");
         for (std::size_t i = 0; value.is_array() && schema.contains("items") && i < value.size(); ++i) {
-            check(member(schema, "items"), value[i], path + "[" + std::to_string(i) + "]");
+            check(member(schema, "items"), value[i], concat(path, "[", i, "]"));
         }
     }
 
@@ -7580,7 +7595,7 @@ inline std::string shortened_line(std::string_view line, std::uint64_t omitted =
     const std::string_view head = first_bytes(line, line_end);
     const std::string_view tail = last_bytes(line, line_end);
     omitted += line.size() - head.size() - tail.size();
-    return std::string(head).append("[" + std::to_string(omitted)).append(omission_words).append(tail);
+    return concat(head, "[", omitted, omission_words, tail);
 }
 
 inline constexpr const char* path_help = "Relative to the working directory";
@@ -7778,16 +7793,15 @@ public:
         start_spill();
 
         const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
-        std::string notice = "[truncated: showing last " + std::to_string(lines) + " of " +
-                             std::to_string(total) + " lines" +
-                             (tail_.shortened_lines ? ", long ones in part" : "");
+        std::string notice = concat("[truncated: showing last ", lines, " of ", total, " lines",
+                                    tail_.shortened_lines ? ", long ones in part" : "");
         if (!save_error_.empty()) {
             notice += "; the output could not be saved: " + save_error_;
         } else {
             notice += (saved_ == size_ ? "; the full output is in " : "; the first 64 MiB are in ") +
                       to_text(file_->path());
         }
-        return notice + "]\n" + std::string(all.substr(start));
+        return concat(notice, "]\n", all.substr(start));
     }
 
     bool truncated() const { return truncated_; }
@@ -7841,7 +7855,7 @@ static std::string in_seconds(Millis time) {
 
 static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
                               SpillFiles& files, const ToolContext& context) {
-    if (command.find('\0') != npos) fail(ErrorKind::invalid_argument, "The command contains a NUL");
+    if (command.find('\0') != npos) reject("The command contains a NUL");
     fail_if_cancelled(context.cancel);
     std::array<Capture, 2> streams = {Capture(files), Capture(files)};
     constexpr Millis pause(100);
@@ -7887,11 +7901,10 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
 static std::string kind_of_command(const std::string& shell) {
     const ShellKind kind = kind_of_shell(shell);
     const std::string name = to_text(to_path(shell).stem());
-    const std::string words =
-        kind == ShellKind::posix ? name + " command"
-        : kind == ShellKind::cmd
-            ? "cmd command, not bash, on one line"
-            : "PowerShell command, not bash" + std::string(name == "pwsh" ? "" : ", for version 5");
+    const std::string words = kind == ShellKind::posix ? name + " command"
+                              : kind == ShellKind::cmd ? "cmd command, not bash, on one line"
+                                                       : concat("PowerShell command, not bash",
+                                                                name == "pwsh" ? "" : ", for version 5");
     return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
 }
 
@@ -7932,7 +7945,7 @@ public:
         }
         return *this;
     }
-    std::string text() const { return std::to_string(size_) + "-" + std::to_string(hash_); }
+    std::string text() const { return concat(size_, "-", hash_); }
 
 private:
     std::uint64_t size_ = 0, hash_ = 1;
@@ -8081,7 +8094,7 @@ inline std::string diff(std::string_view old_text, std::string_view new_text, co
     for (std::size_t i = 0; i < hunks.size() && text.size() < limit; ++i) {
         const Hunk& hunk = hunks[i];
         const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
-        if (i == 0 || from > done) text += "@@ line " + std::to_string(first_line + from) + "\n";
+        if (i == 0 || from > done) text += concat("@@ line ", first_line + from, "\n");
         write("  ", before, from, hunk.old_begin);
         write("- ", before, hunk.old_begin, hunk.old_end);
         write("+ ", after, hunk.new_begin, hunk.new_end);
@@ -8222,9 +8235,9 @@ inline std::string describe_nearest(std::string_view content, std::string_view w
     const std::size_t line =
         1 + count_newlines({content.data(), static_cast<std::size_t>(lines.data() - content.data())});
     const std::string exact = shorten(replace_all(lines, "\r\n", "\n"), 8192);
-    return "The nearest match is at line " + std::to_string(line) + ". " +
-           first_difference(exact, replace_all(wanted, "\r\n", "\n")) + " Its exact text is:\n" +
-           mend_utf8(exact);
+    return concat("The nearest match is at line ", line, ". ",
+                  first_difference(exact, replace_all(wanted, "\r\n", "\n")), " Its exact text is:\n",
+                  mend_utf8(exact));
 }
 
 // ---- src/tools/builtin/missing.hpp ----
@@ -8311,8 +8324,8 @@ class Target {
 public:
     Target(Workspace& workspace, std::string given, const ToolContext& context)
         : workspace_(workspace), given_(std::move(given)), context_(context) {
-        if (given_.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-        if (given_.find('\0') != npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        if (given_.empty()) reject("The path is empty");
+        if (given_.find('\0') != npos) reject("The path contains a NUL");
         path = workspace.resolve(given_);
     }
 
@@ -8498,8 +8511,7 @@ public:
           cancel_(context.cancel),
           target_(workspace, args.path, context),
           old_(target_.require(load_text(target_, context))) {
-        if (args.old_text.empty())
-            fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
+        if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
         if (old_.form.cr_endings) lf_text_ = cr_to_lf(old_.text);
@@ -8514,22 +8526,20 @@ public:
         const bool wants_ascii = all_of(args.old_text, is_ascii);
         if (count_ == 0) {
             const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
-            fail(ErrorKind::invalid_argument,
-                 "old_text not found in " + args.path + ". " +
-                     (is_legacy
-                          ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
-                          : "") +
-                     describe_nearest(view(), args.old_text, cancel_));
+            reject("old_text not found in ", args.path, ". ",
+                   is_legacy
+                       ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
+                       : "",
+                   describe_nearest(view(), args.old_text, cancel_));
         }
         if (count_ > 1 && !all) {
-            fail(ErrorKind::invalid_argument, "old_text found " + std::to_string(count_) +
-                                                  " times, must be unique. It is " + match_lines() +
-                                                  ". Add the text around one of them, or set replace_all.");
+            reject("old_text found ", count_, " times, must be unique. It is ", match_lines(),
+                   ". Add the text around one of them, or set replace_all.");
         }
         if (!changes_) {
-            fail(ErrorKind::invalid_argument, "Nothing was changed in " + args.path +
-                                                  ", as new_text is the same as the text that it replaces. "
-                                                  "Line endings stay as the file has them.");
+            reject("Nothing was changed in ", args.path,
+                   ", as new_text is the same as the text that it replaces. "
+                   "Line endings stay as the file has them.");
         }
         if (!all_of(args.new_text, is_ascii)) {
             if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
@@ -8543,8 +8553,7 @@ public:
     ToolResult preview() const { return previewed(target_.path, &view(), new_view(), cancel_); }
 
     ToolResult save() {
-        const std::string count =
-            std::to_string(count_) + (count_ > 1 ? " replacements, " : " replacement, ");
+        const std::string count = concat(count_, count_ > 1 ? " replacements, " : " replacement, ");
         ToolResult result("Edited " + args_.path + ":\n" + count + match_lines());
         result.details =
             make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
@@ -8560,7 +8569,7 @@ private:
     static constexpr std::size_t max_listed = 20;
 
     [[noreturn]] void refuse(const std::string& why) const {
-        fail(ErrorKind::file, "Cannot edit " + args_.path + ": " + why);
+        fail(ErrorKind::file, "Cannot edit ", args_.path, ": ", why);
     }
 
     // The old text as read shows it, at the same offsets.
@@ -8603,7 +8612,7 @@ private:
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
             line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
-            list += (i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ") + std::to_string(line);
+            list += concat(i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ", line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }
@@ -8648,9 +8657,8 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
         if (text.size() + row.size() > max_output_bytes) break;
         text += row;
     }
-    const std::string total = std::to_string(names.size()) + (names.size() == max_scanned ? " or more" : "");
-    if (shown < names.size())
-        text += "\n[truncated: showing " + std::to_string(shown) + " of " + total + " entries]";
+    const std::string total = concat(names.size(), names.size() == max_scanned ? " or more" : "");
+    if (shown < names.size()) text += concat("\n[truncated: showing ", shown, " of ", total, " entries]");
     ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
     result.details =
         make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());
@@ -8698,12 +8706,11 @@ public:
     ToolResult finish(const std::string& path, const TextForm& form) {
         const std::uint64_t total = ended_lines_ + (in_line_ ? 1 : 0);
         if (first_ > std::max<std::uint64_t>(total, 1)) {
-            fail(ErrorKind::invalid_argument, "offset " + std::to_string(first_) + " is past the end of " +
-                                                  path + " (" + std::to_string(total) + " lines)");
+            reject("offset ", first_, " is past the end of ", path, " (", total, " lines)");
         }
         if (in_line_ && !full_) end_line(false);
 
-        std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
+        std::string text = concat("File: ", path, " (", total, " lines)");
         std::vector<std::uint64_t> cut_lines;
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
@@ -8713,17 +8720,15 @@ public:
         whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
-            text +=
-                "\n[truncated: line " + line + " is too long and is shown in part" +
-                (cut_lines.size() > 1 ? ", as are " + std::to_string(cut_lines.size() - 1) + " more" : "") +
-                "; use offset=" + line +
-                " and column=" + std::to_string(std::max<std::uint64_t>(next_column_, 1)) +
-                " for more of it]";
+            text += concat("\n[truncated: line ", line, " is too long and is shown in part",
+                           cut_lines.size() > 1 ? concat(", as are ", cut_lines.size() - 1, " more") : "",
+                           "; use offset=", line, " and column=", std::max<std::uint64_t>(next_column_, 1),
+                           " for more of it]");
         }
         const std::uint64_t next = first_ + rows_.size();
         if (next <= total) {
-            text += "\n[truncated: showing lines " + std::to_string(first_) + "-" + std::to_string(next - 1) +
-                    " of " + std::to_string(total) + "; use offset=" + std::to_string(next) + " to continue]";
+            text += concat("\n[truncated: showing lines ", first_, "-", next - 1, " of ", total,
+                           "; use offset=", next, " to continue]");
         }
         const char* endings = form.cr_endings ? "CR"
                               : !has_crlf_    ? ""
@@ -8791,9 +8796,7 @@ private:
     // As much of the line as fits, from the column on.
     std::string part_of_line(const std::string& label) {
         if (*column_ > std::max<std::uint64_t>(line_size_, 1)) {
-            fail(ErrorKind::invalid_argument, "column " + std::to_string(*column_) +
-                                                  " is past the end of line " + std::to_string(first_) +
-                                                  " (" + std::to_string(line_size_) + " bytes)");
+            reject("column ", *column_, " is past the end of line ", first_, " (", line_size_, " bytes)");
         }
         const std::size_t room = room_ - label.size();
         std::string_view part = first_bytes(line_, room);
@@ -8841,7 +8844,7 @@ static ToolResult read_binary(const std::string& path, std::string_view bytes, s
     ToolResult result;
     if (!image_media_type(bytes).empty()) result.images = {checked_image(path, bytes)};
     const std::string kind = result.images.empty() ? "binary" : result.images[0].media_type;
-    result.output = "File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)";
+    result.output = concat("File: ", path, " (", kind, ", ", size, " bytes)");
     if (is_pdf(bytes)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
     result.details = make_object("path", path, "total_lines", 0, "shown_lines", 0, "truncated", false);
     return result;
@@ -8918,7 +8921,7 @@ public:
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
         if (old_.fault)
-            result.output.insert(0, std::string("@@ the old file is not shown, as ") + old_.fault + "\n");
+            result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
         return result;
     }
 
@@ -8926,16 +8929,14 @@ public:
         if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
 
-        ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
+        ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
         return result;
     }
 
 private:
-    [[noreturn]] void refuse(const std::string& why) const {
-        fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
-    }
+    [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
     // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
     bool is_guarded() {
@@ -8998,8 +8999,8 @@ private:
         if (const std::string kept = describe_form(form_, endings); !kept.empty())
             notices_ += "\n[Saved as the file was, with " + kept + ". To change that, set exact]";
         if (converts && !form_.cr_endings && crlfs > 0 && crlfs < newlines)
-            notices_ += std::string("\n[The file mixed CRLF and LF line endings, and now has only ") +
-                        (*endings != '\0' ? "CRLF]" : "LF]");
+            notices_ += concat("\n[The file mixed CRLF and LF line endings, and now has only ",
+                               *endings != '\0' ? "CRLF]" : "LF]");
     }
 
     const WriteArgs& args_;
@@ -9173,14 +9174,13 @@ public:
             }
             if (end.was_stopped) {
                 for (const int pid : process->terminate(Millis(500), cancel, take))
-                    end.remarks += "Process " + std::to_string(pid) +
-                                   " is another user's and cannot be ended, so it still runs\n";
+                    end.remarks +=
+                        concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
             }
             for (const std::size_t stream : {0U, 1U}) take(stream, {});
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
-                end.remarks +=
-                    "Ended by signal " + std::to_string(signal) + " (" + signal_name(signal) + ")\n";
+                end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
             if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
             return end;
         });
@@ -9590,7 +9590,7 @@ inline std::string encode_entry(const SessionEntry& entry) {
                     entry.type, "data", entry_data(entry), "timestamp", entry.timestamp, "model",
                     entry.type == "assistant" ? Json(entry.message.model) : Json());
     if (nests_deeper(json, max_entry_depth)) {
-        fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
+        reject("The message has JSON that is nested too deeply to be read back");
     }
     return dump_json(json);
 }
@@ -9736,8 +9736,8 @@ public:
                 take(text);
             });
             if (!end_.torn) return;
-            warning_ = to_text(file_.path()) + ": line " + std::to_string(starts_.size()) +
-                       " was cut short while it was written, and is dropped";
+            warning_ = concat(to_text(file_.path()), ": line ", starts_.size(),
+                              " was cut short while it was written, and is dropped");
         });
     }
 
@@ -9886,8 +9886,8 @@ inline Message summary_message(const SessionEntry& entry) {
         carried.append("\n\n[The files that write and edit have changed]").append(paths);
     if (const std::string_view note = string_at(entry.data, "note"); !note.empty())
         carried.append("\n\n").append(note);
-    Message message = message_from(
-        Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
+    Message message =
+        message_from(Author::library, {TextBlock{concat(summary_heading, string_at(entry.data, "summary"))}});
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
     std::tie(message.id, message.timestamp) = std::tie(entry.id, entry.timestamp);
     return message;
@@ -9951,7 +9951,7 @@ public:
         if (node.entry) return node.entry;
         std::optional<DecodedEntry> decoded = decode_entry(fetch(node.line));
         if (!decoded || decoded->entry.id != node.id)
-            fail(ErrorKind::file, "The store no longer has the entry " + node.id);
+            fail(ErrorKind::file, "The store no longer has the entry ", node.id);
         return finished(std::move(decoded->entry), node.parent);
     }
 
@@ -9980,8 +9980,7 @@ public:
 
     // The same, but it fails on an unknown id, and "" is the root.
     Position require(const std::string& id) const {
-        if (!id.empty() && find(id) == 0)
-            fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
+        if (!id.empty() && find(id) == 0) reject("The session has no entry with the id \"", id, "\"");
         return id.empty() ? 0 : find(id);
     }
 
@@ -10106,8 +10105,8 @@ inline Tree load_session(SessionStore& store, const std::string& name, Strings& 
     const auto warn = [&](const char* what) {
         constexpr std::size_t limit = 100;
         if (warnings.size() > limit) return;
-        warnings.push_back(name + ": line " + std::to_string(line_number) + " " + what +
-                           (warnings.size() == limit ? "; further damage is not listed" : ""));
+        warnings.push_back(concat(name, ": line ", line_number, " ", what,
+                                  warnings.size() == limit ? "; further damage is not listed" : ""));
     };
     value_or_fail(store.load([&](std::string_view line) {
         tree.lines = line_number++;
@@ -10140,7 +10139,7 @@ inline Tree load_session(SessionStore& store, const std::string& name, Strings& 
         tree.add(std::move(entry), parent, line.size());
     }));
     if (has_other_text && !has_known_entry)
-        fail(ErrorKind::file, name + " is not a session file: no line of it is an entry in UTF-8");
+        fail(ErrorKind::file, name, " is not a session file: no line of it is an entry in UTF-8");
     tree.lines = line_number;
     tree.move_leaf(tree.size());
     return tree;
@@ -10179,7 +10178,7 @@ static std::string save_from(std::size_t first, SessionStore& store, const Tree&
         value_or_fail(store.append({encode_entry(*entry)}));
     }
     value_or_fail(store.sync());
-    return lost == 0 ? "" : ", apart from " + std::to_string(lost) + " old entries that only the file had";
+    return lost == 0 ? "" : concat(", apart from ", lost, " old entries that only the file had");
 }
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the
@@ -10672,8 +10671,7 @@ public:
             return std::nullopt;
         }
         if (++bad_replies_ == 3)
-            fail(ErrorKind::bad_reply,
-                 "The model gave no valid answer in three replies: " + one_line(faults));
+            fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: ", one_line(faults));
         return "That reply cannot be used:" + faults + "\n\n" + instructions();
     }
 
@@ -11455,17 +11453,15 @@ void check_tool_definitions(Run& run) {
     for (const Tool& tool : run.options.tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
-            fail(ErrorKind::invalid_argument,
-                 "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
+            reject("Bad tool name \"", name, "\": use 1 to 128 letters, digits, _ and -");
         }
         for (const std::string& warning : warnings_of(tool))
-            run.tell(Warning{std::string("In the tool ").append(name).append(", ") + warning});
+            run.tell(Warning{concat("In the tool ", name, ", ", warning)});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {
-            fail(ErrorKind::invalid_argument,
-                 "The schema of the tool " + name +
-                     " must have the type \"object\", without oneOf, anyOf or allOf");
+            reject("The schema of the tool ", name,
+                   " must have the type \"object\", without oneOf, anyOf or allOf");
         }
     }
 }
@@ -11550,9 +11546,8 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
 // reason for the model.
 static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
-    const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
-        refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+        reject("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
                ". Do less in one reply.");
     }
     fail_if_cancelled(run.cancel);
@@ -11561,12 +11556,11 @@ static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, To
     if (!tool) {
         std::string names;
         for (const Tool& known : options.tools) names += (names.empty() ? "" : ", ") + known.name();
-        fail(ErrorKind::invalid_argument,
-             "Unknown tool: " + call.name +
-                 (names.empty() ? ". There are no tools" : ". The tools are: " + names));
+        reject("Unknown tool: ", call.name,
+               names.empty() ? ". There are no tools" : ". The tools are: " + names);
     }
     if (call.input.is_string()) {
-        refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
+        reject("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
     if (!options.approve || is_allowed) return std::nullopt;
@@ -11658,8 +11652,8 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
-    fail(ErrorKind::paused,
-         "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
+    fail(ErrorKind::paused, "The call of ", call.name, " waits for ",
+         needs_result ? "its result" : "approval");
 }
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
@@ -11737,9 +11731,8 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const Wait wait = run.log.wait();
     const std::optional<WaitingCall>& waiting = wait.waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
-        fail(ErrorKind::not_found, "No call with the id \"" + id + "\" waits");
-    if (result ? result->is_deferred : waiting->needs_result)
-        fail(ErrorKind::invalid_argument, "The call needs a result");
+        fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
+    if (result ? result->is_deferred : waiting->needs_result) reject("The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {
         if (!wait.decision.contains("result")) run.count(result->usage);
@@ -11843,8 +11836,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
         const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
-             {TextBlock{
-                 ("<conversation>\n" + text).append("</conversation>\n\n").append(instructions_of(run))}}}};
+             {TextBlock{concat("<conversation>\n", text, "</conversation>\n\n", instructions_of(run))}}}};
         Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
         ++run.effort.requests;
         auto [reply, refused] = send(run, request, Purpose::summary);
@@ -11877,8 +11869,7 @@ static std::string summary_of(Run& run, const Messages& messages, const Error* r
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_finished(*reply))
-        fail(ErrorKind::bad_reply,
-             "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
+        fail(ErrorKind::bad_reply, "The summary is incomplete: it stopped with \"", reply->stop_reason, "\"");
     if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
     return reply->text();
 }
@@ -12169,10 +12160,10 @@ private:
     void warn_if_cut(const Request& request, const Message& reply) {
         if (run_.log.notes.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
         run_.log.notes.warned_of_cut = true;
-        run_.tell(
-            Warning{"The server read only " + std::to_string(reported_input(reply)) +
-                    " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
-                    "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
+        run_.tell(Warning{
+            concat("The server read only ", reported_input(reply),
+                   " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
+                   "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here")});
     }
 
     Run& run_;
@@ -12369,11 +12360,11 @@ void Run::end_turn() {
         additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     }
     if (budget_is_used_up()) {
-        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
-                                             std::to_string(options.budget.tokens) + " tokens is used up");
+        stop_at_limit(EndReason::budget,
+                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
     }
     if (turn_ == options.max_turns)
-        stop_at_limit(EndReason::max_turns, "Stopped at the limit of " + std::to_string(turn_) + " turns");
+        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
 }
 
 RunResult Run::go() {
@@ -12431,15 +12422,14 @@ Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
 void Run::check_start() {
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     check_tool_definitions(*this);
-    if (model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    if (model.empty()) reject("The model's id is empty");
     const auto is_blank_text = [](const Block& b) {
         return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
     };
     std::vector<Block>& prompt = input_.prompt;
-    if (!prompt.empty() && all_of(prompt, is_blank_text))
-        fail(ErrorKind::invalid_argument, "The prompt is empty");
+    if (!prompt.empty() && all_of(prompt, is_blank_text)) reject("The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
-        fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
+        reject("There is nothing to resume: the history is empty");
     if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
     if (options.audit) {
         Json tools = Json::array();
@@ -12477,7 +12467,7 @@ void Run::let_host_prepare() {
     turn.usage = result_.usage;
     turn.model = model;
     options.before_turn(turn);
-    if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    if (turn.model.empty()) reject("The model's id is empty");
     if (std::exchange(model, turn.model) != turn.model) view = nullptr, max_tokens = 0;
     for (const std::string& text : Access::added(turn)) {
         if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
@@ -12668,7 +12658,7 @@ struct Effects {
 };
 
 Undone undo_prompt(Run& run) {
-    if (!run.options.undo) fail(ErrorKind::invalid_argument, "Undo is off: set AgentOptions::undo");
+    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
     Effects effects;
     const std::vector<SessionEntry> unsaved = closing_entries(run);
     for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
@@ -12677,7 +12667,7 @@ Undone undo_prompt(Run& run) {
     std::unique_lock lock = run.log.lock();
     Tree::Position at = tree.leaf();
     for (; undone.prompt.id.empty(); at = tree.parent(at)) {
-        if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
+        if (at == 0) reject("There is no prompt to undo");
         effects.take(*tree.at(at));
     }
     const std::string folder = tree.facts().folder;
@@ -12685,7 +12675,7 @@ Undone undo_prompt(Run& run) {
     Workspace* const workspace = run.workspace();
     // A folder that is gone may have been moved here.
     if (workspace && !effects.paths.empty() && folder != run.folder() && workspace->list(folder, run.cancel))
-        fail(ErrorKind::invalid_argument, "The prompt has changed files in " + folder + ", so undo it there");
+        reject("The prompt has changed files in ", folder, ", so undo it there");
     for (const std::string& path : effects.paths)
         (workspace && restore(*workspace, path, effects.changes[path], run.cancel) ? effects.restored
                                                                                    : effects.kept)
@@ -12762,7 +12752,7 @@ static Strings filters_turned_off(const fs::path& directory, const CancelToken& 
         fail(ErrorKind::other, "a filter cannot be turned off");
     Strings arguments;
     for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
-        if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
     }
     return arguments;
 }
@@ -12792,7 +12782,7 @@ inline constexpr std::string_view directory_label = "Working directory: ";
 // `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
 inline std::string bounded(std::string_view text, std::size_t limit) {
     const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
-    return clean.size() <= limit ? clean : std::string(first_bytes(clean, limit)) + "\n[truncated]";
+    return clean.size() <= limit ? clean : concat(first_bytes(clean, limit), "\n[truncated]");
 }
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
@@ -12867,7 +12857,7 @@ public:
             const std::size_t limit = std::min<std::size_t>(room, 32768);
             ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
             if (found.text.size() > limit)
-                warn(to_path(found.source), "is cut after " + std::to_string(limit) + " bytes");
+                warn(to_path(found.source), concat("is cut after ", limit, " bytes"));
             room -= std::min(room, found.text.size());
             if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
         }
@@ -13020,8 +13010,8 @@ static ContextSection readme_opening(ProjectFiles& project) {
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    return std::string(directory_label) + to_text(directory) + "\nPlatform: " + platform_name() +
-           "\nDate: " + format_local_time("%Y-%m-%d");
+    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(),
+                  "\nDate: ", format_local_time("%Y-%m-%d"));
 }
 
 static std::string tag_for(const ContextSection& section) {
@@ -13085,8 +13075,8 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
         std::string source = detail::one_line(section.source);
         std::replace_if(
             source.begin(), source.end(), [](char c) { return c == '"' || c == '<' || c == '>'; }, '?');
-        text.append("<" + tag).append(source.empty() ? "" : " source=\"" + source + "\"").append(">\n");
-        text.append(detail::defuse_tags(section.text, tags)).append("\n</" + tag + ">\n");
+        text += detail::concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
+                               detail::defuse_tags(section.text, tags), "\n</", tag, ">\n");
     }
     return text + "</project_context>";
 }
@@ -13191,8 +13181,8 @@ static std::string take_tls_error(const char* otherwise = "the server closed the
 
 static void require_tls(bool done, const std::string& step) {
     if (!done)
-        fail(ErrorKind::tls,
-             "Cannot set up TLS: " + step + " failed: " + take_tls_error("OpenSSL gives no reason"));
+        fail(ErrorKind::tls, "Cannot set up TLS: ", step,
+             " failed: ", take_tls_error("OpenSSL gives no reason"));
     errno = 0;
 }
 
@@ -13201,8 +13191,8 @@ static void fail_if_client_is_refused() {
     const int alert = ERR_GET_REASON(ERR_peek_last_error()) - SSL_AD_REASON_OFFSET;
     if (alert != SSL_AD_CERTIFICATE_REQUIRED && (alert < SSL_AD_BAD_CERTIFICATE || alert > SSL_AD_UNKNOWN_CA))
         return;
-    throw Failure({ErrorKind::tls, "The server refuses this client: " + take_tls_error(), 0, "", "",
-                   "set a client certificate that it trusts"});
+    fail_with_hint(ErrorKind::tls, "The server refuses this client: " + take_tls_error(),
+                   "set a client certificate that it trusts");
 }
 
 static void use_client_certificate(SSL_CTX* context, const std::string& chain, const std::string& key) {
@@ -13321,19 +13311,17 @@ public:
         const std::string reason = take_tls_error();
         const long verdict = SSL_get_verify_result(ssl_.get());
         if (verdict != X509_V_OK) {
-            Error error{ErrorKind::tls, "The certificate of " + host_ +
-                                            " is refused: " + X509_verify_cert_error_string(verdict)};
             const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
-            error.hint = readable || ca_file_.empty()
-                             ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
-                             : readable.error().message;
-            throw Failure(std::move(error));
+            fail_with_hint(
+                ErrorKind::tls,
+                "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict),
+                readable || ca_file_.empty() ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                                             : readable.error().message);
         }
         const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
         if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
-        Error error{ErrorKind::tls, message};
-        error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
-        throw Failure(std::move(error));
+        fail_with_hint(ErrorKind::tls, message,
+                       "if the server speaks plain HTTP, begin the base URL with http://");
     }
 
     // The number of bytes, 0 at the end, or nothing if none have come.
@@ -13344,13 +13332,13 @@ public:
         if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
         if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
         fail_if_client_is_refused();
-        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+        fail(ErrorKind::network, "The connection broke: ", take_tls_error());
     }
 
     void write(std::string_view bytes) {
         std::size_t count = 0;
         if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+        fail(ErrorKind::network, "The connection broke: ", take_tls_error());
     }
 
     // What is now to be sent.
@@ -13470,9 +13458,8 @@ private:
         fail_if_cancelled(limits.cancel);
         timed_out_ = true;
         const auto ms = limits.timeout.count();
-        const std::string time =
-            ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-        fail(ErrorKind::network, "Timed out: the server was silent for " + time);
+        const std::string time = ms % 1000 == 0 ? concat(ms / 1000, " s") : concat(ms, " ms");
+        fail(ErrorKind::network, "Timed out: the server was silent for ", time);
     }
 
     // Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.
@@ -13755,7 +13742,7 @@ static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
         if (entry == "*" || in_address_range(server.host, entry)) return true;
         entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
         for (const std::string& name : {server.host, server.authority(true)}) {
-            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
+            if (!entry.empty() && ends_with("." + name, concat(".", entry))) return true;
         }
     }
     return false;
@@ -13783,7 +13770,7 @@ inline std::optional<Url> choose_proxy(const ProxySettings& settings, const Url&
     if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
     if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
     if (!starts_with(to_lower(proxy), "http://")) {
-        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
+        reject("Only http:// proxies are supported");
     }
     return parse_url(proxy, "proxy URL");
 }
@@ -13800,7 +13787,7 @@ inline void add_proxy_credentials(Headers& headers, const Url& proxy) {
 
 // httplib could write this too, but each version encodes the target anew and adds other headers.
 static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
-    std::string head = std::string(method) + " " + target + " HTTP/1.1\r\n";
+    std::string head = concat(method, " ", target, " HTTP/1.1\r\n");
     for (const auto& [name, value] : headers) head.append(name).append(": ").append(value).append("\r\n");
     return head + "\r\n";
 }
@@ -13975,8 +13962,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
     ADDRINFOW* found = nullptr;
     int error = ::GetAddrInfoW(to_wide(host).c_str(), std::to_wstring(port).c_str(), &hints, &found);
     const std::unique_ptr<ADDRINFOW, decltype(&::FreeAddrInfoW)> addresses(found, ::FreeAddrInfoW);
-    if (error != 0)
-        fail(ErrorKind::network, "Cannot find the host " + host + ": " + socket_error_text(error));
+    if (error != 0) fail(ErrorKind::network, "Cannot find the host ", host, ": ", socket_error_text(error));
     for (const ADDRINFOW* address = found; address; address = address->ai_next) {
         handle_ = make_socket(address->ai_family);
         error = handle_ ? connect_to(socket_of(handle_.get()), *address, deadline_after(timeout), cancel)
@@ -13984,8 +13970,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
         fail_if_cancelled(cancel);
         if (error == 0) return;
     }
-    fail(ErrorKind::network,
-         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + socket_error_text(error));
+    fail(ErrorKind::network, "Cannot connect to ", host, ":", port, ": ", socket_error_text(error));
 }
 
 std::optional<std::size_t> Socket::send(std::string_view bytes) {
@@ -14001,7 +13986,7 @@ std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
     if (count >= 0) return static_cast<std::size_t>(count);
     const int error = ::WSAGetLastError();
     if (error == WSAEWOULDBLOCK) return std::nullopt;
-    fail(ErrorKind::network, "The connection broke: " + socket_error_text(error));
+    fail(ErrorKind::network, "The connection broke: ", socket_error_text(error));
 }
 
 bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {
@@ -14137,7 +14122,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
     addrinfo* found = nullptr;
     const int lookup = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
-    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
+    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host ", host, ": ", ::gai_strerror(lookup));
     int error = 0;
     for (const addrinfo* address = found; address; address = address->ai_next) {
         handle_ = make_socket(*address);
@@ -14145,8 +14130,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
         fail_if_cancelled(cancel);
         if (error == 0) return;
     }
-    fail(ErrorKind::network,
-         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
+    fail(ErrorKind::network, "Cannot connect to ", host, ":", port, ": ", errno_text(error));
 }
 
 static bool would_block() { return errno == EAGAIN || errno == EINTR; }
@@ -14165,7 +14149,7 @@ std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
     const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
     if (count >= 0) return static_cast<std::size_t>(count);
     if (would_block()) return std::nullopt;
-    fail(ErrorKind::network, "The connection broke: " + errno_text(errno));
+    fail(ErrorKind::network, "The connection broke: ", errno_text(errno));
 }
 
 bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {

@@ -58,8 +58,7 @@ public:
             return std::nullopt;
         }
         if (++bad_replies_ == 3)
-            fail(ErrorKind::bad_reply,
-                 "The model gave no valid answer in three replies: " + one_line(faults));
+            fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: ", one_line(faults));
         return "That reply cannot be used:" + faults + "\n\n" + instructions();
     }
 

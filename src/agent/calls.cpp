@@ -11,17 +11,15 @@ void check_tool_definitions(Run& run) {
     for (const Tool& tool : run.options.tools) {
         const std::string& name = tool.name();
         if (name != legal_name(name)) {
-            fail(ErrorKind::invalid_argument,
-                 "Bad tool name \"" + name + "\": use 1 to 128 letters, digits, _ and -");
+            reject("Bad tool name \"", name, "\": use 1 to 128 letters, digits, _ and -");
         }
         for (const std::string& warning : warnings_of(tool))
-            run.tell(Warning{std::string("In the tool ").append(name).append(", ") + warning});
+            run.tell(Warning{concat("In the tool ", name, ", ", warning)});
         const Json& schema = tool.schema().input_schema;
         if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
             schema.contains("allOf")) {
-            fail(ErrorKind::invalid_argument,
-                 "The schema of the tool " + name +
-                     " must have the type \"object\", without oneOf, anyOf or allOf");
+            reject("The schema of the tool ", name,
+                   " must have the type \"object\", without oneOf, anyOf or allOf");
         }
     }
 }
@@ -106,9 +104,8 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
 // reason for the model.
 static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
-    const auto refuse = [](const std::string& why) { fail(ErrorKind::invalid_argument, why); };
     if (is_cut_off(reply)) {
-        refuse("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+        reject("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
                ". Do less in one reply.");
     }
     fail_if_cancelled(run.cancel);
@@ -117,12 +114,11 @@ static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, To
     if (!tool) {
         std::string names;
         for (const Tool& known : options.tools) names += (names.empty() ? "" : ", ") + known.name();
-        fail(ErrorKind::invalid_argument,
-             "Unknown tool: " + call.name +
-                 (names.empty() ? ". There are no tools" : ". The tools are: " + names));
+        reject("Unknown tool: ", call.name,
+               names.empty() ? ". There are no tools" : ". The tools are: " + names);
     }
     if (call.input.is_string()) {
-        refuse("The arguments are not valid JSON, or not an object, so the call did not run: " +
+        reject("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
     if (!options.approve || is_allowed) return std::nullopt;
@@ -214,8 +210,8 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 }
 
 [[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
-    fail(ErrorKind::paused,
-         "The call of " + call.name + " waits for " + (needs_result ? "its result" : "approval"));
+    fail(ErrorKind::paused, "The call of ", call.name, " waits for ",
+         needs_result ? "its result" : "approval");
 }
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
@@ -293,9 +289,8 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const Wait wait = run.log.wait();
     const std::optional<WaitingCall>& waiting = wait.waiting;
     if (!waiting || (id != waiting->id && id != waiting->call.id))
-        fail(ErrorKind::not_found, "No call with the id \"" + id + "\" waits");
-    if (result ? result->is_deferred : waiting->needs_result)
-        fail(ErrorKind::invalid_argument, "The call needs a result");
+        fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
+    if (result ? result->is_deferred : waiting->needs_result) reject("The call needs a result");
     SessionEntry decision = meta_entry("decision");
     if (result) {
         if (!wait.decision.contains("result")) run.count(result->usage);

@@ -94,8 +94,7 @@ static Result<Message> ask_for_summary(Run& run, const Messages& messages, const
         const std::string text = transcript(messages, budget);
         const Messages prompt = {
             {Role::user,
-             {TextBlock{
-                 ("<conversation>\n" + text).append("</conversation>\n\n").append(instructions_of(run))}}}};
+             {TextBlock{concat("<conversation>\n", text, "</conversation>\n\n", instructions_of(run))}}}};
         Request request = run.fitted({run.model, summary_role, prompt, no_tools, 0, refusal});
         ++run.effort.requests;
         auto [reply, refused] = send(run, request, Purpose::summary);
@@ -128,8 +127,7 @@ static std::string summary_of(Run& run, const Messages& messages, const Error* r
     }
     if (!reply) throw Failure(for_the_host(reply.error()));
     if (!is_finished(*reply))
-        fail(ErrorKind::bad_reply,
-             "The summary is incomplete: it stopped with \"" + reply->stop_reason + "\"");
+        fail(ErrorKind::bad_reply, "The summary is incomplete: it stopped with \"", reply->stop_reason, "\"");
     if (is_blank(reply->text())) fail(ErrorKind::bad_reply, "The summary is blank");
     return reply->text();
 }

@@ -209,10 +209,10 @@ private:
     void warn_if_cut(const Request& request, const Message& reply) {
         if (run_.log.notes.warned_of_cut || !was_cut_by_server(request.messages, reply)) return;
         run_.log.notes.warned_of_cut = true;
-        run_.tell(
-            Warning{"The server read only " + std::to_string(reported_input(reply)) +
-                    " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
-                    "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here"});
+        run_.tell(Warning{
+            concat("The server read only ", reported_input(reply),
+                   " tokens of a longer conversation, so it seems to have cut the rest. Give it a larger "
+                   "window (for Ollama, OLLAMA_CONTEXT_LENGTH), and name that as the context window here")});
     }
 
     Run& run_;

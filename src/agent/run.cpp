@@ -69,11 +69,11 @@ void Run::end_turn() {
         additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     }
     if (budget_is_used_up()) {
-        stop_at_limit(EndReason::budget, "Stopped, as the budget of " +
-                                             std::to_string(options.budget.tokens) + " tokens is used up");
+        stop_at_limit(EndReason::budget,
+                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
     }
     if (turn_ == options.max_turns)
-        stop_at_limit(EndReason::max_turns, "Stopped at the limit of " + std::to_string(turn_) + " turns");
+        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
 }
 
 RunResult Run::go() {
@@ -131,15 +131,14 @@ Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
 void Run::check_start() {
     for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
     check_tool_definitions(*this);
-    if (model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    if (model.empty()) reject("The model's id is empty");
     const auto is_blank_text = [](const Block& b) {
         return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
     };
     std::vector<Block>& prompt = input_.prompt;
-    if (!prompt.empty() && all_of(prompt, is_blank_text))
-        fail(ErrorKind::invalid_argument, "The prompt is empty");
+    if (!prompt.empty() && all_of(prompt, is_blank_text)) reject("The prompt is empty");
     if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
-        fail(ErrorKind::invalid_argument, "There is nothing to resume: the history is empty");
+        reject("There is nothing to resume: the history is empty");
     if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
     if (options.audit) {
         Json tools = Json::array();
@@ -177,7 +176,7 @@ void Run::let_host_prepare() {
     turn.usage = result_.usage;
     turn.model = model;
     options.before_turn(turn);
-    if (turn.model.empty()) fail(ErrorKind::invalid_argument, "The model's id is empty");
+    if (turn.model.empty()) reject("The model's id is empty");
     if (std::exchange(model, turn.model) != turn.model) view = nullptr, max_tokens = 0;
     for (const std::string& text : Access::added(turn)) {
         if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));

@@ -60,7 +60,7 @@ struct Effects {
 };
 
 Undone undo_prompt(Run& run) {
-    if (!run.options.undo) fail(ErrorKind::invalid_argument, "Undo is off: set AgentOptions::undo");
+    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
     Effects effects;
     const std::vector<SessionEntry> unsaved = closing_entries(run);
     for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
@@ -69,7 +69,7 @@ Undone undo_prompt(Run& run) {
     std::unique_lock lock = run.log.lock();
     Tree::Position at = tree.leaf();
     for (; undone.prompt.id.empty(); at = tree.parent(at)) {
-        if (at == 0) fail(ErrorKind::invalid_argument, "There is no prompt to undo");
+        if (at == 0) reject("There is no prompt to undo");
         effects.take(*tree.at(at));
     }
     const std::string folder = tree.facts().folder;
@@ -77,7 +77,7 @@ Undone undo_prompt(Run& run) {
     Workspace* const workspace = run.workspace();
     // A folder that is gone may have been moved here.
     if (workspace && !effects.paths.empty() && folder != run.folder() && workspace->list(folder, run.cancel))
-        fail(ErrorKind::invalid_argument, "The prompt has changed files in " + folder + ", so undo it there");
+        reject("The prompt has changed files in ", folder, ", so undo it there");
     for (const std::string& path : effects.paths)
         (workspace && restore(*workspace, path, effects.changes[path], run.cancel) ? effects.restored
                                                                                    : effects.kept)

@@ -104,8 +104,8 @@ private:
         if (idle < (timeout_.count() > 0 ? timeout_ : std::chrono::seconds(300))) return;
         last_content_ = never;
         const auto seconds = std::chrono::round<std::chrono::seconds>(idle).count();
-        on_event_(Warning{"The server has sent nothing but pings for " + std::to_string(seconds) +
-                          " s; still waiting"});
+        on_event_(
+            Warning{concat("The server has sent nothing but pings for ", seconds, " s; still waiting")});
     }
 
     Millis time_left() const {

@@ -120,7 +120,7 @@ inline ApiFailure api_failure(int status, std::string_view body, bool in_stream 
     ApiFailure failure(std::move(error), !is_final && is_transient_status(meant));
     failure.may_lie_in_history = !is_final && may_lie_in_history(meant, failure.error.type);
     failure.names_max_tokens =
-        names_max_tokens(failure.error.message + " " + std::string(string_at(inner, "param")));
+        names_max_tokens(concat(failure.error.message, " ", string_at(inner, "param")));
     // It may be a filter that blocks the reply half way, and each attempt is paid for.
     if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
     for (const Json& path : member(details, "paths")) {

@@ -122,7 +122,7 @@ private:
         std::size_t& uses = id_uses_[base];
         if (++uses == 1) return base;
         while (true) {
-            std::string id = base + "_" + std::to_string(uses);
+            std::string id = concat(base, "_", uses);
             if (id_uses_.emplace(id, 1).second) return id;
             ++uses;
         }

@@ -125,8 +125,7 @@ private:
             const bool matters =
                 name.empty() || starts_with(name, "message") || starts_with(name, "content_block");
             if (ended_ || !matters || is_blank(data)) return;
-            fail_transient(ErrorKind::bad_reply,
-                           "The server sent an event that is not JSON: " + std::string(data));
+            fail_transient(ErrorKind::bad_reply, concat("The server sent an event that is not JSON: ", data));
         }
         const std::string type(string_at(*event, "type").empty() ? name : string_at(*event, "type"));
         if (type.empty() && blocks_.empty()) plain_ = data;

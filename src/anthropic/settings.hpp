@@ -64,15 +64,14 @@ inline HttpOptions http_options(const AnthropicOptions& options) {
 // Fails on a bad setting.
 inline Endpoint make_endpoint(const AnthropicOptions& options) {
     const auto require = [](bool holds, const char* rule) {
-        if (!holds) fail(ErrorKind::invalid_argument, rule);
+        if (!holds) reject(rule);
     };
     require(options.max_tokens > 0, "max_tokens must be at least 1");
     require(options.extra_body.is_null() || options.extra_body.is_object(),
             "extra_body must be a JSON object");
     require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
 
-    const std::string base =
-        options.base_url.empty() ? "https://" + std::string(anthropic_host) : options.base_url;
+    const std::string base = options.base_url.empty() ? concat("https://", anthropic_host) : options.base_url;
     const Url server = parse_url(base, "base URL");
     require(server.credentials.empty(), "The base URL cannot hold a password; set an Authorization header");
     return {server.origin() + messages_path(server.path), server.host == anthropic_host};
@@ -105,11 +104,9 @@ inline Headers request_headers(const AnthropicOptions& options, const Endpoint& 
         for (const auto& [name, value] : options.get_headers()) set(name, value);
     }
     if (endpoint.is_anthropic && !options.transport &&
-        headers.count("x-api-key") + headers.count("authorization") == 0) {
-        Error error{ErrorKind::auth, "No API key"};
-        error.hint = "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none";
-        throw Failure(std::move(error));
-    }
+        headers.count("x-api-key") + headers.count("authorization") == 0)
+        fail_with_hint(ErrorKind::auth, "No API key",
+                       "set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a server that needs none");
     return headers;
 }
 

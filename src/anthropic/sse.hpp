@@ -15,7 +15,7 @@ inline constexpr std::size_t max_reply_size = std::size_t{32} << 20;
 
 inline void require_within_limit(std::size_t size, const char* what) {
     if (size <= max_reply_size) return;
-    fail(ErrorKind::bad_reply, std::string("The server sent ") + what + " larger than the limit of 32 MiB");
+    fail(ErrorKind::bad_reply, "The server sent ", what, " larger than the limit of 32 MiB");
 }
 
 class SseParser {

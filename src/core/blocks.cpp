@@ -202,10 +202,9 @@ bool is_cut_off(const Message& message) {
 
 std::string what_cut_off(const Message& message) {
     const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
-    return (message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window") +
-           std::string(only_thinks
-                           ? ", as thinking used up all of it; allow more tokens, or ask for less effort"
-                           : "");
+    return concat(
+        message.stop_reason == "max_tokens" ? "max_tokens" : "the end of the context window",
+        only_thinks ? ", as thinking used up all of it; allow more tokens, or ask for less effort" : "");
 }
 
 }  // namespace mini_agent::detail

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent::detail {
 
@@ -24,8 +25,17 @@ struct Failure : std::exception {
     std::optional<double> retry_after;  // the seconds that the server asks us to wait
 };
 
-[[noreturn]] inline void fail(ErrorKind kind, std::string message) {
-    throw Failure({kind, std::move(message)});
+[[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
+    throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
+}
+template <class... Parts>
+[[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
+    fail_with_hint(kind, concat(parts...), "");
+}
+// For a bad argument or setting.
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+    fail(ErrorKind::invalid_argument, parts...);
 }
 [[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
     throw Failure({kind, std::move(message)}, true);

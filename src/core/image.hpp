@@ -68,11 +68,11 @@ inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
 // The block for the image file `name`. Fails if it is damaged or too large.
 inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
     if (bytes.size() > max_image_size)
-        fail(ErrorKind::file, name + " is too large an image: over 5 MB as base64");
+        fail(ErrorKind::file, name, " is too large an image: over 5 MB as base64");
     const std::optional<std::uint32_t> side = image_longer_side(bytes);
-    if (!side) fail(ErrorKind::file, name + " begins like an image, but is damaged");
+    if (!side) fail(ErrorKind::file, name, " begins like an image, but is damaged");
     if (*side > max_image_side)
-        fail(ErrorKind::file, name + " is too large an image: over 8000 pixels a side");
+        fail(ErrorKind::file, name, " is too large an image: over 8000 pixels a side");
     return {encode_base64(bytes), std::string(image_media_type(bytes))};
 }
 

@@ -171,7 +171,7 @@ static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_
     JsonBuilder builder(max_depth);
     if (run_parser(builder.take_strings(text), builder)) return builder.take_root();
     if (builder.too_deep()) {
-        fail(ErrorKind::bad_reply, "JSON is nested more than " + std::to_string(max_depth) + " levels deep");
+        fail(ErrorKind::bad_reply, "JSON is nested more than ", max_depth, " levels deep");
     }
     return std::nullopt;
 }

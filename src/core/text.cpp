@@ -161,8 +161,7 @@ std::string shorten(std::string_view text, std::size_t limit) {
     const std::string_view head = first_bytes(text, limit - limit / 2);
     const std::string_view tail = last_bytes(text, limit / 2);
     const std::size_t omitted = text.size() - head.size() - tail.size();
-    return std::string(head) + "\n[truncated: " + std::to_string(omitted) + " bytes omitted]\n" +
-           std::string(tail);
+    return concat(head, "\n[truncated: ", omitted, " bytes omitted]\n", tail);
 }
 
 }  // namespace mini_agent::detail

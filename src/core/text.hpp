@@ -30,6 +30,20 @@ inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || 
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
+// Joins strings and whole numbers.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+    std::string text;
+    const auto add = [&](const auto& part) {
+        if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>)
+            text += std::to_string(part);
+        else
+            text += part;
+    };
+    (add(parts), ...);
+    return text;
+}
+
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
 // The name as the API allows it: 1 to 128 of those characters.

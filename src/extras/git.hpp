@@ -43,7 +43,7 @@ static Strings filters_turned_off(const fs::path& directory, const CancelToken& 
         fail(ErrorKind::other, "a filter cannot be turned off");
     Strings arguments;
     for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
-        if (!key.empty()) arguments.insert(arguments.end(), {"-c", std::string(key) + "="});
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
     }
     return arguments;
 }

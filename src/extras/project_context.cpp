@@ -130,8 +130,8 @@ static ContextSection readme_opening(ProjectFiles& project) {
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    return std::string(directory_label) + to_text(directory) + "\nPlatform: " + platform_name() +
-           "\nDate: " + format_local_time("%Y-%m-%d");
+    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(),
+                  "\nDate: ", format_local_time("%Y-%m-%d"));
 }
 
 static std::string tag_for(const ContextSection& section) {
@@ -195,8 +195,8 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
         std::string source = detail::one_line(section.source);
         std::replace_if(
             source.begin(), source.end(), [](char c) { return c == '"' || c == '<' || c == '>'; }, '?');
-        text.append("<" + tag).append(source.empty() ? "" : " source=\"" + source + "\"").append(">\n");
-        text.append(detail::defuse_tags(section.text, tags)).append("\n</" + tag + ">\n");
+        text += detail::concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
+                               detail::defuse_tags(section.text, tags), "\n</", tag, ">\n");
     }
     return text + "</project_context>";
 }

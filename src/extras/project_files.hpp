@@ -14,7 +14,7 @@ inline constexpr std::string_view directory_label = "Working directory: ";
 // `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
 inline std::string bounded(std::string_view text, std::size_t limit) {
     const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
-    return clean.size() <= limit ? clean : std::string(first_bytes(clean, limit)) + "\n[truncated]";
+    return clean.size() <= limit ? clean : concat(first_bytes(clean, limit), "\n[truncated]");
 }
 
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
@@ -89,7 +89,7 @@ public:
             const std::size_t limit = std::min<std::size_t>(room, 32768);
             ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
             if (found.text.size() > limit)
-                warn(to_path(found.source), "is cut after " + std::to_string(limit) + " bytes");
+                warn(to_path(found.source), concat("is cut after ", limit, " bytes"));
             room -= std::min(room, found.text.size());
             if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
         }

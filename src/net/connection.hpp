@@ -85,9 +85,8 @@ private:
         fail_if_cancelled(limits.cancel);
         timed_out_ = true;
         const auto ms = limits.timeout.count();
-        const std::string time =
-            ms % 1000 == 0 ? std::to_string(ms / 1000) + " s" : std::to_string(ms) + " ms";
-        fail(ErrorKind::network, "Timed out: the server was silent for " + time);
+        const std::string time = ms % 1000 == 0 ? concat(ms / 1000, " s") : concat(ms, " ms");
+        fail(ErrorKind::network, "Timed out: the server was silent for ", time);
     }
 
     // Reads into the empty buffer. False if that would block; true with no bytes at the end of the stream.

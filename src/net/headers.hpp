@@ -51,8 +51,7 @@ inline void check_headers(const Headers& headers) {
     const auto in_name = [](char c) { return is_name_char(c) || c == '.'; };
     for (const auto& [name, value] : headers) {
         if (name.empty() || !all_of(name, in_name) || any_of(value, is_control)) {
-            fail(ErrorKind::invalid_argument,
-                 "The header \"" + one_line(name) + "\" has a character that HTTP forbids");
+            reject("The header \"", one_line(name), "\" has a character that HTTP forbids");
         }
     }
 }

@@ -9,7 +9,7 @@ namespace mini_agent::detail {
 
 // httplib could write this too, but each version encodes the target anew and adds other headers.
 static std::string request_head(const char* method, const std::string& target, const Headers& headers) {
-    std::string head = std::string(method) + " " + target + " HTTP/1.1\r\n";
+    std::string head = concat(method, " ", target, " HTTP/1.1\r\n");
     for (const auto& [name, value] : headers) head.append(name).append(": ").append(value).append("\r\n");
     return head + "\r\n";
 }

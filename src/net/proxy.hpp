@@ -36,7 +36,7 @@ static bool bypasses_proxy(const Url& server, const std::string& no_proxy) {
         if (entry == "*" || in_address_range(server.host, entry)) return true;
         entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
         for (const std::string& name : {server.host, server.authority(true)}) {
-            if (!entry.empty() && ends_with("." + name, "." + std::string(entry))) return true;
+            if (!entry.empty() && ends_with("." + name, concat(".", entry))) return true;
         }
     }
     return false;
@@ -64,7 +64,7 @@ inline std::optional<Url> choose_proxy(const ProxySettings& settings, const Url&
     if (proxy.empty() || bypasses_proxy(server, settings.exceptions)) return std::nullopt;
     if (!contains(proxy, "://")) return parse_url("http://" + proxy, "proxy URL");
     if (!starts_with(to_lower(proxy), "http://")) {
-        fail(ErrorKind::invalid_argument, "Only http:// proxies are supported");
+        reject("Only http:// proxies are supported");
     }
     return parse_url(proxy, "proxy URL");
 }

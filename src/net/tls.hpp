@@ -25,8 +25,8 @@ static std::string take_tls_error(const char* otherwise = "the server closed the
 
 static void require_tls(bool done, const std::string& step) {
     if (!done)
-        fail(ErrorKind::tls,
-             "Cannot set up TLS: " + step + " failed: " + take_tls_error("OpenSSL gives no reason"));
+        fail(ErrorKind::tls, "Cannot set up TLS: ", step,
+             " failed: ", take_tls_error("OpenSSL gives no reason"));
     errno = 0;
 }
 
@@ -35,8 +35,8 @@ static void fail_if_client_is_refused() {
     const int alert = ERR_GET_REASON(ERR_peek_last_error()) - SSL_AD_REASON_OFFSET;
     if (alert != SSL_AD_CERTIFICATE_REQUIRED && (alert < SSL_AD_BAD_CERTIFICATE || alert > SSL_AD_UNKNOWN_CA))
         return;
-    throw Failure({ErrorKind::tls, "The server refuses this client: " + take_tls_error(), 0, "", "",
-                   "set a client certificate that it trusts"});
+    fail_with_hint(ErrorKind::tls, "The server refuses this client: " + take_tls_error(),
+                   "set a client certificate that it trusts");
 }
 
 static void use_client_certificate(SSL_CTX* context, const std::string& chain, const std::string& key) {
@@ -155,19 +155,17 @@ public:
         const std::string reason = take_tls_error();
         const long verdict = SSL_get_verify_result(ssl_.get());
         if (verdict != X509_V_OK) {
-            Error error{ErrorKind::tls, "The certificate of " + host_ +
-                                            " is refused: " + X509_verify_cert_error_string(verdict)};
             const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
-            error.hint = readable || ca_file_.empty()
-                             ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
-                             : readable.error().message;
-            throw Failure(std::move(error));
+            fail_with_hint(
+                ErrorKind::tls,
+                "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict),
+                readable || ca_file_.empty() ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
+                                             : readable.error().message);
         }
         const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
         if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
-        Error error{ErrorKind::tls, message};
-        error.hint = "if the server speaks plain HTTP, begin the base URL with http://";
-        throw Failure(std::move(error));
+        fail_with_hint(ErrorKind::tls, message,
+                       "if the server speaks plain HTTP, begin the base URL with http://");
     }
 
     // The number of bytes, 0 at the end, or nothing if none have come.
@@ -178,13 +176,13 @@ public:
         if (outcome == SSL_ERROR_WANT_READ) return std::nullopt;
         if (outcome == SSL_ERROR_NONE || outcome == SSL_ERROR_ZERO_RETURN) return count;
         fail_if_client_is_refused();
-        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+        fail(ErrorKind::network, "The connection broke: ", take_tls_error());
     }
 
     void write(std::string_view bytes) {
         std::size_t count = 0;
         if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return;
-        fail(ErrorKind::network, "The connection broke: " + take_tls_error());
+        fail(ErrorKind::network, "The connection broke: ", take_tls_error());
     }
 
     // What is now to be sent.

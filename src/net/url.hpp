@@ -30,7 +30,7 @@ struct Url {
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
         const std::string name = contains(host, ":") ? "[" + host + "]" : host;
-        return with_port || port != (tls ? 443 : 80) ? name + ":" + std::to_string(port) : name;
+        return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
     }
 
     // The scheme and the authority.
@@ -43,7 +43,7 @@ inline Url parse_url(std::string_view text, const std::string& what) {
     const auto refuse = [&, whole = text](const std::string& why) {
         // What precedes an @ may be a password.
         const std::string shown(whole.substr(whole.rfind('@') + 1));
-        fail(ErrorKind::invalid_argument, "Bad " + what + " \"" + one_line(shown) + "\": " + why);
+        reject("Bad ", what, " \"", one_line(shown), "\": ", why);
     };
     Url url;
     const std::string lower = to_lower(text);

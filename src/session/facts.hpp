@@ -88,8 +88,8 @@ inline Message summary_message(const SessionEntry& entry) {
         carried.append("\n\n[The files that write and edit have changed]").append(paths);
     if (const std::string_view note = string_at(entry.data, "note"); !note.empty())
         carried.append("\n\n").append(note);
-    Message message = message_from(
-        Author::library, {TextBlock{summary_heading + std::string(string_at(entry.data, "summary"))}});
+    Message message =
+        message_from(Author::library, {TextBlock{concat(summary_heading, string_at(entry.data, "summary"))}});
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
     std::tie(message.id, message.timestamp) = std::tie(entry.id, entry.timestamp);
     return message;

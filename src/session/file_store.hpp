@@ -69,8 +69,8 @@ public:
                 take(text);
             });
             if (!end_.torn) return;
-            warning_ = to_text(file_.path()) + ": line " + std::to_string(starts_.size()) +
-                       " was cut short while it was written, and is dropped";
+            warning_ = concat(to_text(file_.path()), ": line ", starts_.size(),
+                              " was cut short while it was written, and is dropped");
         });
     }
 

@@ -87,7 +87,7 @@ inline std::string encode_entry(const SessionEntry& entry) {
                     entry.type, "data", entry_data(entry), "timestamp", entry.timestamp, "model",
                     entry.type == "assistant" ? Json(entry.message.model) : Json());
     if (nests_deeper(json, max_entry_depth)) {
-        fail(ErrorKind::invalid_argument, "The message has JSON that is nested too deeply to be read back");
+        reject("The message has JSON that is nested too deeply to be read back");
     }
     return dump_json(json);
 }

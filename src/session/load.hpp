@@ -22,8 +22,8 @@ inline Tree load_session(SessionStore& store, const std::string& name, Strings& 
     const auto warn = [&](const char* what) {
         constexpr std::size_t limit = 100;
         if (warnings.size() > limit) return;
-        warnings.push_back(name + ": line " + std::to_string(line_number) + " " + what +
-                           (warnings.size() == limit ? "; further damage is not listed" : ""));
+        warnings.push_back(concat(name, ": line ", line_number, " ", what,
+                                  warnings.size() == limit ? "; further damage is not listed" : ""));
     };
     value_or_fail(store.load([&](std::string_view line) {
         tree.lines = line_number++;
@@ -56,7 +56,7 @@ inline Tree load_session(SessionStore& store, const std::string& name, Strings& 
         tree.add(std::move(entry), parent, line.size());
     }));
     if (has_other_text && !has_known_entry)
-        fail(ErrorKind::file, name + " is not a session file: no line of it is an entry in UTF-8");
+        fail(ErrorKind::file, name, " is not a session file: no line of it is an entry in UTF-8");
     tree.lines = line_number;
     tree.move_leaf(tree.size());
     return tree;

@@ -39,7 +39,7 @@ static std::string save_from(std::size_t first, SessionStore& store, const Tree&
         value_or_fail(store.append({encode_entry(*entry)}));
     }
     value_or_fail(store.sync());
-    return lost == 0 ? "" : ", apart from " + std::to_string(lost) + " old entries that only the file had";
+    return lost == 0 ? "" : concat(", apart from ", lost, " old entries that only the file had");
 }
 
 // Gives a file that holds all of `tree`. That is the one at `path` if it is missing or holds a start of the

@@ -62,7 +62,7 @@ public:
         if (node.entry) return node.entry;
         std::optional<DecodedEntry> decoded = decode_entry(fetch(node.line));
         if (!decoded || decoded->entry.id != node.id)
-            fail(ErrorKind::file, "The store no longer has the entry " + node.id);
+            fail(ErrorKind::file, "The store no longer has the entry ", node.id);
         return finished(std::move(decoded->entry), node.parent);
     }
 
@@ -91,8 +91,7 @@ public:
 
     // The same, but it fails on an unknown id, and "" is the root.
     Position require(const std::string& id) const {
-        if (!id.empty() && find(id) == 0)
-            fail(ErrorKind::invalid_argument, "The session has no entry with the id \"" + id + "\"");
+        if (!id.empty() && find(id) == 0) reject("The session has no entry with the id \"", id, "\"");
         return id.empty() ? 0 : find(id);
     }
 

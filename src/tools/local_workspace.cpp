@@ -71,14 +71,13 @@ public:
             }
             if (end.was_stopped) {
                 for (const int pid : process->terminate(Millis(500), cancel, take))
-                    end.remarks += "Process " + std::to_string(pid) +
-                                   " is another user's and cannot be ended, so it still runs\n";
+                    end.remarks +=
+                        concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
             }
             for (const std::size_t stream : {0U, 1U}) take(stream, {});
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
-                end.remarks +=
-                    "Ended by signal " + std::to_string(signal) + " (" + signal_name(signal) + ")\n";
+                end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
             if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
             return end;
         });

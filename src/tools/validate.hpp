@@ -61,7 +61,7 @@ public:
         const auto expected = [&](const std::string& what) {
             const std::string got = dump_json(value);
             const std::string_view shown = first_bytes(got, 60);
-            report(path, "expected " + what + ", got " + std::string(shown) + (shown == got ? "" : "..."));
+            report(path, concat("expected ", what, ", got ", shown, shown == got ? "" : "..."));
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
@@ -77,7 +77,7 @@ public:
             expected("at most " + dump_json(bound));
         if (value.is_object()) check_members(schema, value, path.empty() ? "" : path + ".");
         for (std::size_t i = 0; value.is_array() && schema.contains("items") && i < value.size(); ++i) {
-            check(member(schema, "items"), value[i], path + "[" + std::to_string(i) + "]");
+            check(member(schema, "items"), value[i], concat(path, "[", i, "]"));
         }
     }
 

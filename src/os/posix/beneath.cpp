@@ -25,7 +25,7 @@ static std::optional<fs::path> below_root(const fs::path& root, const fs::path& 
 Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders) {
     const std::string action = "Cannot reach " + path.string();
     const auto refuse = [&] {
-        fail(ErrorKind::file, action + ": it is outside the folder that the tools are held to");
+        fail(ErrorKind::file, action, ": it is outside the folder that the tools are held to");
     };
     std::vector<std::shared_ptr<const Handle>> folders = {
         std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};

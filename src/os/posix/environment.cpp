@@ -36,7 +36,7 @@ fs::path temporary_directory() {
 std::string platform_name() {
     utsname names{};
     ::uname(&names);
-    return std::string(names.sysname) + " " + names.machine;
+    return concat(names.sysname, " ", names.machine);
 }
 
 }  // namespace mini_agent::detail

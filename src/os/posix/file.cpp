@@ -19,7 +19,7 @@ static void require_regular(const struct stat& status, const fs::path& path) {
                        : S_ISLNK(status.st_mode)  ? "symbolic link"
                        : S_ISSOCK(status.st_mode) ? "socket"
                                                   : "device";
-    fail(ErrorKind::file, path.string() + " is a " + kind + ", not a regular file");
+    fail(ErrorKind::file, path.string(), " is a ", kind, ", not a regular file");
 }
 
 static int open_flags(File::Mode mode) {
@@ -102,7 +102,7 @@ void File::sync() {
 
 FileLock::FileLock(const File& file) : file_(file) {
     if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
-    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string() + " is in use by another writer");
+    if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
     fail_errno("Cannot lock " + file.path().string());
 }
 
@@ -144,7 +144,7 @@ fs::path path_of(const Handle& handle) {
     return name;
 #else
     std::error_code error;
-    return fs::read_symlink("/proc/self/fd/" + std::to_string(handle.get()), error);
+    return fs::read_symlink(concat("/proc/self/fd/", handle.get()), error);
 #endif
 }
 

@@ -105,7 +105,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     const int error = ::posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environment.data());
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&actions);
-    if (error == E2BIG) fail(ErrorKind::invalid_argument, command_too_long);
+    if (error == E2BIG) reject(command_too_long);
     const std::string where = command.directory.empty() ? "" : " in " + command.directory.string();
     if (error != 0) fail_errno("Cannot start " + command.argv[0] + where, error);
     return pid;

@@ -79,7 +79,7 @@ void replace_file(const Location& where, std::string_view content) {
         return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown + " is read-only");
+    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown, " is read-only");
     const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {

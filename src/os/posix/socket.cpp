@@ -65,7 +65,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
     addrinfo* found = nullptr;
     const int lookup = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
-    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host " + host + ": " + ::gai_strerror(lookup));
+    if (lookup != 0) fail(ErrorKind::network, "Cannot find the host ", host, ": ", ::gai_strerror(lookup));
     int error = 0;
     for (const addrinfo* address = found; address; address = address->ai_next) {
         handle_ = make_socket(*address);
@@ -73,8 +73,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
         fail_if_cancelled(cancel);
         if (error == 0) return;
     }
-    fail(ErrorKind::network,
-         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + errno_text(error));
+    fail(ErrorKind::network, "Cannot connect to ", host, ":", port, ": ", errno_text(error));
 }
 
 static bool would_block() { return errno == EAGAIN || errno == EINTR; }
@@ -93,7 +92,7 @@ std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
     const ssize_t count = ::recv(handle_.get(), buffer, size, 0);
     if (count >= 0) return static_cast<std::size_t>(count);
     if (would_block()) return std::nullopt;
-    fail(ErrorKind::network, "The connection broke: " + errno_text(errno));
+    fail(ErrorKind::network, "The connection broke: ", errno_text(errno));
 }
 
 bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {

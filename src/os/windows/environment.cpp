@@ -36,9 +36,9 @@ std::string platform_name() {
     SYSTEM_INFO system{};
     ::GetNativeSystemInfo(&system);
     const WORD kind = system.wProcessorArchitecture;
-    return std::string("Windows ") + (kind == PROCESSOR_ARCHITECTURE_AMD64   ? "x86_64"
-                                      : kind == PROCESSOR_ARCHITECTURE_INTEL ? "x86"
-                                                                             : "arm64");
+    return concat("Windows ", kind == PROCESSOR_ARCHITECTURE_AMD64   ? "x86_64"
+                              : kind == PROCESSOR_ARCHITECTURE_INTEL ? "x86"
+                                                                     : "arm64");
 }
 
 }  // namespace mini_agent::detail

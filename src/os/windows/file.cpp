@@ -36,7 +36,7 @@ static bool is_folder(const fs::path& path) {
 
 static void require_no_link(const Location& where, const Handle& opened) {
     if (where.folder && !is_same_name(path_of(opened), where.name))
-        fail(ErrorKind::file, to_text(where.path) + " has become a link");
+        fail(ErrorKind::file, to_text(where.path), " has become a link");
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
@@ -52,13 +52,13 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
     if (!handle_) {
         LastError error;
         if (is_folder(where.name))
-            fail(ErrorKind::file, to_text(path_) + " is a directory, not a regular file");
+            fail(ErrorKind::file, to_text(path_), " is a directory, not a regular file");
         if (file_id(where.name.parent_path()) && !is_folder(where.name.parent_path()))
             error.code = ERROR_DIRECTORY;
         error.fail_with("Cannot open", path_);
     }
     if (::GetFileType(native(handle_)) != FILE_TYPE_DISK)
-        fail(ErrorKind::file, to_text(path_) + " is a device, not a regular file");
+        fail(ErrorKind::file, to_text(path_), " is a device, not a regular file");
     require_no_link(where, handle_);
 }
 
@@ -122,7 +122,7 @@ FileLock::FileLock(const File& file) : file_(file) {
         return;
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
-        fail(ErrorKind::busy, to_text(file.path()) + " is in use by another writer");
+        fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");
     error.fail_with("Cannot lock", file.path());
 }
 

@@ -29,9 +29,9 @@ std::wstring long_name(const fs::path& path) {
     if (full.rfind(LR"(\\?\Volume{)", 0) == 0) return full;
     const std::vector<std::string_view> steps = split(text, "/\\");
     if (full.rfind(LR"(\\.\)", 0) == 0 || full.rfind(LR"(\\?\)", 0) == 0 || any_of(steps, is_reserved))
-        fail(ErrorKind::file, text + " is a device, or has a name that Windows reserves for one");
+        fail(ErrorKind::file, text, " is a device, or has a name that Windows reserves for one");
     if (full.find(L':', 2) != npos)
-        fail(ErrorKind::file, text + " has a colon, with which Windows would take it for a hidden stream");
+        fail(ErrorKind::file, text, " has a colon, with which Windows would take it for a hidden stream");
     return full.rfind(LR"(\\)", 0) == 0 ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }
 
@@ -74,8 +74,8 @@ static bool is_beneath(const fs::path& root, const fs::path& path, bool by_case 
 // nor one above it can be renamed. File and list_directory() check the last step once they have opened it.
 Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders) {
     const auto refuse = [&] {
-        fail(ErrorKind::file,
-             "Cannot reach " + to_text(path) + ": it is outside the folder that the tools are held to");
+        fail(ErrorKind::file, "Cannot reach ", to_text(path),
+             ": it is outside the folder that the tools are held to");
     };
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
@@ -86,7 +86,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     here.folder = hold(root);
     const fs::path real_root = path_of(*here.folder);
     if (real_root.empty())
-        fail(ErrorKind::file, "Cannot reach " + to_text(path) + ": its drive cannot say where links lead");
+        fail(ErrorKind::file, "Cannot reach ", to_text(path), ": its drive cannot say where links lead");
     const fs::path named_root = absolute_path(root / ".");
     const fs::path wanted = absolute_path(resolve(root, path));
     if (!is_beneath(named_root, wanted) && !is_beneath(real_root, wanted)) refuse();

@@ -28,7 +28,7 @@ Process::Process(Command command) {
     const auto require = [&](bool done) {
         LastError error;
         if (done) return;
-        if (error.code == ERROR_FILENAME_EXCED_RANGE) fail(ErrorKind::invalid_argument, command_too_long);
+        if (error.code == ERROR_FILENAME_EXCED_RANGE) reject(command_too_long);
         const bool has_folder = !command.directory.empty();
         if (has_folder && is_missing(command.directory)) error.code = ERROR_PATH_NOT_FOUND;
         error.fail_with("Cannot start",
@@ -41,7 +41,7 @@ Process::Process(Command command) {
     std::wstring environment = environment_block(command);
     if (line.size() >= 32767 ||
         any_of(command.environment, [](const std::string& v) { return to_wide(v).size() >= 32767; }))
-        fail(ErrorKind::invalid_argument, command_too_long);
+        reject(command_too_long);
 
     group_ = owned(::CreateJobObjectW(nullptr, nullptr));
     require(group_ && end_with_last_handle(group_, true));

@@ -43,8 +43,8 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
         return true;
     }
     if (!is_missing(target.name) || ::MoveFileExW(old.c_str(), to.c_str(), 0)) return false;
-    fail(ErrorKind::file, "Cannot write " + to_text(target.path) + ": its old content is now in " +
-                              to_text(temporary.path) + ".old");
+    fail(ErrorKind::file, "Cannot write ", to_text(target.path), ": its old content is now in ",
+         to_text(temporary.path), ".old");
 }
 
 void replace_file(const Location& where, std::string_view content) {
@@ -61,7 +61,7 @@ void replace_file(const Location& where, std::string_view content) {
         if (const fs::path real = path_of(old.handle()); !real.empty()) target.name = real;
     }
     if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0)
-        fail(ErrorKind::file, to_text(where.path) + " is read-only");
+        fail(ErrorKind::file, to_text(where.path), " is read-only");
     (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
     // A file that another program holds open usually cannot be renamed.
     if (facts.nNumberOfLinks > 1 || !replace_by_rename(target, true, content)) {

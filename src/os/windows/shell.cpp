@@ -36,12 +36,12 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     }
     const std::string line(trim(text));
     if (line.find_first_of("\r\n") != npos)
-        fail(ErrorKind::invalid_argument,
-             "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
+        reject(
+            "cmd would run only the first line. Join the lines with &&, or write a .cmd file and run that");
     // There, cmd would run the command in the Windows folder.
     if (absolute_path(command.directory).native().rfind(LR"(\\)", 0) == 0)
-        fail(ErrorKind::invalid_argument, "cmd cannot work in a network folder that has no drive letter");
-    if (to_wide(line).size() > 8000) fail(ErrorKind::invalid_argument, command_too_long);
+        reject("cmd cannot work in a network folder that has no drive letter");
+    if (to_wide(line).size() > 8000) reject(command_too_long);
     command.argv.insert(command.argv.end(), {to_text(to_path(shell).make_preferred()), "/d", "/s", "/c"});
     // With /s, cmd drops the outer quotes and takes the rest as typed. 65001 is UTF-8.
     command.verbatim = " \"" + to_text(system_folder() / "chcp.com") + " 65001 >nul & " + line + "\"";

@@ -72,8 +72,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
     ADDRINFOW* found = nullptr;
     int error = ::GetAddrInfoW(to_wide(host).c_str(), std::to_wstring(port).c_str(), &hints, &found);
     const std::unique_ptr<ADDRINFOW, decltype(&::FreeAddrInfoW)> addresses(found, ::FreeAddrInfoW);
-    if (error != 0)
-        fail(ErrorKind::network, "Cannot find the host " + host + ": " + socket_error_text(error));
+    if (error != 0) fail(ErrorKind::network, "Cannot find the host ", host, ": ", socket_error_text(error));
     for (const ADDRINFOW* address = found; address; address = address->ai_next) {
         handle_ = make_socket(address->ai_family);
         error = handle_ ? connect_to(socket_of(handle_.get()), *address, deadline_after(timeout), cancel)
@@ -81,8 +80,7 @@ Socket::Socket(const std::string& host, int port, Millis timeout, const CancelTo
         fail_if_cancelled(cancel);
         if (error == 0) return;
     }
-    fail(ErrorKind::network,
-         "Cannot connect to " + host + ":" + std::to_string(port) + ": " + socket_error_text(error));
+    fail(ErrorKind::network, "Cannot connect to ", host, ":", port, ": ", socket_error_text(error));
 }
 
 std::optional<std::size_t> Socket::send(std::string_view bytes) {
@@ -98,7 +96,7 @@ std::optional<std::size_t> Socket::receive(char* buffer, std::size_t size) {
     if (count >= 0) return static_cast<std::size_t>(count);
     const int error = ::WSAGetLastError();
     if (error == WSAEWOULDBLOCK) return std::nullopt;
-    fail(ErrorKind::network, "The connection broke: " + socket_error_text(error));
+    fail(ErrorKind::network, "The connection broke: ", socket_error_text(error));
 }
 
 bool Socket::wait(Until until, Clock::time_point deadline, const CancelToken& cancel) {

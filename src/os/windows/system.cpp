@@ -47,8 +47,7 @@ std::string error_text(DWORD code) {
     const DWORD size = ::FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS, nullptr,
                                         code, 0, text, 512, nullptr);
     const std::string message = one_line(to_utf8({text, size}));
-    return message.empty() ? "error " + std::to_string(code)
-                           : message.substr(0, message.find_last_not_of(". ") + 1);
+    return message.empty() ? concat("error ", code) : message.substr(0, message.find_last_not_of(". ") + 1);
 }
 
 PrivateAccess::PrivateAccess() {
@@ -68,7 +67,7 @@ PrivateAccess::PrivateAccess() {
                           &attributes_.lpSecurityDescriptor, nullptr);
     const LastError error;
     ::LocalFree(id);
-    if (!made) fail(ErrorKind::file, "Cannot find out who the user is: " + error_text(error.code));
+    if (!made) fail(ErrorKind::file, "Cannot find out who the user is: ", error_text(error.code));
 }
 
 }  // namespace mini_agent::detail

@@ -34,9 +34,9 @@ std::string error_text(DWORD code);
 // Takes the last error before anything else can change it, as building a message may.
 struct LastError {
     [[noreturn]] void fail_with(const char* action, const fs::path& path) const {
-        const std::string what = std::string(action) + " " + to_text(path);
+        const std::string what = concat(action, " ", to_text(path));
         if (is_missing() || code == ERROR_DIRECTORY) fail_errno(what, is_missing() ? ENOENT : ENOTDIR);
-        fail(ErrorKind::file, what + ": " + error_text(code));
+        fail(ErrorKind::file, what, ": ", error_text(code));
     }
     bool is_missing() const { return code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND; }
     DWORD code = ::GetLastError();

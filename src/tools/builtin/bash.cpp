@@ -26,7 +26,7 @@ static std::string in_seconds(Millis time) {
 
 static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
                               SpillFiles& files, const ToolContext& context) {
-    if (command.find('\0') != npos) fail(ErrorKind::invalid_argument, "The command contains a NUL");
+    if (command.find('\0') != npos) reject("The command contains a NUL");
     fail_if_cancelled(context.cancel);
     std::array<Capture, 2> streams = {Capture(files), Capture(files)};
     constexpr Millis pause(100);
@@ -72,11 +72,10 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
 static std::string kind_of_command(const std::string& shell) {
     const ShellKind kind = kind_of_shell(shell);
     const std::string name = to_text(to_path(shell).stem());
-    const std::string words =
-        kind == ShellKind::posix ? name + " command"
-        : kind == ShellKind::cmd
-            ? "cmd command, not bash, on one line"
-            : "PowerShell command, not bash" + std::string(name == "pwsh" ? "" : ", for version 5");
+    const std::string words = kind == ShellKind::posix ? name + " command"
+                              : kind == ShellKind::cmd ? "cmd command, not bash, on one line"
+                                                       : concat("PowerShell command, not bash",
+                                                                name == "pwsh" ? "" : ", for version 5");
     return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
 }
 

@@ -87,16 +87,15 @@ public:
         start_spill();
 
         const std::uint64_t total = newlines_ + (ends_with(all, "\n") ? 0 : 1);
-        std::string notice = "[truncated: showing last " + std::to_string(lines) + " of " +
-                             std::to_string(total) + " lines" +
-                             (tail_.shortened_lines ? ", long ones in part" : "");
+        std::string notice = concat("[truncated: showing last ", lines, " of ", total, " lines",
+                                    tail_.shortened_lines ? ", long ones in part" : "");
         if (!save_error_.empty()) {
             notice += "; the output could not be saved: " + save_error_;
         } else {
             notice += (saved_ == size_ ? "; the full output is in " : "; the first 64 MiB are in ") +
                       to_text(file_->path());
         }
-        return notice + "]\n" + std::string(all.substr(start));
+        return concat(notice, "]\n", all.substr(start));
     }
 
     bool truncated() const { return truncated_; }

@@ -115,7 +115,7 @@ inline std::string diff(std::string_view old_text, std::string_view new_text, co
     for (std::size_t i = 0; i < hunks.size() && text.size() < limit; ++i) {
         const Hunk& hunk = hunks[i];
         const std::size_t from = std::max(done + context_lines, hunk.old_begin) - context_lines;
-        if (i == 0 || from > done) text += "@@ line " + std::to_string(first_line + from) + "\n";
+        if (i == 0 || from > done) text += concat("@@ line ", first_line + from, "\n");
         write("  ", before, from, hunk.old_begin);
         write("- ", before, hunk.old_begin, hunk.old_end);
         write("+ ", after, hunk.new_begin, hunk.new_end);

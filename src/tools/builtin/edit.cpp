@@ -29,8 +29,7 @@ public:
           cancel_(context.cancel),
           target_(workspace, args.path, context),
           old_(target_.require(load_text(target_, context))) {
-        if (args.old_text.empty())
-            fail(ErrorKind::invalid_argument, "old_text is empty; use write to make a file");
+        if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
         if (old_.form.cr_endings) lf_text_ = cr_to_lf(old_.text);
@@ -45,22 +44,20 @@ public:
         const bool wants_ascii = all_of(args.old_text, is_ascii);
         if (count_ == 0) {
             const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
-            fail(ErrorKind::invalid_argument,
-                 "old_text not found in " + args.path + ". " +
-                     (is_legacy
-                          ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
-                          : "") +
-                     describe_nearest(view(), args.old_text, cancel_));
+            reject("old_text not found in ", args.path, ". ",
+                   is_legacy
+                       ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
+                       : "",
+                   describe_nearest(view(), args.old_text, cancel_));
         }
         if (count_ > 1 && !all) {
-            fail(ErrorKind::invalid_argument, "old_text found " + std::to_string(count_) +
-                                                  " times, must be unique. It is " + match_lines() +
-                                                  ". Add the text around one of them, or set replace_all.");
+            reject("old_text found ", count_, " times, must be unique. It is ", match_lines(),
+                   ". Add the text around one of them, or set replace_all.");
         }
         if (!changes_) {
-            fail(ErrorKind::invalid_argument, "Nothing was changed in " + args.path +
-                                                  ", as new_text is the same as the text that it replaces. "
-                                                  "Line endings stay as the file has them.");
+            reject("Nothing was changed in ", args.path,
+                   ", as new_text is the same as the text that it replaces. "
+                   "Line endings stay as the file has them.");
         }
         if (!all_of(args.new_text, is_ascii)) {
             if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
@@ -74,8 +71,7 @@ public:
     ToolResult preview() const { return previewed(target_.path, &view(), new_view(), cancel_); }
 
     ToolResult save() {
-        const std::string count =
-            std::to_string(count_) + (count_ > 1 ? " replacements, " : " replacement, ");
+        const std::string count = concat(count_, count_ > 1 ? " replacements, " : " replacement, ");
         ToolResult result("Edited " + args_.path + ":\n" + count + match_lines());
         result.details =
             make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
@@ -91,7 +87,7 @@ private:
     static constexpr std::size_t max_listed = 20;
 
     [[noreturn]] void refuse(const std::string& why) const {
-        fail(ErrorKind::file, "Cannot edit " + args_.path + ": " + why);
+        fail(ErrorKind::file, "Cannot edit ", args_.path, ": ", why);
     }
 
     // The old text as read shows it, at the same offsets.
@@ -134,7 +130,7 @@ private:
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
             line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
-            list += (i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ") + std::to_string(line);
+            list += concat(i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ", line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }

@@ -22,9 +22,8 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
         if (text.size() + row.size() > max_output_bytes) break;
         text += row;
     }
-    const std::string total = std::to_string(names.size()) + (names.size() == max_scanned ? " or more" : "");
-    if (shown < names.size())
-        text += "\n[truncated: showing " + std::to_string(shown) + " of " + total + " entries]";
+    const std::string total = concat(names.size(), names.size() == max_scanned ? " or more" : "");
+    if (shown < names.size()) text += concat("\n[truncated: showing ", shown, " of ", total, " entries]");
     ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
     result.details =
         make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());

@@ -64,9 +64,9 @@ inline std::string describe_nearest(std::string_view content, std::string_view w
     const std::size_t line =
         1 + count_newlines({content.data(), static_cast<std::size_t>(lines.data() - content.data())});
     const std::string exact = shorten(replace_all(lines, "\r\n", "\n"), 8192);
-    return "The nearest match is at line " + std::to_string(line) + ". " +
-           first_difference(exact, replace_all(wanted, "\r\n", "\n")) + " Its exact text is:\n" +
-           mend_utf8(exact);
+    return concat("The nearest match is at line ", line, ". ",
+                  first_difference(exact, replace_all(wanted, "\r\n", "\n")), " Its exact text is:\n",
+                  mend_utf8(exact));
 }
 
 }  // namespace mini_agent::detail

@@ -37,12 +37,11 @@ public:
     ToolResult finish(const std::string& path, const TextForm& form) {
         const std::uint64_t total = ended_lines_ + (in_line_ ? 1 : 0);
         if (first_ > std::max<std::uint64_t>(total, 1)) {
-            fail(ErrorKind::invalid_argument, "offset " + std::to_string(first_) + " is past the end of " +
-                                                  path + " (" + std::to_string(total) + " lines)");
+            reject("offset ", first_, " is past the end of ", path, " (", total, " lines)");
         }
         if (in_line_ && !full_) end_line(false);
 
-        std::string text = "File: " + path + " (" + std::to_string(total) + " lines)";
+        std::string text = concat("File: ", path, " (", total, " lines)");
         std::vector<std::uint64_t> cut_lines;
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
@@ -52,17 +51,15 @@ public:
         whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
-            text +=
-                "\n[truncated: line " + line + " is too long and is shown in part" +
-                (cut_lines.size() > 1 ? ", as are " + std::to_string(cut_lines.size() - 1) + " more" : "") +
-                "; use offset=" + line +
-                " and column=" + std::to_string(std::max<std::uint64_t>(next_column_, 1)) +
-                " for more of it]";
+            text += concat("\n[truncated: line ", line, " is too long and is shown in part",
+                           cut_lines.size() > 1 ? concat(", as are ", cut_lines.size() - 1, " more") : "",
+                           "; use offset=", line, " and column=", std::max<std::uint64_t>(next_column_, 1),
+                           " for more of it]");
         }
         const std::uint64_t next = first_ + rows_.size();
         if (next <= total) {
-            text += "\n[truncated: showing lines " + std::to_string(first_) + "-" + std::to_string(next - 1) +
-                    " of " + std::to_string(total) + "; use offset=" + std::to_string(next) + " to continue]";
+            text += concat("\n[truncated: showing lines ", first_, "-", next - 1, " of ", total,
+                           "; use offset=", next, " to continue]");
         }
         const char* endings = form.cr_endings ? "CR"
                               : !has_crlf_    ? ""
@@ -130,9 +127,7 @@ private:
     // As much of the line as fits, from the column on.
     std::string part_of_line(const std::string& label) {
         if (*column_ > std::max<std::uint64_t>(line_size_, 1)) {
-            fail(ErrorKind::invalid_argument, "column " + std::to_string(*column_) +
-                                                  " is past the end of line " + std::to_string(first_) +
-                                                  " (" + std::to_string(line_size_) + " bytes)");
+            reject("column ", *column_, " is past the end of line ", first_, " (", line_size_, " bytes)");
         }
         const std::size_t room = room_ - label.size();
         std::string_view part = first_bytes(line_, room);

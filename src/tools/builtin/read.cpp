@@ -24,7 +24,7 @@ static ToolResult read_binary(const std::string& path, std::string_view bytes, s
     ToolResult result;
     if (!image_media_type(bytes).empty()) result.images = {checked_image(path, bytes)};
     const std::string kind = result.images.empty() ? "binary" : result.images[0].media_type;
-    result.output = "File: " + path + " (" + kind + ", " + std::to_string(size) + " bytes)";
+    result.output = concat("File: ", path, " (", kind, ", ", size, " bytes)");
     if (is_pdf(bytes)) result.output += "\n[It is a PDF. A program such as pdftotext can give its text]";
     result.details = make_object("path", path, "total_lines", 0, "shown_lines", 0, "truncated", false);
     return result;

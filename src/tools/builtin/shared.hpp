@@ -27,7 +27,7 @@ inline std::string shortened_line(std::string_view line, std::uint64_t omitted =
     const std::string_view head = first_bytes(line, line_end);
     const std::string_view tail = last_bytes(line, line_end);
     omitted += line.size() - head.size() - tail.size();
-    return std::string(head).append("[" + std::to_string(omitted)).append(omission_words).append(tail);
+    return concat(head, "[", omitted, omission_words, tail);
 }
 
 inline constexpr const char* path_help = "Relative to the working directory";

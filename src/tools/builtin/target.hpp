@@ -12,8 +12,8 @@ class Target {
 public:
     Target(Workspace& workspace, std::string given, const ToolContext& context)
         : workspace_(workspace), given_(std::move(given)), context_(context) {
-        if (given_.empty()) fail(ErrorKind::invalid_argument, "The path is empty");
-        if (given_.find('\0') != npos) fail(ErrorKind::invalid_argument, "The path contains a NUL");
+        if (given_.empty()) reject("The path is empty");
+        if (given_.find('\0') != npos) reject("The path contains a NUL");
         path = workspace.resolve(given_);
     }
 

@@ -37,7 +37,7 @@ public:
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
         if (old_.fault)
-            result.output.insert(0, std::string("@@ the old file is not shown, as ") + old_.fault + "\n");
+            result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
         return result;
     }
 
@@ -45,16 +45,14 @@ public:
         if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
 
-        ToolResult result("Wrote " + std::to_string(bytes.size()) + " bytes to " + args_.path + notices_);
+        ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
         result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
         return result;
     }
 
 private:
-    [[noreturn]] void refuse(const std::string& why) const {
-        fail(ErrorKind::invalid_argument, "Cannot write " + args_.path + ": " + why);
-    }
+    [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
     // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
     bool is_guarded() {
@@ -117,8 +115,8 @@ private:
         if (const std::string kept = describe_form(form_, endings); !kept.empty())
             notices_ += "\n[Saved as the file was, with " + kept + ". To change that, set exact]";
         if (converts && !form_.cr_endings && crlfs > 0 && crlfs < newlines)
-            notices_ += std::string("\n[The file mixed CRLF and LF line endings, and now has only ") +
-                        (*endings != '\0' ? "CRLF]" : "LF]");
+            notices_ += concat("\n[The file mixed CRLF and LF line endings, and now has only ",
+                               *endings != '\0' ? "CRLF]" : "LF]");
     }
 
     const WriteArgs& args_;
