@@ -2047,6 +2047,9 @@ Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);
 // As events have it: without the details of results, and without what only the provider needs.
 Json message_to_json(const Message& message);
+// What a reply may have beside the API's fields. The second also takes its stop reason and its usage.
+void add_reply_facts(Json& json, const Message& reply);
+void take_reply_facts(Message& reply, Json& json);
 Json usage_to_json(const Usage& usage);
 Json tool_to_json(const ToolSchema& tool);
 
@@ -2297,6 +2300,22 @@ Json message_to_json(const Message& message) {
         json["author"] = name_of(message.author);
     }
     return json;
+}
+
+void add_reply_facts(Json& json, const Message& reply) {
+    if (!reply.container.empty()) json["container"] = reply.container;
+    if (!reply.requested_model.empty()) json["requested_model"] = reply.requested_model;
+    if (reply.context_tokens > 0) json["context_tokens"] = reply.context_tokens;
+    if (!reply.view.is_null()) json["view"] = reply.view;
+}
+
+void take_reply_facts(Message& reply, Json& json) {
+    reply.stop_reason = take_string(json, "stop_reason");
+    merge_usage(reply.usage, member(json, "usage"));
+    reply.container = take_string(json, "container");
+    reply.requested_model = take_string(json, "requested_model");
+    reply.context_tokens = count_at(json, "context_tokens");
+    reply.view = take(json, "view");
 }
 
 Json usage_to_json(const Usage& usage) {
@@ -2928,39 +2947,30 @@ Json Message::to_json() const {
     }
     if (!stop_details.empty()) json["stop_details"] = stop_details;
     if (!stop_category.empty()) json["stop_category"] = stop_category;
-    if (context_tokens > 0) json["context_tokens"] = context_tokens;
-    if (!container.empty()) json["container"] = container;
-    if (!requested_model.empty()) json["requested_model"] = requested_model;
-    if (!view.is_null()) json["view"] = view;
+    detail::add_reply_facts(json, *this);
     return json;
 }
 
 Result<Message> Message::from_json(Json json) {
-    const std::string role = detail::take_string(json, "role");
-    if (role != "user" && role != "assistant") {
-        return Error{ErrorKind::invalid_argument, R"(A message needs the role "user" or "assistant")"};
-    }
-    Json blocks = detail::take(json, "content");
-    if (blocks.is_null() || !detail::is_readable_content(blocks)) {
-        return Error{ErrorKind::invalid_argument,
-                     "A message's content must be a string, or blocks as the API has them"};
-    }
-    Message message{role == "user" ? Role::user : Role::assistant,
-                    detail::blocks_from_json(std::move(blocks))};
-    message.id = detail::take_string(json, "id");
-    if (const Json& time = detail::member(json, "timestamp"); time.is_number())
-        message.timestamp = time.get<double>();
-    message.stop_reason = detail::take_string(json, "stop_reason");
-    message.stop_details = detail::take_string(json, "stop_details");
-    message.model = detail::take_string(json, "model");
-    detail::merge_usage(message.usage, detail::member(json, "usage"));
-    message.container = detail::take_string(json, "container");
-    message.requested_model = detail::take_string(json, "requested_model");
-    message.author = detail::author_named(detail::string_at(json, "author"));
-    message.stop_category = detail::take_string(json, "stop_category");
-    message.context_tokens = detail::count_at(json, "context_tokens");
-    message.view = detail::take(json, "view");
-    return message;
+    using namespace detail;
+    return guarded([&] {
+        const std::string role = take_string(json, "role");
+        if (role != "user" && role != "assistant")
+            reject(R"(A message needs the role "user" or "assistant")");
+        Json blocks = take(json, "content");
+        if (blocks.is_null() || !is_readable_content(blocks))
+            reject("A message's content must be a string, or blocks as the API has them");
+        Message message{role == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
+                        take_string(json, "id")};
+        if (const Json& time = member(json, "timestamp"); time.is_number())
+            message.timestamp = time.get<double>();
+        message.author = author_named(string_at(json, "author"));
+        message.model = take_string(json, "model");
+        message.stop_details = take_string(json, "stop_details");
+        message.stop_category = take_string(json, "stop_category");
+        take_reply_facts(message, json);
+        return message;
+    });
 }
 
 }  // namespace mini_agent
@@ -9565,10 +9575,7 @@ static Json entry_data(const SessionEntry& entry) {
     if (entry.type == "assistant") {
         data = make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
                            "usage", usage_to_json(message.usage));
-        if (!message.container.empty()) data["container"] = message.container;
-        if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
-        if (message.context_tokens > 0) data["context_tokens"] = message.context_tokens;
-        if (!message.view.is_null()) data["view"] = message.view;
+        add_reply_facts(data, message);
     } else if (entry.type == "tool_result") {
         data = block_to_json(message.content[0]);
         data.erase("type");
@@ -9637,13 +9644,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     message.content = blocks_from_json(take(data, "content"));
     if (entry.type == "assistant") {
         message.role = Role::assistant;
-        message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
-        message.container = take_string(data, "container");
-        message.requested_model = take_string(data, "requested_model");
-        message.context_tokens = count_at(data, "context_tokens");
-        message.view = take(data, "view");
-        merge_usage(message.usage, member(data, "usage"));
+        take_reply_facts(message, data);
     } else {
         message.author = author_named(string_at(data, "author"));
         if (!data.contains("author")) recognise_old_words(entry);

@@ -59,6 +59,22 @@ Json message_to_json(const Message& message) {
     return json;
 }
 
+void add_reply_facts(Json& json, const Message& reply) {
+    if (!reply.container.empty()) json["container"] = reply.container;
+    if (!reply.requested_model.empty()) json["requested_model"] = reply.requested_model;
+    if (reply.context_tokens > 0) json["context_tokens"] = reply.context_tokens;
+    if (!reply.view.is_null()) json["view"] = reply.view;
+}
+
+void take_reply_facts(Message& reply, Json& json) {
+    reply.stop_reason = take_string(json, "stop_reason");
+    merge_usage(reply.usage, member(json, "usage"));
+    reply.container = take_string(json, "container");
+    reply.requested_model = take_string(json, "requested_model");
+    reply.context_tokens = count_at(json, "context_tokens");
+    reply.view = take(json, "view");
+}
+
 Json usage_to_json(const Usage& usage) {
     return make_object("input_tokens", usage.input, "output_tokens", usage.output, "cache_read_input_tokens",
                        usage.cache_read, "cache_creation_input_tokens", usage.cache_write);

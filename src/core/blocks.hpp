@@ -31,6 +31,9 @@ Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);
 // As events have it: without the details of results, and without what only the provider needs.
 Json message_to_json(const Message& message);
+// What a reply may have beside the API's fields. The second also takes its stop reason and its usage.
+void add_reply_facts(Json& json, const Message& reply);
+void take_reply_facts(Message& reply, Json& json);
 Json usage_to_json(const Usage& usage);
 Json tool_to_json(const ToolSchema& tool);
 

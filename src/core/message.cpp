@@ -2,6 +2,7 @@
 #include "core/message.hpp"
 
 #include "core/blocks.hpp"
+#include "core/failure.hpp"
 #include "core/json.hpp"
 
 namespace mini_agent {
@@ -38,39 +39,30 @@ Json Message::to_json() const {
     }
     if (!stop_details.empty()) json["stop_details"] = stop_details;
     if (!stop_category.empty()) json["stop_category"] = stop_category;
-    if (context_tokens > 0) json["context_tokens"] = context_tokens;
-    if (!container.empty()) json["container"] = container;
-    if (!requested_model.empty()) json["requested_model"] = requested_model;
-    if (!view.is_null()) json["view"] = view;
+    detail::add_reply_facts(json, *this);
     return json;
 }
 
 Result<Message> Message::from_json(Json json) {
-    const std::string role = detail::take_string(json, "role");
-    if (role != "user" && role != "assistant") {
-        return Error{ErrorKind::invalid_argument, R"(A message needs the role "user" or "assistant")"};
-    }
-    Json blocks = detail::take(json, "content");
-    if (blocks.is_null() || !detail::is_readable_content(blocks)) {
-        return Error{ErrorKind::invalid_argument,
-                     "A message's content must be a string, or blocks as the API has them"};
-    }
-    Message message{role == "user" ? Role::user : Role::assistant,
-                    detail::blocks_from_json(std::move(blocks))};
-    message.id = detail::take_string(json, "id");
-    if (const Json& time = detail::member(json, "timestamp"); time.is_number())
-        message.timestamp = time.get<double>();
-    message.stop_reason = detail::take_string(json, "stop_reason");
-    message.stop_details = detail::take_string(json, "stop_details");
-    message.model = detail::take_string(json, "model");
-    detail::merge_usage(message.usage, detail::member(json, "usage"));
-    message.container = detail::take_string(json, "container");
-    message.requested_model = detail::take_string(json, "requested_model");
-    message.author = detail::author_named(detail::string_at(json, "author"));
-    message.stop_category = detail::take_string(json, "stop_category");
-    message.context_tokens = detail::count_at(json, "context_tokens");
-    message.view = detail::take(json, "view");
-    return message;
+    using namespace detail;
+    return guarded([&] {
+        const std::string role = take_string(json, "role");
+        if (role != "user" && role != "assistant")
+            reject(R"(A message needs the role "user" or "assistant")");
+        Json blocks = take(json, "content");
+        if (blocks.is_null() || !is_readable_content(blocks))
+            reject("A message's content must be a string, or blocks as the API has them");
+        Message message{role == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
+                        take_string(json, "id")};
+        if (const Json& time = member(json, "timestamp"); time.is_number())
+            message.timestamp = time.get<double>();
+        message.author = author_named(string_at(json, "author"));
+        message.model = take_string(json, "model");
+        message.stop_details = take_string(json, "stop_details");
+        message.stop_category = take_string(json, "stop_category");
+        take_reply_facts(message, json);
+        return message;
+    });
 }
 
 }  // namespace mini_agent

@@ -62,10 +62,7 @@ static Json entry_data(const SessionEntry& entry) {
     if (entry.type == "assistant") {
         data = make_object("content", blocks_to_json(message.content), "stop_reason", message.stop_reason,
                            "usage", usage_to_json(message.usage));
-        if (!message.container.empty()) data["container"] = message.container;
-        if (!message.requested_model.empty()) data["requested_model"] = message.requested_model;
-        if (message.context_tokens > 0) data["context_tokens"] = message.context_tokens;
-        if (!message.view.is_null()) data["view"] = message.view;
+        add_reply_facts(data, message);
     } else if (entry.type == "tool_result") {
         data = block_to_json(message.content[0]);
         data.erase("type");
@@ -134,13 +131,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     message.content = blocks_from_json(take(data, "content"));
     if (entry.type == "assistant") {
         message.role = Role::assistant;
-        message.stop_reason = take_string(data, "stop_reason");
         message.model = take_string(json, "model");
-        message.container = take_string(data, "container");
-        message.requested_model = take_string(data, "requested_model");
-        message.context_tokens = count_at(data, "context_tokens");
-        message.view = take(data, "view");
-        merge_usage(message.usage, member(data, "usage"));
+        take_reply_facts(message, data);
     } else {
         message.author = author_named(string_at(data, "author"));
         if (!data.contains("author")) recognise_old_words(entry);
