@@ -1117,30 +1117,44 @@ public:
 
     using Take = std::function<bool(std::string_view bytes)>;
     // Passes on the file in pieces of any size while `take` returns true, and returns its whole size.
-    virtual Result<std::uint64_t> read(const std::string& path, const Take& take, const CancelToken& cancel);
+    virtual Result<std::uint64_t> read(const std::string& path, const Take& take, const CancelToken& cancel) {
+        return inner_ ? inner_->read(path, take, cancel) : cannot("read files");
+    }
     // Replaces the file whole or not at all, and makes missing folders.
-    virtual Result<> write(const std::string& path, std::string_view bytes, const CancelToken& cancel);
+    virtual Result<> write(const std::string& path, std::string_view bytes, const CancelToken& cancel) {
+        return inner_ ? inner_->write(path, bytes, cancel) : cannot("write files");
+    }
     // Only undo removes a file.
-    virtual Result<> remove(const std::string& path, const CancelToken& cancel);
+    virtual Result<> remove(const std::string& path, const CancelToken& cancel) {
+        return inner_ ? inner_->remove(path, cancel) : cannot("remove files");
+    }
     // Gives up to 100,000 sorted names, with "/" after those of folders.
-    virtual Result<std::vector<std::string>> list(const std::string& path, const CancelToken& cancel);
+    virtual Result<std::vector<std::string>> list(const std::string& path, const CancelToken& cancel) {
+        return inner_ ? inner_->list(path, cancel) : cannot("list folders");
+    }
 
     // Takes standard output (0) or standard error (1). Call it without bytes now and then, to flush progress.
     using Output = std::function<void(std::size_t stream, std::string_view bytes)>;
     // Runs the command in folder(), until the timeout, if that is not 0, or until the token is cancelled.
     virtual Result<CommandEnd> run(const std::string& command, std::chrono::milliseconds timeout,
-                                   const Output& output, const CancelToken& cancel);
+                                   const Output& output, const CancelToken& cancel) {
+        return inner_ ? inner_->run(command, timeout, output, cancel) : cannot("run commands");
+    }
 
-    // The absolute name of the working folder. The default is "/".
-    virtual std::string folder();
+    // The absolute name of the working folder.
+    virtual std::string folder() { return inner_ ? inner_->folder() : "/"; }
     // The one absolute name of what the model calls `path`. Our local workspace follows links.
     virtual std::string resolve(const std::string& path);
-    // The program that takes the commands, which the model is told. The default is "bash".
-    virtual std::string shell();
+    // The program that takes the commands, which the model is told.
+    virtual std::string shell() { return inner_ ? inner_->shell() : "bash"; }
     // A run keeps what this returns until it ends.
-    virtual std::shared_ptr<void> hold();
+    virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
 
 private:
+    static Error cannot(const std::string& what) {
+        return {ErrorKind::file, "This workspace cannot " + what};
+    }
+
     std::shared_ptr<Workspace> inner_;
 };
 
@@ -9264,14 +9278,22 @@ private:
 
 }  // namespace mini_agent::detail
 
-std::shared_ptr<mini_agent::Workspace> mini_agent::local_workspace(Path directory, WorkspaceOptions options) {
+namespace mini_agent {
+
+std::string Workspace::resolve(const std::string& path) {
+    if (inner_) return inner_->resolve(path);
+    const auto name =
+        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
+    return {name.begin(), name.end()};
+}
+
+std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
     if (options.shell.empty()) options.shell = detail::default_shell();
     return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
 }
 
 // ---- src/tools/params.cpp ----
 
-namespace mini_agent {
 namespace detail {
 
 static Json& innermost(Json& schema) {
@@ -9475,44 +9497,6 @@ std::vector<ToolSchema> Tools::schemas() const {
     for (const Tool& tool : tools_) schemas.push_back(tool.schema());
     return schemas;
 }
-
-// ---- src/tools/workspace.cpp ----
-
-static Error not_offered(const char* what) {
-    return {ErrorKind::file, std::string("This workspace cannot ") + what};
-}
-
-Result<std::uint64_t> Workspace::read(const std::string& path, const Take& take, const CancelToken& cancel) {
-    return inner_ ? inner_->read(path, take, cancel) : not_offered("read files");
-}
-
-Result<> Workspace::write(const std::string& path, std::string_view bytes, const CancelToken& cancel) {
-    return inner_ ? inner_->write(path, bytes, cancel) : not_offered("write files");
-}
-
-Result<> Workspace::remove(const std::string& path, const CancelToken& cancel) {
-    return inner_ ? inner_->remove(path, cancel) : not_offered("remove files");
-}
-
-Result<std::vector<std::string>> Workspace::list(const std::string& path, const CancelToken& cancel) {
-    return inner_ ? inner_->list(path, cancel) : not_offered("list folders");
-}
-
-Result<CommandEnd> Workspace::run(const std::string& command, std::chrono::milliseconds timeout,
-                                  const Output& output, const CancelToken& cancel) {
-    return inner_ ? inner_->run(command, timeout, output, cancel) : not_offered("run commands");
-}
-
-std::string Workspace::resolve(const std::string& path) {
-    if (inner_) return inner_->resolve(path);
-    const auto name =
-        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
-    return {name.begin(), name.end()};
-}
-
-std::string Workspace::folder() { return inner_ ? inner_->folder() : "/"; }
-std::string Workspace::shell() { return inner_ ? inner_->shell() : "bash"; }
-std::shared_ptr<void> Workspace::hold() { return inner_ ? inner_->hold() : nullptr; }
 
 }  // namespace mini_agent
 

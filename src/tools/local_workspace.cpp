@@ -151,7 +151,18 @@ private:
 
 }  // namespace mini_agent::detail
 
-std::shared_ptr<mini_agent::Workspace> mini_agent::local_workspace(Path directory, WorkspaceOptions options) {
+namespace mini_agent {
+
+std::string Workspace::resolve(const std::string& path) {
+    if (inner_) return inner_->resolve(path);
+    const auto name =
+        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
+    return {name.begin(), name.end()};
+}
+
+std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
     if (options.shell.empty()) options.shell = detail::default_shell();
     return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
 }
+
+}  // namespace mini_agent
