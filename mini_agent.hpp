@@ -3842,8 +3842,8 @@ std::wstring wide_result(const F& fill) {
 std::string error_text(DWORD code);
 // Takes the last error before anything else can change it, as building a message may.
 struct LastError {
-    [[noreturn]] void fail_with(const char* action, const fs::path& path) const {
-        const std::string what = concat(action, " ", to_text(path));
+    [[noreturn]] void cannot(const char* verb, const fs::path& path) const {
+        const std::string what = concat("Cannot ", verb, " ", to_text(path));
         if (is_missing() || code == ERROR_DIRECTORY) fail_errno(what, is_missing() ? ENOENT : ENOTDIR);
         fail(ErrorKind::file, what, ": ", error_text(code));
     }
@@ -3967,7 +3967,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
             fail(ErrorKind::file, to_text(path_), " is a directory, not a regular file");
         if (file_id(where.name.parent_path()) && !is_folder(where.name.parent_path()))
             error.code = ERROR_DIRECTORY;
-        error.fail_with("Cannot open", path_);
+        error.cannot("open", path_);
     }
     if (::GetFileType(native(handle_)) != FILE_TYPE_DISK)
         fail(ErrorKind::file, to_text(path_), " is a device, not a regular file");
@@ -3976,7 +3976,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 
 std::uint64_t File::size() const {
     LARGE_INTEGER size{};
-    if (!::GetFileSizeEx(native(handle_), &size)) LastError().fail_with("Cannot examine", path_);
+    if (!::GetFileSizeEx(native(handle_), &size)) LastError().cannot("examine", path_);
     return static_cast<std::uint64_t>(size.QuadPart);
 }
 
@@ -3997,7 +3997,7 @@ std::string File::read(std::size_t limit) {
         if (!::ReadFile(native(handle_), &bytes[filled], static_cast<DWORD>(bytes.size() - filled), &count,
                         &place) &&
             ::GetLastError() != ERROR_HANDLE_EOF)
-            LastError().fail_with("Cannot read", path_);
+            LastError().cannot("read", path_);
         position += count;
         bytes.resize(filled + count);
     }
@@ -4009,7 +4009,7 @@ void File::write_at(std::uint64_t offset, std::string_view bytes) {
         OVERLAPPED place = at_offset(offset);
         const auto size = static_cast<DWORD>(std::min(bytes.size(), 256 * chunk_size));
         if (!::WriteFile(native(handle_), bytes.data(), size, &count, &place))
-            LastError().fail_with("Cannot write", path_);
+            LastError().cannot("write", path_);
     }
 }
 
@@ -4017,11 +4017,11 @@ void File::truncate(std::uint64_t size) {
     FILE_END_OF_FILE_INFO end{};
     end.EndOfFile.QuadPart = static_cast<LONGLONG>(size);
     if (!::SetFileInformationByHandle(native(handle_), FileEndOfFileInfo, &end, sizeof end))
-        LastError().fail_with("Cannot write", path_);
+        LastError().cannot("write", path_);
 }
 
 void File::sync() {
-    if (!::FlushFileBuffers(native(handle_))) LastError().fail_with("Cannot write", path_);
+    if (!::FlushFileBuffers(native(handle_))) LastError().cannot("write", path_);
 }
 
 // A lock would keep readers from the bytes that it covers, so it covers one far past the end.
@@ -4035,7 +4035,7 @@ FileLock::FileLock(const File& file) : file_(file) {
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
         fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");
-    error.fail_with("Cannot lock", file.path());
+    error.cannot("lock", file.path());
 }
 
 FileLock::~FileLock() {
@@ -4052,26 +4052,26 @@ bool make_directories(const fs::path& path) {
     if (::CreateDirectoryW(long_name(path).c_str(), nullptr)) return true;
     LastError error;
     if (error.code == ERROR_ALREADY_EXISTS) error.code = ERROR_DIRECTORY;
-    if (!is_folder(path)) error.fail_with("Cannot make the folder", path);
+    if (!is_folder(path)) error.cannot("make the folder", path);
     return !path.has_filename();  // then the call above has made it
 }
 
 void remove_file(const Location& where) {
-    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().fail_with("Cannot remove", where.path);
+    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().cannot("remove", where.path);
 }
 
 Handle open_folder(const fs::path& /*path*/) { return {}; }
 
 Strings list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
-    if (!folder) LastError().fail_with("Cannot list", where.path);
-    if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.fail_with("Cannot list", where.path);
+    if (!folder) LastError().cannot("list", where.path);
+    if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.cannot("list", where.path);
     require_no_link(where, folder);
     WIN32_FIND_DATAW entry{};
     HANDLE search = ::FindFirstFileW(long_name(where.name / "*").c_str(), &entry);
     if (search == INVALID_HANDLE_VALUE) {
         const LastError error;
-        if (!error.is_missing()) error.fail_with("Cannot list", where.path);
+        if (!error.is_missing()) error.cannot("list", where.path);
         return {};
     }
     const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);
@@ -4173,7 +4173,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     };
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
-        if (!handle) LastError().fail_with("Cannot reach", path);
+        if (!handle) LastError().cannot("reach", path);
         return std::make_shared<const Handle>(std::move(handle));
     };
     Location here(path);
@@ -4282,8 +4282,8 @@ Process::Process(Command command) {
         if (error.code == ERROR_FILENAME_EXCED_RANGE) reject(command_too_long);
         const bool has_folder = !command.directory.empty();
         if (has_folder && is_missing(command.directory)) error.code = ERROR_PATH_NOT_FOUND;
-        error.fail_with("Cannot start",
-                        to_path(command.argv[0] + (has_folder ? " in " + to_text(command.directory) : "")));
+        error.cannot("start",
+                     to_path(command.argv[0] + (has_folder ? " in " + to_text(command.directory) : "")));
     };
     const fs::path program = find_program(command.argv[0]);
     ::SetLastError(ERROR_FILE_NOT_FOUND);
@@ -4332,7 +4332,7 @@ Process::Process(Command command) {
     if (!::AssignProcessToJobObject(native(group_), started.hProcess)) {
         const LastError error;
         ::TerminateProcess(started.hProcess, 1);
-        error.fail_with("Cannot make a job for", program);
+        error.cannot("make a job for", program);
     }
     ::ResumeThread(started.hThread);
 }
@@ -4446,7 +4446,7 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
     }
     if (!exists) {
         if (!::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH))
-            LastError().fail_with("Cannot write", target.path);
+            LastError().cannot("write", target.path);
         return true;
     }
     // This keeps attributes and streams. Without a name for the old file, a failure could lose that.
@@ -4694,6 +4694,11 @@ struct Pipe {
 // As poll(). False if the deadline passes or the token is cancelled first.
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
 
+// Fails with "Cannot {verb} {path}: {what errno says}".
+[[noreturn]] inline void cannot(const char* verb, const fs::path& path, int number = errno) {
+    fail_errno(concat("Cannot ", verb, " ", path.string()), number);
+}
+
 struct stat status_of(const File& file);
 
 // The first argument of openat() and its kin.
@@ -4855,13 +4860,13 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
-    if (!handle_) fail_errno("Cannot open " + path_.string());
+    if (!handle_) cannot("open", path_);
     require_regular(status_of(*this), path_);
 }
 
 struct stat status_of(const File& file) {
     struct stat found {};
-    if (::fstat(file.handle().get(), &found) != 0) fail_errno("Cannot examine " + file.path().string());
+    if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
 
@@ -4888,7 +4893,7 @@ std::string File::read(std::size_t limit) {
         const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
                                       static_cast<off_t>(position + filled));
         if (count == 0) break;
-        if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
+        if (count < 0 && errno != EINTR) cannot("read", path_);
         if (count > 0) filled += static_cast<std::size_t>(count);
     }
     bytes.resize(filled);
@@ -4900,14 +4905,13 @@ void File::write_at(std::uint64_t offset, std::string_view bytes) {
     for (std::size_t done = 0; done < bytes.size();) {
         const ssize_t count =
             ::pwrite(handle().get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
-        if (count < 0 && errno != EINTR) fail_errno("Cannot write " + path_.string());
+        if (count < 0 && errno != EINTR) cannot("write", path_);
         if (count > 0) done += static_cast<std::size_t>(count);
     }
 }
 
 void File::truncate(std::uint64_t size) {
-    if (::ftruncate(handle().get(), static_cast<off_t>(size)) != 0)
-        fail_errno("Cannot write " + path_.string());
+    if (::ftruncate(handle().get(), static_cast<off_t>(size)) != 0) cannot("write", path_);
 }
 
 void File::sync() {
@@ -4916,13 +4920,13 @@ void File::sync() {
     if (::fcntl(handle().get(), F_FULLFSYNC) == 0) return;
 #endif
     // EINVAL: this file system has nothing to sync.
-    if (::fsync(handle().get()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
+    if (::fsync(handle().get()) != 0 && errno != EINVAL) cannot("write", path_);
 }
 
 FileLock::FileLock(const File& file) : file_(file) {
     if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
-    fail_errno("Cannot lock " + file.path().string());
+    cannot("lock", file.path());
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
@@ -4950,8 +4954,7 @@ std::optional<fs::path> real_path(const fs::path& path) {
 }
 
 void remove_file(const Location& where) {
-    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0)
-        fail_errno("Cannot remove " + where.path.string());
+    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0) cannot("remove", where.path);
 }
 
 Handle open_folder(const fs::path& path) { return open_at(path, O_RDONLY | O_DIRECTORY); }
@@ -4970,7 +4973,7 @@ fs::path path_of(const Handle& handle) {
 bool make_directories(const fs::path& path) {
     std::error_code error;
     const bool made = !path.empty() && fs::create_directories(path, error);
-    if (error) fail_errno("Cannot make the folder " + path.string(), error.value());
+    if (error) cannot("make the folder", path, error.value());
     return made;
 }
 
@@ -4978,13 +4981,13 @@ Strings list_directory(const Location& where, std::size_t limit) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
-    if (!directory) fail_errno("Cannot list " + where.path.string());
+    if (!directory) cannot("list", where.path);
     const int fd = handle.release();
     Strings names;
     while (names.size() < limit) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());
-        if (!entry && errno != 0) fail_errno("Cannot list " + where.path.string());
+        if (!entry && errno != 0) cannot("list", where.path);
         if (!entry) break;
         const std::string name = entry->d_name;
         if (name == "." || name == "..") continue;
@@ -5241,7 +5244,7 @@ static fs::path follow_links(fs::path path) {
         if (no_link) return path;
         path = path.parent_path() / target;
     }
-    fail_errno("Cannot write " + path.string(), ELOOP);
+    cannot("write", path, ELOOP);
 }
 
 // Gives `to` the owner, mode and extended attributes (ACLs among them) of `from`. False if it cannot.
@@ -5282,7 +5285,7 @@ static bool replace_by_rename(const Location& target, const File* old, std::stri
     if (::renameat(folder_of(target), temporary.name.c_str(), folder_of(target), target.name.c_str()) == 0)
         return true;
     if (old && errno == EBUSY) return false;  // the file is a mount point
-    fail_errno("Cannot write " + target.path.string());
+    cannot("write", target.path);
 }
 
 static bool may_write(const Location& where) {
@@ -5290,17 +5293,17 @@ static bool may_write(const Location& where) {
 }
 
 void replace_file(const Location& where, std::string_view content) {
-    const std::string shown = where.path.string();
     const Location target = where.folder ? where : follow_links(where.path);
-    if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
+    if (!target.name.has_filename()) cannot("write", where.path, EISDIR);
     struct stat status {};
     if (stat_at(target, status) != 0) {
-        if (errno != ENOENT) fail_errno("Cannot write " + shown);
+        if (errno != ENOENT) cannot("write", where.path);
         make_directories(target.name.parent_path());
         return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown, " is read-only");
+    if ((status.st_mode & 0222) == 0 || !may_write(target))
+        fail(ErrorKind::file, where.path.string(), " is read-only");
     const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {

@@ -36,13 +36,13 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
-    if (!handle_) fail_errno("Cannot open " + path_.string());
+    if (!handle_) cannot("open", path_);
     require_regular(status_of(*this), path_);
 }
 
 struct stat status_of(const File& file) {
     struct stat found {};
-    if (::fstat(file.handle().get(), &found) != 0) fail_errno("Cannot examine " + file.path().string());
+    if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
 
@@ -69,7 +69,7 @@ std::string File::read(std::size_t limit) {
         const ssize_t count = ::pread(handle().get(), &bytes[filled], bytes.size() - filled,
                                       static_cast<off_t>(position + filled));
         if (count == 0) break;
-        if (count < 0 && errno != EINTR) fail_errno("Cannot read " + path_.string());
+        if (count < 0 && errno != EINTR) cannot("read", path_);
         if (count > 0) filled += static_cast<std::size_t>(count);
     }
     bytes.resize(filled);
@@ -81,14 +81,13 @@ void File::write_at(std::uint64_t offset, std::string_view bytes) {
     for (std::size_t done = 0; done < bytes.size();) {
         const ssize_t count =
             ::pwrite(handle().get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
-        if (count < 0 && errno != EINTR) fail_errno("Cannot write " + path_.string());
+        if (count < 0 && errno != EINTR) cannot("write", path_);
         if (count > 0) done += static_cast<std::size_t>(count);
     }
 }
 
 void File::truncate(std::uint64_t size) {
-    if (::ftruncate(handle().get(), static_cast<off_t>(size)) != 0)
-        fail_errno("Cannot write " + path_.string());
+    if (::ftruncate(handle().get(), static_cast<off_t>(size)) != 0) cannot("write", path_);
 }
 
 void File::sync() {
@@ -97,13 +96,13 @@ void File::sync() {
     if (::fcntl(handle().get(), F_FULLFSYNC) == 0) return;
 #endif
     // EINVAL: this file system has nothing to sync.
-    if (::fsync(handle().get()) != 0 && errno != EINVAL) fail_errno("Cannot write " + path_.string());
+    if (::fsync(handle().get()) != 0 && errno != EINVAL) cannot("write", path_);
 }
 
 FileLock::FileLock(const File& file) : file_(file) {
     if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
-    fail_errno("Cannot lock " + file.path().string());
+    cannot("lock", file.path());
 }
 
 // Closing is not enough: a child that another thread is just starting shares the lock until its exec.
@@ -131,8 +130,7 @@ std::optional<fs::path> real_path(const fs::path& path) {
 }
 
 void remove_file(const Location& where) {
-    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0)
-        fail_errno("Cannot remove " + where.path.string());
+    if (::unlinkat(folder_of(where), where.name.c_str(), 0) != 0) cannot("remove", where.path);
 }
 
 Handle open_folder(const fs::path& path) { return open_at(path, O_RDONLY | O_DIRECTORY); }
@@ -151,7 +149,7 @@ fs::path path_of(const Handle& handle) {
 bool make_directories(const fs::path& path) {
     std::error_code error;
     const bool made = !path.empty() && fs::create_directories(path, error);
-    if (error) fail_errno("Cannot make the folder " + path.string(), error.value());
+    if (error) cannot("make the folder", path, error.value());
     return made;
 }
 
@@ -159,13 +157,13 @@ Strings list_directory(const Location& where, std::size_t limit) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
-    if (!directory) fail_errno("Cannot list " + where.path.string());
+    if (!directory) cannot("list", where.path);
     const int fd = handle.release();
     Strings names;
     while (names.size() < limit) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());
-        if (!entry && errno != 0) fail_errno("Cannot list " + where.path.string());
+        if (!entry && errno != 0) cannot("list", where.path);
         if (!entry) break;
         const std::string name = entry->d_name;
         if (name == "." || name == "..") continue;

@@ -20,7 +20,7 @@ static fs::path follow_links(fs::path path) {
         if (no_link) return path;
         path = path.parent_path() / target;
     }
-    fail_errno("Cannot write " + path.string(), ELOOP);
+    cannot("write", path, ELOOP);
 }
 
 // Gives `to` the owner, mode and extended attributes (ACLs among them) of `from`. False if it cannot.
@@ -61,7 +61,7 @@ static bool replace_by_rename(const Location& target, const File* old, std::stri
     if (::renameat(folder_of(target), temporary.name.c_str(), folder_of(target), target.name.c_str()) == 0)
         return true;
     if (old && errno == EBUSY) return false;  // the file is a mount point
-    fail_errno("Cannot write " + target.path.string());
+    cannot("write", target.path);
 }
 
 static bool may_write(const Location& where) {
@@ -69,17 +69,17 @@ static bool may_write(const Location& where) {
 }
 
 void replace_file(const Location& where, std::string_view content) {
-    const std::string shown = where.path.string();
     const Location target = where.folder ? where : follow_links(where.path);
-    if (!target.name.has_filename()) fail_errno("Cannot write " + shown, EISDIR);
+    if (!target.name.has_filename()) cannot("write", where.path, EISDIR);
     struct stat status {};
     if (stat_at(target, status) != 0) {
-        if (errno != ENOENT) fail_errno("Cannot write " + shown);
+        if (errno != ENOENT) cannot("write", where.path);
         make_directories(target.name.parent_path());
         return void(replace_by_rename(target, nullptr, content));
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || !may_write(target)) fail(ErrorKind::file, shown, " is read-only");
+    if ((status.st_mode & 0222) == 0 || !may_write(target))
+        fail(ErrorKind::file, where.path.string(), " is read-only");
     const bool may_rename = may_write(beside(target, "."));
     const File old(target);
     if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {

@@ -39,6 +39,11 @@ struct Pipe {
 // As poll(). False if the deadline passes or the token is cancelled first.
 bool wait_ready(std::vector<pollfd>& fds, Clock::time_point deadline, const CancelToken& cancel);
 
+// Fails with "Cannot {verb} {path}: {what errno says}".
+[[noreturn]] inline void cannot(const char* verb, const fs::path& path, int number = errno) {
+    fail_errno(concat("Cannot ", verb, " ", path.string()), number);
+}
+
 struct stat status_of(const File& file);
 
 // The first argument of openat() and its kin.

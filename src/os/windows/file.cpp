@@ -55,7 +55,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
             fail(ErrorKind::file, to_text(path_), " is a directory, not a regular file");
         if (file_id(where.name.parent_path()) && !is_folder(where.name.parent_path()))
             error.code = ERROR_DIRECTORY;
-        error.fail_with("Cannot open", path_);
+        error.cannot("open", path_);
     }
     if (::GetFileType(native(handle_)) != FILE_TYPE_DISK)
         fail(ErrorKind::file, to_text(path_), " is a device, not a regular file");
@@ -64,7 +64,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 
 std::uint64_t File::size() const {
     LARGE_INTEGER size{};
-    if (!::GetFileSizeEx(native(handle_), &size)) LastError().fail_with("Cannot examine", path_);
+    if (!::GetFileSizeEx(native(handle_), &size)) LastError().cannot("examine", path_);
     return static_cast<std::uint64_t>(size.QuadPart);
 }
 
@@ -85,7 +85,7 @@ std::string File::read(std::size_t limit) {
         if (!::ReadFile(native(handle_), &bytes[filled], static_cast<DWORD>(bytes.size() - filled), &count,
                         &place) &&
             ::GetLastError() != ERROR_HANDLE_EOF)
-            LastError().fail_with("Cannot read", path_);
+            LastError().cannot("read", path_);
         position += count;
         bytes.resize(filled + count);
     }
@@ -97,7 +97,7 @@ void File::write_at(std::uint64_t offset, std::string_view bytes) {
         OVERLAPPED place = at_offset(offset);
         const auto size = static_cast<DWORD>(std::min(bytes.size(), 256 * chunk_size));
         if (!::WriteFile(native(handle_), bytes.data(), size, &count, &place))
-            LastError().fail_with("Cannot write", path_);
+            LastError().cannot("write", path_);
     }
 }
 
@@ -105,11 +105,11 @@ void File::truncate(std::uint64_t size) {
     FILE_END_OF_FILE_INFO end{};
     end.EndOfFile.QuadPart = static_cast<LONGLONG>(size);
     if (!::SetFileInformationByHandle(native(handle_), FileEndOfFileInfo, &end, sizeof end))
-        LastError().fail_with("Cannot write", path_);
+        LastError().cannot("write", path_);
 }
 
 void File::sync() {
-    if (!::FlushFileBuffers(native(handle_))) LastError().fail_with("Cannot write", path_);
+    if (!::FlushFileBuffers(native(handle_))) LastError().cannot("write", path_);
 }
 
 // A lock would keep readers from the bytes that it covers, so it covers one far past the end.
@@ -123,7 +123,7 @@ FileLock::FileLock(const File& file) : file_(file) {
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
         fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");
-    error.fail_with("Cannot lock", file.path());
+    error.cannot("lock", file.path());
 }
 
 FileLock::~FileLock() {
@@ -140,26 +140,26 @@ bool make_directories(const fs::path& path) {
     if (::CreateDirectoryW(long_name(path).c_str(), nullptr)) return true;
     LastError error;
     if (error.code == ERROR_ALREADY_EXISTS) error.code = ERROR_DIRECTORY;
-    if (!is_folder(path)) error.fail_with("Cannot make the folder", path);
+    if (!is_folder(path)) error.cannot("make the folder", path);
     return !path.has_filename();  // then the call above has made it
 }
 
 void remove_file(const Location& where) {
-    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().fail_with("Cannot remove", where.path);
+    if (!::DeleteFileW(long_name(where.name).c_str())) LastError().cannot("remove", where.path);
 }
 
 Handle open_folder(const fs::path& /*path*/) { return {}; }
 
 Strings list_directory(const Location& where, std::size_t limit) {
     const Handle folder = open_entry(where.name, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
-    if (!folder) LastError().fail_with("Cannot list", where.path);
-    if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.fail_with("Cannot list", where.path);
+    if (!folder) LastError().cannot("list", where.path);
+    if (!is_folder(where.name)) LastError{ERROR_DIRECTORY}.cannot("list", where.path);
     require_no_link(where, folder);
     WIN32_FIND_DATAW entry{};
     HANDLE search = ::FindFirstFileW(long_name(where.name / "*").c_str(), &entry);
     if (search == INVALID_HANDLE_VALUE) {
         const LastError error;
-        if (!error.is_missing()) error.fail_with("Cannot list", where.path);
+        if (!error.is_missing()) error.cannot("list", where.path);
         return {};
     }
     const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);

@@ -79,7 +79,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     };
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
-        if (!handle) LastError().fail_with("Cannot reach", path);
+        if (!handle) LastError().cannot("reach", path);
         return std::make_shared<const Handle>(std::move(handle));
     };
     Location here(path);

@@ -31,8 +31,8 @@ Process::Process(Command command) {
         if (error.code == ERROR_FILENAME_EXCED_RANGE) reject(command_too_long);
         const bool has_folder = !command.directory.empty();
         if (has_folder && is_missing(command.directory)) error.code = ERROR_PATH_NOT_FOUND;
-        error.fail_with("Cannot start",
-                        to_path(command.argv[0] + (has_folder ? " in " + to_text(command.directory) : "")));
+        error.cannot("start",
+                     to_path(command.argv[0] + (has_folder ? " in " + to_text(command.directory) : "")));
     };
     const fs::path program = find_program(command.argv[0]);
     ::SetLastError(ERROR_FILE_NOT_FOUND);
@@ -81,7 +81,7 @@ Process::Process(Command command) {
     if (!::AssignProcessToJobObject(native(group_), started.hProcess)) {
         const LastError error;
         ::TerminateProcess(started.hProcess, 1);
-        error.fail_with("Cannot make a job for", program);
+        error.cannot("make a job for", program);
     }
     ::ResumeThread(started.hThread);
 }

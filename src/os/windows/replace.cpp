@@ -32,7 +32,7 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
     }
     if (!exists) {
         if (!::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH))
-            LastError().fail_with("Cannot write", target.path);
+            LastError().cannot("write", target.path);
         return true;
     }
     // This keeps attributes and streams. Without a name for the old file, a failure could lose that.

@@ -33,8 +33,8 @@ std::wstring wide_result(const F& fill) {
 std::string error_text(DWORD code);
 // Takes the last error before anything else can change it, as building a message may.
 struct LastError {
-    [[noreturn]] void fail_with(const char* action, const fs::path& path) const {
-        const std::string what = concat(action, " ", to_text(path));
+    [[noreturn]] void cannot(const char* verb, const fs::path& path) const {
+        const std::string what = concat("Cannot ", verb, " ", to_text(path));
         if (is_missing() || code == ERROR_DIRECTORY) fail_errno(what, is_missing() ? ENOENT : ENOTDIR);
         fail(ErrorKind::file, what, ": ", error_text(code));
     }
