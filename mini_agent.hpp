@@ -2968,13 +2968,13 @@ Json Message::to_json() const {
 Result<Message> Message::from_json(Json json) {
     using namespace detail;
     return guarded([&] {
-        const std::string role = take_string(json, "role");
-        if (role != "user" && role != "assistant")
+        const std::string name = take_string(json, "role");
+        if (name != "user" && name != "assistant")
             reject(R"(A message needs the role "user" or "assistant")");
         Json blocks = take(json, "content");
         if (blocks.is_null() || !is_readable_content(blocks))
             reject("A message's content must be a string, or blocks as the API has them");
-        Message message{role == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
+        Message message{name == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
                         take_string(json, "id")};
         if (const Json& time = member(json, "timestamp"); time.is_number())
             message.timestamp = time.get<double>();
@@ -13025,47 +13025,46 @@ static std::string defuse_tags(std::string_view text, const Strings& tags) {
 
 std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel,
                                                    bool home_skills) {
-    using detail::bounded;
-    const std::optional<std::filesystem::path> real = detail::real_path(directory);
+    using namespace detail;
+    const std::optional<fs::path> real = real_path(directory);
     if (!real) return {};
-    const std::filesystem::path& here = *real;
-    detail::ProjectFiles project(here);
+    const fs::path& here = *real;
+    ProjectFiles project(here);
     std::vector<ContextSection> sections = project.rules();
     const auto add = [&](ContextSection section) {
-        if (!detail::is_blank(section.text)) sections.push_back(std::move(section));
+        if (!is_blank(section.text)) sections.push_back(std::move(section));
     };
-    add({"rules_below", bounded(detail::rules_below(project, cancel), 16384)});
+    add({"rules_below", bounded(rules_below(project, cancel), 16384)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
     std::string skills, warnings;
-    detail::list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
-    if (const auto home = detail::real_path(detail::to_path(detail::home_directory() + "/"));
-        home_skills && home) {
-        detail::ProjectFiles own(*home);
-        detail::list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
+    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
+    if (const auto home = real_path(to_path(home_directory() + "/")); home_skills && home) {
+        ProjectFiles own(*home);
+        list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
         warnings = own.warnings();
     }
     add({"skills", bounded(skills, SIZE_MAX)});
-    add(detail::readme_opening(project));
-    if (detail::file_id(project.root() / ".git"))
-        add({"git", bounded(detail::git_status(here, cancel), 4096)});
-    add({"tree", bounded(detail::tree_outline(project, here, ""), 8192)});
-    add({"environment", bounded(detail::environment_facts(here), 8192)});
+    add(readme_opening(project));
+    if (file_id(project.root() / ".git")) add({"git", bounded(git_status(here, cancel), 4096)});
+    add({"tree", bounded(tree_outline(project, here, ""), 8192)});
+    add({"environment", bounded(environment_facts(here), 8192)});
     add({"warnings", bounded(project.warnings() + warnings, 4096)});
     return sections;
 }
 
 std::string render_project_context(const std::vector<ContextSection>& sections) {
+    using namespace detail;
     std::vector<std::string> tags = {"project_context"};
-    for (const ContextSection& section : sections) tags.push_back(detail::to_lower(detail::tag_for(section)));
+    for (const ContextSection& section : sections) tags.push_back(to_lower(tag_for(section)));
     std::string text = "<project_context>\n";
     for (const ContextSection& section : sections) {
-        const std::string tag = detail::tag_for(section);
-        std::string source = detail::one_line(section.source);
+        const std::string tag = tag_for(section);
+        std::string source = one_line(section.source);
         std::replace_if(
             source.begin(), source.end(), [](char c) { return c == '"' || c == '<' || c == '>'; }, '?');
-        text += detail::concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
-                               detail::defuse_tags(section.text, tags), "\n</", tag, ">\n");
+        text += concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
+                       defuse_tags(section.text, tags), "\n</", tag, ">\n");
     }
     return text + "</project_context>";
 }
@@ -13107,19 +13106,20 @@ static std::string project_changes(const std::string& saved, const std::string& 
 }  // namespace detail
 
 std::string project_context_update(const Session& session, const Path& directory) {
-    detail::Log& log = detail::log_of(session);
+    using namespace detail;
+    Log& log = log_of(session);
     const auto lock = log.lock();
     const std::string saved = log.tree.project_context().value_or("");
-    const std::vector<std::string> facts = detail::saved_sections(saved, "environment");
-    if (facts.empty() || !detail::starts_with(facts[0], detail::directory_label)) return "";
+    const std::vector<std::string> facts = saved_sections(saved, "environment");
+    if (facts.empty() || !starts_with(facts[0], directory_label)) return "";
     const std::string saved_directory =
-        facts[0].substr(0, facts[0].find('\n')).substr(detail::directory_label.size());
+        facts[0].substr(0, facts[0].find('\n')).substr(directory_label.size());
 
-    const std::optional<std::filesystem::path> real = detail::real_path(directory);
+    const std::optional<fs::path> real = real_path(directory);
     if (!real) return "";
-    detail::ProjectFiles project(*real);
-    const std::string changes = detail::project_changes(saved, saved_directory, project);
-    std::string note = detail::mend_utf8(
+    ProjectFiles project(*real);
+    const std::string changes = project_changes(saved, saved_directory, project);
+    std::string note = mend_utf8(
         changes.empty()
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);

@@ -46,13 +46,13 @@ Json Message::to_json() const {
 Result<Message> Message::from_json(Json json) {
     using namespace detail;
     return guarded([&] {
-        const std::string role = take_string(json, "role");
-        if (role != "user" && role != "assistant")
+        const std::string name = take_string(json, "role");
+        if (name != "user" && name != "assistant")
             reject(R"(A message needs the role "user" or "assistant")");
         Json blocks = take(json, "content");
         if (blocks.is_null() || !is_readable_content(blocks))
             reject("A message's content must be a string, or blocks as the API has them");
-        Message message{role == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
+        Message message{name == "user" ? Role::user : Role::assistant, blocks_from_json(std::move(blocks)),
                         take_string(json, "id")};
         if (const Json& time = member(json, "timestamp"); time.is_number())
             message.timestamp = time.get<double>();

@@ -156,47 +156,46 @@ static std::string defuse_tags(std::string_view text, const Strings& tags) {
 
 std::vector<ContextSection> gather_project_context(const Path& directory, const CancelToken& cancel,
                                                    bool home_skills) {
-    using detail::bounded;
-    const std::optional<std::filesystem::path> real = detail::real_path(directory);
+    using namespace detail;
+    const std::optional<fs::path> real = real_path(directory);
     if (!real) return {};
-    const std::filesystem::path& here = *real;
-    detail::ProjectFiles project(here);
+    const fs::path& here = *real;
+    ProjectFiles project(here);
     std::vector<ContextSection> sections = project.rules();
     const auto add = [&](ContextSection section) {
-        if (!detail::is_blank(section.text)) sections.push_back(std::move(section));
+        if (!is_blank(section.text)) sections.push_back(std::move(section));
     };
-    add({"rules_below", bounded(detail::rules_below(project, cancel), 16384)});
+    add({"rules_below", bounded(rules_below(project, cancel), 16384)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
     std::string skills, warnings;
-    detail::list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
-    if (const auto home = detail::real_path(detail::to_path(detail::home_directory() + "/"));
-        home_skills && home) {
-        detail::ProjectFiles own(*home);
-        detail::list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
+    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
+    if (const auto home = real_path(to_path(home_directory() + "/")); home_skills && home) {
+        ProjectFiles own(*home);
+        list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
         warnings = own.warnings();
     }
     add({"skills", bounded(skills, SIZE_MAX)});
-    add(detail::readme_opening(project));
-    if (detail::file_id(project.root() / ".git"))
-        add({"git", bounded(detail::git_status(here, cancel), 4096)});
-    add({"tree", bounded(detail::tree_outline(project, here, ""), 8192)});
-    add({"environment", bounded(detail::environment_facts(here), 8192)});
+    add(readme_opening(project));
+    if (file_id(project.root() / ".git")) add({"git", bounded(git_status(here, cancel), 4096)});
+    add({"tree", bounded(tree_outline(project, here, ""), 8192)});
+    add({"environment", bounded(environment_facts(here), 8192)});
     add({"warnings", bounded(project.warnings() + warnings, 4096)});
     return sections;
 }
 
 std::string render_project_context(const std::vector<ContextSection>& sections) {
+    using namespace detail;
     std::vector<std::string> tags = {"project_context"};
-    for (const ContextSection& section : sections) tags.push_back(detail::to_lower(detail::tag_for(section)));
+    for (const ContextSection& section : sections) tags.push_back(to_lower(tag_for(section)));
     std::string text = "<project_context>\n";
     for (const ContextSection& section : sections) {
-        const std::string tag = detail::tag_for(section);
-        std::string source = detail::one_line(section.source);
+        const std::string tag = tag_for(section);
+        std::string source = one_line(section.source);
         std::replace_if(
             source.begin(), source.end(), [](char c) { return c == '"' || c == '<' || c == '>'; }, '?');
-        text += detail::concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
-                               detail::defuse_tags(section.text, tags), "\n</", tag, ">\n");
+        text += concat("<", tag, source.empty() ? "" : " source=\"" + source + "\"", ">\n",
+                       defuse_tags(section.text, tags), "\n</", tag, ">\n");
     }
     return text + "</project_context>";
 }

@@ -37,19 +37,20 @@ static std::string project_changes(const std::string& saved, const std::string& 
 }  // namespace detail
 
 std::string project_context_update(const Session& session, const Path& directory) {
-    detail::Log& log = detail::log_of(session);
+    using namespace detail;
+    Log& log = log_of(session);
     const auto lock = log.lock();
     const std::string saved = log.tree.project_context().value_or("");
-    const std::vector<std::string> facts = detail::saved_sections(saved, "environment");
-    if (facts.empty() || !detail::starts_with(facts[0], detail::directory_label)) return "";
+    const std::vector<std::string> facts = saved_sections(saved, "environment");
+    if (facts.empty() || !starts_with(facts[0], directory_label)) return "";
     const std::string saved_directory =
-        facts[0].substr(0, facts[0].find('\n')).substr(detail::directory_label.size());
+        facts[0].substr(0, facts[0].find('\n')).substr(directory_label.size());
 
-    const std::optional<std::filesystem::path> real = detail::real_path(directory);
+    const std::optional<fs::path> real = real_path(directory);
     if (!real) return "";
-    detail::ProjectFiles project(*real);
-    const std::string changes = detail::project_changes(saved, saved_directory, project);
-    std::string note = detail::mend_utf8(
+    ProjectFiles project(*real);
+    const std::string changes = project_changes(saved, saved_directory, project);
+    std::string note = mend_utf8(
         changes.empty()
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);
