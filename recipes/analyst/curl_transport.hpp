@@ -1,4 +1,5 @@
 // A Transport on libcurl. It keeps its connection, and serves one request at a time.
+// The program must ignore SIGPIPE.
 #pragma once
 
 #include <curl/curl.h>
@@ -22,6 +23,7 @@ public:
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body.data());
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
         curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 10L);
+        curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);  // or threads would race over signal handlers
         curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
         curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
         if (const char* file = std::getenv("SSL_CERT_FILE")) curl_easy_setopt(easy, CURLOPT_CAINFO, file);

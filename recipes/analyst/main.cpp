@@ -87,6 +87,7 @@ int main(int argc, char** argv) {
     options.budget.tokens = 500000;
 
     ma::Agent agent(options, std::move(*session));
+    std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGINT, [](int) { interrupted.cancel(); });
     const ma::Result<Answer> answer = agent.prompt_as<Answer>(argv[2], interrupted);
     if (!answer) return fail(answer.error());
