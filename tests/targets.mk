@@ -19,8 +19,9 @@ $(BUILD)/tests/%.suite.cpp: tests/%
 	@mkdir -p $(@D)
 	@printf '#include "%s"  // NOLINT(bugprone-suspicious-include)\n' $(abspath $(wildcard $</*.cpp)) >$@
 
+# With clang 22, doctest 2.5 would name its tests by their lines, which collide in one file.
 $(BUILD)/tests/%.suite.o: $(BUILD)/tests/%.suite.cpp mini_agent.hpp $(BUILD)/settings | test-tools
-	$(COMPILE) -O0 -MMD -MP -c $< -o $@
+	$(COMPILE) -DDOCTEST_COUNTER=__COUNTER__ -O0 -MMD -MP -c $< -o $@
 
 $(BUILD)/tests/all.suite.cpp: $(SUITES:%=$(BUILD)/tests/%.suite.cpp)
 	cat $^ >$@
