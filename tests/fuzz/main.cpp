@@ -1,4 +1,5 @@
 // One program for all targets, as each build takes minutes. FUZZ_TARGET chooses.
+#include "acp.hpp"
 #include "framing.hpp"
 #include "params.hpp"
 #include "reply.hpp"
@@ -6,6 +7,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     static const auto target = std::map<std::string, void (*)(std::string_view)>{
+        {"acp", fuzz_acp},
         {"framing", fuzz_framing},
         {"params", fuzz_params},
         {"reply", fuzz_reply},
