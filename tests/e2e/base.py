@@ -1,5 +1,6 @@
 """What the end-to-end tests share."""
 
+import json
 import os
 import pty
 import select
@@ -45,6 +46,17 @@ class Case(unittest.TestCase):
     def type(self, run, line):
         run.process.stdin.write(line.encode() + b"\n")
         run.process.stdin.flush()
+
+    def send(self, run, **message):
+        """Sends a line of JSON-RPC."""
+        self.type(run, json.dumps({"jsonrpc": "2.0", **message}))
+
+    def awaited(self, run, key, value):
+        def found():
+            return [line for line in map(json.loads, run.out.split("\n")[:-1]) if line.get(key) == value]
+
+        self.rig.until(found, f"a message with the {key} {value}", 60)
+        return found()[0]
 
 
 class Terminal:

@@ -10,16 +10,6 @@ from .base import Case
 
 
 class Acp(Case):
-    def send(self, run, **message):
-        self.type(run, json.dumps({"jsonrpc": "2.0", **message}))
-
-    def awaited(self, run, key, value):
-        def found():
-            return [line for line in map(json.loads, run.out.split("\n")[:-1]) if line.get(key) == value]
-
-        self.rig.until(found, f"a message with the {key} {value}", 60)
-        return found()[0]
-
     def test_a_bad_line_gets_an_error_and_harms_no_session(self):
         run = self.start("mini-agent", "--acp", HOME=str(self.rig.home))
         self.send(run, id="new", method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})

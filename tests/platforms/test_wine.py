@@ -93,6 +93,25 @@ class Windows(Case):
             self.assertIn(part, history)
         self.assertIn("a cmd command", self.server.requests[0].body["tools"][0]["description"])
 
+    def test_a_call_is_paused_allowed_and_undone(self):
+        file = self.rig.file("é.txt", "one\r\n")
+        self.server.script += [call("edit", path="é.txt", old_text="one", new_text="two"), say("Done.")]
+        for words, status, content in ((["--pause", "Go"], 4, "one"), (["--allow"], 0, "two"), (["--undo"], 0, "one")):
+            run = self.start_agent("-c", *words).wait()
+            self.assertEqual((run.code, file.read_bytes()), (status, f"{content}\r\n".encode()), run.err)
+
+    def test_an_editor_allows_a_write(self):
+        self.server.script += [call("write", path="é.txt", content="x\n"), say("Done.")]
+        run = self.start_agent("--acp")
+        self.send(run, id="new", method="session/new", params={"cwd": f"Z:{self.rig.work}", "mcpServers": []})
+        prompt = {**self.awaited(run, "id", "new")["result"], "prompt": [{"type": "text", "text": "Go"}]}
+        self.send(run, id="prompt", method="session/prompt", params=prompt)
+        question = self.awaited(run, "method", "session/request_permission")
+        self.send(run, id=question["id"], result={"outcome": {"outcome": "selected", "optionId": "allow_once"}})
+        self.assertEqual(self.awaited(run, "id", "prompt")["result"], {"stopReason": "end_turn"})
+        run.process.stdin.close()
+        self.assertEqual((run.wait().code, (self.rig.work / "é.txt").read_bytes()), (0, b"x\n"))
+
     def test_the_example_trusts_what_the_systems_store_does(self):
         authority = self.rig.use_tls()["SSL_CERT_FILE"]
         self.server.script += [say("Trusted.")]
