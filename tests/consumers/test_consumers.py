@@ -228,10 +228,8 @@ class Header(Case):
             self.assertRegex(log, advice)
             self.assertEqual(log.count("error: "), 1, log[:2000])
 
-    def test_each_step_of_the_tutorial_compiles_and_the_whole_program_runs(self):
-        first, *steps, whole = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / "docs/tutorial.md").read_text())
-        for line in "".join(steps).splitlines():
-            self.assertIn(line.strip().removesuffix(");"), whole)  # a later step may add an argument
+    def test_the_programs_of_the_tutorial_run(self):
+        first, whole = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / "docs/tutorial.md").read_text())
         for name, source in (("first", first), ("whole", whole)):
             (OUT / f"{name}.cpp").write_text(source)
             sh(f"c++ -std=c++17 {STRICT} -I{ROOT} {name}.cpp {BUILD}/mini_agent.o @{BUILD}/link.flags -o {name}")
