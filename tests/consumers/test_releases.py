@@ -1,31 +1,106 @@
-"""The programs of each release, taken from git's history, against today's header."""
+"""The programs and the sessions of each release, taken from git's history, against today's header."""
+
+import json
+import os
+import shutil
+import unittest
 
 from e2e.base import BUILD, ROOT, Case
-from rig.replies import call, say
+from rig.replies import call, fail, say
+from rig.server import STALE, thoughtful
 
 from .shell import OUT, STRICT, sh
 
-RELEASES = ["d6820a9"]
+RELEASES = FIRST, SECOND = "d6820a9", "5747794"
+COMPILER = f"c++ -std=c++17 {STRICT} -I{ROOT} @{BUILD}/compile.flags"
+LIBRARY = f"{BUILD}/mini_agent.o @{BUILD}/link.flags"
 
 
-class Releases(Case):
-    def test_their_programs_and_unit_tests_compile_and_their_example_works(self):
-        compiler = f"c++ -std=c++17 {STRICT} -I{ROOT} @{BUILD}/compile.flags"
+def setUpModule():
+    for release in RELEASES:
+        sh(f"mkdir {release} && git -C {ROOT} archive {release} | tar xC {release}")
+        sh(f"mkdir {release}/own && mv {release}/mini_agent.hpp {release}/own")
+
+
+class Programs(Case):
+    def test_their_unit_tests_and_recipes_compile(self):
         for release in RELEASES:
-            sh(f"mkdir {release} && git -C {ROOT} archive {release} example.cpp recipes tests | tar xC {release}")
             folder = OUT / release
             units = [*folder.glob("tests/support/*.cpp"), *sorted(folder.glob("tests/*/*_test.cpp"))]
+            units = [path for path in units if path.parent.name != "windows"]
             self.assertGreater(len(units), 10)
             units.sort(key=lambda path: path.name != "main.cpp")  # it configures doctest
             (folder / "units.cpp").write_text("".join(f'#include "{path}"\n' for path in units))
-            sh(f"{compiler} -fsyntax-only {release}/units.cpp {release}/recipes/*.cpp")
-            sh(f"{compiler} {release}/example.cpp {BUILD}/mini_agent.o @{BUILD}/link.flags -o {release}/example")
+            recipes = " ".join(map(str, folder.glob("recipes/**/*.cpp")))
+            sh(f'{COMPILER} -isystem "$(pg_config --includedir)" -fsyntax-only {release}/units.cpp {recipes}')
 
+    def test_their_examples_work(self):
+        for release, main in ((FIRST, "example.cpp"), (SECOND, "cli/main.cpp")):
+            sh(f"{COMPILER} {release}/{main} {LIBRARY} -o {release}/program")
             source = self.rig.file("calc.sh", "echo $((2 - 3))\n")
             edit = call("edit", path="calc.sh", old_text="-", new_text="+")
             self.server.script += [edit, call("bash", command="bash calc.sh"), say("Fixed."), say("Again.")]
             for prompt, answer in (("FIRST", "Fixed.\n"), ("Go on", "Again.\n")):
-                run = self.finish(folder / "example", "--session-dir", release, prompt)
+                run = self.finish(OUT / release / "program", "--session-dir", release, prompt)
                 self.assertEqual((run.code, run.out), (0, answer), run.err)
             self.assertEqual(source.read_text(), "echo $((2 + 3))\n")
             self.assertRegex(self.server.requests[-1].history, r"FIRST.*stdout:\\n5")
+
+    @unittest.skipIf(os.environ.get("QUICK") == "1", "QUICK=1")
+    def test_the_example_and_the_recipes_of_the_second_pass_its_own_tests(self):
+        sources = {"example": "example.cpp -DEXAMPLE_LINKS_IMPLEMENTATION", "hub": "recipes/hub/main.cpp -lpq"}
+        sources |= {"demo": "recipes/demo.cpp", "reviewer": "recipes/reviewer.cpp"}
+        sources |= {"assistant": "recipes/assistant/main.cpp"}
+        sh(f"mkdir {SECOND}/build")
+        for name, source in sources.items():
+            include = '-isystem "$(pg_config --includedir)"'
+            sh(f"cd {SECOND} && {COMPILER} {include} {source} {LIBRARY} -o build/{name}")
+        sh(f"cd {SECOND}/tests && python3 -B -m unittest e2e.test_example e2e.test_recipes e2e.test_hub")
+
+
+class Sessions(Case):
+    """0.2.0's own command line and today's take turns on one file."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.old = OUT / SECOND / "own/mini-agent"
+        flags = f"-I{SECOND}/own @{BUILD}/compile.flags -DMINI_AGENT_IMPLEMENTATION"
+        sh(f"c++ -std=c++17 {flags} {SECOND}/cli/main.cpp @{BUILD}/link.flags -o {cls.old}")
+
+    def agent(self, program, *words, status=0):
+        run = self.finish(program, "--session-dir", self.rig.sessions, *words)
+        self.assertEqual(run.code, status, run.err)
+
+    def sent_by(self, program):
+        """What the program sends when it goes on with a copy of the session."""
+        (file,) = self.rig.sessions.glob("*.jsonl")
+        self.server.script += [say("Yes.")]
+        run = self.finish(program, "--session", shutil.copy(file, self.rig.root / "copy.jsonl"), "Still there?")
+        self.assertEqual((run.code, "Warning" in run.err), (0, False), run.err)
+        return self.server.requests[-1].body["messages"]
+
+    def kinds_of_entry(self):
+        (file,) = self.rig.sessions.glob("*.jsonl")
+        return {json.loads(line)["data"].get("type") for line in file.read_text().splitlines()}
+
+    def test_what_its_recovery_has_saved_opens_to_the_same_context(self):
+        self.rig.file("f", "some text\n" * 3000)
+        too_long = fail(400, "invalid_request_error", "prompt is too long")
+        stale = fail(400, "invalid_request_error", STALE)
+        for number, faults in enumerate(([], [], [], [stale], [too_long], [], [too_long] * 4, [])):
+            self.server.script += [thoughtful(call("read", path="f")), *faults, say("Read.")]
+            self.agent(self.old, f"Prompt {number}")
+            self.assertEqual(self.sent_by("mini-agent"), self.sent_by(self.old))
+        self.assertLessEqual({"compaction", "rewind", "drop_thinking", "limits"}, self.kinds_of_entry())
+
+    def test_it_opens_what_today_has_saved(self):
+        self.rig.file("f", "one\n")
+        edit = call("edit", path="f", old_text="one", new_text="two")
+        self.server.script += [say("Hello."), call("write", path="g", content=""), say("Written."), edit, say("Done.")]
+        for words in (["FIRST"], ["Write g"], ["--undo"], ["--pause", "Edit f"], ["--allow"]):
+            self.agent("mini-agent", *words, status=4 if "--pause" in words else 0)
+        self.assertEqual(self.sent_by(self.old), self.sent_by("mini-agent"))
+        self.server.script += [fail(400, "invalid_request_error", "prompt is too long"), say("Shorter.")]
+        self.agent("mini-agent", "More")
+        self.assertRegex(json.dumps(self.sent_by(self.old)), "SUMMARY-OF-EARLIER-WORK.*Shorter")
+        self.assertLessEqual({"undo", "waiting", "decision", "call_begins", "compaction"}, self.kinds_of_entry())
