@@ -76,9 +76,9 @@ TEST_CASE("a retry-after of more than ten minutes is final, and the error says h
     CHECK(hint_for("660") == "the server asks to wait 11 minutes (660 s)");
     CHECK(has(hint_for("18000"), " 5 hours"));
     CHECK(has(hint_for("777600"), " 9 days"));
-    for (const char* far : {"1e300", "Fri, 31 Dec 2066 23:59:59 GMT", "Friday, 31-Dec-66 23:59:59 GMT",
+    for (const char* distant : {"1e300", "Fri, 31 Dec 2066 23:59:59 GMT", "Friday, 31-Dec-66 23:59:59 GMT",
                             "Fri Dec  3 23:59:59 2066"}) {
-        CHECK(has(hint_for(far), " days"));
+        CHECK(has(hint_for(distant), " days"));
     }
 }
 
