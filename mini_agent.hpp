@@ -6605,8 +6605,9 @@ private:
 // One block of a request. Neighbours of one role form a turn.
 struct Part {
     Role role;
-    const Block* block;  // in the history; null if the repair supplies it
-    std::string id;      // the call's id as it is sent, for a call or a result
+    const Block* block;                           // in the history; null if the repair supplies it
+    std::string_view id{};                        // the call's id as it is sent, for a call or a result
+    std::shared_ptr<const std::string> new_id{};  // holds that, if it is not the call's own
 };
 
 // What follows results gets a message of its own, as llama.cpp would move it in front of them.
@@ -6676,7 +6677,7 @@ public:
 private:
     void add_from_user(const Block& block) {
         if (!block.get_if<ToolResultBlock>()) {
-            rest_.push_back({Role::user, &block, ""});
+            rest_.push_back({Role::user, &block});
         } else if (!calls_.answer(block)) {
             return;
         }
@@ -6685,18 +6686,18 @@ private:
 
     void add_from_assistant(const Block& block) {
         if (user_has_spoken_ || parts_.empty()) close_user_turn();
-        parts_.push_back({Role::assistant, &block, ""});
+        parts_.push_back({Role::assistant, &block});
         if (const auto* call = block.get_if<ToolUseBlock>()) {
-            parts_.back().id = unique_id(call->id);
+            give_id(parts_.back(), call->id);
             calls_.add(*call);
             call_ids_.push_back(parts_.back().id);
         }
     }
 
     void close_user_turn() {
-        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr, ""});
+        if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr});
         for (std::size_t i = 0; i < call_ids_.size(); ++i) {
-            parts_.push_back({Role::user, calls_.pairs()[i].result, std::move(call_ids_[i])});
+            parts_.push_back({Role::user, calls_.pairs()[i].result, call_ids_[i]});
         }
         parts_.insert(parts_.end(), rest_.begin(), rest_.end());
         calls_.clear();
@@ -6705,23 +6706,28 @@ private:
         user_has_spoken_ = false;
     }
 
-    std::string unique_id(std::string_view wanted) {
-        std::string base = legal_name(wanted);
-        std::size_t& uses = id_uses_[base];
-        if (++uses == 1) return base;
-        while (true) {
-            std::string id = concat(base, "_", uses);
-            if (id_uses_.emplace(id, 1).second) return id;
-            ++uses;
-        }
+    // This runs for every call of the history at each turn, so the usual id is not copied.
+    void give_id(Part& part, std::string_view wanted) {
+        const auto rename = [&](std::string id) {
+            part.id = *(part.new_id = std::make_shared<const std::string>(std::move(id)));
+        };
+        part.id = wanted;
+        if (wanted.empty() || wanted.size() > 128 || !all_of(wanted, [](char c) { return is_name_char(c); }))
+            rename(legal_name(wanted));
+        const auto base = id_uses_.try_emplace(part.id, 1);
+        if (base.second) return;
+        const std::string_view name = base.first->first;
+        std::size_t& uses = base.first->second;
+        do rename(concat(name, "_", ++uses));
+        while (!id_uses_.try_emplace(part.id, 1).second);
     }
 
     std::vector<Part> parts_;
-    OpenCalls calls_;         // of the open assistant turn
-    Strings call_ids_;        // theirs, as they are sent
-    std::vector<Part> rest_;  // of the open user turn, other than results
+    OpenCalls calls_;                         // of the open assistant turn
+    std::vector<std::string_view> call_ids_;  // theirs, as they are sent
+    std::vector<Part> rest_;                  // of the open user turn, other than results
     bool user_has_spoken_ = false;
-    std::unordered_map<std::string, std::size_t> id_uses_;
+    std::unordered_map<std::string_view, std::size_t> id_uses_;
 };
 
 // The result begins and ends with a user turn, unless the last reply is paused. Each call has a legal, unique
@@ -6741,7 +6747,7 @@ static Json image_json(const ImageBlock& image) {
 }
 
 // The API takes no blank text, and in an error it wants text and nothing else.
-static Json mended_result(const std::string& id, const Block& block) {
+static Json mended_result(std::string_view id, const Block& block) {
     const ToolResultBlock& result = *block.get_if<ToolResultBlock>();
     Json json = block_to_json(block);
     json["tool_use_id"] = id;
@@ -6762,7 +6768,8 @@ static Json mended_result(const std::string& id, const Block& block) {
 // The part as it is sent, with what the API refuses inside a block mended.
 inline Json part_to_json(const Part& part) {
     if (!part.block)
-        return part.id.empty() ? text_to_json(continue_prompt) : block_to_json(unknown_outcome(part.id));
+        return part.id.empty() ? text_to_json(continue_prompt)
+                               : block_to_json(unknown_outcome(std::string(part.id)));
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
     if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
@@ -7107,8 +7114,8 @@ public:
             }
             append_json(body, json);
             if (i >= newest_from_user) continue;
-            written_.push_back(
-                {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
+            written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
+                                std::string(part.id), body.size()});
         }
         body += fields.empty() ? "]}]" : "]}],";
         body.append(dump_json(fields), 1);

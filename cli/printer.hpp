@@ -47,9 +47,8 @@ private:
         } else if (const auto* end = event.get_if<ma::ToolCallEnd>()) {
             std::string output = end->output;
             for (const std::string empty_stream : {"\nstderr:\n", "stdout:\n"}) {
-                const std::size_t last = output.rfind(empty_stream);
-                if (last != std::string::npos && last + empty_stream.size() == output.size())
-                    output.erase(last);
+                const std::size_t last = output.size() - std::min(empty_stream.size(), output.size());
+                if (output.compare(last, empty_stream.size(), empty_stream) == 0) output.erase(last);
             }
             const std::string shown = excerpt(output, 8, end->is_error ? "\n  ! " : "\n  | ");
             if (!shown.empty()) note(shown.substr(1));

@@ -127,8 +127,8 @@ public:
             }
             append_json(body, json);
             if (i >= newest_from_user) continue;
-            written_.push_back(
-                {part.role, part.block ? std::optional(*part.block) : std::nullopt, part.id, body.size()});
+            written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
+                                std::string(part.id), body.size()});
         }
         body += fields.empty() ? "]}]" : "]}],";
         body.append(dump_json(fields), 1);
