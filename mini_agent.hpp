@@ -2158,11 +2158,12 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 
+void add_member(Json::object_t& object, const char* key, Json value);
 inline void add_members(Json::object_t& /*object*/) {}
 
 template <class Value, class... Rest>
 void add_members(Json::object_t& object, const char* key, Value&& value, Rest&&... rest) {
-    object.emplace_back(key, std::forward<Value>(value));
+    add_member(object, key, Json(std::forward<Value>(value)));
     add_members(object, std::forward<Rest>(rest)...);
 }
 
@@ -2198,18 +2199,22 @@ inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || 
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
-// Joins strings and whole numbers.
+struct Piece {
+    template <class T>
+    Piece(const T& value) {
+        if constexpr (std::is_integral_v<T>)
+            number = static_cast<std::int64_t>(value);
+        else
+            text = value;
+    }
+    std::string_view text;
+    std::optional<std::int64_t> number;
+};
+std::string join(std::initializer_list<Piece> pieces);
+// Joins strings and whole numbers. A chain of + takes several times as long to compile.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-    std::string text;
-    const auto add = [&](const auto& part) {
-        if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>)
-            text += std::to_string(part);
-        else
-            text += part;
-    };
-    (add(parts), ...);
-    return text;
+    return join({parts...});
 }
 
 // Whether the API allows `c` in the name of a tool or the id of a call.
@@ -2302,10 +2307,8 @@ Json blocks_to_json(const std::vector<Block>& blocks) {
 }
 
 Json message_to_json(const Message& message) {
-    Json json = {{"id", message.id},
-                 {"role", message.role == Role::user ? "user" : "assistant"},
-                 {"content", blocks_to_json(message.content)},
-                 {"timestamp", message.timestamp}};
+    Json json = make_object("id", message.id, "role", message.role == Role::user ? "user" : "assistant",
+                            "content", blocks_to_json(message.content), "timestamp", message.timestamp);
     if (message.role == Role::assistant) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;
@@ -2502,42 +2505,41 @@ static constexpr const char* kind_names[] = {
     "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
-    return {{"kind", json_name(error.kind)},  {"message", error.message},
-            {"status", error.status},         {"type", error.type},
-            {"request_id", error.request_id}, {"hint", error.hint}};
+    return make_object("kind", json_name(error.kind), "message", error.message, "status", error.status,
+                       "type", error.type, "request_id", error.request_id, "hint", error.hint);
 }
 
 static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<TurnStart>())
-        return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
-    if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
+        return make_object("turn", e->turn, "max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json());
+    if (const auto* e = event.get_if<TextDelta>()) return make_object("text", e->text);
+    if (const auto* e = event.get_if<ThinkingDelta>()) return make_object("text", e->text);
+    if (const auto* e = event.get_if<ToolInputDelta>()) return make_object("id", e->id, "json", e->json);
     if (const auto* e = event.get_if<ServerToolCall>())
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
-    if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
+        return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<CompactionStart>())
+        return make_object("estimated_tokens", e->estimated_tokens);
+    if (const auto* e = event.get_if<ToolCallPending>()) return make_object("id", e->id, "name", e->name);
     if (const auto* e = event.get_if<ToolCallStart>())
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    if (const auto* e = event.get_if<ToolOutput>()) return {{"id", e->id}, {"text", e->text}};
+        return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<ToolOutput>()) return make_object("id", e->id, "text", e->text);
     if (const auto* e = event.get_if<ToolCallEnd>())
-        return {{"id", e->id}, {"name", e->name}, {"output", e->output}, {"is_error", e->is_error}};
+        return make_object("id", e->id, "name", e->name, "output", e->output, "is_error", e->is_error);
     if (const auto* e = event.get_if<ToolResultEvent>())
-        return {{"id", e->id}, {"name", e->name}, {"details", e->details}};
+        return make_object("id", e->id, "name", e->name, "details", e->details);
     if (const auto* e = event.get_if<MessageEvent>()) return message_to_json(e->message);
     if (const auto* e = event.get_if<TurnEnd>())
-        return {{"turn", e->turn}, {"usage", usage_to_json(e->usage)}};
+        return make_object("turn", e->turn, "usage", usage_to_json(e->usage));
     if (const auto* e = event.get_if<Retry>())
-        return {{"attempt", e->attempt}, {"delay", e->delay}, {"error", error_to_json(e->error)}};
+        return make_object("attempt", e->attempt, "delay", e->delay, "error", error_to_json(e->error));
     if (const auto* e = event.get_if<Compaction>()) {
-        return {{"estimated_tokens", e->estimated_tokens},
-                {"tokens_after", e->tokens_after},
-                {"usage", usage_to_json(e->usage)}};
+        return make_object("estimated_tokens", e->estimated_tokens, "tokens_after", e->tokens_after, "usage",
+                           usage_to_json(e->usage));
     }
-    if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
-    if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
+    if (const auto* e = event.get_if<Warning>()) return make_object("message", e->message);
+    if (const auto* e = event.get_if<ErrorEvent>()) return make_object("error", error_to_json(e->error));
     if (const auto* e = event.get_if<AgentEnd>())
-        return {{"reason", json_name(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
+        return make_object("reason", json_name(e->reason), "text", e->text, "usage", usage_to_json(e->usage));
     return Json::object();
 }
 
@@ -2547,7 +2549,8 @@ const char* json_name(EndReason reason) { return detail::reason_names[static_cas
 const char* json_name(ErrorKind kind) { return detail::kind_names[static_cast<int>(kind)]; }
 
 Json Event::to_json() const {
-    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
+    return detail::make_object("type", std::string(type()), "data", detail::event_data(*this), "timestamp",
+                               timestamp_);
 }
 
 }  // namespace mini_agent
@@ -2590,7 +2593,7 @@ template <class... Parts>
 inline std::string errno_text(int number) { return std::generic_category().message(number); }
 // Fails with "{action}: {what errno says}".
 [[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
-    throw Failure({ErrorKind::file, action + ": " + errno_text(number)}, false, number == ENOENT);
+    throw Failure({ErrorKind::file, concat(action, ": ", errno_text(number))}, false, number == ENOENT);
 }
 
 // Describes the exception that is being handled.
@@ -2905,6 +2908,10 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
                              : otherwise;
 }
 
+void add_member(Json::object_t& object, const char* key, Json value) {
+    object.emplace_back(key, std::move(value));
+}
+
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));
     return found == json.end() ? Json() : std::move(*found);
@@ -2996,6 +3003,13 @@ namespace mini_agent::detail {
 static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
 
 static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
+
+std::string join(std::initializer_list<Piece> pieces) {
+    std::string text;
+    for (const Piece& piece : pieces)
+        piece.number ? text += std::to_string(*piece.number) : text += piece.text;
+    return text;
+}
 
 bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
@@ -3764,12 +3778,12 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
     if (kind_of_shell(shell) != ShellKind::powershell) return add_native_shell_call(command, shell, text);
     // Left alone, it would print in the OEM code page, and turn each failing status into 1. Version 5 would
     // also redirect into UTF-16, and take a program's words on stderr for a failure.
-    const std::string script =
+    const std::string script = concat(
         "try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}; "
-        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; " +
-        text +
+        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; ",
+        text,
         "\nif (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } "
-        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }";
+        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }");
     command.argv.insert(command.argv.end(), {shell, "-NoProfile", "-NonInteractive", "-Command", script});
 }
 
@@ -4525,7 +4539,7 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     if (to_wide(line).size() > 8000) reject(command_too_long);
     command.argv.insert(command.argv.end(), {to_text(to_path(shell).make_preferred()), "/d", "/s", "/c"});
     // With /s, cmd drops the outer quotes and takes the rest as typed. 65001 is UTF-8.
-    command.verbatim = " \"" + to_text(system_folder() / "chcp.com") + " 65001 >nul & " + line + "\"";
+    command.verbatim = concat(" \"", to_text(system_folder() / "chcp.com"), " 65001 >nul & ", line, "\"");
 }
 
 void decode_output(std::string& pending, std::string_view bytes,
@@ -5111,7 +5125,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     ::posix_spawn_file_actions_destroy(&actions);
     if (error == E2BIG) reject(command_too_long);
     const std::string where = command.directory.empty() ? "" : " in " + command.directory.string();
-    if (error != 0) fail_errno("Cannot start " + command.argv[0] + where, error);
+    if (error != 0) fail_errno(concat("Cannot start ", command.argv[0], where), error);
     return pid;
 }
 
@@ -5768,7 +5782,7 @@ inline void follow_advice(ApiFailure& failure, const Headers& headers) {
     const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
                                 : seconds >= 2 * 3600 ? count(3600) + " hours"
                                                       : count(60) + " minutes";
-    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
+    failure.error.hint = concat("the server asks to wait ", roughly, " (", count(1), " s)");
     failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
     if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
 }
@@ -6426,7 +6440,7 @@ inline TextForm detect_form(std::string_view start) {
 // Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
 inline std::string describe_form(const TextForm& form, const std::string& endings) {
     std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
-    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
+    if (!endings.empty()) text += concat(text.empty() ? "" : " and ", endings, " line endings");
     return text;
 }
 
@@ -7163,7 +7177,7 @@ struct Url {
 
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
-        const std::string name = contains(host, ":") ? "[" + host + "]" : host;
+        const std::string name = contains(host, ":") ? concat("[", host, "]") : host;
         return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
     }
 
@@ -7593,7 +7607,7 @@ private:
     }
 
     void report(const std::string& path, const std::string& fault) {
-        faults.push_back("- " + (path.empty() ? "input" : one_line(path)) + ": " + fault);
+        faults.push_back(concat("- ", path.empty() ? "input" : one_line(path), ": ", fault));
     }
 };
 
@@ -7765,7 +7779,7 @@ public:
     }
 
     File create() {
-        const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+        const fs::path path = temporary_directory() / (concat("mini_agent-", random_id(), ".log"));
         File file(path, File::Mode::create_private);
         const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();
@@ -7916,14 +7930,14 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
                               "\n"
         : end.exit_code == 0
             ? ""
-            : "Exit code: " + (end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code)) + "\n";
+            : concat("Exit code: ", end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code), "\n");
     // Each stream has half of the room, and what the other leaves.
     const std::size_t room = room_for_output(context), half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
     std::string out = streams[0].render(room - std::min(err_size, half));
     std::string err = streams[1].render(room - std::min(out_size, half));
-    ToolResult result(heading + end.remarks + "stdout:\n" + out + "\nstderr:\n" + err);
+    ToolResult result(concat(heading, end.remarks, "stdout:\n", out, "\nstderr:\n", err));
     result.is_error = end.was_stopped;
     result.details =
         make_object("exit_code", end.exit_code, "stdout", std::move(out), "stderr", std::move(err),
@@ -7949,13 +7963,13 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };
     return built_in({"bash",
-                     "Run a " + kind_of_command(place->shell()) +
-                         ". Each call starts a new shell in the working directory, so cd and variables do "
-                         "not last. There is no input and no editor. The default timeout is " +
-                         (timeout.count() > 0 ? in_seconds(timeout) : "none") +
-                         ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
-                         "saved to a file. "
-                         "What a background job prints later is lost, unless you redirect it to a file.",
+                     concat("Run a ", kind_of_command(place->shell()),
+                            ". Each call starts a new shell in the working directory, so cd and variables do "
+                            "not last. There is no input and no editor. The default timeout is ",
+                            timeout.count() > 0 ? in_seconds(timeout) : "none",
+                            ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
+                            "saved to a file. "
+                            "What a background job prints later is lost, unless you redirect it to a file."),
                      run},
                     place);
 }
@@ -7979,7 +7993,7 @@ public:
         }
         return *this;
     }
-    std::string text() const { return concat(size_, "-", hash_); }
+    std::string text() const { return concat(size_, "-", std::to_string(hash_)); }
 
 private:
     std::uint64_t size_ = 0, hash_ = 1;
@@ -8257,8 +8271,9 @@ static std::string first_difference(std::string_view real, std::string_view want
     const auto shown = [](std::string_view text) {
         return Json(mend_utf8(std::string(first_chars(text, 32)))).dump(-1, ' ', true);
     };
-    return "The file has " + shown(real.substr(same < 8 ? 0 : real.find(wanted.substr(0, same)) + from)) +
-           " where old_text has " + shown(wanted.substr(from)) + ".";
+    return concat("The file has ",
+                  shown(real.substr(same < 8 ? 0 : real.find(wanted.substr(0, same)) + from)),
+                  " where old_text has ", shown(wanted.substr(from)), ".");
 }
 
 // Sentences on the part of `content` that is most like `wanted`: its line, how it differs, and its text.
@@ -8306,7 +8321,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
     // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
     if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
         !exists(path.substr(0, 2)))
-        return "Only bash knows this form, so give the drive: " + path.substr(1, 1) + ":" + path.substr(2);
+        return concat("Only bash knows this form, so give the drive: ", path.substr(1, 1), ":",
+                      path.substr(2));
     const std::string first = path.substr(0, path.find_first_of("/\\"));
     const bool is_folder = first != path;
     std::string variable;
@@ -8316,8 +8332,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
     const std::string value = is_home ? home_directory() : environment_variable(variable);
     const bool is_others_home = is_folder && starts_with(first, "~") && !exists(first);
     if (!is_home && !is_others_home && !to_path(value).is_absolute()) return "";
-    return first + " is not expanded here, so give the full path" +
-           (exists(value) ? ": " + value + path.substr(first.size()) : "");
+    return concat(first, " is not expanded here, so give the full path",
+                  exists(value) ? concat(": ", value, path.substr(first.size())) : "");
 }
 
 // A sentence on what there is in place of the missing `path`, or "".
@@ -8331,7 +8347,7 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const auto nothing = [](std::string_view /*bytes*/) { return false; };
         if (rest.empty() || rest[0] == '/') continue;
         if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
-            return "The working directory has " + rest + ", so try that as the path";
+            return concat("The working directory has ", rest, ", so try that as the path");
     }
     for (fs::path missing = to_path(path); missing.has_relative_path(); missing = missing.parent_path()) {
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
@@ -8344,8 +8360,8 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         auto entry = ranked.begin();
         for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
             text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
-        return "The folder " + folder + (text.empty() ? " is empty" : mend_utf8(text)) +
-               (entry == ranked.end() ? "" : ", ...");
+        return concat("The folder ", folder, text.empty() ? " is empty" : mend_utf8(text),
+                      entry == ranked.end() ? "" : ", ...");
     }
     return "";
 }
@@ -8588,7 +8604,7 @@ public:
 
     ToolResult save() {
         const std::string count = concat(count_, count_ > 1 ? " replacements, " : " replacement, ");
-        ToolResult result("Edited " + args_.path + ":\n" + count + match_lines());
+        ToolResult result(concat("Edited ", args_.path, ":\n", count, match_lines()));
         result.details =
             make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
         if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
@@ -8693,7 +8709,7 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
     }
     const std::string total = concat(names.size(), names.size() == max_scanned ? " or more" : "");
     if (shown < names.size()) text += concat("\n[truncated: showing ", shown, " of ", total, " entries]");
-    ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
+    ToolResult result(concat("Directory: ", path, " (", total, " entries)", text));
     result.details =
         make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());
     return result;
@@ -8769,7 +8785,7 @@ public:
                               : has_lf_       ? "mixed CRLF and LF"
                                               : "CRLF";
         if (const std::string hidden = describe_form(form, endings); !hidden.empty())
-            text += "\n[The file is saved with " + hidden + ", which edit and write keep]";
+            text += concat("\n[The file is saved with ", hidden, ", which edit and write keep]");
         if (has_stray_bytes_)
             text +=
                 "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "
@@ -8981,12 +8997,12 @@ private:
     }
 
     ToolResult warn_once() {
-        ToolResult result =
-            ToolResult::error("Nothing was written, as " + args_.path +
-                              (target_.is_known_version() ? " has text that you have not seen"
-                                                          : " has changed since you last saw it") +
-                              ", which would be lost. Read it first, or use edit. If you do mean to replace "
-                              "all of it, repeat this call.");
+        ToolResult result = ToolResult::error(
+            concat("Nothing was written, as ", args_.path,
+                   target_.is_known_version() ? " has text that you have not seen"
+                                              : " has changed since you last saw it",
+                   ", which would be lost. Read it first, or use edit. If you do mean to replace "
+                   "all of it, repeat this call."));
         result.file = target_.fact(target_.is_known_whole());
         result.file["warned"] = true;
         return result;
@@ -9031,7 +9047,7 @@ private:
         const char* endings = !converts ? "" : form_.cr_endings ? "CR" : 2 * crlfs > newlines ? "CRLF" : "";
         if (*endings != '\0') text_ = with_line_ending(text_, form_.cr_endings ? "\r" : "\r\n");
         if (const std::string kept = describe_form(form_, endings); !kept.empty())
-            notices_ += "\n[Saved as the file was, with " + kept + ". To change that, set exact]";
+            notices_ += concat("\n[Saved as the file was, with ", kept, ". To change that, set exact]");
         if (converts && !form_.cr_endings && crlfs > 0 && crlfs < newlines)
             notices_ += concat("\n[The file mixed CRLF and LF line endings, and now has only ",
                                *endings != '\0' ? "CRLF]" : "LF]");
@@ -9663,7 +9679,7 @@ inline std::string preview(const SessionEntry& entry) {
         if (const auto* words = block.get_if<TextBlock>())
             text.append(" ").append(first_bytes(words->text, 400));
         if (const auto* call = block.get_if<ToolUseBlock>())
-            text += " " + call->name + " " + dump_json(call->input);
+            text += concat(" ", call->name, " ", dump_json(call->input));
         if (const auto* result = block.get_if<ToolResultBlock>()) text += first_bytes(result->content, 400);
         if (block.get_if<ImageBlock>()) text += " [image]";
     }
@@ -10188,18 +10204,19 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
     });
     if (saved) {
         if (*saved == tree.size()) return rescued;
-        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again" +
-                          save_from(*saved, *rescued.store, tree);
+        rescued.warning =
+            concat(to_text(path), " was removed or shortened while in use, and has been saved again",
+                   save_from(*saved, *rescued.store, tree));
         return rescued;
     }
     if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
-    rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
+    rescued.path.replace_filename(to_path(concat(to_text(path.stem()), "_", random_id(), ".jsonl")));
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {
         rescued.warning =
-            to_text(path) +
-            " was changed by someone else and is left alone; the whole session is now saved in " +
-            to_text(rescued.path) + save_from(0, *rescued.store, tree);
+            concat(to_text(path),
+                   " was changed by someone else and is left alone; the whole session is now saved in ",
+                   to_text(rescued.path), save_from(0, *rescued.store, tree));
     } catch (const Failure&) {
         remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;
@@ -10668,7 +10685,7 @@ public:
         }
         if (++bad_replies_ == 3)
             fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: ", one_line(faults));
-        return "That reply cannot be used:" + faults + "\n\n" + instructions();
+        return concat("That reply cannot be used:", faults, "\n\n", instructions());
     }
 
     // That of the newest reply, if it was valid.
@@ -10696,7 +10713,7 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
         if (const auto* text = block.get_if<TextBlock>()) {
             pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
         } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
+            pieces.push_back({"[Call] ", concat(call->name, " ", dump_json(call->input)), 1});
         } else if (const auto* result = block.get_if<ToolResultBlock>()) {
             pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
         } else if (block.get_if<ImageBlock>()) {
@@ -10720,7 +10737,8 @@ inline std::string transcript(const Messages& messages, std::size_t budget = SIZ
     std::size_t cap = budget;
     while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
     std::string text;
-    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
+    for (const auto& piece : pieces)
+        text += concat(piece.label, shorten(piece.text, cap * piece.weight), "\n\n");
     return shorten(text, budget);
 }
 
@@ -10806,7 +10824,7 @@ static View with_cut(const View& view, const Cut& added) {
 }
 
 static Block note_on(const std::string& what) {
-    return TextBlock{"[" + what + " left out, as the server would not take it.]"};
+    return TextBlock{concat("[", what, " left out, as the server would not take it.]")};
 }
 
 static void hide_attachment(Block& block, Role role) {
@@ -10832,7 +10850,7 @@ static void make_calls_text(Message& message) {
     for (const Block& block : message.content) {
         if (const auto* call = block.get_if<ToolUseBlock>()) {
             blocks.emplace_back(
-                TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
+                TextBlock{concat("I called the tool ", call->name, " with ", dump_json(call->input), ".")});
         } else if (const auto* result = block.get_if<ToolResultBlock>()) {
             const char* heading = result->is_error ? "[The call failed]\n" : "[The call's result]\n";
             blocks.emplace_back(TextBlock{heading + result->content});
@@ -11543,7 +11561,7 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
 static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
     if (is_cut_off(reply)) {
-        reject("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+        reject("This call did not run, as the reply was cut off by ", what_cut_off(reply),
                ". Do less in one reply.");
     }
     fail_if_cancelled(run.cancel);
@@ -11712,8 +11730,8 @@ void run_calls(Run& run) {
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)
-            result.output.insert(
-                0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
+            result.output.insert(0, concat("[The approval changed the input to ",
+                                           shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
             result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
         if (result.file.is_object()) entry.data["file"] = std::move(result.file);
@@ -11979,8 +11997,8 @@ void warn_of(Run& run, const View& view, const Error& refusal) {
         if (run.warned_of.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
     }
     if (losses.empty()) return;
-    run.tell(Warning{"The server refused the whole conversation (" + refusal.message +
-                     "), so the model does not see " + losses + ". The session keeps everything"});
+    run.tell(Warning{concat("The server refused the whole conversation (", refusal.message,
+                            "), so the model does not see ", losses, ". The session keeps everything")});
 }
 
 Sent send(Run& run, Request& request, Purpose purpose) {
@@ -12196,7 +12214,7 @@ static void check_stop_reason(const Message& reply, const Messages& context) {
         throw Failure({ErrorKind::bad_reply,
                        reason == "schema_enforcement_failed"
                            ? "The reply broke the schema that it had to follow"
-                           : "The reply has an unknown stop reason: \"" + reason + "\"",
+                           : concat("The reply has an unknown stop reason: \"", reason, "\""),
                        0, reason});
     }
 }
@@ -12451,8 +12469,9 @@ Workspace* Run::workspace() const {
 std::string Run::change_of_folder() const {
     const std::string& before = log.tree.facts().folder;
     const std::string now = before.empty() ? "" : folder();
-    return now.empty() || now == before ? ""
-                                        : "The working folder is now " + now + ", and no longer " + before;
+    return now.empty() || now == before
+               ? ""
+               : concat("The working folder is now ", now, ", and no longer ", before);
 }
 
 void Run::let_host_prepare() {
@@ -12488,7 +12507,7 @@ void Run::deliver_queued() {
     record_additions();
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
     if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
-        record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
+        record(message_from(Author::library, {TextBlock{concat("[", move, ". Its files may differ.]")}}),
                make_object("folder", folder()));
     }
 }
@@ -12861,7 +12880,7 @@ public:
     }
 
     void warn(const fs::path& path, const std::string& what) {
-        warnings_ += to_text(path) + " " + what + "\n";
+        warnings_ += concat(to_text(path), " ", what, "\n");
     }
     // A line for each.
     const std::string& warnings() const { return warnings_; }
@@ -12935,7 +12954,7 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
                 if (first_chars(index, 80000).size() < index.size()) {
                     project.warn(path, "is left out: there is no room for more skills");
                 } else {
-                    index += line + " (" + to_text(path) + ")\n";
+                    index += concat(line, " (", to_text(path), ")\n");
                 }
             }
         }
@@ -13085,7 +13104,7 @@ namespace detail {
 // The texts of the sections with this tag. They cannot hold the tag themselves.
 static Strings saved_sections(std::string_view context, const std::string& tag) {
     Strings texts;
-    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != npos; ++end) {
+    for (std::size_t end = 0; (end = context.find(concat("\n</", tag, ">"), end)) != npos; ++end) {
         const std::size_t begin = std::min(context.find('\n', context.rfind("\n<" + tag, end) + 1) + 1, end);
         texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
     }
@@ -13097,8 +13116,8 @@ static std::string project_changes(const std::string& saved, const std::string& 
                                    ProjectFiles& project) {
     std::string changes;
     if (to_text(project.here()) != saved_directory)
-        changes += "\nThe working directory is now " + to_text(project.here()) + ", and no longer " +
-                   saved_directory + ".";
+        changes += concat("\nThe working directory is now ", to_text(project.here()), ", and no longer ",
+                          saved_directory, ".");
     const std::vector<ContextSection> rules = project.rules();
     const Strings saved_rules = saved_sections(saved, "rules");
     const auto same = [](const ContextSection& now, const std::string& then) {
@@ -13106,8 +13125,8 @@ static std::string project_changes(const std::string& saved, const std::string& 
     };
     if (std::equal(rules.begin(), rules.end(), saved_rules.begin(), saved_rules.end(), same)) return changes;
     if (rules.empty()) return changes + "\nThe rule files are gone, so their rules no longer apply.";
-    return changes + "\nThe rule files have changed. These take the place of all earlier ones:\n" +
-           render_project_context(rules);
+    return concat(changes, "\nThe rule files have changed. These take the place of all earlier ones:\n",
+                  render_project_context(rules));
 }
 
 }  // namespace detail
@@ -13310,11 +13329,11 @@ public:
             const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
             fail_with_hint(
                 ErrorKind::tls,
-                "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict),
+                concat("The certificate of ", host_, " is refused: ", X509_verify_cert_error_string(verdict)),
                 readable || ca_file_.empty() ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
                                              : readable.error().message);
         }
-        const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+        const std::string message = concat("The TLS handshake with ", host_, " failed: ", reason);
         if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
         fail_with_hint(ErrorKind::tls, message,
                        "if the server speaks plain HTTP, begin the base URL with http://");
@@ -13795,7 +13814,7 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
     add_proxy_credentials(headers, proxy);
     connection.write(request_head("CONNECT", target, headers), limits);
     Error refusal{ErrorKind::network,
-                  "The proxy " + proxy.authority(true) + " refused to connect to " + target};
+                  concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
     const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
                                 [](std::string_view) { return true; }, [&] { return limits.timeout; }};
     read_response(connection, "CONNECT", receiver, limits);

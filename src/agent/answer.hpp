@@ -59,7 +59,7 @@ public:
         }
         if (++bad_replies_ == 3)
             fail(ErrorKind::bad_reply, "The model gave no valid answer in three replies: ", one_line(faults));
-        return "That reply cannot be used:" + faults + "\n\n" + instructions();
+        return concat("That reply cannot be used:", faults, "\n\n", instructions());
     }
 
     // That of the newest reply, if it was valid.

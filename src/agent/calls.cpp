@@ -105,7 +105,7 @@ static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
 static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
                                               bool is_allowed) {
     if (is_cut_off(reply)) {
-        reject("This call did not run, as the reply was cut off by " + what_cut_off(reply) +
+        reject("This call did not run, as the reply was cut off by ", what_cut_off(reply),
                ". Do less in one reply.");
     }
     fail_if_cancelled(run.cancel);
@@ -274,8 +274,8 @@ void run_calls(Run& run) {
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)
-            result.output.insert(
-                0, "[The approval changed the input to " + shorten(dump_json(call.input), 2000) + "]\n");
+            result.output.insert(0, concat("[The approval changed the input to ",
+                                           shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
             result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
         if (result.file.is_object()) entry.data["file"] = std::move(result.file);

@@ -32,8 +32,8 @@ void warn_of(Run& run, const View& view, const Error& refusal) {
         if (run.warned_of.insert(loss).second) losses += (losses.empty() ? "" : ", or ") + loss;
     }
     if (losses.empty()) return;
-    run.tell(Warning{"The server refused the whole conversation (" + refusal.message +
-                     "), so the model does not see " + losses + ". The session keeps everything"});
+    run.tell(Warning{concat("The server refused the whole conversation (", refusal.message,
+                            "), so the model does not see ", losses, ". The session keeps everything")});
 }
 
 Sent send(Run& run, Request& request, Purpose purpose) {
@@ -249,7 +249,7 @@ static void check_stop_reason(const Message& reply, const Messages& context) {
         throw Failure({ErrorKind::bad_reply,
                        reason == "schema_enforcement_failed"
                            ? "The reply broke the schema that it had to follow"
-                           : "The reply has an unknown stop reason: \"" + reason + "\"",
+                           : concat("The reply has an unknown stop reason: \"", reason, "\""),
                        0, reason});
     }
 }

@@ -164,8 +164,9 @@ Workspace* Run::workspace() const {
 std::string Run::change_of_folder() const {
     const std::string& before = log.tree.facts().folder;
     const std::string now = before.empty() ? "" : folder();
-    return now.empty() || now == before ? ""
-                                        : "The working folder is now " + now + ", and no longer " + before;
+    return now.empty() || now == before
+               ? ""
+               : concat("The working folder is now ", now, ", and no longer ", before);
 }
 
 void Run::let_host_prepare() {
@@ -201,7 +202,7 @@ void Run::deliver_queued() {
     record_additions();
     if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
     if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
-        record(message_from(Author::library, {TextBlock{"[" + move + ". Its files may differ.]"}}),
+        record(message_from(Author::library, {TextBlock{concat("[", move, ". Its files may differ.]")}}),
                make_object("folder", folder()));
     }
 }

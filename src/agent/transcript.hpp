@@ -20,7 +20,7 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
         if (const auto* text = block.get_if<TextBlock>()) {
             pieces.push_back({from_user ? "[User] " : "[Assistant] ", text->text, from_user ? 64U : 2U});
         } else if (const auto* call = block.get_if<ToolUseBlock>()) {
-            pieces.push_back({"[Call] ", call->name + " " + dump_json(call->input), 1});
+            pieces.push_back({"[Call] ", concat(call->name, " ", dump_json(call->input)), 1});
         } else if (const auto* result = block.get_if<ToolResultBlock>()) {
             pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
         } else if (block.get_if<ImageBlock>()) {
@@ -44,7 +44,8 @@ inline std::string transcript(const Messages& messages, std::size_t budget = SIZ
     std::size_t cap = budget;
     while (cap > 100 && size_at(cap) > budget) cap -= cap / 8;
     std::string text;
-    for (const auto& piece : pieces) text += piece.label + shorten(piece.text, cap * piece.weight) + "\n\n";
+    for (const auto& piece : pieces)
+        text += concat(piece.label, shorten(piece.text, cap * piece.weight), "\n\n");
     return shorten(text, budget);
 }
 

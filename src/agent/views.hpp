@@ -88,7 +88,7 @@ static View with_cut(const View& view, const Cut& added) {
 }
 
 static Block note_on(const std::string& what) {
-    return TextBlock{"[" + what + " left out, as the server would not take it.]"};
+    return TextBlock{concat("[", what, " left out, as the server would not take it.]")};
 }
 
 static void hide_attachment(Block& block, Role role) {
@@ -114,7 +114,7 @@ static void make_calls_text(Message& message) {
     for (const Block& block : message.content) {
         if (const auto* call = block.get_if<ToolUseBlock>()) {
             blocks.emplace_back(
-                TextBlock{"I called the tool " + call->name + " with " + dump_json(call->input) + "."});
+                TextBlock{concat("I called the tool ", call->name, " with ", dump_json(call->input), ".")});
         } else if (const auto* result = block.get_if<ToolResultBlock>()) {
             const char* heading = result->is_error ? "[The call failed]\n" : "[The call's result]\n";
             blocks.emplace_back(TextBlock{heading + result->content});

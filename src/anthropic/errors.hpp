@@ -141,7 +141,7 @@ inline void follow_advice(ApiFailure& failure, const Headers& headers) {
     const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
                                 : seconds >= 2 * 3600 ? count(3600) + " hours"
                                                       : count(60) + " minutes";
-    failure.error.hint = "the server asks to wait " + roughly + " (" + count(1) + " s)";
+    failure.error.hint = concat("the server asks to wait ", roughly, " (", count(1), " s)");
     failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
     if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
 }

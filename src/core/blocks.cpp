@@ -45,10 +45,8 @@ Json blocks_to_json(const std::vector<Block>& blocks) {
 }
 
 Json message_to_json(const Message& message) {
-    Json json = {{"id", message.id},
-                 {"role", message.role == Role::user ? "user" : "assistant"},
-                 {"content", blocks_to_json(message.content)},
-                 {"timestamp", message.timestamp}};
+    Json json = make_object("id", message.id, "role", message.role == Role::user ? "user" : "assistant",
+                            "content", blocks_to_json(message.content), "timestamp", message.timestamp);
     if (message.role == Role::assistant) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;

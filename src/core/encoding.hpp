@@ -110,7 +110,7 @@ inline TextForm detect_form(std::string_view start) {
 // Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
 inline std::string describe_form(const TextForm& form, const std::string& endings) {
     std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
-    if (!endings.empty()) text += (text.empty() ? "" : " and ") + endings + " line endings";
+    if (!endings.empty()) text += concat(text.empty() ? "" : " and ", endings, " line endings");
     return text;
 }
 

@@ -21,42 +21,41 @@ static constexpr const char* kind_names[] = {
     "limit",   "history_refused",  "paused",         "not_found"};
 
 static Json error_to_json(const Error& error) {
-    return {{"kind", json_name(error.kind)},  {"message", error.message},
-            {"status", error.status},         {"type", error.type},
-            {"request_id", error.request_id}, {"hint", error.hint}};
+    return make_object("kind", json_name(error.kind), "message", error.message, "status", error.status,
+                       "type", error.type, "request_id", error.request_id, "hint", error.hint);
 }
 
 static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<TurnStart>())
-        return {{"turn", e->turn}, {"max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json()}};
-    if (const auto* e = event.get_if<TextDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ThinkingDelta>()) return {{"text", e->text}};
-    if (const auto* e = event.get_if<ToolInputDelta>()) return {{"id", e->id}, {"json", e->json}};
+        return make_object("turn", e->turn, "max_turns", e->max_turns > 0 ? Json(e->max_turns) : Json());
+    if (const auto* e = event.get_if<TextDelta>()) return make_object("text", e->text);
+    if (const auto* e = event.get_if<ThinkingDelta>()) return make_object("text", e->text);
+    if (const auto* e = event.get_if<ToolInputDelta>()) return make_object("id", e->id, "json", e->json);
     if (const auto* e = event.get_if<ServerToolCall>())
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    if (const auto* e = event.get_if<CompactionStart>()) return {{"estimated_tokens", e->estimated_tokens}};
-    if (const auto* e = event.get_if<ToolCallPending>()) return {{"id", e->id}, {"name", e->name}};
+        return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<CompactionStart>())
+        return make_object("estimated_tokens", e->estimated_tokens);
+    if (const auto* e = event.get_if<ToolCallPending>()) return make_object("id", e->id, "name", e->name);
     if (const auto* e = event.get_if<ToolCallStart>())
-        return {{"id", e->id}, {"name", e->name}, {"input", e->input}};
-    if (const auto* e = event.get_if<ToolOutput>()) return {{"id", e->id}, {"text", e->text}};
+        return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<ToolOutput>()) return make_object("id", e->id, "text", e->text);
     if (const auto* e = event.get_if<ToolCallEnd>())
-        return {{"id", e->id}, {"name", e->name}, {"output", e->output}, {"is_error", e->is_error}};
+        return make_object("id", e->id, "name", e->name, "output", e->output, "is_error", e->is_error);
     if (const auto* e = event.get_if<ToolResultEvent>())
-        return {{"id", e->id}, {"name", e->name}, {"details", e->details}};
+        return make_object("id", e->id, "name", e->name, "details", e->details);
     if (const auto* e = event.get_if<MessageEvent>()) return message_to_json(e->message);
     if (const auto* e = event.get_if<TurnEnd>())
-        return {{"turn", e->turn}, {"usage", usage_to_json(e->usage)}};
+        return make_object("turn", e->turn, "usage", usage_to_json(e->usage));
     if (const auto* e = event.get_if<Retry>())
-        return {{"attempt", e->attempt}, {"delay", e->delay}, {"error", error_to_json(e->error)}};
+        return make_object("attempt", e->attempt, "delay", e->delay, "error", error_to_json(e->error));
     if (const auto* e = event.get_if<Compaction>()) {
-        return {{"estimated_tokens", e->estimated_tokens},
-                {"tokens_after", e->tokens_after},
-                {"usage", usage_to_json(e->usage)}};
+        return make_object("estimated_tokens", e->estimated_tokens, "tokens_after", e->tokens_after, "usage",
+                           usage_to_json(e->usage));
     }
-    if (const auto* e = event.get_if<Warning>()) return {{"message", e->message}};
-    if (const auto* e = event.get_if<ErrorEvent>()) return {{"error", error_to_json(e->error)}};
+    if (const auto* e = event.get_if<Warning>()) return make_object("message", e->message);
+    if (const auto* e = event.get_if<ErrorEvent>()) return make_object("error", error_to_json(e->error));
     if (const auto* e = event.get_if<AgentEnd>())
-        return {{"reason", json_name(e->reason)}, {"text", e->text}, {"usage", usage_to_json(e->usage)}};
+        return make_object("reason", json_name(e->reason), "text", e->text, "usage", usage_to_json(e->usage));
     return Json::object();
 }
 
@@ -66,7 +65,8 @@ const char* json_name(EndReason reason) { return detail::reason_names[static_cas
 const char* json_name(ErrorKind kind) { return detail::kind_names[static_cast<int>(kind)]; }
 
 Json Event::to_json() const {
-    return {{"type", std::string(type())}, {"data", detail::event_data(*this)}, {"timestamp", timestamp_}};
+    return detail::make_object("type", std::string(type()), "data", detail::event_data(*this), "timestamp",
+                               timestamp_);
 }
 
 }  // namespace mini_agent

@@ -44,7 +44,7 @@ template <class... Parts>
 inline std::string errno_text(int number) { return std::generic_category().message(number); }
 // Fails with "{action}: {what errno says}".
 [[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
-    throw Failure({ErrorKind::file, action + ": " + errno_text(number)}, false, number == ENOENT);
+    throw Failure({ErrorKind::file, concat(action, ": ", errno_text(number))}, false, number == ENOENT);
 }
 
 // Describes the exception that is being handled.

@@ -283,6 +283,10 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
                              : otherwise;
 }
 
+void add_member(Json::object_t& object, const char* key, Json value) {
+    object.emplace_back(key, std::move(value));
+}
+
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));
     return found == json.end() ? Json() : std::move(*found);

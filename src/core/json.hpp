@@ -43,11 +43,12 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 
+void add_member(Json::object_t& object, const char* key, Json value);
 inline void add_members(Json::object_t& /*object*/) {}
 
 template <class Value, class... Rest>
 void add_members(Json::object_t& object, const char* key, Value&& value, Rest&&... rest) {
-    object.emplace_back(key, std::forward<Value>(value));
+    add_member(object, key, Json(std::forward<Value>(value)));
     add_members(object, std::forward<Rest>(rest)...);
 }
 

@@ -8,6 +8,13 @@ static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
 
 static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
+std::string join(std::initializer_list<Piece> pieces) {
+    std::string text;
+    for (const Piece& piece : pieces)
+        piece.number ? text += std::to_string(*piece.number) : text += piece.text;
+    return text;
+}
+
 bool is_name_char(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,18 +32,22 @@ inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || 
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
-// Joins strings and whole numbers.
+struct Piece {
+    template <class T>
+    Piece(const T& value) {
+        if constexpr (std::is_integral_v<T>)
+            number = static_cast<std::int64_t>(value);
+        else
+            text = value;
+    }
+    std::string_view text;
+    std::optional<std::int64_t> number;
+};
+std::string join(std::initializer_list<Piece> pieces);
+// Joins strings and whole numbers. A chain of + takes several times as long to compile.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-    std::string text;
-    const auto add = [&](const auto& part) {
-        if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>)
-            text += std::to_string(part);
-        else
-            text += part;
-    };
-    (add(parts), ...);
-    return text;
+    return join({parts...});
 }
 
 // Whether the API allows `c` in the name of a tool or the id of a call.

@@ -59,7 +59,7 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
                 if (first_chars(index, 80000).size() < index.size()) {
                     project.warn(path, "is left out: there is no room for more skills");
                 } else {
-                    index += line + " (" + to_text(path) + ")\n";
+                    index += concat(line, " (", to_text(path), ")\n");
                 }
             }
         }

@@ -97,7 +97,7 @@ public:
     }
 
     void warn(const fs::path& path, const std::string& what) {
-        warnings_ += to_text(path) + " " + what + "\n";
+        warnings_ += concat(to_text(path), " ", what, "\n");
     }
     // A line for each.
     const std::string& warnings() const { return warnings_; }

@@ -9,7 +9,7 @@ namespace detail {
 // The texts of the sections with this tag. They cannot hold the tag themselves.
 static Strings saved_sections(std::string_view context, const std::string& tag) {
     Strings texts;
-    for (std::size_t end = 0; (end = context.find("\n</" + tag + ">", end)) != npos; ++end) {
+    for (std::size_t end = 0; (end = context.find(concat("\n</", tag, ">"), end)) != npos; ++end) {
         const std::size_t begin = std::min(context.find('\n', context.rfind("\n<" + tag, end) + 1) + 1, end);
         texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
     }
@@ -21,8 +21,8 @@ static std::string project_changes(const std::string& saved, const std::string& 
                                    ProjectFiles& project) {
     std::string changes;
     if (to_text(project.here()) != saved_directory)
-        changes += "\nThe working directory is now " + to_text(project.here()) + ", and no longer " +
-                   saved_directory + ".";
+        changes += concat("\nThe working directory is now ", to_text(project.here()), ", and no longer ",
+                          saved_directory, ".");
     const std::vector<ContextSection> rules = project.rules();
     const Strings saved_rules = saved_sections(saved, "rules");
     const auto same = [](const ContextSection& now, const std::string& then) {
@@ -30,8 +30,8 @@ static std::string project_changes(const std::string& saved, const std::string& 
     };
     if (std::equal(rules.begin(), rules.end(), saved_rules.begin(), saved_rules.end(), same)) return changes;
     if (rules.empty()) return changes + "\nThe rule files are gone, so their rules no longer apply.";
-    return changes + "\nThe rule files have changed. These take the place of all earlier ones:\n" +
-           render_project_context(rules);
+    return concat(changes, "\nThe rule files have changed. These take the place of all earlier ones:\n",
+                  render_project_context(rules));
 }
 
 }  // namespace detail

@@ -21,7 +21,7 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
     add_proxy_credentials(headers, proxy);
     connection.write(request_head("CONNECT", target, headers), limits);
     Error refusal{ErrorKind::network,
-                  "The proxy " + proxy.authority(true) + " refused to connect to " + target};
+                  concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
     const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
                                 [](std::string_view) { return true; }, [&] { return limits.timeout; }};
     read_response(connection, "CONNECT", receiver, limits);

@@ -158,11 +158,11 @@ public:
             const auto readable = guarded([&] { const File file(to_path(ca_file_)); });
             fail_with_hint(
                 ErrorKind::tls,
-                "The certificate of " + host_ + " is refused: " + X509_verify_cert_error_string(verdict),
+                concat("The certificate of ", host_, " is refused: ", X509_verify_cert_error_string(verdict)),
                 readable || ca_file_.empty() ? "SSL_CERT_FILE and SSL_CERT_DIR name the authorities to trust"
                                              : readable.error().message);
         }
-        const std::string message = "The TLS handshake with " + host_ + " failed: " + reason;
+        const std::string message = concat("The TLS handshake with ", host_, " failed: ", reason);
         if (outcome != SSL_ERROR_SSL) fail(ErrorKind::network, message);
         fail_with_hint(ErrorKind::tls, message,
                        "if the server speaks plain HTTP, begin the base URL with http://");

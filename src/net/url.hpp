@@ -29,7 +29,7 @@ struct Url {
 
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
-        const std::string name = contains(host, ":") ? "[" + host + "]" : host;
+        const std::string name = contains(host, ":") ? concat("[", host, "]") : host;
         return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
     }
 

@@ -33,12 +33,12 @@ inline void add_shell_call(Command& command, const std::string& shell, const std
     if (kind_of_shell(shell) != ShellKind::powershell) return add_native_shell_call(command, shell, text);
     // Left alone, it would print in the OEM code page, and turn each failing status into 1. Version 5 would
     // also redirect into UTF-16, and take a program's words on stderr for a failure.
-    const std::string script =
+    const std::string script = concat(
         "try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}; "
-        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; " +
-        text +
+        "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; ",
+        text,
         "\nif (!$?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } "
-        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }";
+        "elseif ($Error[0].FullyQualifiedErrorId -like 'NativeCommandError*') { 0 } else { 1 }) }");
     command.argv.insert(command.argv.end(), {shell, "-NoProfile", "-NonInteractive", "-Command", script});
 }
 

@@ -156,7 +156,7 @@ inline std::string preview(const SessionEntry& entry) {
         if (const auto* words = block.get_if<TextBlock>())
             text.append(" ").append(first_bytes(words->text, 400));
         if (const auto* call = block.get_if<ToolUseBlock>())
-            text += " " + call->name + " " + dump_json(call->input);
+            text += concat(" ", call->name, " ", dump_json(call->input));
         if (const auto* result = block.get_if<ToolResultBlock>()) text += first_bytes(result->content, 400);
         if (block.get_if<ImageBlock>()) text += " [image]";
     }

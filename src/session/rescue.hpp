@@ -53,18 +53,19 @@ inline Rescued rescue_session(const fs::path& path, const Tree& tree, bool forke
     });
     if (saved) {
         if (*saved == tree.size()) return rescued;
-        rescued.warning = to_text(path) + " was removed or shortened while in use, and has been saved again" +
-                          save_from(*saved, *rescued.store, tree);
+        rescued.warning =
+            concat(to_text(path), " was removed or shortened while in use, and has been saved again",
+                   save_from(*saved, *rescued.store, tree));
         return rescued;
     }
     if (forked && saved.error().kind == ErrorKind::busy) throw Failure(saved.error());
-    rescued.path.replace_filename(to_path(to_text(path.stem()) + "_" + random_id() + ".jsonl"));
+    rescued.path.replace_filename(to_path(concat(to_text(path.stem()), "_", random_id(), ".jsonl")));
     rescued.store = std::make_unique<FileStore>(rescued.path, FileStore::Use::write);
     try {
         rescued.warning =
-            to_text(path) +
-            " was changed by someone else and is left alone; the whole session is now saved in " +
-            to_text(rescued.path) + save_from(0, *rescued.store, tree);
+            concat(to_text(path),
+                   " was changed by someone else and is left alone; the whole session is now saved in ",
+                   to_text(rescued.path), save_from(0, *rescued.store, tree));
     } catch (const Failure&) {
         remove_quietly(rescued.path);  // an empty file would pass for the newest session
         throw;

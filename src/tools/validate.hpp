@@ -109,7 +109,7 @@ private:
     }
 
     void report(const std::string& path, const std::string& fault) {
-        faults.push_back("- " + (path.empty() ? "input" : one_line(path)) + ": " + fault);
+        faults.push_back(concat("- ", path.empty() ? "input" : one_line(path), ": ", fault));
     }
 };
 

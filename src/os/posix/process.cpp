@@ -107,7 +107,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
     ::posix_spawn_file_actions_destroy(&actions);
     if (error == E2BIG) reject(command_too_long);
     const std::string where = command.directory.empty() ? "" : " in " + command.directory.string();
-    if (error != 0) fail_errno("Cannot start " + command.argv[0] + where, error);
+    if (error != 0) fail_errno(concat("Cannot start ", command.argv[0], where), error);
     return pid;
 }
 

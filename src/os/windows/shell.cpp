@@ -44,7 +44,7 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     if (to_wide(line).size() > 8000) reject(command_too_long);
     command.argv.insert(command.argv.end(), {to_text(to_path(shell).make_preferred()), "/d", "/s", "/c"});
     // With /s, cmd drops the outer quotes and takes the rest as typed. 65001 is UTF-8.
-    command.verbatim = " \"" + to_text(system_folder() / "chcp.com") + " 65001 >nul & " + line + "\"";
+    command.verbatim = concat(" \"", to_text(system_folder() / "chcp.com"), " 65001 >nul & ", line, "\"");
 }
 
 void decode_output(std::string& pending, std::string_view bytes,

@@ -53,14 +53,14 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
                               "\n"
         : end.exit_code == 0
             ? ""
-            : "Exit code: " + (end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code)) + "\n";
+            : concat("Exit code: ", end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code), "\n");
     // Each stream has half of the room, and what the other leaves.
     const std::size_t room = room_for_output(context), half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
     std::string out = streams[0].render(room - std::min(err_size, half));
     std::string err = streams[1].render(room - std::min(out_size, half));
-    ToolResult result(heading + end.remarks + "stdout:\n" + out + "\nstderr:\n" + err);
+    ToolResult result(concat(heading, end.remarks, "stdout:\n", out, "\nstderr:\n", err));
     result.is_error = end.was_stopped;
     result.details =
         make_object("exit_code", end.exit_code, "stdout", std::move(out), "stderr", std::move(err),
@@ -86,13 +86,13 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };
     return built_in({"bash",
-                     "Run a " + kind_of_command(place->shell()) +
-                         ". Each call starts a new shell in the working directory, so cd and variables do "
-                         "not last. There is no input and no editor. The default timeout is " +
-                         (timeout.count() > 0 ? in_seconds(timeout) : "none") +
-                         ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
-                         "saved to a file. "
-                         "What a background job prints later is lost, unless you redirect it to a file.",
+                     concat("Run a ", kind_of_command(place->shell()),
+                            ". Each call starts a new shell in the working directory, so cd and variables do "
+                            "not last. There is no input and no editor. The default timeout is ",
+                            timeout.count() > 0 ? in_seconds(timeout) : "none",
+                            ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
+                            "saved to a file. "
+                            "What a background job prints later is lost, unless you redirect it to a file."),
                      run},
                     place);
 }

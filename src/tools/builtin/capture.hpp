@@ -25,7 +25,7 @@ public:
     }
 
     File create() {
-        const fs::path path = temporary_directory() / ("mini_agent-" + random_id() + ".log");
+        const fs::path path = temporary_directory() / (concat("mini_agent-", random_id(), ".log"));
         File file(path, File::Mode::create_private);
         const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();

@@ -72,7 +72,7 @@ public:
 
     ToolResult save() {
         const std::string count = concat(count_, count_ > 1 ? " replacements, " : " replacement, ");
-        ToolResult result("Edited " + args_.path + ":\n" + count + match_lines());
+        ToolResult result(concat("Edited ", args_.path, ":\n", count, match_lines()));
         result.details =
             make_object("path", args_.path, "old_text", args_.old_text, "new_text", args_.new_text);
         if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;

@@ -24,7 +24,7 @@ static ToolResult list_dir(Workspace& workspace, const ListDirArgs& args, const 
     }
     const std::string total = concat(names.size(), names.size() == max_scanned ? " or more" : "");
     if (shown < names.size()) text += concat("\n[truncated: showing ", shown, " of ", total, " entries]");
-    ToolResult result("Directory: " + path + " (" + total + " entries)" + text);
+    ToolResult result(concat("Directory: ", path, " (", total, " entries)", text));
     result.details =
         make_object("path", path, "total_entries", names.size(), "truncated", shown < names.size());
     return result;

@@ -36,7 +36,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
     // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
     if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
         !exists(path.substr(0, 2)))
-        return "Only bash knows this form, so give the drive: " + path.substr(1, 1) + ":" + path.substr(2);
+        return concat("Only bash knows this form, so give the drive: ", path.substr(1, 1), ":",
+                      path.substr(2));
     const std::string first = path.substr(0, path.find_first_of("/\\"));
     const bool is_folder = first != path;
     std::string variable;
@@ -46,8 +47,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
     const std::string value = is_home ? home_directory() : environment_variable(variable);
     const bool is_others_home = is_folder && starts_with(first, "~") && !exists(first);
     if (!is_home && !is_others_home && !to_path(value).is_absolute()) return "";
-    return first + " is not expanded here, so give the full path" +
-           (exists(value) ? ": " + value + path.substr(first.size()) : "");
+    return concat(first, " is not expanded here, so give the full path",
+                  exists(value) ? concat(": ", value, path.substr(first.size())) : "");
 }
 
 // A sentence on what there is in place of the missing `path`, or "".
@@ -61,7 +62,7 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const auto nothing = [](std::string_view /*bytes*/) { return false; };
         if (rest.empty() || rest[0] == '/') continue;
         if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
-            return "The working directory has " + rest + ", so try that as the path";
+            return concat("The working directory has ", rest, ", so try that as the path");
     }
     for (fs::path missing = to_path(path); missing.has_relative_path(); missing = missing.parent_path()) {
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
@@ -74,8 +75,8 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         auto entry = ranked.begin();
         for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
             text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
-        return "The folder " + folder + (text.empty() ? " is empty" : mend_utf8(text)) +
-               (entry == ranked.end() ? "" : ", ...");
+        return concat("The folder ", folder, text.empty() ? " is empty" : mend_utf8(text),
+                      entry == ranked.end() ? "" : ", ...");
     }
     return "";
 }

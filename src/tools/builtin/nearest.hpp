@@ -52,8 +52,9 @@ static std::string first_difference(std::string_view real, std::string_view want
     const auto shown = [](std::string_view text) {
         return Json(mend_utf8(std::string(first_chars(text, 32)))).dump(-1, ' ', true);
     };
-    return "The file has " + shown(real.substr(same < 8 ? 0 : real.find(wanted.substr(0, same)) + from)) +
-           " where old_text has " + shown(wanted.substr(from)) + ".";
+    return concat("The file has ",
+                  shown(real.substr(same < 8 ? 0 : real.find(wanted.substr(0, same)) + from)),
+                  " where old_text has ", shown(wanted.substr(from)), ".");
 }
 
 // Sentences on the part of `content` that is most like `wanted`: its line, how it differs, and its text.

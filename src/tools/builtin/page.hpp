@@ -66,7 +66,7 @@ public:
                               : has_lf_       ? "mixed CRLF and LF"
                                               : "CRLF";
         if (const std::string hidden = describe_form(form, endings); !hidden.empty())
-            text += "\n[The file is saved with " + hidden + ", which edit and write keep]";
+            text += concat("\n[The file is saved with ", hidden, ", which edit and write keep]");
         if (has_stray_bytes_)
             text +=
                 "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "

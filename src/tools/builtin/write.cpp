@@ -63,12 +63,12 @@ private:
     }
 
     ToolResult warn_once() {
-        ToolResult result =
-            ToolResult::error("Nothing was written, as " + args_.path +
-                              (target_.is_known_version() ? " has text that you have not seen"
-                                                          : " has changed since you last saw it") +
-                              ", which would be lost. Read it first, or use edit. If you do mean to replace "
-                              "all of it, repeat this call.");
+        ToolResult result = ToolResult::error(
+            concat("Nothing was written, as ", args_.path,
+                   target_.is_known_version() ? " has text that you have not seen"
+                                              : " has changed since you last saw it",
+                   ", which would be lost. Read it first, or use edit. If you do mean to replace "
+                   "all of it, repeat this call."));
         result.file = target_.fact(target_.is_known_whole());
         result.file["warned"] = true;
         return result;
@@ -113,7 +113,7 @@ private:
         const char* endings = !converts ? "" : form_.cr_endings ? "CR" : 2 * crlfs > newlines ? "CRLF" : "";
         if (*endings != '\0') text_ = with_line_ending(text_, form_.cr_endings ? "\r" : "\r\n");
         if (const std::string kept = describe_form(form_, endings); !kept.empty())
-            notices_ += "\n[Saved as the file was, with " + kept + ". To change that, set exact]";
+            notices_ += concat("\n[Saved as the file was, with ", kept, ". To change that, set exact]");
         if (converts && !form_.cr_endings && crlfs > 0 && crlfs < newlines)
             notices_ += concat("\n[The file mixed CRLF and LF line endings, and now has only ",
                                *endings != '\0' ? "CRLF]" : "LF]");
