@@ -2065,7 +2065,6 @@ Json message_to_json(const Message& message);
 void add_reply_facts(Json& json, const Message& reply);
 void take_reply_facts(Message& reply, Json& json);
 Json usage_to_json(const Usage& usage);
-Json tool_to_json(const ToolSchema& tool);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);
@@ -2338,10 +2337,6 @@ void take_reply_facts(Message& reply, Json& json) {
 Json usage_to_json(const Usage& usage) {
     return make_object("input_tokens", usage.input, "output_tokens", usage.output, "cache_read_input_tokens",
                        usage.cache_read, "cache_creation_input_tokens", usage.cache_write);
-}
-
-Json tool_to_json(const ToolSchema& tool) {
-    return make_object("name", tool.name, "description", tool.description, "input_schema", tool.input_schema);
 }
 
 ToolResultBlock result_from_json(Json json) {
@@ -5216,7 +5211,7 @@ int Process::bytes_waiting(std::size_t stream) const {
 }
 
 std::size_t Process::read_pipe(std::size_t stream, const Reader& reader) {
-    char buffer[32768];
+    char buffer[chunk_size];
     const ssize_t size = ::read(pipes_[stream].get(), buffer, sizeof buffer);
     if (size == 0) pipes_[stream] = Handle();
     if (size <= 0) return 0;
@@ -7036,7 +7031,21 @@ static std::string open_container(const Messages& messages) {
     return is_open ? reply->container : "";
 }
 
-// All fields but "messages".
+// The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
+inline std::string tools_field(const Request& request, const AnthropicOptions& options, bool streaming) {
+    if (options.extra_body.contains("tools")) return "";
+    const bool is_eager = streaming && options.eager_input_streaming.value_or(false);
+    std::string list;
+    for (const ToolSchema& tool : request.tools) {
+        list += concat(R"(,{"name":)", dump_json(tool.name), R"(,"description":)",
+                       dump_json(tool.description), R"(,"input_schema":)", dump_json(tool.input_schema),
+                       is_eager ? R"(,"eager_input_streaming":true})" : "}");
+    }
+    for (const Json& tool : options.server_tools) append_json(list += ',', tool);
+    return list.empty() ? "" : concat(R"(,"tools":[)", std::string_view(list).substr(1), "]");
+}
+
+// All fields but "messages" and our "tools".
 inline Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming,
                            bool summary) {
     Json system = Json::array();
@@ -7045,19 +7054,9 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
         if (Json mark = cache_mark(options, summary); !mark.is_null())
             system.back()["cache_control"] = std::move(mark);
     }
-    Json tools = Json::array();
-    for (const ToolSchema& tool : request.tools) {
-        tools.push_back(tool_to_json(tool));
-        if (streaming && options.eager_input_streaming.value_or(false))
-            tools.back()["eager_input_streaming"] = true;
-    }
-    for (const Json& tool : options.server_tools) tools.push_back(tool);
-
     Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
-                              streaming, "system", std::move(system), "tools", std::move(tools));
-    if (fields["system"].empty()) fields.erase("system");
-    if (fields["tools"].empty()) fields.erase("tools");
-    if (summary) fields.erase("tools");
+                              streaming);
+    if (!system.empty()) fields["system"] = std::move(system);
     if (options.show_thinking && !summary)
         fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
     for (const auto& extra : options.extra_body.items()) {
@@ -7094,7 +7093,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark) {
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark,
+                       const std::string& tools = "") {
         std::string& body = request_.body;
         std::size_t newest_from_user = parts.size() - 1;
         while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -7131,8 +7131,8 @@ public:
             written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
                                 std::string(part.id), body.size()});
         }
-        body += fields.empty() ? "]}]" : "]}],";
-        body.append(dump_json(fields), 1);
+        body.append(fields.empty() ? "]}]" : "]}],").append(dump_json(fields), 1).pop_back();
+        body.append(tools).push_back('}');
         return request_;
     }
 
@@ -7462,7 +7462,8 @@ private:
         const std::vector<Part> parts =
             repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
         const Json fields = request_fields(request, options_, call.streaming, call.summary);
-        HttpRequest& http = writer.write(parts, fields, cache_mark(options_, call.summary));
+        HttpRequest& http = writer.write(parts, fields, cache_mark(options_, call.summary),
+                                         call.summary ? "" : tools_field(request, options_, call.streaming));
         http.url = endpoint_->url;
         http.headers = request_headers(options_, *endpoint_);
         Attempt attempt(call.on_event, silence_limit(options_, call.streaming));
@@ -8762,6 +8763,7 @@ public:
 
         std::string text = concat("File: ", path, " (", total, " lines)");
         std::vector<std::uint64_t> cut_lines;
+        text.reserve(least_size_ + 256);
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
@@ -12447,7 +12449,9 @@ void Run::check_start() {
     if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
     if (options.audit) {
         Json tools = Json::array();
-        for (const ToolSchema& tool : tools_) tools.push_back(tool_to_json(tool));
+        for (const ToolSchema& tool : tools_)
+            tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
+                                        tool.input_schema));
         log.append({meta_entry("settings", "model", model, "system_prompt", whole_system_prompt(options, {}),
                                "tools", std::move(tools))});
     }

@@ -142,7 +142,9 @@ void Run::check_start() {
     if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
     if (options.audit) {
         Json tools = Json::array();
-        for (const ToolSchema& tool : tools_) tools.push_back(tool_to_json(tool));
+        for (const ToolSchema& tool : tools_)
+            tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
+                                        tool.input_schema));
         log.append({meta_entry("settings", "model", model, "system_prompt", whole_system_prompt(options, {}),
                                "tools", std::move(tools))});
     }

@@ -93,7 +93,8 @@ private:
         const std::vector<Part> parts =
             repair_history(request.messages, endpoint_->is_anthropic ? "" : request.model);
         const Json fields = request_fields(request, options_, call.streaming, call.summary);
-        HttpRequest& http = writer.write(parts, fields, cache_mark(options_, call.summary));
+        HttpRequest& http = writer.write(parts, fields, cache_mark(options_, call.summary),
+                                         call.summary ? "" : tools_field(request, options_, call.streaming));
         http.url = endpoint_->url;
         http.headers = request_headers(options_, *endpoint_);
         Attempt attempt(call.on_event, silence_limit(options_, call.streaming));

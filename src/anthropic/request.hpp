@@ -35,7 +35,21 @@ static std::string open_container(const Messages& messages) {
     return is_open ? reply->container : "";
 }
 
-// All fields but "messages".
+// The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
+inline std::string tools_field(const Request& request, const AnthropicOptions& options, bool streaming) {
+    if (options.extra_body.contains("tools")) return "";
+    const bool is_eager = streaming && options.eager_input_streaming.value_or(false);
+    std::string list;
+    for (const ToolSchema& tool : request.tools) {
+        list += concat(R"(,{"name":)", dump_json(tool.name), R"(,"description":)",
+                       dump_json(tool.description), R"(,"input_schema":)", dump_json(tool.input_schema),
+                       is_eager ? R"(,"eager_input_streaming":true})" : "}");
+    }
+    for (const Json& tool : options.server_tools) append_json(list += ',', tool);
+    return list.empty() ? "" : concat(R"(,"tools":[)", std::string_view(list).substr(1), "]");
+}
+
+// All fields but "messages" and our "tools".
 inline Json request_fields(const Request& request, const AnthropicOptions& options, bool streaming,
                            bool summary) {
     Json system = Json::array();
@@ -44,19 +58,9 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
         if (Json mark = cache_mark(options, summary); !mark.is_null())
             system.back()["cache_control"] = std::move(mark);
     }
-    Json tools = Json::array();
-    for (const ToolSchema& tool : request.tools) {
-        tools.push_back(tool_to_json(tool));
-        if (streaming && options.eager_input_streaming.value_or(false))
-            tools.back()["eager_input_streaming"] = true;
-    }
-    for (const Json& tool : options.server_tools) tools.push_back(tool);
-
     Json fields = make_object("model", std::string(request.model), "max_tokens", options.max_tokens, "stream",
-                              streaming, "system", std::move(system), "tools", std::move(tools));
-    if (fields["system"].empty()) fields.erase("system");
-    if (fields["tools"].empty()) fields.erase("tools");
-    if (summary) fields.erase("tools");
+                              streaming);
+    if (!system.empty()) fields["system"] = std::move(system);
     if (options.show_thinking && !summary)
         fields["thinking"] = make_object("type", "adaptive", "display", "summarized");
     for (const auto& extra : options.extra_body.items()) {
@@ -93,7 +97,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
 class BodyWriter {
 public:
     // The request is valid until the next call. The caller sets its other fields, and leaves the body alone.
-    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark) {
+    HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark,
+                       const std::string& tools = "") {
         std::string& body = request_.body;
         std::size_t newest_from_user = parts.size() - 1;
         while (parts[newest_from_user].role != Role::user) --newest_from_user;
@@ -130,8 +135,8 @@ public:
             written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
                                 std::string(part.id), body.size()});
         }
-        body += fields.empty() ? "]}]" : "]}],";
-        body.append(dump_json(fields), 1);
+        body.append(fields.empty() ? "]}]" : "]}],").append(dump_json(fields), 1).pop_back();
+        body.append(tools).push_back('}');
         return request_;
     }
 

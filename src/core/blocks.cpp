@@ -78,10 +78,6 @@ Json usage_to_json(const Usage& usage) {
                        usage.cache_read, "cache_creation_input_tokens", usage.cache_write);
 }
 
-Json tool_to_json(const ToolSchema& tool) {
-    return make_object("name", tool.name, "description", tool.description, "input_schema", tool.input_schema);
-}
-
 ToolResultBlock result_from_json(Json json) {
     ToolResultBlock result{take_string(json, "tool_use_id")};
     result.is_error = member(json, "is_error") == true;

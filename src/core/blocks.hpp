@@ -35,7 +35,6 @@ Json message_to_json(const Message& message);
 void add_reply_facts(Json& json, const Message& reply);
 void take_reply_facts(Message& reply, Json& json);
 Json usage_to_json(const Usage& usage);
-Json tool_to_json(const ToolSchema& tool);
 
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);

@@ -198,7 +198,7 @@ int Process::bytes_waiting(std::size_t stream) const {
 }
 
 std::size_t Process::read_pipe(std::size_t stream, const Reader& reader) {
-    char buffer[32768];
+    char buffer[chunk_size];
     const ssize_t size = ::read(pipes_[stream].get(), buffer, sizeof buffer);
     if (size == 0) pipes_[stream] = Handle();
     if (size <= 0) return 0;

@@ -43,6 +43,7 @@ public:
 
         std::string text = concat("File: ", path, " (", total, " lines)");
         std::vector<std::uint64_t> cut_lines;
+        text.reserve(least_size_ + 256);
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             const bool is_cut = whole_size_ > room_ && !rows_[i].shortened.empty();
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
