@@ -2020,17 +2020,17 @@ std::string project_context_update(const Session& session, const Path& directory
 namespace mini_agent::detail {
 
 template <class Range, class Test>
-bool any_of(const Range& range, Test test) {
+bool any_of(const Range& range, const Test& test) {
     return std::any_of(range.begin(), range.end(), test);
 }
 
 template <class Range, class Test>
-bool all_of(const Range& range, Test test) {
+bool all_of(const Range& range, const Test& test) {
     return std::all_of(range.begin(), range.end(), test);
 }
 
 template <class Range, class Test>
-void remove_where(Range& range, Test test) {
+void remove_where(Range& range, const Test& test) {
     range.erase(std::remove_if(range.begin(), range.end(), test), range.end());
 }
 
@@ -8003,8 +8003,9 @@ private:
 // A path inside the folder is relative to that, so that it holds if the folder is moved.
 inline std::string name_in_log(const std::string& path, const std::string& folder) {
     const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
-    const bool is_inside = path.size() > size && starts_with(path, folder) &&
-                           (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
+    const char separators[] = {'/', fs::path::preferred_separator, '\0'};
+    const bool is_inside =
+        path.size() > size && starts_with(path, folder) && contains(separators, path.substr(size - 1, 1));
     return mend_utf8(path.substr(is_inside ? size : 0));
 }
 

@@ -1,5 +1,6 @@
 // Taking back the newest prompt.
 #include "agent/run.hpp"
+#include "os/wait.hpp"
 #include "tools/version.hpp"
 
 namespace mini_agent::detail {

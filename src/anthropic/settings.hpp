@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "net/url.hpp"
 #include "os/environment.hpp"
+#include "os/wait.hpp"
 
 namespace mini_agent::detail {
 

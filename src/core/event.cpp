@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "core/blocks.hpp"
+#include "core/json.hpp"
 
 namespace mini_agent {
 namespace detail {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstring>
-#include <filesystem>
 
 #include "core/base64.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "os/system.hpp"
 
 namespace mini_agent::detail {
 
@@ -34,8 +34,9 @@ private:
 // A path inside the folder is relative to that, so that it holds if the folder is moved.
 inline std::string name_in_log(const std::string& path, const std::string& folder) {
     const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
-    const bool is_inside = path.size() > size && starts_with(path, folder) &&
-                           (path[size - 1] == '/' || path[size - 1] == fs::path::preferred_separator);
+    const char separators[] = {'/', fs::path::preferred_separator, '\0'};
+    const bool is_inside =
+        path.size() > size && starts_with(path, folder) && contains(separators, path.substr(size - 1, 1));
     return mend_utf8(path.substr(is_inside ? size : 0));
 }
 
