@@ -9,7 +9,8 @@ namespace mini_agent::detail {
 // With every link followed, as far as the path exists.
 static fs::path real_name(const fs::path& path) {
     if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
-    const bool has_parent = path.has_relative_path() && path.native().size() < 4096;
+    // The root is no link, and mingw would take it for the parent of \\server.
+    const bool has_parent = path.parent_path().has_relative_path() && path.native().size() < 4096;
     return has_parent ? real_name(path.parent_path()) / path.filename() : path;
 }
 

@@ -16,7 +16,7 @@ TEST_CASE_FIXTURE(Files, "paths are UTF-8, with either slash, a drive, or over 2
     }
     CHECK(fs::exists(dir.path() / L"a" / L"b" / L"\u4E16.txt"));
     CHECK(has(ma::list_dir_tool(folder)(Json::object()).output, "(2 entries)\nx\ny"));
-    CHECK(has(read("a/b/丗.txt").output, "holds: 世.txt"));
+    CHECK(has(read("a/b/丗.txt").output, "first: 世.txt"));
     CHECK(has(write("/q/project/f", "x").output, "give the drive: q:/project/f"));
 
     const std::string sessions = folder + "/" + deep;
@@ -79,7 +79,9 @@ TEST_CASE_FIXTURE(Files, "no form of a path leads a confined tool out of its fol
     dir.write("root-twin/f", "SECRET");
     const ma::Tools tools = ma::confined_file_tools(dir / "root");
     const auto call = [&](const char* tool, const std::string& path) {
-        return (*tools.find(tool))({{"path", path}, {"content", "inside"}}).output;
+        Json input = {{"path", path}};
+        if (tool == "write"s) input["content"] = "inside";
+        return (*tools.find(tool))(input).output;
     };
     const std::string top = dir.path().u8string();
     for (const std::string& path :
