@@ -77,7 +77,7 @@ TEST_CASE("a retry-after of more than ten minutes is final, and the error says h
     CHECK(has(hint_for("18000"), " 5 hours"));
     CHECK(has(hint_for("777600"), " 9 days"));
     for (const char* distant : {"1e300", "Fri, 31 Dec 2066 23:59:59 GMT", "Friday, 31-Dec-66 23:59:59 GMT",
-                            "Fri Dec  3 23:59:59 2066"}) {
+                                "Fri Dec  3 23:59:59 2066"}) {
         CHECK(has(hint_for(distant), " days"));
     }
 }
