@@ -2202,12 +2202,13 @@ struct Piece {
     template <class T>
     Piece(const T& value) {
         if constexpr (std::is_integral_v<T>)
-            number = static_cast<std::int64_t>(value);
+            number = static_cast<std::uint64_t>(value), is_signed = std::is_signed_v<T>;
         else
             text = value;
     }
     std::string_view text;
-    std::optional<std::int64_t> number;
+    std::optional<std::uint64_t> number;
+    bool is_signed = false;
 };
 std::string join(std::initializer_list<Piece> pieces);
 // Joins strings and whole numbers. A chain of + takes several times as long to compile.
@@ -3001,8 +3002,11 @@ static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0x
 
 std::string join(std::initializer_list<Piece> pieces) {
     std::string text;
-    for (const Piece& piece : pieces)
-        piece.number ? text += std::to_string(*piece.number) : text += piece.text;
+    for (const auto& [words, number, is_signed] : pieces) {
+        text += words;
+        if (number)
+            text += is_signed ? std::to_string(static_cast<std::int64_t>(*number)) : std::to_string(*number);
+    }
     return text;
 }
 
@@ -7994,7 +7998,7 @@ public:
         }
         return *this;
     }
-    std::string text() const { return concat(size_, "-", std::to_string(hash_)); }
+    std::string text() const { return concat(size_, "-", hash_); }
 
 private:
     std::uint64_t size_ = 0, hash_ = 1;

@@ -10,8 +10,11 @@ static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0x
 
 std::string join(std::initializer_list<Piece> pieces) {
     std::string text;
-    for (const Piece& piece : pieces)
-        piece.number ? text += std::to_string(*piece.number) : text += piece.text;
+    for (const auto& [words, number, is_signed] : pieces) {
+        text += words;
+        if (number)
+            text += is_signed ? std::to_string(static_cast<std::int64_t>(*number)) : std::to_string(*number);
+    }
     return text;
 }
 

@@ -36,12 +36,13 @@ struct Piece {
     template <class T>
     Piece(const T& value) {
         if constexpr (std::is_integral_v<T>)
-            number = static_cast<std::int64_t>(value);
+            number = static_cast<std::uint64_t>(value), is_signed = std::is_signed_v<T>;
         else
             text = value;
     }
     std::string_view text;
-    std::optional<std::int64_t> number;
+    std::optional<std::uint64_t> number;
+    bool is_signed = false;
 };
 std::string join(std::initializer_list<Piece> pieces);
 // Joins strings and whole numbers. A chain of + takes several times as long to compile.

@@ -25,7 +25,7 @@ public:
         }
         return *this;
     }
-    std::string text() const { return concat(size_, "-", std::to_string(hash_)); }
+    std::string text() const { return concat(size_, "-", hash_); }
 
 private:
     std::uint64_t size_ = 0, hash_ = 1;

@@ -156,3 +156,10 @@ TEST_CASE("a host gives its own tool a preview, which an approval shows and an a
     CHECK(rig.agent.prompt("Go").reason == ma::EndReason::aborted);
     CHECK((shown.at(0) == "Would say a" && rig.echoed == Strings{"a"}));
 }
+
+TEST_CASE("an error gives the largest offset as the model wrote it") {
+    const TempDir dir;
+    dir.write("f", "one");
+    CHECK(has(ma::read_tool(dir.path())({{"path", "f"}, {"offset", UINT64_MAX}}).output,
+              "offset 18446744073709551615 is"));
+}
