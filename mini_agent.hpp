@@ -9866,13 +9866,15 @@ private:
         if (!file.is_object()) return;
         const std::string path(string_at(file, "path"));
         Json& fact = files[path];
-        const auto differs = [&](const char* key) { return member(fact, key) != member(file, key); };
-        if (!fact.is_null() && !file.contains("changed") &&
-            (differs("version") || differs("whole") || differs("warned")))
-            unseen.insert(path);
+        const bool is_same = member(fact, "version") == member(file, "version");
+        const bool was_warned = is_same && fact.contains("warned");
+        const bool is_news =
+            !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
+        if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         (fact = file).erase("undo");
         if (was_changed) fact["changed"] = true;
+        if (was_warned) fact["warned"] = true;
     }
 };
 

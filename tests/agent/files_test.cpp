@@ -73,7 +73,8 @@ TEST_CASE_FIXTURE(Project, "a read or a refusal counts only for a write of a lat
     }
     rig->model->say("Done");
     CHECK((rig->agent.prompt("Go") && has(rig->all<ma::ToolCallEnd>().back().output, "Nothing was written")));
-    CHECK((!run({write("mine")}).is_error && file == "mine"));
+    rig->model->reply({read(), write("mine")}).say("Done");
+    CHECK((rig->agent.prompt("Again") && file == "mine"));
 }
 
 TEST_CASE_FIXTURE(Project, "write is refused if the model has seen only a part") {
