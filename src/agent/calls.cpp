@@ -194,9 +194,11 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry
 static std::string change_of(const Run& run, const ToolUseBlock& call) {
     const Tool* tool = run.options.tools.find(call.name);
     if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
-    const ToolResult preview = tool->preview_result(call.input, {call.id, run.cancel});
+    ToolContext context{call.id, run.cancel};
+    context.keeps_old_bytes = true;  // so that a file which is no text is read whole
+    const ToolResult preview = tool->preview_result(call.input, context);
     fail_if_cancelled(run.cancel);
-    std::string lines;
+    std::string lines(string_at(preview.details, "old_version"));
     for (const std::string_view line : split(preview.output, "\n")) {
         if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
     }

@@ -36,8 +36,9 @@ public:
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
-        if (old_.fault)
-            result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
+        if (!old_.fault) return result;
+        result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
+        result.details["old_version"] = target_.version;
         return result;
     }
 
