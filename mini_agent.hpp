@@ -8432,6 +8432,7 @@ public:
         version = Version().add(bytes).text();
         Json file = fact(whole);
         file["changed"] = true;
+        file["folder"] = mend_utf8(folder_);
         if (context_.keeps_old_bytes)
             file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
         return file;
@@ -9874,6 +9875,7 @@ private:
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         (fact = file).erase("undo");
+        fact.erase("folder");
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }
@@ -12660,11 +12662,8 @@ struct Effects {
     void take(const SessionEntry& entry) {
         if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
         if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
-        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed")) {
-            const auto [known, is_new] = changes.try_emplace(std::string(string_at(file, "path")));
-            if (is_new) paths.push_back(known->first);
-            known->second.push_back(file);
-        }
+        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed"))
+            changes.push_back(file);
         if (entry.type != "assistant") return;
         const std::vector<const ToolUseBlock*> calls = blocks_of<ToolUseBlock>(entry.message);
         outcomes.resize(calls.size());
@@ -12682,10 +12681,42 @@ struct Effects {
 
     Undone undone;
     Strings outcomes;  // of the results since the last reply
-    Strings paths;     // the last changed first, as two may be hard links to one file
-    std::map<std::string, std::vector<Json>> changes;
+    std::vector<Json> changes;
     std::set<std::string> restored, kept;
 };
+
+// The full name of a file that was changed in another folder, and is still there; else "". If it is gone,
+// that folder may have been moved here.
+static std::string name_elsewhere(Run& run, const Json& change) {
+    const fs::path folder = to_path(string_at(change, "folder")), name = to_path(string_at(change, "path"));
+    if (name.has_root_directory() || string_at(change, "folder") == run.folder()) return "";
+    const std::string path = run.workspace()->resolve(to_text(folder / name));
+    const auto nothing = [](std::string_view /*bytes*/) { return false; };
+    return run.workspace()->read(path, nothing, run.cancel) ? path : "";
+}
+
+static void restore_files(Run& run, Effects& effects) {
+    Strings paths;  // the last changed first, as two may be hard links to one file
+    std::map<std::string, std::vector<Json>> changes;
+    std::string other_folder;
+    bool has_own = false;
+    for (const Json& change : effects.changes) {
+        const std::string path(string_at(change, "path"));
+        if (const std::string other = run.workspace() ? name_elsewhere(run, change) : path; !other.empty()) {
+            effects.kept.insert(other);
+            other_folder = string_at(change, "folder");
+            continue;
+        }
+        has_own = has_own || string_at(change, "folder") == run.folder();
+        if (changes[path].empty()) paths.push_back(path);
+        changes[path].push_back(change);
+    }
+    if (!other_folder.empty() && !has_own)
+        reject("The prompt has changed files in ", other_folder, ", so undo it there");
+    for (const std::string& path : paths)
+        (restore(*run.workspace(), path, changes[path], run.cancel) ? effects.restored : effects.kept)
+            .insert(path);
+}
 
 Undone undo_prompt(Run& run) {
     if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
@@ -12700,16 +12731,8 @@ Undone undo_prompt(Run& run) {
         if (at == 0) reject("There is no prompt to undo");
         effects.take(*tree.at(at));
     }
-    const std::string folder = tree.facts().folder;
     lock.unlock();
-    Workspace* const workspace = run.workspace();
-    // A folder that is gone may have been moved here.
-    if (workspace && !effects.paths.empty() && folder != run.folder() && workspace->list(folder, run.cancel))
-        reject("The prompt has changed files in ", folder, ", so undo it there");
-    for (const std::string& path : effects.paths)
-        (workspace && restore(*workspace, path, effects.changes[path], run.cancel) ? effects.restored
-                                                                                   : effects.kept)
-            .insert(path);
+    restore_files(run, effects);
     run.log.append({meta_entry("undo", "prompt_id", undone.prompt.id)}, at);
     run.log.sync();
     undone.restored.assign(effects.restored.begin(), effects.restored.end());

@@ -55,6 +55,7 @@ private:
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         (fact = file).erase("undo");
+        fact.erase("folder");
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }

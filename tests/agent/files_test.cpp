@@ -226,8 +226,13 @@ TEST_CASE("undo and the guard know a file by any of its names, also after the pr
     CHECK((rig.agent.prompt("Go") && dir.read("a/f") == "odd"));
     fs::rename(dir / "a/new", dir / "a/renamed");
     dir.link("a/new", "renamed");
-    CHECK(has(Rig(in("other"), store.open()).agent.undo().error().message, "undo it there"));
+    {
+        Rig other(in("other"), store.open());
+        other.model->say("Resumed");
+        CHECK((other.agent.resume() && has(other.agent.undo().error().message, "undo it there")));
+    }
     fs::rename(dir / "a", dir / "moved");
+    fs::create_directory(dir / "a");
     const ma::Undone undone = must(Rig(in("moved"), store.open()).agent.undo());
     CHECK((undone.restored == Strings{"hard", "later", "twin"} && undone.kept == Strings{"new"}));
     CHECK((fs::exists(dir / "other/later") && !fs::exists(dir / "moved/later") &&

@@ -64,6 +64,7 @@ public:
         version = Version().add(bytes).text();
         Json file = fact(whole);
         file["changed"] = true;
+        file["folder"] = mend_utf8(folder_);
         if (context_.keeps_old_bytes)
             file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
         return file;
