@@ -31,7 +31,7 @@ struct Request {
 //
 // A provider gets the history as it is stored, or a view of it, which may break the API's rules, and does its
 // own retrying. After the errors context_overflow, stale_thinking, bad_image and history_refused, the loop
-// changes the request and asks again. Any other error ends the run.
+// changes the request and asks again. Any other error ends the run, unless it has refused_max_tokens.
 class Provider {
 public:
     virtual ~Provider();
