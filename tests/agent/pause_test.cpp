@@ -173,6 +173,7 @@ TEST_CASE_FIXTURE(Paused, "an approval is for the change that the call would the
     CHECK((rig->agent.allow(waiting().id) && resume() && dir.read("f") == expected));
     CHECK(has(results(), "has changed while it waited") == has(expected, "one"));
 
+    restart();
     dir.write("g", "\0old"s);
     pause_at({use("write", {{"path", "g"}, {"content", "mine"}})});
     dir.write("g", "\0new"s);
