@@ -60,10 +60,13 @@ struct Effects {
 // that folder may have been moved here.
 static std::string name_elsewhere(Run& run, const Json& change) {
     const fs::path folder = to_path(string_at(change, "folder")), name = to_path(string_at(change, "path"));
-    if (name.has_root_directory() || string_at(change, "folder") == run.folder()) return "";
-    const std::string path = run.workspace()->resolve(to_text(folder / name));
+    Workspace& workspace = *run.workspace();
+    if (name.has_root_directory() || string_at(change, "folder") == run.folder() ||
+        workspace.resolve(to_text(folder)) == workspace.folder())
+        return "";
+    const std::string path = to_text(folder / name);
     const auto nothing = [](std::string_view /*bytes*/) { return false; };
-    return run.workspace()->read(path, nothing, run.cancel) ? path : "";
+    return workspace.read(workspace.resolve(path), nothing, run.cancel) ? path : "";
 }
 
 static void restore_files(Run& run, Effects& effects) {

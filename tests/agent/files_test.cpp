@@ -232,7 +232,8 @@ TEST_CASE("undo and the guard know a file by any of its names, also after the pr
         CHECK((other.agent.resume() && has(other.agent.undo().error().message, "undo it there")));
     }
     fs::rename(dir / "a", dir / "moved");
-    fs::create_directory(dir / "a");
+    SUBCASE("and its old name is another folder") { fs::create_directory(dir / "a"); }
+    SUBCASE("or a link to it") { dir.link("a", "moved"); }
     const ma::Undone undone = must(Rig(in("moved"), store.open()).agent.undo());
     CHECK((undone.restored == Strings{"hard", "later", "twin"} && undone.kept == Strings{"new"}));
     CHECK((fs::exists(dir / "other/later") && !fs::exists(dir / "moved/later") &&
