@@ -10888,6 +10888,10 @@ static void collapse(Messages& shown, const Messages& context, const Cut& cut, s
         if (keeps_words && prompt && !stays) words.push_back(shown[i]);
         if (keeps_words && stays) shown[i] = {Role::user, {TextBlock{transcript({shown[i]})}}};
         if (!stays) shown[i] = {};
+        // If the prompt has been summarised, the summary stands for it, without what is carried beside that.
+        if (!keeps_words && stays && i == 0 && context[i].author == Author::library &&
+            !shown[i].content.empty())
+            shown[i].content = {shown[i].content[0]};
     }
     std::string before = "[The conversation is left out, as the server would not take it.";
     if (cut.from < newest_reply) {
@@ -11985,8 +11989,12 @@ Compaction compact_now(Run& run) {
 
 // Getting one reply: sending, the cures for named causes, and the search through views.
 
+static constexpr int max_requests = 16;
+
 // Whether this turn is still within the bounds of recovery.
-static bool may_ask_again(const Run& run) { return run.effort.requests < 16 && run.effort.paid_failures < 2; }
+static bool may_ask_again(const Run& run) {
+    return run.effort.requests < max_requests && run.effort.paid_failures < 2;
+}
 
 // The most tokens that the provider will ask for under this limit; 0 if that is not known.
 static int reply_limit(const Run& run, int limit) {
@@ -12115,6 +12123,11 @@ private:
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
             return any_of(rows, [&](const Row& row) {
+                // Summaries may have used up most requests. The last are kept for the rows that leave most
+                // out.
+                const int left = max_requests - run_.effort.requests;
+                if (left <= 3 && &rows.back() - &row >= left && allowed_depth() == Depth::anything)
+                    return false;
                 return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
             });
         };

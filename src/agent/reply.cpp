@@ -5,8 +5,12 @@
 
 namespace mini_agent::detail {
 
+static constexpr int max_requests = 16;
+
 // Whether this turn is still within the bounds of recovery.
-static bool may_ask_again(const Run& run) { return run.effort.requests < 16 && run.effort.paid_failures < 2; }
+static bool may_ask_again(const Run& run) {
+    return run.effort.requests < max_requests && run.effort.paid_failures < 2;
+}
 
 // The most tokens that the provider will ask for under this limit; 0 if that is not known.
 static int reply_limit(const Run& run, int limit) {
@@ -135,6 +139,11 @@ private:
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
             return any_of(rows, [&](const Row& row) {
+                // Summaries may have used up most requests. The last are kept for the rows that leave most
+                // out.
+                const int left = max_requests - run_.effort.requests;
+                if (left <= 3 && &rows.back() - &row >= left && allowed_depth() == Depth::anything)
+                    return false;
                 return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
             });
         };

@@ -139,6 +139,10 @@ static void collapse(Messages& shown, const Messages& context, const Cut& cut, s
         if (keeps_words && prompt && !stays) words.push_back(shown[i]);
         if (keeps_words && stays) shown[i] = {Role::user, {TextBlock{transcript({shown[i]})}}};
         if (!stays) shown[i] = {};
+        // If the prompt has been summarised, the summary stands for it, without what is carried beside that.
+        if (!keeps_words && stays && i == 0 && context[i].author == Author::library &&
+            !shown[i].content.empty())
+            shown[i].content = {shown[i].content[0]};
     }
     std::string before = "[The conversation is left out, as the server would not take it.";
     if (cut.from < newest_reply) {

@@ -397,6 +397,19 @@ TEST_CASE_FIXTURE(Picky, "two faults that have the same words are both found") {
     CHECK(has(sent(), "NEWEST"));
 }
 
+TEST_CASE_FIXTURE(Picky, "the words that a summary carries can be left out, if the prompt is among them") {
+    std::vector<ma::Message> history = work(4, 10);
+    history[0] = user("TABOO");
+    begin_with(history);
+    rig.emplace(
+        [&](ma::AgentOptions& options) { options.provider = ma::anthropic_provider(server.options()); },
+        must(ma::Session::open(dir / "s.jsonl")));
+    must(rig->agent.compact());
+    objects = [](const Seen& seen) { return has(seen.raw, "TABOO"); };
+    CHECK((rig->agent.resume() && has(sent(), "SUM")));
+    CHECK(has(rig->agent.messages().at(0).text(), "TABOO"));
+}
+
 TEST_CASE("a host's provider that obeys max_tokens gets a lower one after an overflow, for the run") {
     struct Obedient : ma::ScriptedProvider {
         int requested_max_tokens() const override { return 32000; }
