@@ -273,9 +273,17 @@ private:
 
 // ---- src/core/kind.hpp ----
 
-// How a Block or an Event knows the type of its value, without RTTI.
+// How a Block or an Event holds its value and knows its type, without RTTI.
 
 namespace mini_agent::detail {
+
+// All types share one kind of owner. A make_shared() for each would be compiled in every file of a host.
+std::shared_ptr<const void> own(const void* value, void (*destroy)(const void*));
+template <class T>
+std::shared_ptr<const void> share(std::remove_reference_t<T>&& value) {
+    return own(new T(std::move(value)),
+               [](const void* held) { std::default_delete<const T>()(static_cast<const T*>(held)); });
+}
 
 struct Kind {
     std::string_view name;
@@ -286,16 +294,13 @@ struct Kind {
 template <class... Ours>
 struct Kinds {
     template <class T, class Base>
-    static const void* as(const void* value) {
-        if constexpr (std::is_convertible_v<const T*, const Base*>)
-            return static_cast<const Base*>(static_cast<const T*>(value));
-        return nullptr;
-    }
+    using BaseOrSelf = std::conditional_t<std::is_convertible_v<const T*, const Base*>, Base, T>;
 
     template <class T>
     static const void* part(const void* value, std::size_t index) {
-        const void* parts[] = {as<T, Ours>(value)..., nullptr};
-        return parts[index];
+        const bool is_base[] = {std::is_convertible_v<const T*, const Ours*>..., false};
+        const void* parts[] = {static_cast<const BaseOrSelf<T, Ours>*>(static_cast<const T*>(value))...};
+        return is_base[index] ? parts[index] : nullptr;
     }
 
     // The value as a T, whose own kind is `wanted`, or null. Our types also go by name, as an address differs
@@ -366,7 +371,7 @@ inline constexpr Kind block_kind{T::block_type, BlockKinds::part<T>};
 class Block {
 public:
     template <class T, class = decltype(T::block_type)>
-    Block(T value) : kind_(&detail::block_kind<T>), data_(std::make_shared<const T>(std::move(value))) {}
+    Block(T value) : kind_(&detail::block_kind<T>), data_(detail::share<T>(std::move(value))) {}
 
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
@@ -607,7 +612,7 @@ public:
     template <class T, class = decltype(T::event_type)>
     Event(T value)
         : kind_(&detail::event_kind<T>),
-          data_(std::make_shared<const T>(std::move(value))),
+          data_(detail::share<T>(std::move(value))),
           timestamp_(detail::seconds_since_epoch()) {}
 
     // The event if it is a T, else null. Valid as long as any copy of this Event.
@@ -2487,6 +2492,8 @@ std::string what_cut_off(const Message& message) {
 
 namespace mini_agent {
 namespace detail {
+
+std::shared_ptr<const void> own(const void* value, void (*destroy)(const void*)) { return {value, destroy}; }
 
 double seconds_since_epoch() {
     return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -11184,8 +11191,9 @@ namespace detail {
 template <class R, class... A>
 static void share_between_copies(std::function<R(A...)>& hook) {
     if (!hook) return;
-    const auto shared = std::make_shared<std::function<R(A...)>>(std::move(hook));
-    hook = [shared](A... arguments) { return (*shared)(std::forward<A>(arguments)...); };
+    hook = [shared = share<std::function<R(A...)>>(std::move(hook))](A... arguments) {
+        return (*static_cast<const std::function<R(A...)>*>(shared.get()))(std::forward<A>(arguments)...);
+    };
 }
 
 }  // namespace detail

@@ -13,8 +13,9 @@ namespace detail {
 template <class R, class... A>
 static void share_between_copies(std::function<R(A...)>& hook) {
     if (!hook) return;
-    const auto shared = std::make_shared<std::function<R(A...)>>(std::move(hook));
-    hook = [shared](A... arguments) { return (*shared)(std::forward<A>(arguments)...); };
+    hook = [shared = share<std::function<R(A...)>>(std::move(hook))](A... arguments) {
+        return (*static_cast<const std::function<R(A...)>*>(shared.get()))(std::forward<A>(arguments)...);
+    };
 }
 
 }  // namespace detail

@@ -9,6 +9,8 @@
 namespace mini_agent {
 namespace detail {
 
+std::shared_ptr<const void> own(const void* value, void (*destroy)(const void*)) { return {value, destroy}; }
+
 double seconds_since_epoch() {
     return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }

@@ -176,7 +176,7 @@ public:
     template <class T, class = decltype(T::event_type)>
     Event(T value)
         : kind_(&detail::event_kind<T>),
-          data_(std::make_shared<const T>(std::move(value))),
+          data_(detail::share<T>(std::move(value))),
           timestamp_(detail::seconds_since_epoch()) {}
 
     // The event if it is a T, else null. Valid as long as any copy of this Event.

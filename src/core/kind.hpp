@@ -1,10 +1,20 @@
-// How a Block or an Event knows the type of its value, without RTTI.
+// How a Block or an Event holds its value and knows its type, without RTTI.
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace mini_agent::detail {
+
+// All types share one kind of owner. A make_shared() for each would be compiled in every file of a host.
+std::shared_ptr<const void> own(const void* value, void (*destroy)(const void*));
+template <class T>
+std::shared_ptr<const void> share(std::remove_reference_t<T>&& value) {
+    return own(new T(std::move(value)),
+               [](const void* held) { std::default_delete<const T>()(static_cast<const T*>(held)); });
+}
 
 struct Kind {
     std::string_view name;
@@ -15,16 +25,13 @@ struct Kind {
 template <class... Ours>
 struct Kinds {
     template <class T, class Base>
-    static const void* as(const void* value) {
-        if constexpr (std::is_convertible_v<const T*, const Base*>)
-            return static_cast<const Base*>(static_cast<const T*>(value));
-        return nullptr;
-    }
+    using BaseOrSelf = std::conditional_t<std::is_convertible_v<const T*, const Base*>, Base, T>;
 
     template <class T>
     static const void* part(const void* value, std::size_t index) {
-        const void* parts[] = {as<T, Ours>(value)..., nullptr};
-        return parts[index];
+        const bool is_base[] = {std::is_convertible_v<const T*, const Ours*>..., false};
+        const void* parts[] = {static_cast<const BaseOrSelf<T, Ours>*>(static_cast<const T*>(value))...};
+        return is_base[index] ? parts[index] : nullptr;
     }
 
     // The value as a T, whose own kind is `wanted`, or null. Our types also go by name, as an address differs

@@ -61,7 +61,7 @@ inline constexpr Kind block_kind{T::block_type, BlockKinds::part<T>};
 class Block {
 public:
     template <class T, class = decltype(T::block_type)>
-    Block(T value) : kind_(&detail::block_kind<T>), data_(std::make_shared<const T>(std::move(value))) {}
+    Block(T value) : kind_(&detail::block_kind<T>), data_(detail::share<T>(std::move(value))) {}
 
     // The block if it is a T, else null. Valid as long as any copy of this Block.
     template <class T>
