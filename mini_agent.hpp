@@ -2162,22 +2162,23 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 
-void add_member(Json::object_t& object, const char* key, Json value);
-inline void add_members(Json::object_t& /*object*/) {}
+// Takes keys and values in turn.
+struct ObjectMaker {
+    void add(const char* key_or_value);
+    void add(Json value);
+    void add(std::nullptr_t) = delete;
 
-template <class Value, class... Rest>
-void add_members(Json::object_t& object, const char* key, Value&& value, Rest&&... rest) {
-    add_member(object, key, Json(std::forward<Value>(value)));
-    add_members(object, std::forward<Rest>(rest)...);
-}
+    Json::object_t object;
+    const char* key = nullptr;
+};
 
 // An object from keys and values in turn. Unlike an initializer list, this copies no value as it grows.
 template <class... Members>
 Json make_object(Members&&... members) {
-    Json::object_t object;
-    object.reserve(sizeof...(members) / 2 + 1);
-    add_members(object, std::forward<Members>(members)...);
-    return object;
+    ObjectMaker maker;
+    maker.object.reserve(sizeof...(members) / 2 + 1);
+    (maker.add(std::forward<Members>(members)), ...);
+    return std::move(maker.object);
 }
 
 // ---- src/core/text.hpp ----
@@ -2196,7 +2197,7 @@ inline bool ends_with(std::string_view text, std::string_view end) {
 }
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-    return std::find(words.begin(), words.end(), word) != words.end();
+    return any_of(words, [&](std::string_view one) { return one == word; });
 }
 inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
@@ -2204,13 +2205,12 @@ inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
 struct Piece {
-    template <class T>
-    Piece(const T& value) {
-        if constexpr (std::is_integral_v<T>)
-            number = static_cast<std::uint64_t>(value), is_signed = std::is_signed_v<T>;
-        else
-            text = value;
-    }
+    Piece(const char* words) : text(words) {}
+    Piece(std::string_view words) : text(words) {}
+    Piece(const std::string& words) : text(words) {}
+    template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+    Piece(T value) : number(static_cast<std::uint64_t>(value)), is_signed(std::is_signed_v<T>) {}
+
     std::string_view text;
     std::optional<std::uint64_t> number;
     bool is_signed = false;
@@ -2580,14 +2580,17 @@ struct Failure : std::exception {
 [[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
     throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
 }
+[[noreturn]] inline void fail_joined(ErrorKind kind, std::initializer_list<Piece> pieces) {
+    fail_with_hint(kind, join(pieces), "");
+}
 template <class... Parts>
 [[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
-    fail_with_hint(kind, concat(parts...), "");
+    fail_joined(kind, {parts...});
 }
 // For a bad argument or setting.
 template <class... Parts>
 [[noreturn]] void reject(const Parts&... parts) {
-    fail(ErrorKind::invalid_argument, parts...);
+    fail_joined(ErrorKind::invalid_argument, {parts...});
 }
 [[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
     throw Failure({kind, std::move(message)}, true);
@@ -2704,7 +2707,7 @@ public:
         for (std::size_t i = open_.back(); i < values_.size(); ++i) {
             auto& [name, value] = values_[i];
             Json*& slot = seen[name];  // of a key that is repeated, the last value counts
-            if (!slot) slot = &object.emplace_back(name, nullptr).second;
+            if (!slot) slot = &object.emplace_back(std::as_const(name), Json()).second;
             *slot = std::move(value);
         }
         return end(std::move(object));
@@ -2911,9 +2914,9 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
                              : otherwise;
 }
 
-void add_member(Json::object_t& object, const char* key, Json value) {
-    object.emplace_back(key, std::move(value));
-}
+void ObjectMaker::add(const char* key_or_value) { key ? add(Json(key_or_value)) : void(key = key_or_value); }
+
+void ObjectMaker::add(Json value) { object.emplace_back(std::exchange(key, nullptr), std::move(value)); }
 
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));

@@ -28,14 +28,17 @@ struct Failure : std::exception {
 [[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
     throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
 }
+[[noreturn]] inline void fail_joined(ErrorKind kind, std::initializer_list<Piece> pieces) {
+    fail_with_hint(kind, join(pieces), "");
+}
 template <class... Parts>
 [[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
-    fail_with_hint(kind, concat(parts...), "");
+    fail_joined(kind, {parts...});
 }
 // For a bad argument or setting.
 template <class... Parts>
 [[noreturn]] void reject(const Parts&... parts) {
-    fail(ErrorKind::invalid_argument, parts...);
+    fail_joined(ErrorKind::invalid_argument, {parts...});
 }
 [[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
     throw Failure({kind, std::move(message)}, true);

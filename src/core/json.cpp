@@ -76,7 +76,7 @@ public:
         for (std::size_t i = open_.back(); i < values_.size(); ++i) {
             auto& [name, value] = values_[i];
             Json*& slot = seen[name];  // of a key that is repeated, the last value counts
-            if (!slot) slot = &object.emplace_back(name, nullptr).second;
+            if (!slot) slot = &object.emplace_back(std::as_const(name), Json()).second;
             *slot = std::move(value);
         }
         return end(std::move(object));
@@ -283,9 +283,9 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
                              : otherwise;
 }
 
-void add_member(Json::object_t& object, const char* key, Json value) {
-    object.emplace_back(key, std::move(value));
-}
+void ObjectMaker::add(const char* key_or_value) { key ? add(Json(key_or_value)) : void(key = key_or_value); }
+
+void ObjectMaker::add(Json value) { object.emplace_back(std::exchange(key, nullptr), std::move(value)); }
 
 Json take(Json& json, std::string_view key) {
     const auto found = json.find(std::string(key));

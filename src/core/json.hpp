@@ -43,22 +43,23 @@ std::int64_t count_at(const Json& json, std::string_view key, std::int64_t other
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 
-void add_member(Json::object_t& object, const char* key, Json value);
-inline void add_members(Json::object_t& /*object*/) {}
+// Takes keys and values in turn.
+struct ObjectMaker {
+    void add(const char* key_or_value);
+    void add(Json value);
+    void add(std::nullptr_t) = delete;
 
-template <class Value, class... Rest>
-void add_members(Json::object_t& object, const char* key, Value&& value, Rest&&... rest) {
-    add_member(object, key, Json(std::forward<Value>(value)));
-    add_members(object, std::forward<Rest>(rest)...);
-}
+    Json::object_t object;
+    const char* key = nullptr;
+};
 
 // An object from keys and values in turn. Unlike an initializer list, this copies no value as it grows.
 template <class... Members>
 Json make_object(Members&&... members) {
-    Json::object_t object;
-    object.reserve(sizeof...(members) / 2 + 1);
-    add_members(object, std::forward<Members>(members)...);
-    return object;
+    ObjectMaker maker;
+    maker.object.reserve(sizeof...(members) / 2 + 1);
+    (maker.add(std::forward<Members>(members)), ...);
+    return std::move(maker.object);
 }
 
 }  // namespace mini_agent::detail

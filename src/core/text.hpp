@@ -25,7 +25,7 @@ inline bool ends_with(std::string_view text, std::string_view end) {
 }
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-    return std::find(words.begin(), words.end(), word) != words.end();
+    return any_of(words, [&](std::string_view one) { return one == word; });
 }
 inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
@@ -33,13 +33,12 @@ inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
 
 struct Piece {
-    template <class T>
-    Piece(const T& value) {
-        if constexpr (std::is_integral_v<T>)
-            number = static_cast<std::uint64_t>(value), is_signed = std::is_signed_v<T>;
-        else
-            text = value;
-    }
+    Piece(const char* words) : text(words) {}
+    Piece(std::string_view words) : text(words) {}
+    Piece(const std::string& words) : text(words) {}
+    template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+    Piece(T value) : number(static_cast<std::uint64_t>(value)), is_signed(std::is_signed_v<T>) {}
+
     std::string_view text;
     std::optional<std::uint64_t> number;
     bool is_signed = false;
