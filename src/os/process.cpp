@@ -38,27 +38,29 @@ std::vector<int> Process::terminate(Millis grace, const CancelToken& hurry, cons
 
 BackgroundJobs::~BackgroundJobs() {
     forget_inherited();
-    stop_.cancel();  // the futures wait for their threads
+    stop_.cancel();  // the readers wait for their threads
 }
 
-// A forked child has none of the threads, so their futures must never be destroyed.
+// A forked child has none of the threads, so their readers must never be destroyed.
 void BackgroundJobs::forget_inherited() {
     if (!owner_.take_over()) return;
-    new (&readers_) std::list<std::future<void>>();
+    new (&readers_) std::list<Reader>();
 }
 
 void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
     const std::lock_guard lock(mutex_);
     forget_inherited();
-    readers_.remove_if([](const std::future<void>& reader) {
-        return reader.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
+    readers_.remove_if([](const Reader& reader) { return reader.done.load(); });
+    Reader& reader = readers_.emplace_back();
     without_signals([&] {
-        readers_.push_back(std::async(std::launch::async, [job = std::move(process), stop = stop_]() mutable {
-            job->drain(never, stop, nullptr);
-            if (job->pipes_open()) job->terminate({}, stop, nullptr);
+        reader.thread = std::thread([&reader, job = std::move(process), stop = stop_]() mutable {
+            (void)guarded([&] {
+                job->drain(never, stop, nullptr);
+                if (job->pipes_open()) job->terminate({}, stop, nullptr);
+            });
             job.reset();
-        }));
+            reader.done = true;
+        });
     });
 }
 

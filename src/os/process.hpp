@@ -2,14 +2,15 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <filesystem>
 #include <functional>
-#include <future>
 #include <list>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "os/handle.hpp"
@@ -88,12 +89,20 @@ public:
     void adopt(std::unique_ptr<Process> process);
 
 private:
+    struct Reader {
+        ~Reader() {
+            if (thread.joinable()) thread.join();
+        }
+        std::thread thread;
+        std::atomic<bool> done{false};
+    };
+
     void forget_inherited();
 
     Owner owner_;
     CancelToken stop_;
     std::mutex mutex_;
-    std::list<std::future<void>> readers_;
+    std::list<Reader> readers_;
 };
 
 }  // namespace mini_agent::detail
