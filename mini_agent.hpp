@@ -2015,22 +2015,24 @@ std::string project_context_update(const Session& session, const Path& directory
 #include <system_error>
 #include <thread>
 #include <unordered_map>
-#include <unordered_set>
 
 // ---- src/core/ranges.hpp ----
 
-// Algorithms on a whole container, as C++20 has them.
+// Algorithms on a whole container. Those of the standard library are unrolled, and so slow to compile.
 
 namespace mini_agent::detail {
 
 template <class Range, class Test>
 bool any_of(const Range& range, const Test& test) {
-    return std::any_of(range.begin(), range.end(), test);
+    for (const auto& item : range) {
+        if (test(item)) return true;
+    }
+    return false;
 }
 
 template <class Range, class Test>
 bool all_of(const Range& range, const Test& test) {
-    return std::all_of(range.begin(), range.end(), test);
+    return !any_of(range, [&](const auto& item) { return !test(item); });
 }
 
 template <class Range, class Test>
@@ -4771,7 +4773,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     std::vector<std::shared_ptr<const Handle>> folders = {
         std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
     if (!*folders.back()) fail_errno(action);
-    std::deque<fs::path> steps;
+    std::vector<fs::path> steps;  // the next is the last
     const auto go_on_with = [&](fs::path way) {
         if (way.is_absolute()) {
             const std::optional<fs::path> below = below_root(root, way);
@@ -4779,15 +4781,15 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             way = *below;
             folders.resize(1);
         }
-        steps.insert(steps.begin(), way.begin(), way.end());
+        for (auto step = way.end(); step != way.begin();) steps.push_back(*--step);
     };
 
     go_on_with(path);
     Location here(path);
     for (int links = 0; !steps.empty();) {
         here.folder = folders.back();
-        here.name = steps.front();
-        steps.pop_front();
+        here.name = steps.back();
+        steps.pop_back();
         char target[4096];
         if (here.name == "..") {
             if (folders.size() == 1) refuse();
@@ -4803,7 +4805,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             return here;
         } else {
             const bool ends_in_a_file =
-                !steps.back().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
+                !steps.front().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
             if (make_folders && ends_in_a_file) ::mkdirat(folder_of(here), here.name.c_str(), 0777);
             folders.push_back(std::make_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
             if (!*folders.back()) fail_errno(action);
@@ -5497,7 +5499,7 @@ Result<Message> Provider::summarize(const Request& request, const EventSink& on_
 
 struct ScriptedProvider::State {
     std::mutex mutex;
-    std::deque<Step> steps;
+    std::list<Step> steps;
     std::size_t requests = 0;
     std::vector<Message> last_messages;
 };
@@ -6659,9 +6661,9 @@ static bool may_send(const Block& block, Role role, bool takes_unsigned) {
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
 // it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
 // run.
-static std::unordered_set<const Block*> unpaired_server_blocks(const Messages& messages) {
-    std::unordered_set<const Block*> unpaired;
-    std::unordered_map<std::string_view, const Block*> open;
+static std::set<const void*> unpaired_server_blocks(const Messages& messages) {
+    std::set<const void*> unpaired;
+    std::map<std::string_view, const Block*> open;
     for (const Message& message : messages) {
         for (const Block& block : message.content) {
             if (const auto* opaque = block.get_if<OpaqueBlock>()) {
@@ -6958,7 +6960,7 @@ static const Block* block_at(std::string_view path, const std::vector<Part>& par
 inline void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
                               const Json& max_tokens) {
     Error& error = failure.error;
-    std::set<const Block*> named;
+    std::set<const void*> named;
     for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
     for (std::size_t m = 0; m < request.messages.size(); ++m) {
         for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {
@@ -7094,7 +7096,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     }
     if (!options.effort.empty() &&
         (!fields.contains("output_config") || fields["output_config"].is_object())) {
-        fields["output_config"].emplace("effort", options.effort);
+        if (Json& config = fields["output_config"]; !config.contains("effort"))
+            config["effort"] = options.effort;
     }
     if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
         // The API wants more than the budget for thinking, where a host has set one.
@@ -8378,9 +8381,9 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;
-        std::multimap<std::ptrdiff_t, std::string, std::greater<>> ranked;
+        std::multimap<double, std::string> ranked;
         for (const std::string& name : *names)
-            ranked.emplace(resemblance(name, to_text(missing.filename())), name);
+            ranked.emplace(-static_cast<double>(resemblance(name, to_text(missing.filename()))), name);
         std::string text;
         auto entry = ranked.begin();
         for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
@@ -8947,7 +8950,8 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
         static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
     if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
     const bool is_whole = target.is_known_whole() ||
-                          (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
+                          (binary.empty() ? result.details["total_lines"].get<std::uint64_t>() <= lines
+                                          : !result.images.empty());
     result.file = target.fact(is_whole);
     if (!is_whole) result.file["lines"] = lines;
     return result;
@@ -10096,8 +10100,8 @@ private:
                 id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
             outdate_all();
             if (cut == 0) {
-                context_.emplace(context_.begin());
-                origins_.emplace(origins_.begin());
+                context_.insert(context_.begin(), Message());
+                origins_.insert(origins_.begin(), 0);
             } else {
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
@@ -10478,6 +10482,7 @@ static std::vector<SessionInfo> find_files(const fs::path& directory) {
     std::vector<SessionInfo> files;
     const fs::path folder = directory.empty() ? "." : directory;
     if (is_missing(folder)) return files;
+    std::multimap<double, std::string> ranked;
     for (const std::string& name : list_directory(folder, SIZE_MAX)) {
         const fs::path path = directory / to_path(name);
         // Editors and file managers leave hidden twins of a file.
@@ -10491,11 +10496,10 @@ static std::vector<SessionInfo> find_files(const fs::path& directory) {
                        : 0;
             if (time > now + 86400) time = 0;
         }
-        if (time) files.push_back({path, *time});
+        if (time) ranked.emplace(*time, name);
     }
-    std::sort(files.begin(), files.end(), [](const SessionInfo& a, const SessionInfo& b) {
-        return std::tie(a.modified, a.path) > std::tie(b.modified, b.path);
-    });
+    for (auto file = ranked.rbegin(); file != ranked.rend(); ++file)
+        files.push_back({directory / to_path(file->second), file->first});
     return files;
 }
 
@@ -11036,7 +11040,7 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
                                       {{Cut::all, prompt, end}, {Cut::attachments, 0, end}}};
 
     const std::size_t of_base = fingerprint(base, context);
-    std::set<std::size_t> known = {of_base};
+    std::vector<std::size_t> known = {of_base};
     std::vector<Row> rows;
     for (const std::vector<Cut>& cuts : table) {
         View view = base, added;
@@ -11050,7 +11054,9 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
             view = std::move(next);
             add_cut(added, cut);
         }
-        if (known.insert(print).second) rows.push_back({std::move(view), depth_of(added)});
+        if (any_of(known, [&](std::size_t other) { return other == print; })) continue;
+        known.push_back(print);
+        rows.push_back({std::move(view), depth_of(added)});
     }
     return rows;
 }
@@ -12668,7 +12674,7 @@ std::string default_system_prompt(const Tools& tools) {
 namespace mini_agent::detail {
 
 // False if the file is left as it is. `changes` are from the newest to the oldest.
-static bool restore(Workspace& workspace, const std::string& name, const std::vector<Json>& changes,
+static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
     if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
@@ -12733,7 +12739,7 @@ static std::string name_elsewhere(Run& run, const Json& change) {
 
 static void restore_files(Run& run, Effects& effects) {
     Strings paths;  // the last changed first, as two may be hard links to one file
-    std::map<std::string, std::vector<Json>> changes;
+    std::map<std::string, Json> changes;
     std::string other_folder;
     bool has_own = false;
     for (const Json& change : effects.changes) {

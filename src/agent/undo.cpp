@@ -6,7 +6,7 @@
 namespace mini_agent::detail {
 
 // False if the file is left as it is. `changes` are from the newest to the oldest.
-static bool restore(Workspace& workspace, const std::string& name, const std::vector<Json>& changes,
+static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
     if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
@@ -71,7 +71,7 @@ static std::string name_elsewhere(Run& run, const Json& change) {
 
 static void restore_files(Run& run, Effects& effects) {
     Strings paths;  // the last changed first, as two may be hard links to one file
-    std::map<std::string, std::vector<Json>> changes;
+    std::map<std::string, Json> changes;
     std::string other_folder;
     bool has_own = false;
     for (const Json& change : effects.changes) {

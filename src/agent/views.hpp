@@ -268,7 +268,7 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
                                       {{Cut::all, prompt, end}, {Cut::attachments, 0, end}}};
 
     const std::size_t of_base = fingerprint(base, context);
-    std::set<std::size_t> known = {of_base};
+    std::vector<std::size_t> known = {of_base};
     std::vector<Row> rows;
     for (const std::vector<Cut>& cuts : table) {
         View view = base, added;
@@ -282,7 +282,9 @@ inline std::vector<Row> rows_for(const View& base, const Messages& context,
             view = std::move(next);
             add_cut(added, cut);
         }
-        if (known.insert(print).second) rows.push_back({std::move(view), depth_of(added)});
+        if (any_of(known, [&](std::size_t other) { return other == print; })) continue;
+        known.push_back(print);
+        rows.push_back({std::move(view), depth_of(added)});
     }
     return rows;
 }

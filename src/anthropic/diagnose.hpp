@@ -36,7 +36,7 @@ static const Block* block_at(std::string_view path, const std::vector<Part>& par
 inline void relate_to_request(ApiFailure& failure, const Request& request, const std::vector<Part>& parts,
                               const Json& max_tokens) {
     Error& error = failure.error;
-    std::set<const Block*> named;
+    std::set<const void*> named;
     for (const std::string& path : failure.paths) named.insert(block_at(path, parts));
     for (std::size_t m = 0; m < request.messages.size(); ++m) {
         for (std::size_t b = 0; b < request.messages[m].content.size(); ++b) {

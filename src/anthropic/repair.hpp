@@ -1,8 +1,9 @@
 // Makes any history one that the API takes.
 #pragma once
 
+#include <map>
+#include <set>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "core/base64.hpp"
 #include "core/blocks.hpp"
@@ -39,9 +40,9 @@ static bool may_send(const Block& block, Role role, bool takes_unsigned) {
 // The API's own tools come in pairs of opaque blocks: "server_tool_use" with an id, and a result that names
 // it. An abort or a summary can leave half a pair. Only the newest reply may have a call that is still to
 // run.
-static std::unordered_set<const Block*> unpaired_server_blocks(const Messages& messages) {
-    std::unordered_set<const Block*> unpaired;
-    std::unordered_map<std::string_view, const Block*> open;
+static std::set<const void*> unpaired_server_blocks(const Messages& messages) {
+    std::set<const void*> unpaired;
+    std::map<std::string_view, const Block*> open;
     for (const Message& message : messages) {
         for (const Block& block : message.content) {
             if (const auto* opaque = block.get_if<OpaqueBlock>()) {

@@ -75,7 +75,8 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
     }
     if (!options.effort.empty() &&
         (!fields.contains("output_config") || fields["output_config"].is_object())) {
-        fields["output_config"].emplace("effort", options.effort);
+        if (Json& config = fields["output_config"]; !config.contains("effort"))
+            config["effort"] = options.effort;
     }
     if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
         // The API wants more than the budget for thinking, where a host has set one.

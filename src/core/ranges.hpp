@@ -1,4 +1,4 @@
-// Algorithms on a whole container, as C++20 has them.
+// Algorithms on a whole container. Those of the standard library are unrolled, and so slow to compile.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +7,15 @@ namespace mini_agent::detail {
 
 template <class Range, class Test>
 bool any_of(const Range& range, const Test& test) {
-    return std::any_of(range.begin(), range.end(), test);
+    for (const auto& item : range) {
+        if (test(item)) return true;
+    }
+    return false;
 }
 
 template <class Range, class Test>
 bool all_of(const Range& range, const Test& test) {
-    return std::all_of(range.begin(), range.end(), test);
+    return !any_of(range, [&](const auto& item) { return !test(item); });
 }
 
 template <class Range, class Test>

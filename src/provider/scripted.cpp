@@ -1,6 +1,6 @@
 #include "provider/scripted.hpp"
 
-#include <deque>
+#include <list>
 #include <mutex>
 
 #include "core/blocks.hpp"
@@ -9,7 +9,7 @@ namespace mini_agent {
 
 struct ScriptedProvider::State {
     std::mutex mutex;
-    std::deque<Step> steps;
+    std::list<Step> steps;
     std::size_t requests = 0;
     std::vector<Message> last_messages;
 };

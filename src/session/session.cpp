@@ -1,5 +1,7 @@
 #include "session/session.hpp"
 
+#include <map>
+
 #include "os/clock.hpp"
 #include "session/log.hpp"
 
@@ -37,6 +39,7 @@ static std::vector<SessionInfo> find_files(const fs::path& directory) {
     std::vector<SessionInfo> files;
     const fs::path folder = directory.empty() ? "." : directory;
     if (is_missing(folder)) return files;
+    std::multimap<double, std::string> ranked;
     for (const std::string& name : list_directory(folder, SIZE_MAX)) {
         const fs::path path = directory / to_path(name);
         // Editors and file managers leave hidden twins of a file.
@@ -50,11 +53,10 @@ static std::vector<SessionInfo> find_files(const fs::path& directory) {
                        : 0;
             if (time > now + 86400) time = 0;
         }
-        if (time) files.push_back({path, *time});
+        if (time) ranked.emplace(*time, name);
     }
-    std::sort(files.begin(), files.end(), [](const SessionInfo& a, const SessionInfo& b) {
-        return std::tie(a.modified, a.path) > std::tie(b.modified, b.path);
-    });
+    for (auto file = ranked.rbegin(); file != ranked.rend(); ++file)
+        files.push_back({directory / to_path(file->second), file->first});
     return files;
 }
 

@@ -163,8 +163,8 @@ private:
                 id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
             outdate_all();
             if (cut == 0) {
-                context_.emplace(context_.begin());
-                origins_.emplace(origins_.begin());
+                context_.insert(context_.begin(), Message());
+                origins_.insert(origins_.begin(), 0);
             } else {
                 context_.erase(context_.begin() + 1, context_.begin() + cut);
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);

@@ -1,7 +1,6 @@
 // Finding a file without ever leaving a folder.
 
 #include <algorithm>
-#include <deque>
 
 #include "core/failure.hpp"
 #include "os/posix/system.hpp"
@@ -30,7 +29,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     std::vector<std::shared_ptr<const Handle>> folders = {
         std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
     if (!*folders.back()) fail_errno(action);
-    std::deque<fs::path> steps;
+    std::vector<fs::path> steps;  // the next is the last
     const auto go_on_with = [&](fs::path way) {
         if (way.is_absolute()) {
             const std::optional<fs::path> below = below_root(root, way);
@@ -38,15 +37,15 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             way = *below;
             folders.resize(1);
         }
-        steps.insert(steps.begin(), way.begin(), way.end());
+        for (auto step = way.end(); step != way.begin();) steps.push_back(*--step);
     };
 
     go_on_with(path);
     Location here(path);
     for (int links = 0; !steps.empty();) {
         here.folder = folders.back();
-        here.name = steps.front();
-        steps.pop_front();
+        here.name = steps.back();
+        steps.pop_back();
         char target[4096];
         if (here.name == "..") {
             if (folders.size() == 1) refuse();
@@ -62,7 +61,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             return here;
         } else {
             const bool ends_in_a_file =
-                !steps.back().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
+                !steps.front().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
             if (make_folders && ends_in_a_file) ::mkdirat(folder_of(here), here.name.c_str(), 0777);
             folders.push_back(std::make_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
             if (!*folders.back()) fail_errno(action);

@@ -68,9 +68,9 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;
-        std::multimap<std::ptrdiff_t, std::string, std::greater<>> ranked;
+        std::multimap<double, std::string> ranked;
         for (const std::string& name : *names)
-            ranked.emplace(resemblance(name, to_text(missing.filename())), name);
+            ranked.emplace(-static_cast<double>(resemblance(name, to_text(missing.filename()))), name);
         std::string text;
         auto entry = ranked.begin();
         for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)

@@ -50,7 +50,8 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
         static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
     if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
     const bool is_whole = target.is_known_whole() ||
-                          (binary.empty() ? result.details["total_lines"] <= lines : !result.images.empty());
+                          (binary.empty() ? result.details["total_lines"].get<std::uint64_t>() <= lines
+                                          : !result.images.empty());
     result.file = target.fact(is_whole);
     if (!is_whole) result.file["lines"] = lines;
     return result;
