@@ -12146,24 +12146,25 @@ private:
 
     bool try_views() {
         const std::vector<Row> rows = rows_for(base_, context_, blamed_);
+        const auto is_unnamed = [&] { return cause_->kind == ErrorKind::history_refused; };
+        // Rows may fail for max_tokens, which not every server names.
+        const auto may_lower = [&] {
+            return (is_unnamed() || is_named_overflow(*cause_)) && !last_.reply &&
+                   reply_limit(run_, run_.request(context_).max_tokens) > least_max_tokens;
+        };
         // The allowed depth can grow on the way, as when a request without images is refused too.
         const auto try_each = [&](int max_tokens) {
             return any_of(rows, [&](const Row& row) {
-                // Summaries may have used up most requests. The last are kept for the rows that leave most
-                // out.
+                // Summaries may have used up most requests, so the last are kept for those that ask least.
                 const int left = max_requests - run_.effort.requests;
                 if (left <= 3 && &rows.back() - &row >= left && allowed_depth() == Depth::anything)
                     return false;
-                return row.depth <= allowed_depth() && try_request(row.view, max_tokens);
+                return row.depth <= allowed_depth() &&
+                       try_request(row.view, left == 1 && may_lower() ? least_max_tokens : max_tokens);
             });
         };
-        if (try_each(0)) return true;
-        // They may all have failed for max_tokens, which not every server names.
-        const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
-        if (!is_unnamed && !is_named_overflow(*cause_)) return false;
-        if (last_.reply || reply_limit(run_, run_.request(context_).max_tokens) <= least_max_tokens)
-            return false;
-        return (is_unnamed && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
+        return try_each(0) || (may_lower() && ((is_unnamed() && try_request(base_, least_max_tokens)) ||
+                                               try_each(least_max_tokens)));
     }
 
     Depth allowed_depth() const {

@@ -410,6 +410,30 @@ TEST_CASE_FIXTURE(Picky, "the words that a summary carries can be left out, if t
     CHECK(has(rig->agent.messages().at(0).text(), "TABOO"));
 }
 
+TEST_CASE("the last request of a turn has the least view and the least max_tokens") {
+    struct Cramped : ma::ScriptedProvider {
+        int requested_max_tokens() const override { return 32000; }
+        ma::Result<ma::Message> complete(const ma::Request& request, const ma::CancelToken& cancel) override {
+            const bool fits = request.max_tokens == 4000 && !has(request.messages.back().text(), "STEP") &&
+                              has(request.messages[0].text(), "The conversation is left out");
+            if (!fits) return ma::Error{ma::ErrorKind::context_overflow, "Too long"};
+            return ScriptedProvider::complete(request, cancel);
+        }
+        ma::Result<ma::Message> summarize(const ma::Request& /*request*/, const ma::EventSink& /*on_event*/,
+                                          const ma::CancelToken& /*cancel*/) override {
+            if (++summaries < 7) return ma::Error{ma::ErrorKind::context_overflow, "Too long"};
+            return assistant({ma::TextBlock{"SUM"}});
+        }
+        int summaries = 0;
+    };
+    const auto model = std::make_shared<Cramped>();
+    model->say("Done");
+    Rig rig([&](ma::AgentOptions& options) { options.provider = model; });
+    must(rig.agent.replace_messages(work(40, 4000)));
+    CHECK(rig.agent.resume());
+    CHECK(model->summaries == 7);
+}
+
 TEST_CASE("a host's provider that obeys max_tokens gets a lower one after an overflow, for the run") {
     struct Obedient : ma::ScriptedProvider {
         int requested_max_tokens() const override { return 32000; }
