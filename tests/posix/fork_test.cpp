@@ -1,12 +1,28 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "../support/server.hpp"
 
 namespace {
 
+// Where there is no /proc, it is always true.
+bool other_threads_sleep() {
+    int awake = 0;
+    std::error_code no_proc;
+    for (const fs::directory_entry& task : fs::directory_iterator("/proc/self/task", no_proc)) {
+        std::string status;
+        std::getline(std::ifstream(task.path() / "stat"), status);
+        awake += has(status, ") S ") ? 0 : 1;
+    }
+    return awake <= 1;
+}
+
 // Starts a child that exits with 0 if `work` returns true.
 pid_t fork_to(const std::function<bool()>& work) {
+    // If a thread holds the lock of a sanitizer's allocator, the child would wait for it for ever.
+    wait_until(other_threads_sleep);
     const pid_t pid = ::fork();
     if (pid == 0) ::_exit(work() ? 0 : 1);
     return pid;
