@@ -1,6 +1,7 @@
 // Taking back the newest prompt.
 #include "agent/run.hpp"
 #include "os/wait.hpp"
+#include "tools/builtin/missing.hpp"
 #include "tools/version.hpp"
 
 namespace mini_agent::detail {
@@ -65,8 +66,7 @@ static std::string name_elsewhere(Run& run, const Json& change) {
         workspace.resolve(to_text(folder)) == workspace.folder())
         return "";
     const std::string path = to_text(folder / name);
-    const auto nothing = [](std::string_view /*bytes*/) { return false; };
-    return workspace.read(workspace.resolve(path), nothing, run.cancel) ? path : "";
+    return can_read(workspace, path, run.cancel) ? path : "";
 }
 
 static void restore_files(Run& run, Effects& effects) {

@@ -24,6 +24,11 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
     return exactly + shared();
 }
 
+inline bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
+    const auto nothing = [](std::string_view /*bytes*/) { return false; };
+    return static_cast<bool>(workspace.read(workspace.resolve(path), nothing, cancel));
+}
+
 inline Result<Strings> names_in(Workspace& workspace, const std::string& folder, const CancelToken& cancel) {
     return workspace.list(workspace.resolve(folder), cancel);
 }
@@ -59,9 +64,8 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
     for (std::size_t slash = path.find('/'); to_path(path).has_root_directory() && slash < path.size();
          slash = path.find('/', slash + 1)) {
         const std::string rest = path.substr(slash + 1);
-        const auto nothing = [](std::string_view /*bytes*/) { return false; };
         if (rest.empty() || rest[0] == '/') continue;
-        if (names_in(workspace, rest, cancel) || workspace.read(workspace.resolve(rest), nothing, cancel))
+        if (names_in(workspace, rest, cancel) || can_read(workspace, rest, cancel))
             return concat("The working directory has ", rest, ", so try that as the path");
     }
     for (fs::path missing = to_path(path); missing.has_relative_path(); missing = missing.parent_path()) {
