@@ -153,8 +153,9 @@ private:
                        try_request(row.view, left == 1 && may_lower() ? least_max_tokens : max_tokens);
             });
         };
-        return try_each(0) || (may_lower() && ((is_unnamed() && try_request(base_, least_max_tokens)) ||
-                                               try_each(least_max_tokens)));
+        if (try_each(0)) return true;
+        if (!may_lower()) return false;
+        return (is_unnamed() && try_request(base_, least_max_tokens)) || try_each(least_max_tokens);
     }
 
     Depth allowed_depth() const {
