@@ -23,7 +23,7 @@ MINGW = x86_64-w64-mingw32-g++-posix
 platform-tools: | $(PORTABLE) $(STATIC_DEPS)/include/httplib.h \
     $(addprefix $(CONDA)/,windows macos zig gcc powershell actionlint)
 	@$(REQUIRE) cmake:cmake $(MINGW):g++-mingw-w64-x86-64-posix wine:wine /usr/lib/wine/wine64:wine64 ld.lld:lld \
-	    llvm-ar:llvm
+	    llvm-ar:llvm /usr/lib/wine/wine64-preloader:wine64-preloader
 
 WINDOWS = $(abspath $(CONDA)/windows/Library)
 WINDOWS_FLAGS = -std=c++17 -I. -isystem $(PORTABLE)/include -isystem $(WINDOWS)/include

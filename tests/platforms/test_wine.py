@@ -58,6 +58,13 @@ class Windows(Case):
                     return True
         return False
 
+    def test_wine_starts_programs_through_its_preloader(self):
+        """Without it, about one start in 8,000 fails: Linux has put the heap where Windows needs a fixed page."""
+        run = self.start_agent("--acp")
+        self.send(run, id="new", method="session/new", params={"cwd": f"Z:{self.rig.work}", "mcpServers": []})
+        self.awaited(run, "id", "new")
+        self.assertIn("preloader", Path(f"/proc/{run.process.pid}/exe").readlink().name)
+
     def test_the_unit_tests_pass(self):
         settings = {"MINI_AGENT_TEST_BASH": f"Z:{LIBRARY}/usr/bin/bash.exe"}
         status, output = wine(
