@@ -1,6 +1,10 @@
 // The parts of support.hpp that depend on the system.
 #include "support.hpp"
 
+[[noreturn]] static void fail_command(const std::string& command, const std::string& output) {
+    throw std::runtime_error("failed: " + command + "\n" + output);
+}
+
 #ifdef _WIN32
 #include <windows.h>
 
@@ -9,14 +13,15 @@ static void set_variable(const std::string& name, const std::optional<std::strin
 }
 
 void TempDir::run(const std::string& command) const {
-    if (::_wsystem((L"cd /d \"" + path_.native() + L"\" && " + ma::Path(command).native() + L" >nul 2>&1")
-                       .c_str()) != 0)
-        throw std::runtime_error("failed: " + command);
+    const TempDir log;
+    const std::wstring line = L"cd /d \"" + path_.native() + L"\" && " + ma::Path(command).native() +
+                              L" >\"" + (log / "output").native() + L"\" 2>&1";
+    if (::_wsystem(line.c_str()) != 0) fail_command(command, log.read("output"));
 }
 
 void TempDir::shell(const std::string& command) const {
-    if (ma::bash_tool(path_)({{"command", command}}).details["exit_code"] != 0)
-        throw std::runtime_error("failed: " + command);
+    const ma::ToolResult result = ma::bash_tool(path_)({{"command", command}});
+    if (result.details["exit_code"] != 0) fail_command(command, result.output);
 }
 
 void TempDir::link(const std::string& name, const fs::path& target) const {
@@ -55,9 +60,10 @@ static void set_variable(const std::string& name, const std::optional<std::strin
 void TempDir::run(const std::string& command) const { shell(command); }
 
 void TempDir::shell(const std::string& command) const {
-    if (std::system(("cd '" + path_.string() + "' && (" + command + ") >/dev/null 2>&1").c_str()) != 0) {
-        throw std::runtime_error("failed: " + command);
-    }
+    const TempDir log;
+    const std::string line =
+        "cd '" + path_.string() + "' && (" + command + ") >'" + (log / "output").string() + "' 2>&1";
+    if (std::system(line.c_str()) != 0) fail_command(command, log.read("output"));
 }
 
 void TempDir::link(const std::string& name, const fs::path& target) const {
