@@ -177,6 +177,7 @@ static std::optional<Json> parse_exactly(std::string_view text, std::size_t max_
 }
 
 std::optional<Json> parse_json(std::string_view text, std::size_t max_depth) {
+    if (text.empty()) return std::nullopt;  // the parser takes long over an error
     if (auto json = parse_exactly(text, max_depth)) return json;
     return parse_exactly(mend_surrogates(mend_utf8(std::string(text))), max_depth);
 }
