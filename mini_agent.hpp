@@ -8036,6 +8036,12 @@ inline std::string name_in_log(const std::string& path, const std::string& folde
     return mend_utf8(path.substr(is_inside ? size : 0));
 }
 
+// It stays the same when the folder is renamed. "" if this machine has no such folder.
+inline std::string folder_id(const std::string& folder) {
+    const std::optional<FileId> id = file_id(to_path(folder));
+    return id ? concat(id->first, "-", id->second) : "";
+}
+
 // How many bytes the two share at their starts, and of the rest at their ends.
 inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
     const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
@@ -8338,7 +8344,7 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
     return exactly + shared();
 }
 
-inline bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
+static bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
     const auto nothing = [](std::string_view /*bytes*/) { return false; };
     return static_cast<bool>(workspace.read(workspace.resolve(path), nothing, cancel));
 }
@@ -8460,6 +8466,7 @@ public:
         Json file = fact(whole);
         file["changed"] = true;
         file["folder"] = mend_utf8(folder_);
+        file["folder_id"] = folder_id(folder_);
         if (context_.keeps_old_bytes)
             file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
         return file;
@@ -9902,8 +9909,8 @@ private:
             !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
-        (fact = file).erase("undo");
-        fact.erase("folder");
+        fact = file;
+        for (const char* key : {"undo", "folder", "folder_id"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }
@@ -12731,16 +12738,11 @@ struct Effects {
     std::set<std::string> restored, kept;
 };
 
-// The full name of a file that was changed in another folder, and is still there; else "". If it is gone,
-// that folder may have been moved here.
-static std::string name_elsewhere(Run& run, const Json& change) {
-    const fs::path folder = to_path(string_at(change, "folder")), name = to_path(string_at(change, "path"));
-    Workspace& workspace = *run.workspace();
-    if (name.has_root_directory() || string_at(change, "folder") == run.folder() ||
-        workspace.resolve(to_text(folder)) == workspace.folder())
-        return "";
-    const std::string path = to_text(folder / name);
-    return can_read(workspace, path, run.cancel) ? path : "";
+// Whether the change was made in the run's folder, by any name that this has had.
+static bool was_made_here(const Run& run, const Json& change) {
+    const std::string_view id = string_at(change, "folder_id");
+    return run.workspace() && (string_at(change, "folder") == run.folder() ||
+                               (!id.empty() && id == folder_id(run.workspace()->folder())));
 }
 
 static void restore_files(Run& run, Effects& effects) {
@@ -12750,17 +12752,19 @@ static void restore_files(Run& run, Effects& effects) {
     bool has_own = false;
     for (const Json& change : effects.changes) {
         const std::string path(string_at(change, "path"));
-        if (const std::string other = run.workspace() ? name_elsewhere(run, change) : path; !other.empty()) {
-            effects.kept.insert(other);
+        if (was_made_here(run, change)) {
+            has_own = true;
+        } else if (!run.workspace() || !to_path(path).has_root_directory()) {
             other_folder = string_at(change, "folder");
+            effects.kept.insert(to_text(to_path(other_folder) / to_path(path)));
             continue;
         }
-        has_own = has_own || string_at(change, "folder") == run.folder();
         if (changes[path].empty()) paths.push_back(path);
         changes[path].push_back(change);
     }
     if (!other_folder.empty() && !has_own)
-        reject("The prompt has changed files in ", other_folder, ", so undo it there");
+        reject("The prompt has changed files in ", other_folder,
+               ", so undo it there, or where that folder is now");
     for (const std::string& path : paths)
         (restore(*run.workspace(), path, changes[path], run.cancel) ? effects.restored : effects.kept)
             .insert(path);

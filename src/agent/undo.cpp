@@ -1,7 +1,6 @@
 // Taking back the newest prompt.
 #include "agent/run.hpp"
 #include "os/wait.hpp"
-#include "tools/builtin/missing.hpp"
 #include "tools/version.hpp"
 
 namespace mini_agent::detail {
@@ -57,16 +56,11 @@ struct Effects {
     std::set<std::string> restored, kept;
 };
 
-// The full name of a file that was changed in another folder, and is still there; else "". If it is gone,
-// that folder may have been moved here.
-static std::string name_elsewhere(Run& run, const Json& change) {
-    const fs::path folder = to_path(string_at(change, "folder")), name = to_path(string_at(change, "path"));
-    Workspace& workspace = *run.workspace();
-    if (name.has_root_directory() || string_at(change, "folder") == run.folder() ||
-        workspace.resolve(to_text(folder)) == workspace.folder())
-        return "";
-    const std::string path = to_text(folder / name);
-    return can_read(workspace, path, run.cancel) ? path : "";
+// Whether the change was made in the run's folder, by any name that this has had.
+static bool was_made_here(const Run& run, const Json& change) {
+    const std::string_view id = string_at(change, "folder_id");
+    return run.workspace() && (string_at(change, "folder") == run.folder() ||
+                               (!id.empty() && id == folder_id(run.workspace()->folder())));
 }
 
 static void restore_files(Run& run, Effects& effects) {
@@ -76,17 +70,19 @@ static void restore_files(Run& run, Effects& effects) {
     bool has_own = false;
     for (const Json& change : effects.changes) {
         const std::string path(string_at(change, "path"));
-        if (const std::string other = run.workspace() ? name_elsewhere(run, change) : path; !other.empty()) {
-            effects.kept.insert(other);
+        if (was_made_here(run, change)) {
+            has_own = true;
+        } else if (!run.workspace() || !to_path(path).has_root_directory()) {
             other_folder = string_at(change, "folder");
+            effects.kept.insert(to_text(to_path(other_folder) / to_path(path)));
             continue;
         }
-        has_own = has_own || string_at(change, "folder") == run.folder();
         if (changes[path].empty()) paths.push_back(path);
         changes[path].push_back(change);
     }
     if (!other_folder.empty() && !has_own)
-        reject("The prompt has changed files in ", other_folder, ", so undo it there");
+        reject("The prompt has changed files in ", other_folder,
+               ", so undo it there, or where that folder is now");
     for (const std::string& path : paths)
         (restore(*run.workspace(), path, changes[path], run.cancel) ? effects.restored : effects.kept)
             .insert(path);

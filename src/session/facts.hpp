@@ -54,8 +54,8 @@ private:
             !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
-        (fact = file).erase("undo");
-        fact.erase("folder");
+        fact = file;
+        for (const char* key : {"undo", "folder", "folder_id"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }

@@ -6,7 +6,7 @@
 #include "core/base64.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "os/system.hpp"
+#include "os/file.hpp"
 
 namespace mini_agent::detail {
 
@@ -38,6 +38,12 @@ inline std::string name_in_log(const std::string& path, const std::string& folde
     const bool is_inside =
         path.size() > size && starts_with(path, folder) && contains(separators, path.substr(size - 1, 1));
     return mend_utf8(path.substr(is_inside ? size : 0));
+}
+
+// It stays the same when the folder is renamed. "" if this machine has no such folder.
+inline std::string folder_id(const std::string& folder) {
+    const std::optional<FileId> id = file_id(to_path(folder));
+    return id ? concat(id->first, "-", id->second) : "";
 }
 
 // How many bytes the two share at their starts, and of the rest at their ends.

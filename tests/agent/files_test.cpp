@@ -239,3 +239,25 @@ TEST_CASE("undo and the guard know a file by any of its names, also after the pr
     CHECK((fs::exists(dir / "other/later") && !fs::exists(dir / "moved/later") &&
            dir.read("moved/twin") == "x"));
 }
+
+TEST_CASE("undo in another folder is refused, also if the files or their folder have gone") {
+    const TempDir dir;
+    dir.write("other/f", "same");
+    fs::create_directory(dir / "a");
+    Lines store;
+    const auto in = [&](const char* folder) {
+        return Rig(
+            [&](ma::AgentOptions& options) {
+                options.tools = ma::coding_tools(dir / folder);
+                options.undo = true;
+            },
+            store.open());
+    };
+    Rig rig = in("a");
+    rig.model->reply({Project::write("same")}).say("Done");
+    REQUIRE(rig.agent.prompt("Go"));
+    SUBCASE("the file") { fs::rename(dir / "a/f", dir / "a/g"); }
+    SUBCASE("the folder") { fs::rename(dir / "a", dir / "moved"); }
+    CHECK(has(in("other").agent.undo().error().message, "undo it there"));
+    CHECK((dir.read("other/f") == "same" && !in("other").agent.messages().empty()));
+}

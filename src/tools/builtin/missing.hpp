@@ -24,7 +24,7 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
     return exactly + shared();
 }
 
-inline bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
+static bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
     const auto nothing = [](std::string_view /*bytes*/) { return false; };
     return static_cast<bool>(workspace.read(workspace.resolve(path), nothing, cancel));
 }

@@ -65,6 +65,7 @@ public:
         Json file = fact(whole);
         file["changed"] = true;
         file["folder"] = mend_utf8(folder_);
+        file["folder_id"] = folder_id(folder_);
         if (context_.keeps_old_bytes)
             file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
         return file;
