@@ -9687,7 +9687,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"spent", "folder", "file", "outcome", "project_note"}) {
+    for (const char* fact : {"spent", "folder", "file", "outcome", "project_note", "copy"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -10579,13 +10579,19 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
         const auto [dropped, added] =
             std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
         std::vector<SessionEntry> entries;
+        std::set<std::string> old_ids;
+        for (const Message& message : old) old_ids.insert(message.id);
         if (dropped != old.end()) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
             entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
-            for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
+            const bool is_copy = old_ids.count(message->id) != 0;
+            for (SessionEntry& entry : entries_for(std::move(*message))) {
+                if (is_copy) entry.data["copy"] = true;
+                entries.push_back(std::move(entry));
+            }
         }
         if (!entries.empty()) state_->append(std::move(entries));
     });
@@ -12713,6 +12719,7 @@ static bool restore(Workspace& workspace, const std::string& name, const Json& c
 // Goes through the entries of a prompt, from the newest to the oldest.
 struct Effects {
     void take(const SessionEntry& entry) {
+        if (entry.data.contains("copy")) return;  // its original comes later, with the facts
         if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
         if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
         if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed"))

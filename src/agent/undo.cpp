@@ -31,6 +31,7 @@ static bool restore(Workspace& workspace, const std::string& name, const Json& c
 // Goes through the entries of a prompt, from the newest to the oldest.
 struct Effects {
     void take(const SessionEntry& entry) {
+        if (entry.data.contains("copy")) return;  // its original comes later, with the facts
         if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
         if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
         if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed"))

@@ -124,13 +124,19 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
         const auto [dropped, added] =
             std::mismatch(old.begin(), old.end(), messages.begin(), messages.end(), same_content);
         std::vector<SessionEntry> entries;
+        std::set<std::string> old_ids;
+        for (const Message& message : old) old_ids.insert(message.id);
         if (dropped != old.end()) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
             entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
-            for (SessionEntry& entry : entries_for(std::move(*message))) entries.push_back(std::move(entry));
+            const bool is_copy = old_ids.count(message->id) != 0;
+            for (SessionEntry& entry : entries_for(std::move(*message))) {
+                if (is_copy) entry.data["copy"] = true;
+                entries.push_back(std::move(entry));
+            }
         }
         if (!entries.empty()) state_->append(std::move(entries));
     });

@@ -172,6 +172,15 @@ TEST_CASE_FIXTURE(Project, "undo keeps and names a file that it cannot put back 
     CHECK((file == before && workspace->files.size() == 1));
 }
 
+TEST_CASE_FIXTURE(Project, "undo restores the files of a prompt after the host has trimmed the history") {
+    run({read()}, "FIRST");
+    run({edit("one", "1")}, "SECOND");
+    const std::vector<ma::Message> all = agent().messages();
+    must(agent().replace_messages({all.begin() + 4, all.end()}));
+    CHECK((must(agent().undo()).prompt.text() == "SECOND" && file == "one two\n"));
+    CHECK(must(agent().undo()).prompt.text() == "FIRST");
+}
+
 TEST_CASE_FIXTURE(Project, "an undo that fails half way can be repeated") {
     workspace->files["/a"] = "old";
     run({write("new", "a"), write("new")});
