@@ -8474,12 +8474,21 @@ public:
 
     // What the log says that the model knows of this file, or null.
     const Json& known() {
-        if (!known_) known_ = context_.known_file ? context_.known_file(key()) : Json();
+        if (known_) return *known_;
+        // The working folder or a link may have changed since.
+        for (const std::string& name : {key(), path, own_name()}) {
+            known_ = context_.known_file ? context_.known_file(name) : Json();
+            if (!known_->is_null()) break;
+        }
         return *known_;
     }
     bool is_known_version() { return string_at(known(), "version") == version && !version.empty(); }
     bool is_known_whole() { return is_known_version() && member(known(), "whole") == true; }
-    Json fact(bool whole) { return make_object("path", key(), "version", version, "whole", whole); }
+    Json fact(bool whole) {
+        Json file = make_object("path", key(), "version", version, "whole", whole);
+        if (own_name() != key()) file["link"] = own_name();
+        return file;
+    }
 
     std::string path;
     std::string version;
@@ -8488,6 +8497,12 @@ private:
     std::string key() {
         if (folder_.empty()) folder_ = workspace_.folder();
         return name_in_log(path, folder_);
+    }
+
+    // The key without following links.
+    std::string own_name() {
+        if (given_ == key()) return given_;
+        return name_in_log(to_text(resolve(to_path(folder_), to_path(given_)).lexically_normal()), folder_);
     }
 
     Workspace& workspace_;
@@ -9873,7 +9888,7 @@ struct Facts {
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
-        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        if (entry.data.contains("folder")) move_to(string_at(entry.data, "folder"));
         if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
         if (entry.data.contains("project_note")) note = entry.message.text();
@@ -9899,8 +9914,23 @@ struct Facts {
     }
 
 private:
+    // The folder may be the old one under a new name, or another, so what is known stays under both names.
+    void move_to(std::string_view next) {
+        const std::string old = std::exchange(folder, next);
+        if (old.empty() || old == next) return;
+        for (const auto& [path, file] : std::map(files))
+            take_as(to_text(resolve(to_path(old), to_path(path))), file);
+    }
+
+    void take_as(std::string_view name, Json file) {
+        file["path"] = name;
+        for (const char* key : {"changed", "link"}) file.erase(key);
+        take_file(file);
+    }
+
     void take_file(const Json& file) {
         if (!file.is_object()) return;
+        if (file.contains("link")) take_as(string_at(file, "link"), file);
         const std::string path(string_at(file, "path"));
         Json& fact = files[path];
         const bool is_same = member(fact, "version") == member(file, "version");
@@ -9910,7 +9940,7 @@ private:
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         fact = file;
-        for (const char* key : {"undo", "folder", "folder_id"}) fact.erase(key);
+        for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "os/file.hpp"
 #include "session/format.hpp"
 
 namespace mini_agent::detail {
@@ -18,7 +19,7 @@ struct Facts {
     std::int64_t tokens_after = 0;      // the newest compaction
 
     void take(const SessionEntry& entry) {
-        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
+        if (entry.data.contains("folder")) move_to(string_at(entry.data, "folder"));
         if (entry.type == "assistant") unseen.clear();
         take_file(member(entry.data, "file"));
         if (entry.data.contains("project_note")) note = entry.message.text();
@@ -44,8 +45,23 @@ struct Facts {
     }
 
 private:
+    // The folder may be the old one under a new name, or another, so what is known stays under both names.
+    void move_to(std::string_view next) {
+        const std::string old = std::exchange(folder, next);
+        if (old.empty() || old == next) return;
+        for (const auto& [path, file] : std::map(files))
+            take_as(to_text(resolve(to_path(old), to_path(path))), file);
+    }
+
+    void take_as(std::string_view name, Json file) {
+        file["path"] = name;
+        for (const char* key : {"changed", "link"}) file.erase(key);
+        take_file(file);
+    }
+
     void take_file(const Json& file) {
         if (!file.is_object()) return;
+        if (file.contains("link")) take_as(string_at(file, "link"), file);
         const std::string path(string_at(file, "path"));
         Json& fact = files[path];
         const bool is_same = member(fact, "version") == member(file, "version");
@@ -55,7 +71,7 @@ private:
         if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         fact = file;
-        for (const char* key : {"undo", "folder", "folder_id"}) fact.erase(key);
+        for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
         if (was_warned) fact["warned"] = true;
     }

@@ -270,3 +270,34 @@ TEST_CASE("undo in another folder is refused, also if the files or their folder 
     CHECK(has(in("other").agent.undo().error().message, "undo it there"));
     CHECK((dir.read("other/f") == "same" && !in("other").agent.messages().empty()));
 }
+
+TEST_CASE("the guard holds when the working folder or a link has changed" * needs_links()) {
+    const TempDir dir;
+    dir.write("sub/real", "one");
+    dir.link("sub/link", "real");
+    Lines store;
+    std::string name = "sub/real";
+    const auto call = [&](const fs::path& folder, const ma::Block& block) {
+        Rig rig([&](ma::AgentOptions& options) { options.tools = ma::coding_tools(folder); }, store.open());
+        rig.model->reply({block}).say("Done");
+        REQUIRE(rig.agent.prompt("Go"));
+    };
+    const auto read_in = [&](const fs::path& folder) {
+        call(folder, use("read", {{"path", (dir / name).u8string()}}));
+    };
+    SUBCASE("from a folder above") { read_in(dir.path()); }
+    SUBCASE("from a folder beside") { read_in(dir / "beside"); }
+    SUBCASE("a link that has become a file") {
+        name = "sub/link";
+        read_in(dir / "sub");
+        fs::remove(dir / name);
+    }
+    SUBCASE("a file that has become a link") {
+        read_in(dir / "sub");
+        fs::rename(dir / name, dir / "sub/moved");
+        dir.link(name, "moved");
+    }
+    dir.write(name, "theirs");
+    call(dir / "sub", Project::write("mine", (dir / name).u8string()));
+    CHECK(dir.read(name) == "theirs");
+}

@@ -73,12 +73,21 @@ public:
 
     // What the log says that the model knows of this file, or null.
     const Json& known() {
-        if (!known_) known_ = context_.known_file ? context_.known_file(key()) : Json();
+        if (known_) return *known_;
+        // The working folder or a link may have changed since.
+        for (const std::string& name : {key(), path, own_name()}) {
+            known_ = context_.known_file ? context_.known_file(name) : Json();
+            if (!known_->is_null()) break;
+        }
         return *known_;
     }
     bool is_known_version() { return string_at(known(), "version") == version && !version.empty(); }
     bool is_known_whole() { return is_known_version() && member(known(), "whole") == true; }
-    Json fact(bool whole) { return make_object("path", key(), "version", version, "whole", whole); }
+    Json fact(bool whole) {
+        Json file = make_object("path", key(), "version", version, "whole", whole);
+        if (own_name() != key()) file["link"] = own_name();
+        return file;
+    }
 
     std::string path;
     std::string version;
@@ -87,6 +96,12 @@ private:
     std::string key() {
         if (folder_.empty()) folder_ = workspace_.folder();
         return name_in_log(path, folder_);
+    }
+
+    // The key without following links.
+    std::string own_name() {
+        if (given_ == key()) return given_;
+        return name_in_log(to_text(resolve(to_path(folder_), to_path(given_)).lexically_normal()), folder_);
     }
 
     Workspace& workspace_;
