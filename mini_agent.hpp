@@ -9047,10 +9047,13 @@ public:
 private:
     [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
+    std::string content_hash() const { return Version().add(args_.content).text(); }
+
     // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
     bool is_guarded() {
         if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
-        const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
+        const bool was_warned =
+            target_.is_known_version() && string_at(target_.known(), "warned") == content_hash();
         return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
                Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
     }
@@ -9063,7 +9066,7 @@ private:
                    ", which would be lost. Read it first, or use edit. If you do mean to replace "
                    "all of it, repeat this call."));
         result.file = target_.fact(target_.is_known_whole());
-        result.file["warned"] = true;
+        result.file["warned"] = content_hash();
         return result;
     }
 
@@ -9934,15 +9937,15 @@ private:
         const std::string path(string_at(file, "path"));
         Json& fact = files[path];
         const bool is_same = member(fact, "version") == member(file, "version");
-        const bool was_warned = is_same && fact.contains("warned");
+        const Json warned = is_same && !file.contains("warned") ? member(fact, "warned") : Json();
         const bool is_news =
             !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
-        if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
+        if (is_news && warned.is_null() && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         fact = file;
         for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
-        if (was_warned) fact["warned"] = true;
+        if (!warned.is_null()) fact["warned"] = warned;
     }
 };
 

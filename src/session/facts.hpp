@@ -65,15 +65,15 @@ private:
         const std::string path(string_at(file, "path"));
         Json& fact = files[path];
         const bool is_same = member(fact, "version") == member(file, "version");
-        const bool was_warned = is_same && fact.contains("warned");
+        const Json warned = is_same && !file.contains("warned") ? member(fact, "warned") : Json();
         const bool is_news =
             !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
-        if (is_news && !was_warned && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
+        if (is_news && warned.is_null() && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
         const bool was_changed = fact.contains("changed");
         fact = file;
         for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
         if (was_changed) fact["changed"] = true;
-        if (was_warned) fact["warned"] = true;
+        if (!warned.is_null()) fact["warned"] = warned;
     }
 };
 

@@ -61,6 +61,13 @@ TEST_CASE_FIXTURE(Project, "write is refused once over a change that the model h
     CHECK((!run({write("mine\n")}).is_error && file == "mine\n"));
 }
 
+TEST_CASE_FIXTURE(Project, "a refusal lets only the same content pass") {
+    file = repeat("row\n", 4500);
+    CHECK(run({read(), write("short")}).is_error);
+    CHECK(run({read(), write("the first page")}).is_error);
+    CHECK((!run({read(), write("the first page")}).is_error && file == "the first page"));
+}
+
 TEST_CASE_FIXTURE(Project, "a read or a refusal counts only for a write of a later reply") {
     run({read()});
     file = "theirs";

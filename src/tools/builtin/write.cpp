@@ -55,10 +55,13 @@ public:
 private:
     [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
+    std::string content_hash() const { return Version().add(args_.content).text(); }
+
     // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
     bool is_guarded() {
         if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
-        const bool was_warned = target_.is_known_version() && target_.known().contains("warned");
+        const bool was_warned =
+            target_.is_known_version() && string_at(target_.known(), "warned") == content_hash();
         return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
                Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
     }
@@ -71,7 +74,7 @@ private:
                    ", which would be lost. Read it first, or use edit. If you do mean to replace "
                    "all of it, repeat this call."));
         result.file = target_.fact(target_.is_known_whole());
-        result.file["warned"] = true;
+        result.file["warned"] = content_hash();
         return result;
     }
 
