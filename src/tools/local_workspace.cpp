@@ -14,7 +14,7 @@ static fs::path real_name(const fs::path& path) {
     return has_parent ? real_name(path.parent_path()) / path.filename() : path;
 }
 
-class LocalWorkspace final : public Workspace {
+class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
 public:
     LocalWorkspace(fs::path directory, WorkspaceOptions options)
         : given_(std::move(directory)), options_(std::move(options)) {
@@ -33,8 +33,11 @@ public:
     }
 
     Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
-        return at(
-            path, [&](const Location& where) { replace_file(where, bytes); }, true);
+        const auto replace = [&](const Location& where) {
+            if (is_missing(where.name.parent_path())) keep_old_folder_gone(to_path(path));
+            replace_file(where, bytes);
+        };
+        return at(path, replace, true);
     }
 
     Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
@@ -96,11 +99,15 @@ public:
 
     // An open folder can be found again after it is renamed.
     std::shared_ptr<void> hold() override {
+        if (given_.is_relative()) return nullptr;
         const fs::path here = find_folder();
         const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
-        if (!held && given_.is_absolute()) held_ = held = std::make_shared<Handle>(open_folder(here));
-        return held;
+        if (!held) held_ = held = std::make_shared<Handle>(open_folder(here));
+        return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
+                    const std::lock_guard last_look(self->mutex_);
+                    self->moved_ = path_of(*held);
+                }};
     }
 
 private:
@@ -121,6 +128,15 @@ private:
         if (given_.is_relative()) return is_missing(name_) ? real_path(given_).value_or(name_) : given_ / ".";
         if (const std::shared_ptr<Handle> held = held_.lock()) moved_ = path_of(*held);
         return !moved_.empty() && file_id(moved_) ? moved_ : name_;
+    }
+
+    // A write that made it again would take all later work there.
+    void keep_old_folder_gone(const fs::path& path) {
+        const fs::path here = find_folder();
+        const std::lock_guard lock(mutex_);
+        if (here != name_ && is_missing(name_) && starts_with(to_text(path), to_text(real_name(name_) / "")))
+            fail(ErrorKind::file, "Cannot write ", to_text(path), ": the working folder is now ",
+                 to_text(here));
     }
 
     template <class F>

@@ -44,3 +44,16 @@ TEST_CASE("work and its session follow a project that is renamed, until its name
     writes("c");
     CHECK((rig.agent.prompt("More") && fs::exists(dir / "old/c")));
 }
+
+TEST_CASE("no write makes the old folder of a renamed project again") {
+    const TempDir dir;
+    fs::create_directory(dir / "old");
+    Rig rig([&](ma::AgentOptions& options) { options.tools = ma::coding_tools(dir / "old"); });
+    rig.model->call("bash", {{"command", "mv ../old ../new"}}).say("Done");
+    rig.model->call("write", {{"path", dir / "old/sub/a"}, {"content", "x"}});
+    rig.model->call("write", {{"path", "sub/b"}, {"content", "x"}}).say("Done");
+    CHECK((rig.agent.prompt("The last call renames it") && rig.agent.prompt("More")));
+    CHECK(
+        has(rig.all<ma::ToolCallEnd>().at(1).output, "the working folder is now " + (dir / "new").string()));
+    CHECK((fs::exists(dir / "new/sub/b") && !fs::exists(dir / "old")));
+}
