@@ -86,6 +86,7 @@ RunResult Run::go() {
         for (const Tool& tool : options.tools) {
             if (tool.workspace()) held.push_back(tool.workspace()->hold());
         }
+        if (workspace() && !session_.path().empty()) log.move_with(to_path(workspace()->folder()));
         check_start();
         loop();
     });

@@ -66,6 +66,14 @@ public:
         unsynced_ = false;
     }
 
+    // If the file is inside this folder, it is saved there from now on, wherever the folder is moved to.
+    void move_with(const fs::path& folder) {
+        const auto held = lock();
+        const std::optional<fs::path> parent = real_path(absolute_path_.parent_path());
+        const fs::path inside = parent ? parent->lexically_relative(folder) : "";
+        if (!inside.empty() && *inside.begin() != "..") project_ = {folder, inside, open_folder(folder)};
+    }
+
     // The warnings that no call has returned yet.
     Strings take_warnings() {
         const auto held = lock();
@@ -123,6 +131,11 @@ private:
     void keep_file_whole() {
         if (path.empty() || file_->is_intact(absolute_path_)) return;
         // A file that has moved with the project is followed, as saving it again would make the old folder.
+        if (project_.handle && is_missing(project_.name) && file_id(path_of(project_.handle))) {
+            project_.name = path_of(project_.handle);
+            path = absolute_path_ = (project_.name / project_.inside / path.filename()).lexically_normal();
+            if (file_->is_intact(absolute_path_)) return;
+        }
         if (!tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
             file_->is_intact(file_->place())) {
             path = absolute_path_ = file_->place();
@@ -144,6 +157,10 @@ private:
     std::shared_ptr<FileStore> file_;  // the store, if it is a file
     Owner owner_;
     fs::path absolute_path_;  // the host may change its working directory
+    struct {
+        fs::path name, inside;
+        Handle handle;
+    } project_;
     std::size_t warnings_taken_ = 0;
     bool unsynced_ = false;
 };

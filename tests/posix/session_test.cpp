@@ -57,3 +57,22 @@ TEST_CASE("no write makes the old folder of a renamed project again") {
         has(rig.all<ma::ToolCallEnd>().at(1).output, "the working folder is now " + (dir / "new").string()));
     CHECK((fs::exists(dir / "new/sub/b") && !fs::exists(dir / "old")));
 }
+
+TEST_CASE("a session inside the project is saved wherever the project is now") {
+    const TempDir dir;
+    Rig rig([&](ma::AgentOptions& options) { options.tools = ma::coding_tools(dir / "old"); },
+            must(ma::Session::open(dir / "old/.sessions/s.jsonl")));
+    std::string there = "new", gone = "old";
+    SUBCASE("renamed and cleaned") {
+        rig.model->call("bash", {{"command", "mv ../old ../new; rm -r .sessions"}});
+    }
+    SUBCASE("renamed and back") {
+        for (const char* command : {"mv ../old ../new", "mv ../new ../old"})
+            rig.model->call("bash", {{"command", command}});
+        there.swap(gone);
+    }
+    rig.model->call("write", {{"path", "a"}, {"content", "x"}}).say("Done");
+    CHECK((rig.agent.prompt("Go") && fs::exists(dir / there / "a") && !fs::exists(dir / gone)));
+    CHECK(describe(must(ma::Session::snapshot(dir / there / ".sessions/s.jsonl")).messages()) ==
+          describe(rig.agent.messages()));
+}
