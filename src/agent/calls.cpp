@@ -190,7 +190,9 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-// A hash of the lines that a call of write or edit would remove and add; "" for any other.
+// A hash of the file that a call of write or edit would change, and of the lines that it would remove and
+// add.
+// "" for any other call.
 static std::string change_of(const Run& run, const ToolUseBlock& call) {
     const Tool* tool = run.options.tools.find(call.name);
     if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
@@ -198,7 +200,7 @@ static std::string change_of(const Run& run, const ToolUseBlock& call) {
     context.keeps_old_bytes = true;  // so that a file which is no text is read whole
     const ToolResult preview = tool->preview_result(call.input, context);
     fail_if_cancelled(run.cancel);
-    std::string lines(string_at(preview.details, "old_version"));
+    std::string lines = concat(string_at(preview.details, "path"), string_at(preview.details, "old_version"));
     for (const std::string_view line : split(preview.output, "\n")) {
         if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
     }

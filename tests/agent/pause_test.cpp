@@ -180,6 +180,21 @@ TEST_CASE_FIXTURE(Paused, "an approval is for the change that the call would the
     CHECK((rig->agent.allow(waiting().id) && resume() && dir.read("g") == "\0new"s));
 }
 
+TEST_CASE_FIXTURE(Paused, "an approval is for the file that a link then led to" * needs_links()) {
+    const TempDir dir;
+    for (const char* name : {"test", "live"}) dir.write(name, "one");
+    dir.link("current", "test");
+    adjust = [&](ma::AgentOptions& options) {
+        options.tools = ma::coding_tools(dir.path());
+        options.approve = [](const ma::Approval& approval) { approval.defer(); };
+    };
+    restart();
+    pause_at({use("write", {{"path", "current"}, {"content", "two"}})});
+    fs::remove(dir / "current");
+    dir.link("current", "live");
+    CHECK((rig->agent.allow(waiting().id) && resume() && dir.read("live") == "one"));
+}
+
 TEST_CASE_FIXTURE(Paused, "a typed answer, and a tool's wish to stop, outlive a pause") {
     rig->model->reply({echo("a")});
     CHECK(rig->agent.prompt_as<int>("Count").error().kind == ma::ErrorKind::paused);
