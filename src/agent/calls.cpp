@@ -47,7 +47,7 @@ static SessionEntry result_entry(const Block& result, const char* outcome) {
 
 // For the first open call, which is not going to run.
 static SessionEntry closing_entry(const Wait& wait, const std::string& id) {
-    if (!wait.waiting) return result_entry(unknown_outcome(id), "unknown");
+    if (!wait.waiting || !wait.is_newest) return result_entry(unknown_outcome(id), "unknown");
     const bool has_begun = wait.waiting->needs_result;
     if (wait.decision.contains("result"))
         return result_entry(result_from_json(wait.decision["result"]), has_begun ? nullptr : "not_run");

@@ -140,6 +140,14 @@ TEST_CASE_FIXTURE(Paused, "on a branch, no call is said not to have begun") {
     CHECK((resume() && !has(results(), "not begun")));
 }
 
+TEST_CASE_FIXTURE(Paused, "on a branch, a call that has waited is not said not to have run") {
+    pause_at({echo("a")});
+    const std::string id = waiting().id;
+    CHECK((rig->agent.allow(id) && resume() && rig->agent.branch(id)));
+    rig->model->say("Ok");
+    CHECK((rig->agent.prompt("Other") && has(results(), "outcome is unknown")));
+}
+
 TEST_CASE_FIXTURE(Paused, "an approval is for the folder in which it was asked") {
     const TempDir first, second;
     const TempDir* dir = &first;
