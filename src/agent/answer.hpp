@@ -14,11 +14,14 @@ namespace mini_agent::detail {
 // The JSON that ends a reply, apart from a closing fence or punctuation. JSON before other words may be only
 // quoted. A value that is no object or array must have its line to itself.
 static Json final_json(std::string_view text) {
-    text = text.substr(0, text.find_last_not_of(" \t\r\n`*.!;") + 1);
+    text = text.substr(0, text.find_last_not_of(" \t\r\n`~*.,!;)") + 1);
     if (!ends_with(text, "}") && !ends_with(text, "]")) {
         text.remove_prefix(text.rfind('\n') + 1);
         return parse_json_or_null(text.substr(std::min(text.find_first_not_of("`*"), text.size())));
     }
+    // The last value inside a larger one that lacks its end is not the answer.
+    if (is_unfinished_json(text.substr(std::min(text.find('{'), text.size() - 1)), max_json_depth))
+        return nullptr;
     std::size_t at = text.size();
     for (int depth = 0, in_string = 0; at > 0 && (depth > 0 || at == text.size());) {
         const char c = text[--at];

@@ -65,6 +65,15 @@ TEST_CASE_FIXTURE(Rig, "JSON that is followed by words is no answer") {
     CHECK(!must(agent.prompt_as<bool>("Safe?")));
 }
 
+TEST_CASE_FIXTURE(Rig, "JSON inside an object that lacks its end is no answer") {
+    model->say(R"({"risk": "high", "score": 9, "if_saved": {"risk": "low", "score": 1})");
+    model->say(
+        "(It is\n~~~\n"
+        R"({"risk": "high", "score": 9})"
+        "\n~~~)");
+    CHECK(must(agent.prompt_as<Assessment>("Judge")).risk == Risk::high);
+}
+
 TEST_CASE("the error of a typed answer names its limit, and has the cost of the run") {
     Rig rig([](ma::AgentOptions& options) { options.max_turns = 2; });
     ma::Message reply{ma::Role::assistant, {ma::TextBlock{"No"}}};
