@@ -17,6 +17,8 @@ inline void add_prompt_and_context(ma::AgentOptions& options, const Flags& flags
             return ma::render_project_context(sections);
         };
     }
+    // A run that has paused sends the same requests as one that has not.
+    if (flags.decides()) return;
     options.before_turn = [folder](ma::Turn& turn) {
         if (turn.number == 1) turn.add(ma::project_context_update(turn.session, folder));
     };

@@ -30,6 +30,13 @@ class Pause(Case):
         self.assertEqual(run.code, 1)
         self.assertIn("No call waits", run.err)
 
+    def test_a_decision_brings_no_project_update_into_the_task(self):
+        self.rig.file("AGENTS.md", "OLD")
+        self.server.script += [call("write", path="AGENTS.md", content="NEW"), say("Done."), say("Ok.")]
+        for words in (["--context", "--pause", "Go"], ["--allow"], ["More"]):
+            self.agent(*words)
+        self.assertEqual(["Project update" in str(r.turns) for r in self.server.requests], [False, False, True])
+
     def test_bad_usage(self):
         for flag in ("--pause", "--allow", "--usage"):
             self.assertEqual(self.finish("mini-agent", flag).code, 2)
