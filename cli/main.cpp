@@ -138,6 +138,9 @@ int main(int argc, char** argv) {
         for (const ma::QueuedMessage& late : run.undelivered)
             run.reason == ma::EndReason::aborted ? note("[Not sent] " + late.text) : console->send(late.text);
     }
+    if (std::error_code gone;
+        flags.own_dir && own_session_dir(std::filesystem::current_path(gone)) != flags.session_dir)
+        warn("The folder has moved, so in place of -c give --session " + to_text(agent.session().path()));
     console->attach(nullptr);
     screen().close_editor();
     return console->signal() != 0 ? 128 + console->signal() : status;

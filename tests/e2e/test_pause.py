@@ -68,3 +68,9 @@ class Pause(Case):
         self.finish("mini-agent", "-c", "Hi", XDG_STATE_HOME=str(home / "state"))
         self.assertEqual(len(list(home.glob("state/**/*.jsonl"))), 1)
         self.assertIn("--session-dir", self.finish("mini-agent", "-c", "Hi").err)
+
+    def test_c_names_its_session_if_the_run_renames_the_folder(self):
+        self.server.script += [say("Here."), call("bash", command='mv "$PWD" ../renamed'), say("Moved.")]
+        runs = [self.finish("mini-agent", "-c", "Go", HOME=str(self.rig.home)) for _ in range(2)]
+        advice = f"--session {next(self.rig.home.rglob('*.jsonl'))}"
+        self.assertEqual([advice in run.err for run in runs], [False, True])
