@@ -145,5 +145,6 @@ inline std::string without_middle(const std::string& text, std::size_t size) {
 // Such as "[bash] make".
 inline std::string call_heading(const ma::ToolCallStart& call) {
     const auto main = call.input.find(call.name == "bash" ? "command" : "path");
-    return "[" + call.name + "]" + excerpt(as_text(main == call.input.end() ? call.input : *main), 1, " ");
+    const std::string start = excerpt(as_text(main == call.input.end() ? call.input : *main), 1, "");
+    return "[" + call.name + (start.empty() ? "]" : "] " + spelled_out(start));
 }

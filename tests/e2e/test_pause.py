@@ -37,6 +37,11 @@ class Pause(Case):
             self.agent(*words)
         self.assertEqual(["Project update" in str(r.turns) for r in self.server.requests], [False, False, True])
 
+    def test_the_heading_of_a_call_reorders_no_text(self):
+        self.server.script += [call("bash", command="ls #\u202e; rm f")]
+        run = self.agent("--pause", "Go")
+        self.assertEqual((run.err.count("\\u202e"), run.err.count("\u202e")), (2, 0))
+
     def test_bad_usage(self):
         for flag in ("--pause", "--allow", "--usage"):
             self.assertEqual(self.finish("mini-agent", flag).code, 2)
