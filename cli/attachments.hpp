@@ -47,9 +47,14 @@ inline ma::Block attached(const std::string& name, const std::string& bytes) {
 inline std::vector<ma::Block> gather_input(Flags& flags) {
     std::vector<ma::Block> blocks;
     blocks.reserve(flags.files.size());
-    for (const std::string& path : flags.files) blocks.push_back(attached(path, read_file(path)));
+    std::size_t total = 0;
+    const auto counted = [&](std::string bytes) {
+        if ((total += bytes.size()) > max_input) quit(2, "The inputs are too large: over 32 MiB together");
+        return bytes;
+    };
+    for (const std::string& path : flags.files) blocks.push_back(attached(path, counted(read_file(path))));
     if (flags.reads_input) {
-        const std::string input = read_standard_input();
+        const std::string input = counted(read_standard_input());
         const bool is_plain = input.find('\0') == std::string::npos && input.rfind("%PDF-", 0) != 0;
         if (!flags.prompt && !is_plain && ma::attachment("", input)) flags.prompt = "Respond to this input.";
         if (!flags.prompt) {

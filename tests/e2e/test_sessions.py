@@ -48,6 +48,9 @@ class Sessions(Case):
         run = self.finish("mini-agent", "--session-dir", self.rig.sessions, "-", feed=b"x" * (2**25 + 1))
         self.assertEqual((run.code, self.files()), (2, []))
         self.assertIn("32 MiB", run.err)
+        half = self.rig.file("half", "x" * (2**24 + 1))
+        run = self.finish("mini-agent", "--session-dir", self.rig.sessions, "--file", half, "--file", half)
+        self.assertEqual((run.code, self.files(), "32 MiB together" in run.err), (2, [], True))
 
     def test_bad_input_names_its_cause_and_leaves_the_file(self):
         def refused(cause, *flags):
