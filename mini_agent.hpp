@@ -9965,17 +9965,27 @@ private:
     }
 };
 
-// The first prompt and the newest that fit into `room` bytes, a long one as its start and its end.
+// The first prompt and the newest that fit into `room` bytes, a long one as its start and its end. Each block
+// counts alone, so that attached files do not hide the words between them.
 inline Strings users_words(Strings words, const Messages& messages, std::size_t room) {
+    const std::size_t each = std::max(room / 16, std::min<std::size_t>(room / 4, 1000));
     for (const Message& message : messages) {
         const bool is_users = message.role == Role::user &&
                               (message.author == Author::user || message.author == Author::steering);
-        if (is_users && !is_blank(message.text()))
-            words.push_back(shorten(
-                message.text(),
-                words.empty() ? room / 3 : std::max(room / 16, std::min<std::size_t>(room / 4, 1000))));
+        for (const TextBlock* block : blocks_of<TextBlock>(message)) {
+            if (is_users && !is_blank(block->text))
+                words.push_back(shorten(block->text, words.empty() ? room / 3 : each));
+        }
     }
-    std::size_t size = words.empty() ? 0 : words[0].size();
+    // Before any prompt goes, older long ones get shorter.
+    std::size_t size = 0;
+    for (const std::string& text : words) size += text.size() + 16;
+    for (std::size_t i = 1; i + 4 < words.size() && size > room; ++i) {
+        if (words[i].size() <= 400) continue;
+        size -= words[i].size();
+        size += (words[i] = shorten(words[i], 300)).size();
+    }
+    size = words.empty() ? 0 : words[0].size();
     auto kept = words.end();
     while (kept - words.begin() > 1 && (size += kept[-1].size() + 16) <= room) --kept;
     if (!words.empty()) words.erase(words.begin() + 1, kept);

@@ -105,6 +105,22 @@ TEST_CASE_FIXTURE(LongSession, "pasted logs keep their ends, within an eighth of
            summary.size() < 8300));
 }
 
+TEST_CASE("typed words outlive the files around them, and the logs after them") {
+    const auto model = std::make_shared<Forgetful>();
+    Rig rig([&](ma::AgentOptions& options) { options.provider = model; });
+    const ma::Block log = must(ma::attachment("log", repeat("a line\n", 1000)));
+    const auto prompt = [&](const std::vector<ma::Block>& blocks) {
+        REQUIRE((model->say("Ok"), rig.agent.prompt(blocks)));
+    };
+    prompt({ma::TextBlock{"Hello"}});
+    prompt({log, ma::TextBlock{"NEVER-VENDOR"}, log});
+    for (int i = 1; i <= 60; ++i) {
+        prompt({ma::TextBlock{"It still fails"}, log});
+        if (i % 20 == 0) must(rig.agent.compact());
+    }
+    CHECK(has(rig.agent.messages().at(0).text(), "NEVER-VENDOR"));
+}
+
 TEST_CASE_FIXTURE(LongSession,
                   "an automatic compaction keeps more messages, up to a tenth of the threshold") {
     while (model->summaries == 0) prompt("Go", {}, 400);
