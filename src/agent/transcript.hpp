@@ -25,6 +25,9 @@ static void add_pieces(std::vector<TranscriptPiece>& pieces, const Message& mess
             pieces.push_back({result->is_error ? "[Error] " : "[Result] ", result->content, 1});
         } else if (block.get_if<ImageBlock>()) {
             pieces.push_back({"[Image]", "", 1});
+        } else if (opaque_type(block) == "document") {
+            pieces.push_back(
+                {"[Document] ", std::string(string_at(block.get_if<OpaqueBlock>()->json, "title")), 1});
         }
     }
 }

@@ -139,3 +139,11 @@ TEST_CASE_FIXTURE(LongSession, "one result cannot fill a known window, and read 
     const std::string sent = prompt("Go", {use("read", {{"path", "f"}})});
     CHECK((has(sent, "showing lines 1-182 of 400") && has(sent, "60: r")));
 }
+
+TEST_CASE("a transcript for a summary names a PDF") {
+    Rig rig([](ma::AgentOptions& options) { options.compaction.keep_messages = 1; });
+    rig.model->say("One").say("Two").say("SUM");
+    CHECK((rig.agent.prompt({must(ma::attachment("plan.pdf", "%PDF-1.4"))}) && rig.agent.prompt("B") &&
+           rig.agent.compact()));
+    CHECK(has(rig.model->last_messages().at(0).text(), "[Document] plan.pdf"));
+}
