@@ -13081,6 +13081,43 @@ private:
     std::string warnings_;
 };
 
+// ---- src/extras/rules_below.hpp ----
+
+// Finding the rule files in the folders below the working one.
+
+inline bool is_generated(const std::string& name) {
+    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
+}
+
+// They are named, so that the model reads only those that it needs. Without git, 2,000 folders are searched.
+inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
+    const auto listed = guarded([&] {
+        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
+        return run_git(project.here(),
+                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
+    });
+    std::string paths = listed ? *listed : "", text;
+    Strings folders = {""};
+    for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
+         ++i) {
+        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
+            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
+            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
+                folders.push_back(folders[i] + name);
+        }
+    }
+    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
+        if (!path.empty() && !project.text_of(project.here() / to_path(path), 100).empty())
+            text += "\n" + one_line(path);
+    }
+    if (text.size() > 16000 || folders.size() > 2000)
+        project.warn(project.here(), "may have more rule files below it than are named");
+    return text.empty() ? ""
+                        : "Before you work in the folder of one of these, or below it, read it. The nearest "
+                          "has the last word." +
+                              text;
+}
+
 }  // namespace mini_agent::detail
 
 // ---- src/extras/project_context.cpp ----
@@ -13141,39 +13178,6 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
             }
         }
     }
-}
-
-static bool is_generated(const std::string& name) {
-    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
-}
-
-// They are named, so that the model reads only those that it needs. Without git, 2,000 folders are searched.
-static std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
-    const auto listed = guarded([&] {
-        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
-        return run_git(project.here(),
-                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
-    });
-    std::string paths = listed ? *listed : "", text;
-    Strings folders = {""};
-    for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
-         ++i) {
-        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
-            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
-            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
-                folders.push_back(folders[i] + name);
-        }
-    }
-    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
-        if (!path.empty() && !project.text_of(project.here() / to_path(path), 100).empty())
-            text += "\n" + one_line(path);
-    }
-    if (text.size() > 16000 || folders.size() > 2000)
-        project.warn(project.here(), "may have more rule files below it than are named");
-    return text.empty() ? ""
-                        : "Before you work in the folder of one of these, or below it, read it. The nearest "
-                          "has the last word." +
-                              text;
 }
 
 // Two levels, without hidden entries. A crowded folder gives way to its neighbours.
