@@ -131,7 +131,7 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     const auto add = [&](ContextSection section) {
         if (!is_blank(section.text)) sections.push_back(std::move(section));
     };
-    add({"rules_below", bounded(rules_below(project, cancel), 16384)});
+    add({"rules_below", rules_below(project, cancel)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
     std::string skills, warnings;

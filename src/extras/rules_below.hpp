@@ -1,6 +1,8 @@
 // Finding the rule files in the folders below the working one.
 #pragma once
 
+#include <set>
+
 #include "extras/git.hpp"
 #include "extras/project_files.hpp"
 
@@ -10,7 +12,8 @@ inline bool is_generated(const std::string& name) {
     return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
 }
 
-// They are named, so that the model reads only those that it needs. Without git, 2,000 folders are searched.
+// They are named, so that the model reads only those that it needs. Git knows those of a tree of any size,
+// and a search of 2,000 folders adds those that are ignored or in another repository.
 inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
     const auto listed = guarded([&] {
         if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
@@ -19,24 +22,23 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
     });
     std::string paths = listed ? *listed : "", text;
     Strings folders = {""};
-    for (std::size_t i = 0; !listed && i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled();
-         ++i) {
+    for (std::size_t i = 0; i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled(); ++i) {
         for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
             if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
             if (name.back() == '/' && name[0] != '.' && !is_generated(name))
                 folders.push_back(folders[i] + name);
         }
     }
+    std::set<std::string> seen = {""};
     for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
-        if (!path.empty() && !project.text_of(project.here() / to_path(path), 100).empty())
+        if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
             text += "\n" + one_line(path);
     }
-    if (text.size() > 16000 || folders.size() > 2000)
+    if (text.size() > 16000 || (!listed && folders.size() > 2000))
         project.warn(project.here(), "may have more rule files below it than are named");
-    return text.empty() ? ""
-                        : "Before you work in the folder of one of these, or below it, read it. The nearest "
-                          "has the last word." +
-                              text;
+    const char* advice =
+        "Before you work in the folder of one of these, or below it, read it. The nearest has the last word.";
+    return text.empty() ? "" : bounded(advice + text, 16384);
 }
 
 }  // namespace mini_agent::detail

@@ -223,7 +223,7 @@ TEST_CASE("rule files below are named, with git or without, and one that is cut 
     dir.write("AGENTS.md", repeat("- A rule.\n", 4000));
     for (const char* path : {"a/b/c/d/AGENTS.md", "web/CLAUDE.md", "node_modules/x/AGENTS.md"})
         dir.write(path, "Rule");
-    dir.write(".gitignore", "node_modules");
+    dir.write(".gitignore", "node_modules\nd");
     SUBCASE("without") {}
     SUBCASE("with") {
         if (needs_git().is_met) dir.shell("git init && git add web");
@@ -231,5 +231,6 @@ TEST_CASE("rule files below are named, with git or without, and one that is cut 
     const std::string below = sections_named(dir.path(), "rules_below").at(0);
     CHECK(
         (has(below, "\na/b/c/d/AGENTS.md") && has(below, "\nweb/CLAUDE.md") && !has(below, "node_modules")));
+    CHECK(below.find("web/") == below.rfind("web/"));
     CHECK(has(sections_named(dir.path(), "warnings").at(0), "AGENTS.md is cut after 32768 bytes"));
 }
