@@ -1529,8 +1529,8 @@ public:
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves
     // to a new one, and this changes.
     std::filesystem::path path() const;
-    // Describes the damage that was found on opening or since. A run also sends each of these once, as a
-    // Warning.
+    // Describes the damage that was found on opening or since, and what project_context_update() has left
+    // out. A run also sends each of these once, as a Warning.
     std::vector<std::string> warnings() const;
 
 private:
@@ -13304,6 +13304,10 @@ static std::string project_changes(const std::string& saved, const std::string& 
     if (to_text(project.here()) != saved_directory)
         changes += concat("\nThe working directory is now ", to_text(project.here()), ", and no longer ",
                           saved_directory, ".");
+    const std::string below = rules_below(project, {});
+    const auto is_new = [&](std::string_view line) { return !contains(saved, concat("\n", line, "\n")); };
+    if (!below.empty() && any_of(split(below, "\n"), is_new))
+        changes += "\nThere are new rule files. " + below;
     const std::vector<ContextSection> rules = project.rules();
     const Strings saved_rules = saved_sections(saved, "rules");
     const auto same = [](const ContextSection& now, const std::string& then) {
@@ -13320,8 +13324,9 @@ static std::string project_changes(const std::string& saved, const std::string& 
 std::string project_context_update(const Session& session, const Path& directory) {
     using namespace detail;
     Log& log = log_of(session);
-    const auto lock = log.lock();
+    std::unique_lock lock = log.lock();
     const std::string saved = log.tree.project_context().value_or("");
+    lock.unlock();
     const std::vector<std::string> facts = saved_sections(saved, "environment");
     if (facts.empty() || !starts_with(facts[0], directory_label)) return "";
     const std::string saved_directory =
@@ -13336,9 +13341,12 @@ std::string project_context_update(const Session& session, const Path& directory
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);
     // The log marks the message that the host makes of the note.
+    lock.lock();
     log.project_note = note;
     const std::string& told = log.tree.facts().note;
-    return note == told || (changes.empty() && told.empty()) ? "" : note;
+    if (note == told || (changes.empty() && told.empty())) return "";
+    if (!project.warnings().empty()) log.warnings.push_back(one_line(project.warnings()));
+    return note;
 }
 
 }  // namespace mini_agent

@@ -109,8 +109,8 @@ public:
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves
     // to a new one, and this changes.
     std::filesystem::path path() const;
-    // Describes the damage that was found on opening or since. A run also sends each of these once, as a
-    // Warning.
+    // Describes the damage that was found on opening or since, and what project_context_update() has left
+    // out. A run also sends each of these once, as a Warning.
     std::vector<std::string> warnings() const;
 
 private:

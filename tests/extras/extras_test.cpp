@@ -234,3 +234,22 @@ TEST_CASE("rule files below are named, with git or without, and one that is cut 
     CHECK(below.find("web/") == below.rfind("web/"));
     CHECK(has(sections_named(dir.path(), "warnings").at(0), "AGENTS.md is cut after 32768 bytes"));
 }
+
+TEST_CASE("an update names a rule file that has appeared below, and warns of one that is now cut") {
+    const TempDir dir;
+    dir.write("old/AGENTS.md", "Rule");
+    Rig rig([&](ma::AgentOptions& options) {
+        options.project_context = [&](const ma::CancelToken&) {
+            return ma::render_project_context(ma::gather_project_context(dir.path()));
+        };
+        options.before_turn = [&](ma::Turn& turn) {
+            turn.add(ma::project_context_update(turn.session, dir.path()));
+        };
+    });
+    rig.model->say("One").say("Two");
+    CHECK((rig.agent.prompt("Go") && rig.agent.messages().size() == 2));
+    dir.write("new/AGENTS.md", "Rule");
+    dir.write("AGENTS.md", repeat("- A rule.\n", 4000));
+    CHECK((rig.agent.prompt("More") && has(rig.model->last_messages().back().text(), "new/AGENTS.md")));
+    CHECK(has(rig.all<ma::Warning>().at(0).message, "AGENTS.md is cut"));
+}
