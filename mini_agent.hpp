@@ -13127,30 +13127,52 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
 namespace mini_agent {
 namespace detail {
 
-// A field of a file's YAML front matter, on one line. It may be quoted, or go on in indented lines.
+// The text inside YAML's quotes. If anything but a comment follows them, they are part of the text.
+static std::string unquoted(const std::string& value) {
+    std::string text;
+    for (std::size_t at = 1; at < value.size(); ++at) {
+        const char c = value[at];
+        if (c == '\\' && value[0] == '"') {
+            const char letter = value[++at];
+            const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+            int code = 0;
+            if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
+                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF))), at += digits;
+            } else {
+                text += contains("nrt", {&letter, 1}) ? ' ' : letter;
+            }
+        } else if (c != value[0] || (c == '\'' && value[at + 1] == c && ++at > 0)) {
+            text += c;
+        } else if (at + 1 < value.size() && value.compare(at + 1, 2, " #") != 0) {
+            return value;
+        } else {
+            break;
+        }
+    }
+    return one_line(text);
+}
+
+// A field of a file's YAML front matter, on one line. It goes on up to the next key.
 static std::string front_matter_field(std::string_view text, const std::string& key) {
     const std::vector<std::string_view> lines = split(text, "\n");
+    const auto ends_field = [](std::string_view line) {
+        const std::string_view word = line.substr(0, line.find_first_of(" \t"));
+        return ends_with(word, ":") || starts_with(word, "#") || word == "---";
+    };
     if (trim(lines.front()) != "---") return "";
     for (std::size_t i = 1; i < lines.size() && trim(lines[i]) != "---"; ++i) {
         if (!starts_with(lines[i], key + ":")) continue;
         std::string value(trim(lines[i].substr(key.size() + 1)));
-        const bool is_block = starts_with(value, "|") || starts_with(value, ">");
+        if (value.empty() && i + 1 < lines.size() && !ends_field(lines[i + 1])) value = trim(lines[++i]);
+        const bool is_block = value[0] == '|' || value[0] == '>';
         if (is_block) value.clear();
-        for (++i; i < lines.size() && contains(" \t", lines[i].substr(0, 1)); ++i)
-            value.append(" ").append(lines[i]);
-        value = one_line(value);
-        const char quote = value[0];
-        if (is_block || (quote != '"' && quote != '\'')) return value;
-        std::size_t end = 1;  // of the quotation, which a comment may follow
-        for (; end < value.size(); ++end) {
-            const bool is_escape = quote == '"' ? value[end] == '\\' : value.compare(end, 2, "''") == 0;
-            if (!is_escape && value[end] == quote) break;
-            if (is_escape) ++end;
+        for (++i; i < lines.size() && !ends_field(lines[i]); ++i) {
+            // In double quotes, a backslash at the end of a line takes the place of the space.
+            !is_block&& value[0] == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
+            value += trim(lines[i]);
         }
-        if (end + 1 < value.size() && value.compare(end + 1, 2, " #") != 0) return value;
-        const Json json = parse_json_or_null(value.substr(0, end + 1));
-        return json.is_string() ? one_line(json.get<std::string>())
-                                : replace_all(value.substr(1, end - 1), "''", "'");
+        value = one_line(value);
+        return !is_block && (value[0] == '"' || value[0] == '\'') ? unquoted(value) : value;
     }
     return "";
 }
@@ -13164,6 +13186,7 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
                 const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
                 const std::string text = project.text_of(path, 16384);
                 std::string name(first_chars(front_matter_field(text, "name"), 64));
+                name = name.substr(0, name.find(" #"));
                 if (name.empty()) name = to_text(path.parent_path().filename());
                 if (text.empty() || !seen.insert(to_text(real_path(path).value_or(path))).second ||
                     !seen.insert(name).second)

@@ -203,11 +203,13 @@ TEST_CASE("skills are found where repositories keep them, once each, and at home
 
 TEST_CASE("a description is kept whole in any of YAML's usual forms") {
     const TempDir dir;
-    for (const char* form : {" It's \"for\": this", " \"It's \\\"for\\\": this\"",
-                             " 'It''s \"for\":\n  this' # it's why", " >-\n  It's \"for\":\n\n  this",
-                             " | # why\n\tIt's \"for\":\n\tthis", "\n  It's \"for\":\n  this"}) {
-        dir.write("skills/a/SKILL.md",
-                  "---\nmetadata:\n  description: no\ndescription:"s + form + "\nname: a\n---\n");
+    for (const char* form :
+         {" It's \"for\": this", " \"It's \\\"for\\\": this\"", " 'It''s \"for\":\n  this' # it's why",
+          " >-\n  It's \"for\":\n\n  this", " | # why\n\tIt's \"for\":\n\tthis", "\n  It's \"for\":\n  this",
+          "\n  >-\n  It's \"for\": this", " \"It\\x27s \\u0022f\\\n  or\\U00000022:\\\n  \\ this\"",
+          " 'It''s \"for\":\nthis'\n# why"}) {
+        dir.write("skills/a/SKILL.md", "---\nmetadata:\n  description: no\ndescription:"s + form +
+                                           "\nname: a # as its folder\n---\n");
         CHECK_MESSAGE(has(sections_named(dir.path(), "skills").at(0), "- a: It's \"for\": this ("), form);
     }
     for (int i = 100; i < 200; ++i)
