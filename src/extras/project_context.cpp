@@ -64,8 +64,10 @@ static std::string front_matter_field(std::string_view text, const std::string& 
 
 // Of skills with one name, the nearest counts.
 static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std::string& index,
-                        std::initializer_list<const char*> places) {
+                        std::initializer_list<const char*> places,
+                        const std::optional<fs::path>& except = {}) {
     for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
+        if (*folder == except) continue;
         for (const char* place : places) {
             for (const std::string& skill : project.names_in(*folder / place)) {
                 const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
@@ -158,8 +160,11 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
     std::string skills, warnings;
-    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"});
-    if (const auto home = real_path(to_path(home_directory() + "/")); home_skills && home) {
+    const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
+    // A repository of dotfiles makes the home folder the root of every folder in it.
+    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"},
+                home == here ? std::nullopt : home);
+    if (home_skills && home) {
         ProjectFiles own(*home);
         list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
         warnings = own.warnings();

@@ -199,6 +199,8 @@ TEST_CASE("skills are found where repositories keep them, once each, and at home
         CHECK((has(context, "ship: NEAREST") && !has(context, "FARTHER") && has(context, "MINE") == at_home));
         CHECK((has(context, ": Tests") && context.find(": Tests") == context.rfind(": Tests")));
     }
+    for (const char* file : {".git/HEAD", "notes/f"}) home.write(file, "");
+    CHECK(sections_named(home / "notes", "skills").empty());
 }
 
 TEST_CASE("a description is kept whole in any of YAML's usual forms") {
