@@ -1524,6 +1524,8 @@ public:
     // from the store, and one that it has lost is a meta entry of the type "lost".
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
+    // Gives one entry, so that a long session need not be in memory. It fails for an unknown id.
+    Result<SessionEntry> entry(const std::string& id) const;
     // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.
     Usage usage() const;
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves
@@ -10724,6 +10726,13 @@ std::vector<SessionEntry> Session::entries() const {
     std::vector<SessionEntry> all;
     state_->for_each([&](const SessionEntry& entry) { all.push_back(entry); });
     return all;
+}
+
+Result<SessionEntry> Session::entry(const std::string& id) const {
+    const auto lock = state_->lock();
+    const detail::Tree::Position at = state_->tree.find(id);
+    if (at == 0) return Error{ErrorKind::invalid_argument, "The session has no entry with the id " + id};
+    return *state_->tree.at_or_lost(at);
 }
 
 std::vector<TreeNode> Session::tree() const {

@@ -59,15 +59,17 @@ public:
 
     // All that the user and the model have said on this branch, also what has been summarised.
     void replay(const ma::Session& session) {
-        const std::vector<ma::SessionEntry> entries = session.entries();
-        std::vector<const ma::Message*> branch;
-        std::optional<std::string> wanted = session.leaf();
-        for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-            if (entry->id != wanted) continue;
-            wanted = entry->parent_id;
-            if (!entry->message.content.empty()) branch.push_back(&entry->message);
+        const std::vector<ma::TreeNode> nodes = session.tree();
+        const std::string leaf = session.leaf();
+        std::vector<std::size_t> branch;
+        for (std::size_t at = nodes.size(); at-- > 0;) {
+            if (branch.empty() ? nodes[at].id == leaf : nodes[branch.back()].parent == at)
+                branch.push_back(at);
         }
-        for (auto message = branch.rbegin(); message != branch.rend(); ++message) replay(**message);
+        for (auto at = branch.rbegin(); at != branch.rend(); ++at) {
+            const ma::Result<ma::SessionEntry> entry = session.entry(nodes[*at].id);
+            if (entry && !entry->message.content.empty()) replay(entry->message);
+        }
         fail_open_calls();
     }
 

@@ -195,6 +195,13 @@ std::vector<SessionEntry> Session::entries() const {
     return all;
 }
 
+Result<SessionEntry> Session::entry(const std::string& id) const {
+    const auto lock = state_->lock();
+    const detail::Tree::Position at = state_->tree.find(id);
+    if (at == 0) return Error{ErrorKind::invalid_argument, "The session has no entry with the id " + id};
+    return *state_->tree.at_or_lost(at);
+}
+
 std::vector<TreeNode> Session::tree() const {
     std::vector<TreeNode> nodes;
     state_->for_each([&](const SessionEntry& entry) {

@@ -104,6 +104,8 @@ public:
     // from the store, and one that it has lost is a meta entry of the type "lost".
     std::vector<SessionEntry> entries() const;
     std::vector<TreeNode> tree() const;
+    // Gives one entry, so that a long session need not be in memory. It fails for an unknown id.
+    Result<SessionEntry> entry(const std::string& id) const;
     // Adds up what all branches have cost: replies, failed attempts, summaries and what tools reported.
     Usage usage() const;
     // The session's file, or empty if it has none. If another program overwrites that file, the session moves

@@ -64,6 +64,8 @@ TEST_CASE_FIXTURE(Folder, "a branch writes nothing, and lasts once work has gone
     ma::Session session = must(open());
     CHECK(outline(session.messages()) == Strings{"user:A", "user:C"});
     const std::vector<ma::TreeNode> tree = session.tree();
+    CHECK((must(session.entry(tree.at(1).id)).parent_id == tree[0].id && !session.entry("") &&
+           !session.entry("x")));
     CHECK(tree[0].children == std::vector<std::size_t>{1, 2});
     CHECK((!tree[0].parent && tree[2].parent == 0));
     CHECK(tree[1].data_preview == "B " + repeat("é", 78));
