@@ -143,11 +143,17 @@ private:
             } else if (opaque && field(opaque->json, "thinking").is_string() &&
                        !opaque->json["thinking"].get_ref<const std::string&>().empty()) {
                 chunk("agent_thought_chunk", text_block(opaque->json["thinking"]));
+            } else if (opaque && field(opaque->json, "type") == "document") {
+                chunk("user_message_chunk",
+                      text_block("[Document] " + as_text(field(opaque->json, "title"))));
             } else if (const auto* call = block.get_if<ma::ToolUseBlock>()) {
                 begin_call(*call);
                 open_.emplace_back(call_id_, saved_diff(*call));
             } else if (const auto* result = block.get_if<ma::ToolResultBlock>(); result && !open_.empty()) {
-                end_call(open_.front().first, result->content, result->is_error, open_.front().second);
+                // A diff without old text would mean a new file.
+                const bool has_replaced = field(result->details, "created") == false;
+                end_call(open_.front().first, result->content, result->is_error,
+                         has_replaced ? Json() : open_.front().second);
                 open_.pop_front();
             }
         }

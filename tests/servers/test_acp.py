@@ -183,3 +183,16 @@ class Acp(Case):
             self.assertEqual([await ask(agent, session) for _ in "12"], ["cancelled", "end_turn"])
             self.assertEqual([each["status"] for each in editor.calls()], ["failed"] * 4)
         self.assertFalse(alive(self.rig.pid_in("pid")) or (self.rig.work / "ran").exists())
+
+    @asynchronous
+    async def test_a_replay_names_a_pdf_and_shows_no_replaced_file_as_new(self):
+        self.rig.file("f", "old")
+        self.server.script += [call("write", path="f", content="new"), say("Done.")]
+        pdf = {"uri": "file:///p/plan.pdf", "blob": base64.b64encode(b"%PDF-1.4").decode()}
+        async with connected(self) as (agent, _):
+            session = await self.new(agent)
+            await ask(agent, session, [{"type": "resource", "resource": pdf}])
+        async with connected(self) as (agent, editor):
+            await agent.load_session(str(self.rig.work), session)
+            self.assertIn("plan.pdf", editor.text("user_message_chunk"))
+            self.assertIn("Wrote 3 bytes", editor.calls()[0]["content"][0]["content"]["text"])
