@@ -27,7 +27,11 @@ public:
                                          {{"sessionId", session_}, {"path", editors_name(path)}}, cancel);
             if (answer && field(*answer, "content").is_string()) {
                 const auto& text = field(*answer, "content").get_ref<const std::string&>();
-                return take(text), text.size();
+                const std::lock_guard<std::mutex> lock(mutex_);
+                Buffer& buffer = buffers_[path];
+                if (const std::size_t hash = std::hash<std::string>()(text); hash != buffer.hash)
+                    buffer = {hash, false};
+                return buffer.is_outdated ? Workspace::read(path, take, cancel) : (take(text), text.size());
             }
             // Editors have no common code for a missing file, so after an error the disk tells.
             if (cancel.cancelled()) return ma::Error{ma::ErrorKind::aborted, "Aborted by user"};
@@ -38,8 +42,12 @@ public:
     ma::Result<> write(const std::string& path, std::string_view bytes,
                        const ma::CancelToken& cancel) override {
         if (!offers_.write || !in_project(path) || !is_text(std::string(bytes)) ||
-            !is_text_on_disk(path, cancel))
-            return Workspace::write(path, bytes, cancel);
+            !is_text_on_disk(path, cancel)) {
+            ma::Result<> written = Workspace::write(path, bytes, cancel);
+            const std::lock_guard<std::mutex> lock(mutex_);
+            if (written) buffers_[path].is_outdated = true;
+            return written;
+        }
         std::error_code ignored;  // the editor then says what is wrong
         std::filesystem::create_directories(to_path(path).parent_path(), ignored);
         const auto answer =
@@ -81,6 +89,13 @@ private:
     const std::string session_;
     const std::filesystem::path cwd_;
     const Offers offers_;
+    // After a write to the disk, the editor's text is older than the file until that text changes.
+    struct Buffer {
+        std::size_t hash = 0;
+        bool is_outdated = false;
+    };
+    std::mutex mutex_;
+    std::map<std::string, Buffer> buffers_;
 };
 
 }  // namespace acp

@@ -91,7 +91,7 @@ class Editor:
 
 
 @contextlib.asynccontextmanager
-async def connected(case, *flags, files=False, **env):
+async def connected(case, *flags, files=False, writes=True, **env):
     editor = Editor(case.rig.root)
     # Unlike tee, the loop has saved a line before the editor gets it.
     script = """tee "$0/to-agent" | "$@" 2>"$0/errors" |
@@ -99,7 +99,9 @@ async def connected(case, *flags, files=False, **env):
     (case.rig.root / "from-agent").write_text("")
     command = ["-c", script, case.rig.root, BUILD / "mini-agent", "--acp", "--session-dir", case.rig.sessions, *flags]
     async with acp.spawn_agent_process(editor, "bash", *map(str, command), env=case.environment(**env)) as (agent, _):
-        offers = schema.ClientCapabilities.model_validate({"fs": {"readTextFile": files, "writeTextFile": files}})
+        offers = schema.ClientCapabilities.model_validate(
+            {"fs": {"readTextFile": files, "writeTextFile": files and writes}}
+        )
         assert (await agent.initialize(1, client_capabilities=offers)).protocol_version == 1
         yield agent, editor
     editor.check_raw_messages()

@@ -196,3 +196,12 @@ class Acp(Case):
             await agent.load_session(str(self.rig.work), session)
             self.assertIn("plan.pdf", editor.text("user_message_chunk"))
             self.assertIn("Wrote 3 bytes", editor.calls()[0]["content"][0]["content"]["text"])
+
+    @asynchronous
+    async def test_a_second_edit_keeps_the_first_if_the_editor_only_reads(self):
+        path = self.rig.file("f", "saved")
+        self.server.script += [*(call("edit", path="f", old_text=c, new_text=c.upper()) for c in "ab"), say("Done.")]
+        async with connected(self, files=True, writes=False) as (agent, editor):
+            editor.buffers = {str(path): "a b"}
+            await ask(agent, await self.new(agent))
+        self.assertEqual(path.read_text(), "A B")
