@@ -53,6 +53,9 @@ public:
         const auto answer =
             rpc_.ask("fs/write_text_file",
                      {{"sessionId", session_}, {"path", editors_name(path)}, {"content", bytes}}, cancel);
+        if (!answer && answer.error().kind == ma::ErrorKind::aborted)
+            return ma::Error{ma::ErrorKind::aborted,
+                             "Aborted by user, but the editor may have written the file"};
         return answer ? ma::Result<>() : answer.error();
     }
 

@@ -56,7 +56,7 @@ class Editor:
 
     async def write_text_file(self, path, content, **_):
         self.buffers[path] = content
-        return {}
+        return await self.hold() if content == "SLOW" else {}
 
     def lines(self, name):
         return [json.loads(line) for line in (self.folder / name).read_text().split("\n")[:-1]]

@@ -205,3 +205,14 @@ class Acp(Case):
             editor.buffers = {str(path): "a b"}
             await ask(agent, await self.new(agent))
         self.assertEqual(path.read_text(), "A B")
+
+    @asynchronous
+    async def test_a_write_that_is_cancelled_may_have_taken_effect(self):
+        self.server.script += [call("write", path="f", content="SLOW")]
+        async with connected(self, files=True) as (agent, editor):
+            session = await self.new(agent)
+            running = asyncio.create_task(ask(agent, session))
+            await editor.holding.wait()
+            await agent.cancel(session)
+            self.assertEqual(await running, "cancelled")
+            self.assertIn("may have written", str(editor.calls()[0]["content"]))
