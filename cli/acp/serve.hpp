@@ -1,6 +1,7 @@
 // The server on the standard streams.
 #pragma once
 
+#include "output.hpp"
 #include "server.hpp"
 
 namespace acp {
@@ -14,13 +15,10 @@ namespace acp {
     watch_signals({[&](int number) { return signal = number, stop.cancel(), true; },
                    [](const std::function<void()>& suspend) { suspend(); }, [] {}});
 
+    Output output(stop);
     std::mutex mutex;  // for the server
     std::optional<Server> server(
-        std::in_place, std::move(flags),
-        [&](const std::string& line) {
-            if (!write_all(1, line)) stop.cancel();
-        },
-        stop);
+        std::in_place, std::move(flags), [&](const std::string& line) { output.write(line); }, stop);
     std::thread([&] {
         std::string line;
         const auto pass_on = [&] {
@@ -39,9 +37,11 @@ namespace acp {
     }).detach();
 
     stop.wait_for(std::chrono::milliseconds::max());
+    output.hurry();
     // The reader may be blocked for good, so it is locked out, and nothing that it uses is destroyed.
     mutex.lock();
     server.reset();
+    output.finish();
     std::_Exit(signal != 0 ? 128 + signal : 0);
 }
 

@@ -1,12 +1,15 @@
 """--acp on raw lines. tests/servers/test_acp.py has the rest, with the official client."""
 
+import fcntl
 import json
+import select
 import signal
+import subprocess
 
 from rig.replies import call
 from rig.rig import alive
 
-from .base import Case
+from .base import BUILD, Case
 
 
 class Acp(Case):
@@ -45,3 +48,35 @@ class Acp(Case):
             run.send(signal.SIGTERM) if status else run.process.stdin.close()
             self.assertEqual(run.wait().code, status)
             self.rig.until(lambda pid=pid: not alive(pid), "the command to end")
+
+    def test_no_command_is_left_if_the_editor_has_stopped_reading(self):
+        self.server.script += [
+            call("bash", command="echo $$ >pid; until [ -e go ]; do sleep 0.01; done; seq 9999; sleep 600")
+        ]
+        command = [BUILD / "mini-agent", "--acp", "--session-dir", self.rig.sessions]
+        agent = self.enterContext(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=self.environment())
+        )
+        self.addCleanup(agent.kill)
+        fcntl.fcntl(agent.stdout, fcntl.F_SETPIPE_SZ, 4096)
+
+        def send(answer_has, **message):
+            agent.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            return json.loads(next(line for line in agent.stdout if answer_has in line))
+
+        session = send(b"result", id=1, method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})[
+            "result"
+        ]
+        question = send(
+            b"request_permission",
+            id=2,
+            method="session/prompt",
+            params={**session, "prompt": [{"type": "text", "text": "Go"}]},
+        )
+        send(b"in_progress", id=question["id"], result={"outcome": {"outcome": "selected", "optionId": "allow_once"}})
+        pid = self.rig.pid_in("pid")
+        self.rig.file("go", "")
+        self.assertTrue(select.select([agent.stdout], [], [], 60)[0])  # an update that the pipe cannot hold has begun
+        agent.stdin.close()
+        self.assertEqual(agent.wait(60), 0)
+        self.rig.until(lambda: not alive(pid), "the command to end")
