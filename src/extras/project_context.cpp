@@ -22,7 +22,13 @@ static std::string unquoted(const std::string& value) {
             const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
             int code = 0;
             if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
-                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF))), at += digits;
+                at += digits;
+                // JSON's form of a character beyond the first plane.
+                if (int low = 0; is_high_surrogate(static_cast<unsigned>(code)) &&
+                                 value.compare(at + 1, 2, "\\u") == 0 &&
+                                 parse_int(value.substr(at + 3, 4), low, 16))
+                    code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), at += 6;
+                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF)));
             } else {
                 text += contains("nrt", {&letter, 1}) ? ' ' : letter;
             }
@@ -37,27 +43,31 @@ static std::string unquoted(const std::string& value) {
     return one_line(text);
 }
 
-// A field of a file's YAML front matter, on one line. It goes on up to the next key.
+// A field of a file's YAML front matter, on one line. It goes on in indented lines, and in quotes up to the
+// next key.
 static std::string front_matter_field(std::string_view text, const std::string& key) {
     const std::vector<std::string_view> lines = split(text, "\n");
-    const auto ends_field = [](std::string_view line) {
-        const std::string_view word = line.substr(0, line.find_first_of(" \t"));
-        return ends_with(word, ":") || starts_with(word, "#") || word == "---";
+    const auto is_indented = [&](std::size_t i) {
+        return i < lines.size() && contains(" \t", lines[i].substr(0, 1));
+    };
+    const auto is_words = [&](std::size_t i) {
+        const std::string_view word = i < lines.size() ? split(lines[i], " \t")[0] : "---";
+        return !ends_with(word, ":") && !starts_with(word, "#") && word != "---";
     };
     if (trim(lines.front()) != "---") return "";
     for (std::size_t i = 1; i < lines.size() && trim(lines[i]) != "---"; ++i) {
         if (!starts_with(lines[i], key + ":")) continue;
         std::string value(trim(lines[i].substr(key.size() + 1)));
-        if (value.empty() && i + 1 < lines.size() && !ends_field(lines[i + 1])) value = trim(lines[++i]);
-        const bool is_block = value[0] == '|' || value[0] == '>';
-        if (is_block) value.clear();
-        for (++i; i < lines.size() && !ends_field(lines[i]); ++i) {
+        if (value.empty() && is_indented(i + 1)) value = trim(lines[++i]);
+        const char form = value[0];
+        const bool is_quoted = form == '"' || form == '\'';
+        if (form == '|' || form == '>') value.clear();
+        for (++i; is_indented(i) || (is_quoted && is_words(i)); ++i) {
             // In double quotes, a backslash at the end of a line takes the place of the space.
-            !is_block&& value[0] == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
+            form == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
             value += trim(lines[i]);
         }
-        value = one_line(value);
-        return !is_block && (value[0] == '"' || value[0] == '\'') ? unquoted(value) : value;
+        return is_quoted ? unquoted(one_line(value)) : one_line(value);
     }
     return "";
 }

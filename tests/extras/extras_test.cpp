@@ -214,6 +214,8 @@ TEST_CASE("a description is kept whole in any of YAML's usual forms") {
                                            "\nname: a # as its folder\n---\n");
         CHECK_MESSAGE(has(sections_named(dir.path(), "skills").at(0), "- a: It's \"for\": this ("), form);
     }
+    dir.write("skills/a/SKILL.md", "---\nname: a\nstray\ndescription: \"\\ud83d\\ude80 \\U0001F680\"\n---");
+    CHECK(has(sections_named(dir.path(), "skills").at(0), "- a: 🚀 🚀 ("));
     for (int i = 100; i < 200; ++i)
         dir.write("skills/s" + std::to_string(i) + "/SKILL.md",
                   "---\ndescription: " + repeat("世", 1021) + "END\n---");
