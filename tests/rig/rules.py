@@ -21,7 +21,7 @@ BODY_FIELDS |= {"thinking", "output_config", "cache_control", "metadata", "conta
 BLOCK_FIELDS = {
     "text": {"text", "citations"},
     "image": {"source"},
-    "document": {"source"},
+    "document": {"source", "title"},
     "tool_use": {"id", "name", "input", "caller"},
     "tool_result": {"tool_use_id", "content", "is_error"},
     "thinking": {"thinking", "signature"},

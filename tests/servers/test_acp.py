@@ -187,7 +187,6 @@ class Acp(Case):
     @asynchronous
     async def test_a_replay_names_a_pdf_and_shows_no_replaced_file_as_new(self):
         self.rig.file("f", "old")
-        self.server.strict = False  # its rules know no documents
         self.server.script += [call("write", path="f", content="new"), say("Done.")]
         pdf = {"uri": "file:///p/plan.pdf", "blob": base64.b64encode(b"%PDF-1.4").decode()}
         async with connected(self) as (agent, _):

@@ -60,7 +60,7 @@ void check_block(const Json& block) {
     static const std::map<std::string, Names> fields = {
         {"text", {"type", "cache_control", "text", "citations"}},
         {"image", {"type", "cache_control", "source"}},
-        {"document", {"type", "cache_control", "source"}},
+        {"document", {"type", "cache_control", "source", "title"}},
         {"tool_use", {"type", "cache_control", "id", "name", "input", "caller"}},
         {"tool_result", {"type", "cache_control", "tool_use_id", "content", "is_error"}},
         {"thinking", {"type", "cache_control", "thinking", "signature"}},
