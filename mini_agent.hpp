@@ -13156,8 +13156,10 @@ static std::string unquoted(const std::string& value) {
             } else {
                 text += contains("nrt", {&letter, 1}) ? ' ' : letter;
             }
-        } else if (c != value[0] || (c == '\'' && value[at + 1] == c && ++at > 0)) {
+        } else if (c != value[0]) {
             text += c;
+        } else if (c == '\'' && value[at + 1] == c) {
+            text += value[++at];
         } else if (at + 1 < value.size() && value.compare(at + 1, 2, " #") != 0) {
             return value;
         } else {

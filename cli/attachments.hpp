@@ -49,7 +49,8 @@ inline std::vector<ma::Block> gather_input(Flags& flags) {
     blocks.reserve(flags.files.size());
     std::size_t total = 0;
     const auto counted = [&](std::string bytes) {
-        if ((total += bytes.size()) > max_input) quit(2, "The inputs are too large: over 32 MiB together");
+        total += bytes.size();
+        if (total > max_input) quit(2, "The inputs are too large: over 32 MiB together");
         return bytes;
     };
     for (const std::string& path : flags.files) blocks.push_back(attached(path, counted(read_file(path))));
