@@ -11798,9 +11798,7 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-// A hash of the file that a call of write or edit would change, and of the lines that it would remove and
-// add.
-// "" for any other call.
+// For write and edit, a hash of the file's name and of the lines that would go and come. Else "".
 static std::string change_of(const Run& run, const ToolUseBlock& call) {
     const Tool* tool = run.options.tools.find(call.name);
     if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
