@@ -1,0 +1,70 @@
+// Reading the YAML at the start of a skill.
+#pragma once
+
+#include "core/text.hpp"
+
+namespace mini_agent::detail {
+
+// The text inside YAML's quotes. If anything but a comment follows them, they are part of the text.
+inline std::string unquoted(const std::string& value) {
+    std::string text;
+    for (std::size_t at = 1; at < value.size(); ++at) {
+        const char c = value[at];
+        if (c == '\\' && value[0] == '"') {
+            const char letter = value[++at];
+            const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
+            int code = 0;
+            if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
+                at += digits;
+                // JSON's form of a character beyond the first plane.
+                if (int low = 0; is_high_surrogate(static_cast<unsigned>(code)) &&
+                                 value.compare(at + 1, 2, "\\u") == 0 &&
+                                 parse_int(value.substr(at + 3, 4), low, 16))
+                    code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), at += 6;
+                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF)));
+            } else {
+                text += contains("nrt", {&letter, 1}) ? ' ' : letter;
+            }
+        } else if (c != value[0]) {
+            text += c;
+        } else if (c == '\'' && value[at + 1] == c) {
+            text += value[++at];
+        } else if (at + 1 < value.size() && value.compare(at + 1, 2, " #") != 0) {
+            return value;
+        } else {
+            break;
+        }
+    }
+    return one_line(text);
+}
+
+// A field of a file's YAML front matter, on one line. It goes on in indented lines, and in quotes up to the
+// next key.
+inline std::string front_matter_field(std::string_view text, const std::string& key) {
+    const std::vector<std::string_view> lines = split(text, "\n");
+    const auto is_indented = [&](std::size_t i) {
+        return i < lines.size() && contains(" \t", lines[i].substr(0, 1));
+    };
+    const auto is_words = [&](std::size_t i) {
+        const std::string_view word = i < lines.size() ? split(lines[i], " \t")[0] : "---";
+        return !ends_with(word, ":") && !starts_with(word, "#") && word != "---";
+    };
+    if (trim(lines.front()) != "---") return "";
+    for (std::size_t i = 1; i < lines.size() && trim(lines[i]) != "---"; ++i) {
+        if (!starts_with(lines[i], key + ":")) continue;
+        std::string value(trim(lines[i].substr(key.size() + 1)));
+        if (value.empty() && is_indented(i + 1)) value = trim(lines[++i]);
+        const char form = value[0];
+        const bool is_quoted = form == '"' || form == '\'';
+        if (form == '|' || form == '>') value.clear();
+        for (++i; is_indented(i) || (is_quoted && is_words(i)); ++i) {
+            // In double quotes, a backslash at the end of a line takes the place of the space.
+            form == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
+            value += trim(lines[i]);
+        }
+        return is_quoted ? unquoted(one_line(value)) : one_line(value);
+    }
+    return "";
+}
+
+}  // namespace mini_agent::detail
