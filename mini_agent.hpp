@@ -2206,6 +2206,9 @@ inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
+inline char32_t from_surrogates(unsigned high, unsigned low) {
+    return 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00);
+}
 
 struct Piece {
     Piece(const char* words) : text(words) {}
@@ -2231,6 +2234,8 @@ bool is_name_char(char c);
 std::string legal_name(std::string_view name);
 // Whether all of `text` is a number that is not negative.
 bool parse_int(std::string_view text, int& number, int base = 10);
+// The code unit of the \uXXXX escape at `at`, or 0.
+unsigned escaped_unit(std::string_view text, std::size_t at);
 std::string to_lower(std::string_view text);
 std::string_view trim(std::string_view text);
 // The parts between any of `separators`, empty ones too.
@@ -2775,15 +2780,6 @@ private:
 
 }  // namespace
 
-// The code unit of the \uXXXX escape at `at`, or 0.
-static unsigned escaped_unit(std::string_view text, std::size_t at) {
-    unsigned unit = 0;
-    if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
-        std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
-    }
-    return unit;
-}
-
 static std::string mend_surrogates(std::string text) {
     for (std::size_t at = text.find('\\'); at != npos; at = text.find('\\', at + 2)) {
         const unsigned unit = escaped_unit(text, at);
@@ -3037,6 +3033,14 @@ std::string legal_name(std::string_view name) {
 bool parse_int(std::string_view text, int& number, int base) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
     return error == std::errc() && end == text.data() + text.size() && number >= 0;
+}
+
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+    unsigned unit = 0;
+    if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
+        std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
+    }
+    return unit;
 }
 
 std::string to_lower(std::string_view text) {
@@ -6415,7 +6419,7 @@ private:
             const std::uint32_t next =
                 at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
             if (is_high_surrogate(unit) && is_low_surrogate(next)) {
-                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
+                append_char(text, from_surrogates(unit, next));
                 at += 2;
             } else {
                 const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
@@ -12938,12 +12942,12 @@ inline std::string unquoted(const std::string& value) {
             int code = 0;
             if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
                 at += digits;
-                // JSON's form of a character beyond the first plane.
-                if (int low = 0; is_high_surrogate(static_cast<unsigned>(code)) &&
-                                 value.compare(at + 1, 2, "\\u") == 0 &&
-                                 parse_int(value.substr(at + 3, 4), low, 16))
-                    code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), at += 6;
-                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF)));
+                const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
+                // A pair is JSON's form of a character beyond the first plane.
+                const unsigned next = escaped_unit(value, at + 1);
+                const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
+                append_char(text, is_pair ? from_surrogates(unit, next) : unit);
+                if (is_pair) at += 6;
             } else {
                 text += contains("nrt", {&letter, 1}) ? ' ' : letter;
             }

@@ -62,7 +62,7 @@ private:
             const std::uint32_t next =
                 at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
             if (is_high_surrogate(unit) && is_low_surrogate(next)) {
-                append_char(text, 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00));
+                append_char(text, from_surrogates(unit, next));
                 at += 2;
             } else {
                 const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);

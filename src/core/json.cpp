@@ -1,6 +1,5 @@
 #include "core/json.hpp"
 
-#include <charconv>
 #include <map>
 
 #include "core/failure.hpp"
@@ -140,15 +139,6 @@ private:
 };
 
 }  // namespace
-
-// The code unit of the \uXXXX escape at `at`, or 0.
-static unsigned escaped_unit(std::string_view text, std::size_t at) {
-    unsigned unit = 0;
-    if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
-        std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
-    }
-    return unit;
-}
 
 static std::string mend_surrogates(std::string text) {
     for (std::size_t at = text.find('\\'); at != npos; at = text.find('\\', at + 2)) {

@@ -33,6 +33,14 @@ bool parse_int(std::string_view text, int& number, int base) {
     return error == std::errc() && end == text.data() + text.size() && number >= 0;
 }
 
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+    unsigned unit = 0;
+    if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
+        std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
+    }
+    return unit;
+}
+
 std::string to_lower(std::string_view text) {
     std::string lower(text);
     for (char& c : lower) {

@@ -31,6 +31,9 @@ inline bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 inline bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7F; }
 inline bool is_high_surrogate(unsigned unit) { return unit >= 0xD800 && unit < 0xDC00; }
 inline bool is_low_surrogate(unsigned unit) { return unit >= 0xDC00 && unit < 0xE000; }
+inline char32_t from_surrogates(unsigned high, unsigned low) {
+    return 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00);
+}
 
 struct Piece {
     Piece(const char* words) : text(words) {}
@@ -56,6 +59,8 @@ bool is_name_char(char c);
 std::string legal_name(std::string_view name);
 // Whether all of `text` is a number that is not negative.
 bool parse_int(std::string_view text, int& number, int base = 10);
+// The code unit of the \uXXXX escape at `at`, or 0.
+unsigned escaped_unit(std::string_view text, std::size_t at);
 std::string to_lower(std::string_view text);
 std::string_view trim(std::string_view text);
 // The parts between any of `separators`, empty ones too.

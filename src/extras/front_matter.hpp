@@ -16,12 +16,12 @@ inline std::string unquoted(const std::string& value) {
             int code = 0;
             if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
                 at += digits;
-                // JSON's form of a character beyond the first plane.
-                if (int low = 0; is_high_surrogate(static_cast<unsigned>(code)) &&
-                                 value.compare(at + 1, 2, "\\u") == 0 &&
-                                 parse_int(value.substr(at + 3, 4), low, 16))
-                    code = 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), at += 6;
-                append_char(text, static_cast<char32_t>(std::min(code, 0x10FFFF)));
+                const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
+                // A pair is JSON's form of a character beyond the first plane.
+                const unsigned next = escaped_unit(value, at + 1);
+                const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
+                append_char(text, is_pair ? from_surrogates(unit, next) : unit);
+                if (is_pair) at += 6;
             } else {
                 text += contains("nrt", {&letter, 1}) ? ' ' : letter;
             }

@@ -224,6 +224,15 @@ TEST_CASE("a description is kept whole in any of YAML's usual forms") {
     CHECK(has(sections_named(dir.path(), "warnings").at(0), "no room for more skills"));
 }
 
+TEST_CASE("half a surrogate pair in a description harms nothing around it") {
+    const TempDir dir;
+    dir.write("skills/a/SKILL.md", "---\ndescription: \"Cut \\Ud83d\n---");
+    dir.write("skills/b/SKILL.md", "---\ndescription: \"\\ud83d\\u0041fter\"\n---");
+    const std::string context = ma::render_project_context(ma::gather_project_context(dir.path()));
+    CHECK((has(context, "- a: Cut ") && has(context, "After (")));
+    CHECK_NOTHROW(static_cast<void>(Json(context).dump()));  // it is UTF-8
+}
+
 TEST_CASE("rule files below are named, with git or without, and one that is cut gets a warning") {
     const TempDir dir;
     dir.write("AGENTS.md", repeat("- A rule.\n", 4000));
