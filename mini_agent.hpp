@@ -8491,8 +8491,9 @@ public:
     bool is_known_version() { return string_at(known(), "version") == version && !version.empty(); }
     bool is_known_whole() { return is_known_version() && member(known(), "whole") == true; }
     Json fact(bool whole) {
-        Json file = make_object("path", key(), "version", version, "whole", whole);
-        if (own_name() != key()) file["link"] = own_name();
+        const std::string name = key(), link = own_name();
+        Json file = make_object("path", name, "version", version, "whole", whole);
+        if (link != name) file["link"] = link;
         return file;
     }
 
