@@ -1101,7 +1101,7 @@ private:
     Json schema_;
 };
 
-// ---- src/tools/workspace.hpp ----
+// ---- src/workspace/workspace.hpp ----
 
 // Where the built-in tools work. A workspace only moves bytes. Paging, matching, line endings, hints, diffs
 // and bounds are in the tools, so every workspace gets them.
@@ -7537,6 +7537,240 @@ std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
 
 }  // namespace mini_agent
 
+// ---- src/workspace/command_environment.hpp ----
+
+// The environment that commands get.
+
+namespace mini_agent::detail {
+
+// The host's variables as NAME=value, without the API's credentials.
+inline Strings command_environment() {
+    Strings variables = environment_variables();
+    const auto is_credential = [](const std::string& variable) {
+        return is_one_of(variable_name(variable),
+                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
+    };
+    remove_where(variables, is_credential);
+    return variables;
+}
+
+// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
+// opens a dialog or the user's terminal.
+inline Strings unattended_environment() {
+    const std::string git_editor =
+        "echo 'No editor can run here. Use -m, -F or --no-edit, "
+        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
+    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
+    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
+    Strings variables = {"GIT_EDITOR=" + git_editor,
+                         "GIT_SEQUENCE_EDITOR=" + git_editor,
+                         "EDITOR=" + editor,
+                         "VISUAL=" + editor,
+                         "PAGER=cat",
+                         "GIT_PAGER=cat",
+                         "GIT_TERMINAL_PROMPT=0",
+                         "GIT_ASKPASS=",
+                         "GCM_INTERACTIVE=never",
+                         "SSH_ASKPASS_REQUIRE=never",
+                         "DEBIAN_FRONTEND=noninteractive",
+                         "PIP_NO_INPUT=1"};
+    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
+    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
+    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
+    for (std::string& variable : command_environment()) {
+        const std::string name = variable_name(variable) + "=";
+        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
+        // Without a variable of its own, a program falls back on ours.
+        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
+                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
+        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
+            variables.push_back(std::move(variable));
+    }
+    return variables;
+}
+
+// ---- src/workspace/local_workspace.cpp ----
+
+// The workspace on this machine.
+
+// With every link followed, as far as the path exists.
+static fs::path real_name(const fs::path& path) {
+    if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
+    // The root is no link, and mingw would take it for the parent of \\server.
+    const bool has_parent = path.parent_path().has_relative_path() && path.native().size() < 4096;
+    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
+}
+
+class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
+public:
+    LocalWorkspace(fs::path directory, WorkspaceOptions options)
+        : given_(std::move(directory)), options_(std::move(options)) {
+        if (given_.is_relative()) find_folder();
+    }
+
+    Result<std::uint64_t> read(const std::string& path, const Take& take,
+                               const CancelToken& /*cancel*/) override {
+        return at(path, [&](const Location& where) {
+            File file(where);
+            for (std::string piece;
+                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
+            }
+            return file.position < chunk_size ? file.position : file.size();
+        });
+    }
+
+    Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
+        const auto replace = [&](const Location& where) {
+            if (is_missing(where.name.parent_path())) keep_old_folder_gone(to_path(path));
+            replace_file(where, bytes);
+        };
+        return at(path, replace, true);
+    }
+
+    Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, remove_file);
+    }
+
+    Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
+        return at(path, [](const Location& where) { return list_directory(where, 100000); });
+    }
+
+    Result<CommandEnd> run(const std::string& text, Millis timeout, const Output& output,
+                           const CancelToken& cancel) override {
+        return guarded([&] {
+            CommandEnd end;
+            Command command{options_.launcher, find_folder(),
+                            options_.environment ? *options_.environment : unattended_environment()};
+            add_shell_call(command, shell(), text);
+            // Without its folder no command could start, not even the one that would make it again.
+            std::error_code error;
+            if (has_run_ && fs::create_directory(command.directory, error))
+                end.remarks = "[The working directory had been removed, and was made again, empty]\n";
+            auto process = std::make_unique<Process>(std::move(command));
+            has_run_ = true;
+
+            std::array<std::string, 2> undecoded;
+            const auto take = [&](std::size_t stream, std::string_view bytes) {
+                decode_output(undecoded[stream], bytes,
+                              [&](std::string_view piece) { output(stream, piece); });
+            };
+            const Clock::time_point deadline = deadline_after(timeout);
+            while (!end.was_stopped &&
+                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
+                output(0, {});
+                end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
+            }
+            if (end.was_stopped) {
+                for (const int pid : process->terminate(Millis(500), cancel, take))
+                    end.remarks +=
+                        concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
+            }
+            for (const std::size_t stream : {0U, 1U}) take(stream, {});
+            end.exit_code = process->status().code;
+            if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
+                end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
+            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
+            return end;
+        });
+    }
+
+    std::string folder() override { return to_text(find_folder()); }
+    std::string shell() override { return options_.shell; }
+
+    std::string resolve(const std::string& path) override {
+        const fs::path joined = detail::resolve(find_folder(), to_path(path));
+        // A way that leads out stays as it is, to be refused, even if it would lead back in.
+        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
+                                                                                         : joined);
+    }
+
+    // An open folder can be found again after it is renamed.
+    std::shared_ptr<void> hold() override {
+        if (given_.is_relative()) return nullptr;
+        const fs::path here = find_folder();
+        const std::lock_guard lock(mutex_);
+        std::shared_ptr<Handle> held = held_.lock();
+        if (!held) held_ = held = std::make_shared<Handle>(open_folder(here));
+        return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
+                    const std::lock_guard last_look(self->mutex_);
+                    self->moved_ = path_of(*held);
+                }};
+    }
+
+private:
+    // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
+    // moved.
+    fs::path find_folder() {
+        const std::lock_guard lock(mutex_);
+        if (given_.is_relative()) {
+            const std::optional<FileId> here = file_id(".");
+            // The host may have changed its working directory.
+            if (std::error_code gone; here != working_directory_ && !fs::current_path(gone).empty())
+                name_ = real_name(absolute_path(given_.empty() ? "." : given_));
+            working_directory_ = here;
+        }
+        if (given_.empty() && file_id(name_)) return name_;
+        if (std::optional<fs::path> real = real_path(name_)) return std::move(*real);
+        // A process may be in a folder that it cannot reach by name.
+        if (given_.is_relative()) return is_missing(name_) ? real_path(given_).value_or(name_) : given_ / ".";
+        if (const std::shared_ptr<Handle> held = held_.lock()) moved_ = path_of(*held);
+        return !moved_.empty() && file_id(moved_) ? moved_ : name_;
+    }
+
+    // A write that made it again would take all later work there.
+    void keep_old_folder_gone(const fs::path& path) {
+        const fs::path here = find_folder();
+        const std::lock_guard lock(mutex_);
+        if (here != name_ && is_missing(name_) && starts_with(to_text(path), to_text(real_name(name_) / "")))
+            fail(ErrorKind::file, "Cannot write ", to_text(path), ": the working folder is now ",
+                 to_text(here));
+    }
+
+    template <class F>
+    auto at(const std::string& path, F work, bool make_folders = false)
+        -> Result<decltype(work(std::declval<Location>()))> {
+        try {
+            const Location where = options_.confined
+                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
+                                       : to_path(path);
+            if constexpr (std::is_void_v<decltype(work(where))>)
+                return work(where), Result<>();
+            else
+                return work(where);
+        } catch (Failure& failure) {
+            if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
+            return failure.error;
+        }
+    }
+
+    const fs::path given_;
+    const WorkspaceOptions options_;
+    std::mutex mutex_;  // for the next four
+    fs::path name_ = given_, moved_;
+    std::optional<FileId> working_directory_;
+    std::weak_ptr<Handle> held_;
+    std::atomic<bool> has_run_{false};
+    BackgroundJobs jobs_;
+};
+
+}  // namespace mini_agent::detail
+
+namespace mini_agent {
+
+std::string Workspace::resolve(const std::string& path) {
+    if (inner_) return inner_->resolve(path);
+    const auto name =
+        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
+    return {name.begin(), name.end()};
+}
+
+std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
+    if (options.shell.empty()) options.shell = detail::default_shell();
+    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+}
+
+}  // namespace mini_agent
+
 // ---- src/tools/validate.hpp ----
 
 // Checks a call's input against a JSON Schema.
@@ -9168,240 +9402,6 @@ Tools confined_file_tools(const Path& directory) {
     Tools tools = workspace_tools(local_workspace(directory, {true}));
     tools.remove("bash");
     return tools;
-}
-
-}  // namespace mini_agent
-
-// ---- src/tools/command_environment.hpp ----
-
-// The environment that commands get.
-
-namespace mini_agent::detail {
-
-// The host's variables as NAME=value, without the API's credentials.
-inline Strings command_environment() {
-    Strings variables = environment_variables();
-    const auto is_credential = [](const std::string& variable) {
-        return is_one_of(variable_name(variable),
-                         {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"});
-    };
-    remove_where(variables, is_credential);
-    return variables;
-}
-
-// The same, but so that no program waits for a person: editors fail, pagers pass their text on, and nothing
-// opens a dialog or the user's terminal.
-inline Strings unattended_environment() {
-    const std::string git_editor =
-        "echo 'No editor can run here. Use -m, -F or --no-edit, "
-        "or set GIT_EDITOR or GIT_SEQUENCE_EDITOR to a script or to true.' >&2; false";
-    // Programs split EDITOR in different ways, or not at all, so this reason is one word.
-    const std::string editor = "no-editor-can-run-here-so-pass-the-text-in-a-flag-or-a-file";
-    Strings variables = {"GIT_EDITOR=" + git_editor,
-                         "GIT_SEQUENCE_EDITOR=" + git_editor,
-                         "EDITOR=" + editor,
-                         "VISUAL=" + editor,
-                         "PAGER=cat",
-                         "GIT_PAGER=cat",
-                         "GIT_TERMINAL_PROMPT=0",
-                         "GIT_ASKPASS=",
-                         "GCM_INTERACTIVE=never",
-                         "SSH_ASKPASS_REQUIRE=never",
-                         "DEBIAN_FRONTEND=noninteractive",
-                         "PIP_NO_INPUT=1"};
-    // There, Python would write to a pipe in the ANSI code page, and fail on any other character.
-    if (starts_with(platform_name(), "Windows")) variables.emplace_back("PYTHONIOENCODING=utf-8");
-    const auto ours = static_cast<std::ptrdiff_t>(variables.size());
-    for (std::string& variable : command_environment()) {
-        const std::string name = variable_name(variable) + "=";
-        const auto is_set = [&](const std::string& own) { return starts_with(own, name); };
-        // Without a variable of its own, a program falls back on ours.
-        const bool asks = ends_with(name, "EDITOR=") || ends_with(name, "PAGER=") ||
-                          ends_with(name, "ASKPASS=") || name == "GPG_TTY=";
-        if (!asks && std::none_of(variables.begin(), variables.begin() + ours, is_set))
-            variables.push_back(std::move(variable));
-    }
-    return variables;
-}
-
-// ---- src/tools/local_workspace.cpp ----
-
-// The workspace on this machine.
-
-// With every link followed, as far as the path exists.
-static fs::path real_name(const fs::path& path) {
-    if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
-    // The root is no link, and mingw would take it for the parent of \\server.
-    const bool has_parent = path.parent_path().has_relative_path() && path.native().size() < 4096;
-    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
-}
-
-class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
-public:
-    LocalWorkspace(fs::path directory, WorkspaceOptions options)
-        : given_(std::move(directory)), options_(std::move(options)) {
-        if (given_.is_relative()) find_folder();
-    }
-
-    Result<std::uint64_t> read(const std::string& path, const Take& take,
-                               const CancelToken& /*cancel*/) override {
-        return at(path, [&](const Location& where) {
-            File file(where);
-            for (std::string piece;
-                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
-            }
-            return file.position < chunk_size ? file.position : file.size();
-        });
-    }
-
-    Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
-        const auto replace = [&](const Location& where) {
-            if (is_missing(where.name.parent_path())) keep_old_folder_gone(to_path(path));
-            replace_file(where, bytes);
-        };
-        return at(path, replace, true);
-    }
-
-    Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
-        return at(path, remove_file);
-    }
-
-    Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
-        return at(path, [](const Location& where) { return list_directory(where, 100000); });
-    }
-
-    Result<CommandEnd> run(const std::string& text, Millis timeout, const Output& output,
-                           const CancelToken& cancel) override {
-        return guarded([&] {
-            CommandEnd end;
-            Command command{options_.launcher, find_folder(),
-                            options_.environment ? *options_.environment : unattended_environment()};
-            add_shell_call(command, shell(), text);
-            // Without its folder no command could start, not even the one that would make it again.
-            std::error_code error;
-            if (has_run_ && fs::create_directory(command.directory, error))
-                end.remarks = "[The working directory had been removed, and was made again, empty]\n";
-            auto process = std::make_unique<Process>(std::move(command));
-            has_run_ = true;
-
-            std::array<std::string, 2> undecoded;
-            const auto take = [&](std::size_t stream, std::string_view bytes) {
-                decode_output(undecoded[stream], bytes,
-                              [&](std::string_view piece) { output(stream, piece); });
-            };
-            const Clock::time_point deadline = deadline_after(timeout);
-            while (!end.was_stopped &&
-                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
-                output(0, {});
-                end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
-            }
-            if (end.was_stopped) {
-                for (const int pid : process->terminate(Millis(500), cancel, take))
-                    end.remarks +=
-                        concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
-            }
-            for (const std::size_t stream : {0U, 1U}) take(stream, {});
-            end.exit_code = process->status().code;
-            if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
-                end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
-            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
-            return end;
-        });
-    }
-
-    std::string folder() override { return to_text(find_folder()); }
-    std::string shell() override { return options_.shell; }
-
-    std::string resolve(const std::string& path) override {
-        const fs::path joined = detail::resolve(find_folder(), to_path(path));
-        // A way that leads out stays as it is, to be refused, even if it would lead back in.
-        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
-                                                                                         : joined);
-    }
-
-    // An open folder can be found again after it is renamed.
-    std::shared_ptr<void> hold() override {
-        if (given_.is_relative()) return nullptr;
-        const fs::path here = find_folder();
-        const std::lock_guard lock(mutex_);
-        std::shared_ptr<Handle> held = held_.lock();
-        if (!held) held_ = held = std::make_shared<Handle>(open_folder(here));
-        return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
-                    const std::lock_guard last_look(self->mutex_);
-                    self->moved_ = path_of(*held);
-                }};
-    }
-
-private:
-    // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
-    // moved.
-    fs::path find_folder() {
-        const std::lock_guard lock(mutex_);
-        if (given_.is_relative()) {
-            const std::optional<FileId> here = file_id(".");
-            // The host may have changed its working directory.
-            if (std::error_code gone; here != working_directory_ && !fs::current_path(gone).empty())
-                name_ = real_name(absolute_path(given_.empty() ? "." : given_));
-            working_directory_ = here;
-        }
-        if (given_.empty() && file_id(name_)) return name_;
-        if (std::optional<fs::path> real = real_path(name_)) return std::move(*real);
-        // A process may be in a folder that it cannot reach by name.
-        if (given_.is_relative()) return is_missing(name_) ? real_path(given_).value_or(name_) : given_ / ".";
-        if (const std::shared_ptr<Handle> held = held_.lock()) moved_ = path_of(*held);
-        return !moved_.empty() && file_id(moved_) ? moved_ : name_;
-    }
-
-    // A write that made it again would take all later work there.
-    void keep_old_folder_gone(const fs::path& path) {
-        const fs::path here = find_folder();
-        const std::lock_guard lock(mutex_);
-        if (here != name_ && is_missing(name_) && starts_with(to_text(path), to_text(real_name(name_) / "")))
-            fail(ErrorKind::file, "Cannot write ", to_text(path), ": the working folder is now ",
-                 to_text(here));
-    }
-
-    template <class F>
-    auto at(const std::string& path, F work, bool make_folders = false)
-        -> Result<decltype(work(std::declval<Location>()))> {
-        try {
-            const Location where = options_.confined
-                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
-                                       : to_path(path);
-            if constexpr (std::is_void_v<decltype(work(where))>)
-                return work(where), Result<>();
-            else
-                return work(where);
-        } catch (Failure& failure) {
-            if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
-            return failure.error;
-        }
-    }
-
-    const fs::path given_;
-    const WorkspaceOptions options_;
-    std::mutex mutex_;  // for the next four
-    fs::path name_ = given_, moved_;
-    std::optional<FileId> working_directory_;
-    std::weak_ptr<Handle> held_;
-    std::atomic<bool> has_run_{false};
-    BackgroundJobs jobs_;
-};
-
-}  // namespace mini_agent::detail
-
-namespace mini_agent {
-
-std::string Workspace::resolve(const std::string& path) {
-    if (inner_) return inner_->resolve(path);
-    const auto name =
-        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
-    return {name.begin(), name.end()};
-}
-
-std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
-    if (options.shell.empty()) options.shell = detail::default_shell();
-    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
 }
 
 // ---- src/tools/params.cpp ----
@@ -12994,59 +12994,6 @@ inline std::string front_matter_field(std::string_view text, const std::string& 
     return "";
 }
 
-// ---- src/extras/git.hpp ----
-
-// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
-                           const CancelToken& cancel) {
-    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
-                     "-c", "color.status=never", "-c", "core.quotePath=false"},
-                    directory,
-                    // A partial clone would fetch what it lacks, through commands that it names.
-                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
-    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-    for (std::string& variable : command_environment()) {
-        if (!starts_with(variable_name(variable), "GIT_")) command.environment.push_back(std::move(variable));
-    }
-    std::string output;
-    Process git(std::move(command));
-    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
-                                 [&](std::size_t stream, std::string_view bytes) {
-                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
-                                 });
-    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
-    return output;
-}
-
-// To compare a file with the index, git passes it through the filters of the configuration, so each is
-// emptied.
-static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
-    const std::string keys =
-        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
-    if (keys.size() >= chunk_size || contains(keys, "="))
-        fail(ErrorKind::other, "a filter cannot be turned off");
-    Strings arguments;
-    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
-        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
-    }
-    return arguments;
-}
-
-// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
-// repository names, and writes nothing.
-inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
-    Result<std::string> status = guarded([&] {
-        Strings arguments = filters_turned_off(directory, cancel);
-        // A submodule has a configuration of its own.
-        arguments.insert(arguments.end(),
-                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
-        return run_git(directory, arguments, 0, cancel);
-    });
-    if (!status)
-        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
-    return status ? *status : "";
-}
-
 // ---- src/extras/project_files.hpp ----
 
 // Reading a project's files for its context.
@@ -13158,6 +13105,59 @@ private:
     std::vector<fs::path> folders_;  // from root() to here()
     std::string warnings_;
 };
+
+// ---- src/workspace/git.hpp ----
+
+// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
+inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
+                           const CancelToken& cancel) {
+    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
+                     "-c", "color.status=never", "-c", "core.quotePath=false"},
+                    directory,
+                    // A partial clone would fetch what it lacks, through commands that it names.
+                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
+    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+    for (std::string& variable : command_environment()) {
+        if (!starts_with(variable_name(variable), "GIT_")) command.environment.push_back(std::move(variable));
+    }
+    std::string output;
+    Process git(std::move(command));
+    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
+                                 [&](std::size_t stream, std::string_view bytes) {
+                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
+                                 });
+    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
+    return output;
+}
+
+// To compare a file with the index, git passes it through the filters of the configuration, so each is
+// emptied.
+static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+    const std::string keys =
+        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
+    if (keys.size() >= chunk_size || contains(keys, "="))
+        fail(ErrorKind::other, "a filter cannot be turned off");
+    Strings arguments;
+    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
+    }
+    return arguments;
+}
+
+// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
+// repository names, and writes nothing.
+inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
+    Result<std::string> status = guarded([&] {
+        Strings arguments = filters_turned_off(directory, cancel);
+        // A submodule has a configuration of its own.
+        arguments.insert(arguments.end(),
+                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
+        return run_git(directory, arguments, 0, cancel);
+    });
+    if (!status)
+        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
+    return status ? *status : "";
+}
 
 // ---- src/extras/rules_below.hpp ----
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "extras/git.hpp"
 #include "extras/project_files.hpp"
+#include "workspace/git.hpp"
 
 namespace mini_agent::detail {
 

@@ -7,7 +7,7 @@
 #include "core/message.hpp"
 #include "os/cancel.hpp"
 #include "tools/params.hpp"
-#include "tools/workspace.hpp"
+#include "workspace/workspace.hpp"
 
 namespace mini_agent {
 

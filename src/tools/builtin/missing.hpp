@@ -4,7 +4,7 @@
 #include <map>
 
 #include "os/environment.hpp"
-#include "tools/workspace.hpp"
+#include "workspace/workspace.hpp"
 
 namespace mini_agent::detail {
 

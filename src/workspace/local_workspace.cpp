@@ -1,8 +1,8 @@
 // The workspace on this machine.
 #include "os/file.hpp"
 #include "os/shell.hpp"
-#include "tools/command_environment.hpp"
-#include "tools/workspace.hpp"
+#include "workspace/command_environment.hpp"
+#include "workspace/workspace.hpp"
 
 namespace mini_agent::detail {
 

@@ -8,7 +8,7 @@
 #include "os/cancel.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
-#include "tools/command_environment.hpp"
+#include "workspace/command_environment.hpp"
 
 namespace mini_agent::detail {
 
