@@ -1117,7 +1117,7 @@ struct CommandEnd {
 // folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
 class Workspace {
 public:
-    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr) : inner_(std::move(inner)) {}
+    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr);
     virtual ~Workspace() = default;
 
     using Take = std::function<bool(std::string_view bytes)>;
@@ -1154,13 +1154,19 @@ public:
     virtual std::string shell() { return inner_ ? inner_->shell() : "bash"; }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
+    // Keeps other agents from changing the file while the returned value lives. write and edit hold it from
+    // their read to their write. Without a workspace to wrap, it holds between the threads that share this
+    // one. That of our local workspace also holds between processes.
+    virtual Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel);
 
 private:
     static Error cannot(const std::string& what) {
         return {ErrorKind::file, "This workspace cannot " + what};
     }
 
+    struct LockedPaths;
     std::shared_ptr<Workspace> inner_;
+    std::shared_ptr<LockedPaths> locked_;
 };
 
 struct WorkspaceOptions {
@@ -3459,147 +3465,6 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
     return static_cast<double>(join_utc_time(parts));
 }
 
-// ---- src/os/file.hpp ----
-
-// Files. Each failure names the path and the cause.
-
-// Where a file is, or is to be. A plain path converts to one.
-struct Location {
-    Location(const fs::path& whole) : path(whole), name(whole) {}
-
-    fs::path path;  // for messages
-    // If there is a folder, `name` leads to one entry of it, and a symbolic link there is not followed.
-    std::shared_ptr<const Handle> folder;
-    fs::path name;
-};
-
-// Another entry of the same folder.
-Location beside(Location where, const std::string& name);
-
-// Follows `path` from `root` one entry at a time, holding each folder open, so that no link can be swapped in
-// behind its back. Fails if the way leads out of `root`.
-Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders);
-
-// An open regular file.
-class File {
-public:
-    enum class Mode {
-        read,
-        write,
-        create,          // for writing; fails if the file exists
-        create_private,  // the same, and only its owner can read it
-        update_private,  // for reading and writing; a missing file is made as by create_private
-    };
-
-    // A directory, FIFO or device is refused without opening it.
-    explicit File(const Location& where, Mode mode = Mode::read);
-
-    const fs::path& path() const { return path_; }
-    const Handle& handle() const { return handle_; }
-    std::uint64_t size() const;
-    // Whether `path` leads to this very file, and that has this size.
-    bool is_at(const fs::path& path, std::uint64_t size) const;
-
-    std::uint64_t position = 0;  // of the next read
-    // The next `limit` bytes; fewer only at the end of the file.
-    std::string read(std::size_t limit);
-    void write_at(std::uint64_t offset, std::string_view bytes);
-    void truncate(std::uint64_t size);
-    // Returns when the data is on the disk.
-    void sync();
-
-private:
-    fs::path path_;
-    Handle handle_;
-};
-
-inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
-
-// An advisory lock that keeps other writers out of a file. The file must outlive it.
-class FileLock {
-public:
-    // Fails with ErrorKind::busy if the file is locked.
-    explicit FileLock(const File& file);
-    FileLock(const FileLock&) = delete;
-    FileLock& operator=(const FileLock&) = delete;
-    ~FileLock();
-
-    // False in a forked child, which does not unlock the file either.
-    bool is_ours() const { return !owner_.is_other_process(); }
-
-private:
-    const File& file_;
-    Owner owner_;
-};
-
-// A new file outlives a power cut only once its directory is synced.
-void sync_directory(const fs::path& path);
-
-// Replaces the file whole or not at all, and keeps its mode, owner and links.
-void replace_file(const Location& where, std::string_view content);
-
-// The last resort of replace_file(). It is safe against a full disk, but not against a crash.
-void overwrite(File& file, std::string_view content);
-
-// What tells a file or a folder from all others. Nothing if there is none at `path`.
-using FileId = std::pair<unsigned long long, unsigned long long>;
-std::optional<FileId> file_id(const fs::path& path);
-
-// These are as base / path and fs::absolute(), which in mingw's library break a path such as \\server\share.
-fs::path resolve(const fs::path& base, const fs::path& path);
-fs::path absolute_path(const fs::path& path);
-
-// False also if it cannot be found out.
-bool is_missing(const fs::path& path);
-
-// The absolute path, with every link followed. Nothing if it leads to no file. "" is the working directory.
-std::optional<fs::path> real_path(const fs::path& path);
-
-void remove_file(const Location& where);
-inline void remove_quietly(const Location& where) {
-    (void)guarded([&] { remove_file(where); });
-}
-
-// Empty on failure, and on a system where that would keep others from renaming or removing it.
-Handle open_folder(const fs::path& path);
-// Where an open file or folder is now. If it has been removed, that leads nowhere.
-fs::path path_of(const Handle& handle);
-
-// In seconds since the epoch. Nothing if there is no such file.
-std::optional<double> modified_time(const fs::path& path);
-
-// True if the folder is new.
-bool make_directories(const fs::path& path);
-
-// The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
-Strings list_directory(const Location& where, std::size_t limit);
-
-// ---- src/os/file.cpp ----
-
-// The parts of file.hpp that are the same on every system.
-
-Location beside(Location where, const std::string& name) {
-    where.path.replace_filename(name);
-    where.name.replace_filename(name);
-    return where;
-}
-
-void overwrite(File& file, std::string_view content) {
-    const std::uint64_t old_size = file.size();
-    const auto shared = static_cast<std::size_t>(std::min<std::uint64_t>(old_size, content.size()));
-    try {
-        // What needs new space goes first, so that a full disk leaves the old content alone.
-        file.write_at(shared, content.substr(shared));
-        file.sync();
-    } catch (const Failure&) {
-        file.truncate(old_size);
-        throw;
-    }
-    file.truncate(content.size());  // before any old byte changes, as Windows refuses it for a mapped file
-    file.write_at(0, content.substr(0, shared));
-    file.sync();
-}
-
 // ---- src/os/process.hpp ----
 
 // Child processes.
@@ -3753,6 +3618,269 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
     });
 }
 
+// ---- src/os/file.hpp ----
+
+// Files. Each failure names the path and the cause.
+
+// Where a file is, or is to be. A plain path converts to one.
+struct Location {
+    Location(const fs::path& whole) : path(whole), name(whole) {}
+
+    fs::path path;  // for messages
+    // If there is a folder, `name` leads to one entry of it, and a symbolic link there is not followed.
+    std::shared_ptr<const Handle> folder;
+    fs::path name;
+};
+
+// Another entry of the same folder.
+inline Location beside(Location where, const std::string& name) {
+    where.path.replace_filename(name);
+    where.name.replace_filename(name);
+    return where;
+}
+
+// Follows `path` from `root` one entry at a time, holding each folder open, so that no link can be swapped in
+// behind its back. Fails if the way leads out of `root`.
+Location locate_beneath(const fs::path& root, const fs::path& path, bool make_folders);
+
+// An open regular file.
+class File {
+public:
+    enum class Mode {
+        read,
+        write,
+        create,          // for writing; fails if the file exists
+        create_private,  // the same, and only its owner can read it
+        update_private,  // for reading and writing; a missing file is made as by create_private
+    };
+
+    // A directory, FIFO or device is refused without opening it.
+    explicit File(const Location& where, Mode mode = Mode::read);
+    // Takes over a file that is open. `path` is for messages.
+    File(fs::path path, Handle handle) : path_(std::move(path)), handle_(std::move(handle)) {}
+
+    const fs::path& path() const { return path_; }
+    const Handle& handle() const { return handle_; }
+    std::uint64_t size() const;
+    // Whether `path` leads to this very file, and that has this size.
+    bool is_at(const fs::path& path, std::uint64_t size) const;
+
+    std::uint64_t position = 0;  // of the next read
+    // The next `limit` bytes; fewer only at the end of the file.
+    std::string read(std::size_t limit);
+    void write_at(std::uint64_t offset, std::string_view bytes);
+    void truncate(std::uint64_t size);
+    // Returns when the data is on the disk.
+    void sync();
+
+private:
+    fs::path path_;
+    Handle handle_;
+};
+
+inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
+
+// An advisory lock that keeps other writers out of a file. The file must outlive it.
+class FileLock {
+public:
+    // Fails with ErrorKind::busy if the file is locked.
+    explicit FileLock(const File& file);
+    FileLock(const FileLock&) = delete;
+    FileLock& operator=(const FileLock&) = delete;
+    ~FileLock();
+
+    // False in a forked child, which does not unlock the file either.
+    bool is_ours() const { return !owner_.is_other_process(); }
+
+private:
+    const File& file_;
+    Owner owner_;
+};
+
+// A new file outlives a power cut only once its directory is synced.
+void sync_directory(const fs::path& path);
+
+// What tells a file or a folder from all others. Nothing if there is none at `path`.
+using FileId = std::pair<unsigned long long, unsigned long long>;
+std::optional<FileId> file_id(const fs::path& path);
+
+// These are as base / path and fs::absolute(), which in mingw's library break a path such as \\server\share.
+fs::path resolve(const fs::path& base, const fs::path& path);
+fs::path absolute_path(const fs::path& path);
+
+// False also if it cannot be found out.
+bool is_missing(const fs::path& path);
+
+// The absolute path, with every link followed. Nothing if it leads to no file. "" is the working directory.
+std::optional<fs::path> real_path(const fs::path& path);
+
+void remove_file(const Location& where);
+inline void remove_quietly(const Location& where) {
+    (void)guarded([&] { remove_file(where); });
+}
+
+// Empty on failure, and on a system where that would keep others from renaming or removing it.
+Handle open_folder(const fs::path& path);
+// Where an open file or folder is now. If it has been removed, that leads nowhere.
+fs::path path_of(const Handle& handle);
+
+// In seconds since the epoch. Nothing if there is no such file.
+std::optional<double> modified_time(const fs::path& path);
+
+// True if the folder is new.
+bool make_directories(const fs::path& path);
+
+// The sorted names in a directory, with "/" after those of directories. Reads no more than `limit`.
+Strings list_directory(const Location& where, std::size_t limit);
+
+// ---- src/os/entry.hpp ----
+
+// The entries of a folder as they are: nothing here follows a symbolic link at the end of a path.
+
+struct EntryStatus {
+    // `other` is a FIFO, a socket or a device, and on Windows also a link or a junction.
+    enum class Kind { file, folder, link, other };
+
+    Kind kind = Kind::other;
+    unsigned mode = 0;  // the permission bits; on Windows they only say whether a file is read-only
+    std::uint64_t size = 0;
+    FileId id{};
+    bool has_hard_links = false;  // the file has further names
+    // In nanoseconds since the epoch. A program can set the first. The second is when the content or the
+    // status was last changed, and only the system sets it.
+    std::int64_t modified = 0;
+    std::int64_t changed = 0;
+};
+
+// Nothing if there is no such entry. Fails if that cannot be found out.
+std::optional<EntryStatus> entry_status(const Location& where);
+
+struct FolderEntry {
+    std::string name;
+    EntryStatus status;
+};
+
+// The first `limit` entries, in any order.
+std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit);
+
+std::string read_link(const fs::path& path);
+void make_link(const fs::path& path, const std::string& target);
+void set_mode(const fs::path& path, unsigned mode);
+// Fails unless the folder is empty.
+void remove_folder(const fs::path& path);
+// It replaces a file at `to`.
+void rename_file(const fs::path& from, const fs::path& to);
+
+// Makes the folder and those above it that are missing, so that only this user can enter them. True if the
+// folder is new.
+bool make_private_directories(const fs::path& path);
+
+// Makes or finds the folder of this name in which the library keeps what outlives a process. That is in
+// "mini-agent" in the user's state folder. For a user who has none that can be written, as in many services
+// and containers, it is in the temporary folder.
+fs::path own_state_folder(const std::string& name);
+
+// Returns when these files of one folder are on the disk, with their names.
+void sync_files(const fs::path& folder, const Strings& names);
+
+// ---- src/os/replace.hpp ----
+
+// Replacing a file without ever losing it.
+
+// What a writer has found at a path. Nothing stands for no file.
+using Found = std::optional<EntryStatus>;
+
+struct ReplaceOptions {
+    // If set, and the file has been made or changed since it was found so, replace_file() fails with
+    // ErrorKind::busy.
+    const Found* expected = nullptr;
+    // If set, the file gets this mode, and is replaced even if it is read-only.
+    std::optional<unsigned> mode{};
+    // If false, the other names of a file with hard links keep the old content.
+    bool writes_through_hard_links = true;
+};
+
+// Replaces the file whole or not at all, and keeps its mode, owner and links. It makes missing folders.
+void replace_file(const Location& where, std::string_view content, const ReplaceOptions& options = {});
+
+// Takes the lock that keeps other threads and processes of this library from changing the file. Nothing if
+// one of them has it. The handle is empty if there is nothing to lock, as for a missing file.
+std::optional<Handle> try_lock_for_change(const Location& where);
+
+// The next two are parts of replace_file().
+
+// Fails if the file is no longer as ReplaceOptions::expected says.
+void require_unchanged(const Location& where, const ReplaceOptions& options);
+[[noreturn]] void fail_as_changed(const Location& where);
+
+// The last resort, for a file that no other can stand in for. A crash in the middle would leave neither the
+// old content nor the new, so a spare copy of the old is kept in the state folder meanwhile.
+void overwrite(const Location& where, std::string_view content);
+
+// ---- src/os/replace.cpp ----
+
+// The parts of replace.hpp that are the same on every system.
+
+void fail_as_changed(const Location& where) {
+    fail(ErrorKind::busy, "Nothing was written, as another program has just changed ", to_text(where.path));
+}
+
+void require_unchanged(const Location& where, const ReplaceOptions& options) {
+    if (!options.expected) return;
+    const Found& then = *options.expected;
+    const Found now = entry_status(where);
+    if (!now) return;  // so nothing can be lost
+    const bool is_same =
+        then && then->id == now->id && then->size == now->size && then->modified == now->modified;
+    if (!is_same) fail_as_changed(where);
+}
+
+static void copy_content(File& from, File& to) {
+    from.position = 0;
+    for (std::string piece = from.read(chunk_size); !piece.empty(); piece = from.read(chunk_size))
+        to.write_at(from.position - piece.size(), piece);
+    to.truncate(from.position);
+    to.sync();
+}
+
+static fs::path make_spare_copy(const Location& where) {
+    const std::string name = concat(random_id(), "-", last_bytes(to_text(where.name.filename()), 200));
+    fs::path path = own_state_folder("overwritten") / to_path(name);
+    File old(where);
+    File spare(path, File::Mode::create_private);
+    try {
+        copy_content(old, spare);
+    } catch (const Failure& failure) {
+        remove_quietly(path);
+        fail(ErrorKind::file, "Cannot write ", to_text(where.path), ", as no spare copy can be kept. ",
+             failure.what());
+    }
+    sync_directory(path.parent_path());
+    return path;
+}
+
+void overwrite(const Location& where, std::string_view content) {
+    File file(where, File::Mode::write);
+    const fs::path spare = make_spare_copy(where);
+    const auto shared = static_cast<std::size_t>(std::min<std::uint64_t>(file.size(), content.size()));
+    const Result<> written = guarded([&] {
+        // What needs new space goes first, and then the cut, which Windows refuses for a mapped file. So the
+        // likely failures come before any old byte has changed.
+        file.write_at(shared, content.substr(shared));
+        file.truncate(content.size());
+        file.write_at(0, content.substr(0, shared));
+        file.sync();
+    });
+    const auto put_back = [&] {
+        File old(spare);
+        copy_content(old, file);
+    };
+    if (!written && !guarded(put_back))
+        fail(ErrorKind::file, written.error().message, ". Its old content is in ", to_text(spare));
+    remove_quietly(spare);
+    value_or_fail(written);
+}
+
 // ---- src/os/environment.hpp ----
 
 // The host's environment.
@@ -3866,6 +3994,8 @@ inline HANDLE native(const Handle& handle) { return native(handle.get()); }
 inline Handle owned(HANDLE handle) { return Handle(handle ? static_cast<int>(HandleToLong(handle)) : -1); }
 inline Handle make_event() { return owned(::CreateEventW(nullptr, TRUE, FALSE, nullptr)); }
 
+inline std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
+
 std::wstring to_wide(std::string_view text, UINT code_page = CP_UTF8);
 std::string to_utf8(std::wstring_view text);
 
@@ -3916,6 +4046,117 @@ private:
     SECURITY_ATTRIBUTES attributes_{sizeof(SECURITY_ATTRIBUTES), nullptr, FALSE};
 };
 
+// ---- src/os/windows/entry.cpp ----
+
+static std::int64_t nanoseconds(LARGE_INTEGER time) {
+    constexpr std::uint64_t epoch = 116444736000000000;  // in steps of 100 ns since 1601
+    return static_cast<std::int64_t>((static_cast<std::uint64_t>(time.QuadPart) - epoch) * 100);
+}
+
+// Other reparse points, such as the files of a cloud drive, are files and folders like any other.
+static bool is_link_or_junction(const Handle& entry, DWORD attributes) {
+    if ((attributes & FILE_ATTRIBUTE_REPARSE_POINT) == 0) return false;
+    FILE_ATTRIBUTE_TAG_INFO tag{};
+    if (!::GetFileInformationByHandleEx(native(entry), FileAttributeTagInfo, &tag, sizeof tag)) return true;
+    return IsReparseTagNameSurrogate(tag.ReparseTag) != 0;
+}
+
+std::optional<EntryStatus> entry_status(const Location& where) {
+    const Handle entry =
+        owned(::CreateFileW(long_name(where.name).c_str(), FILE_READ_ATTRIBUTES,
+                            FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                            FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT, nullptr));
+    if (!entry && LastError().is_missing()) return std::nullopt;
+    BY_HANDLE_FILE_INFORMATION facts{};
+    FILE_BASIC_INFO times{};
+    const bool is_known = entry && ::GetFileInformationByHandle(native(entry), &facts) &&
+                          ::GetFileInformationByHandleEx(native(entry), FileBasicInfo, &times, sizeof times);
+    if (!is_known) LastError().cannot("examine", where.path);
+
+    EntryStatus status;
+    if (is_link_or_junction(entry, facts.dwFileAttributes)) return status;
+    status.id = FileId(facts.dwVolumeSerialNumber, joined(facts.nFileIndexHigh, facts.nFileIndexLow));
+    status.modified = nanoseconds(times.LastWriteTime);
+    // FAT has no time of change.
+    status.changed = times.ChangeTime.QuadPart == 0 ? status.modified : nanoseconds(times.ChangeTime);
+    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
+        status.kind = EntryStatus::Kind::folder;
+        status.mode = 0777;
+        return status;
+    }
+    status.kind = EntryStatus::Kind::file;
+    status.mode = (facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0 ? 0444 : 0666;
+    status.size = joined(facts.nFileSizeHigh, facts.nFileSizeLow);
+    status.has_hard_links = facts.nNumberOfLinks > 1;
+    return status;
+}
+
+// A folder's own list has no ids, and its sizes and times may lag, so each entry is opened.
+std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit) {
+    std::vector<FolderEntry> entries;
+    for (std::string& name : list_directory(path, limit)) {
+        if (ends_with(name, "/")) name.pop_back();
+        const auto status = guarded([&] { return entry_status(path / to_path(name)); });
+        // One that cannot be opened, as for a name that Windows reserves, is of the kind `other`.
+        if (!status) entries.push_back({name, EntryStatus()});
+        if (status && *status) entries.push_back({name, **status});
+    }
+    return entries;
+}
+
+std::string read_link(const fs::path& path) {
+    fail(ErrorKind::file, "Cannot read the link ", to_text(path), " on Windows");
+}
+
+void make_link(const fs::path& path, const std::string& /*target*/) {
+    fail(ErrorKind::file, "Cannot make the link ", to_text(path), " on Windows");
+}
+
+void set_mode(const fs::path& path, unsigned mode) {
+    const std::wstring name = long_name(path);
+    const DWORD before = ::GetFileAttributesW(name.c_str());
+    if (before == INVALID_FILE_ATTRIBUTES) LastError().cannot("examine", path);
+    if ((before & FILE_ATTRIBUTE_DIRECTORY) != 0) return;
+    const bool is_read_only = (mode & 0200) == 0;
+    const DWORD others = before & ~DWORD{FILE_ATTRIBUTE_READONLY};
+    const DWORD after = is_read_only ? others | FILE_ATTRIBUTE_READONLY : others;
+    if (after == before) return;
+    if (!::SetFileAttributesW(name.c_str(), after == 0 ? FILE_ATTRIBUTE_NORMAL : after))
+        LastError().cannot("set the mode of", path);
+}
+
+void remove_folder(const fs::path& path) {
+    if (!::RemoveDirectoryW(long_name(path).c_str())) LastError().cannot("remove", path);
+}
+
+void rename_file(const fs::path& from, const fs::path& to) {
+    if (!::MoveFileExW(long_name(from).c_str(), long_name(to).c_str(), MOVEFILE_REPLACE_EXISTING))
+        LastError().cannot("write", to);
+}
+
+bool make_private_directories(const fs::path& path) {
+    if (file_id(path)) return false;
+    if (path.parent_path() != path) make_private_directories(path.parent_path());
+    if (::CreateDirectoryW(long_name(path).c_str(), PrivateAccess().get())) return true;
+    const LastError error;
+    if (error.code != ERROR_ALREADY_EXISTS) error.cannot("make the folder", path);
+    return false;
+}
+
+fs::path own_state_folder(const std::string& name) {
+    const fs::path state = to_path(environment_variable("LOCALAPPDATA"));
+    fs::path folder = state / "mini-agent" / name;
+    if (state.is_absolute() && guarded([&] { make_private_directories(folder); })) return folder;
+
+    folder = temporary_directory() / "mini-agent" / name;
+    make_private_directories(folder);
+    return folder;
+}
+
+void sync_files(const fs::path& folder, const Strings& names) {
+    for (const std::string& name : names) File(folder / name, File::Mode::write).sync();
+}
+
 // ---- src/os/windows/environment.cpp ----
 
 std::string environment_variable(const std::string& name) {
@@ -3963,8 +4204,6 @@ static OVERLAPPED at_offset(std::uint64_t offset) {
     place.OffsetHigh = static_cast<DWORD>(offset >> 32);
     return place;
 }
-
-static std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
 
 static std::optional<BY_HANDLE_FILE_INFORMATION> facts_of(const Handle& handle) {
     BY_HANDLE_FILE_INFORMATION facts{};
@@ -4470,7 +4709,8 @@ static void copy_access(const std::wstring& from, const std::wstring& to) {
 }
 
 // Writes a file beside `target`, and puts it in its place. False if it cannot take that of an old file.
-static bool replace_by_rename(const Location& target, bool exists, std::string_view content) {
+static bool replace_by_rename(const Location& target, bool exists, std::string_view content,
+                              const ReplaceOptions& options) {
     struct Temporary : Location {
         ~Temporary() { remove_quietly(name); }
     } const temporary{beside(target, ".mini_agent-" + random_id())};
@@ -4486,10 +4726,12 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
         fail(ErrorKind::file, replace_all(failure.what(), to_text(temporary.path), to_text(target.path)));
     }
     if (!exists) {
-        if (!::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH))
-            LastError().cannot("write", target.path);
-        return true;
+        if (::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH)) return true;
+        const LastError error;
+        if (error.code == ERROR_ALREADY_EXISTS) fail_as_changed(target);
+        error.cannot("write", target.path);
     }
+    require_unchanged(target, options);
     // This keeps attributes and streams. Without a name for the old file, a failure could lose that.
     const std::wstring old = from + L".old";
     if (::ReplaceFileW(to.c_str(), from.c_str(), old.c_str(), REPLACEFILE_IGNORE_MERGE_ERRORS, nullptr,
@@ -4502,12 +4744,7 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
          to_text(temporary.path), ".old");
 }
 
-void replace_file(const Location& where, std::string_view content) {
-    if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
-    if (is_missing(where.name)) {
-        if (!where.folder) make_directories(where.name.parent_path());
-        return void(replace_by_rename(where, false, content));
-    }
+static void replace_old_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
     Location target = where;
     BY_HANDLE_FILE_INFORMATION facts{};
     {
@@ -4515,14 +4752,48 @@ void replace_file(const Location& where, std::string_view content) {
         ::GetFileInformationByHandle(native(old.handle()), &facts);
         if (const fs::path real = path_of(old.handle()); !real.empty()) target.name = real;
     }
-    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0)
-        fail(ErrorKind::file, to_text(where.path), " is read-only");
-    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
-    // A file that another program holds open usually cannot be renamed.
-    if (facts.nNumberOfLinks > 1 || !replace_by_rename(target, true, content)) {
-        File file(target, File::Mode::write);
-        overwrite(file, content);
+    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0) {
+        if (!options.mode) fail(ErrorKind::file, to_text(where.path), " is read-only");
+        set_mode(target.name, 0666);
     }
+    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
+    const bool must_stay_linked = facts.nNumberOfLinks > 1 && options.writes_through_hard_links;
+    // A file that another program holds open usually cannot be renamed.
+    if (!must_stay_linked && replace_by_rename(target, true, content, options)) return;
+    require_unchanged(target, options);
+    overwrite(target, content);
+}
+
+void replace_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
+    if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
+    if (is_missing(where.name)) {
+        if (!where.folder) make_directories(where.name.parent_path());
+        replace_by_rename(where, false, content, options);
+    } else {
+        replace_old_file(where, content, options);
+    }
+    if (options.mode) set_mode(where.name, *options.mode);
+}
+
+static void release_and_close(int mutex) {
+    ::ReleaseMutex(native(mutex));
+    ::CloseHandle(native(mutex));
+}
+
+// A file has no name for a moment while it is replaced, so the lock is a mutex that is named after its path.
+std::optional<Handle> try_lock_for_change(const Location& where) {
+    std::wstring path = long_name(where.name);
+    std::replace(path.begin(), path.end(), L'\\', L'/');
+    constexpr std::size_t longest = 200;  // two paths that end alike only share a lock
+    if (path.size() > longest) path.erase(0, path.size() - longest);
+    const std::wstring name = L"Global\\mini_agent-" + to_wide(to_lower(to_utf8(path)));
+    Handle mutex = owned(::CreateMutexW(nullptr, FALSE, name.c_str()));
+    if (!mutex) {
+        if (LastError().code == ERROR_ACCESS_DENIED) return std::nullopt;  // another user has it
+        return Handle();
+    }
+    if (::WaitForSingleObject(native(mutex), 0) == WAIT_TIMEOUT) return std::nullopt;
+    return Handle(mutex.release(), release_and_close);
 }
 
 // ---- src/os/windows/shell.cpp ----
@@ -4703,6 +4974,7 @@ void sleep_until(Clock::time_point deadline, const CancelToken& cancel) {
 
 // What the POSIX sources share: the features of the system, waiting, and opening a Location.
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -4753,6 +5025,13 @@ inline Handle open_at(const Location& where, int flags, mode_t mode = 0) {
     return Handle(::openat(folder_of(where), where.name.c_str(),
                            flags | O_CLOEXEC | (where.folder ? O_NOFOLLOW : 0), mode));
 }
+
+inline bool may_write(const Location& where) {
+    return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+// Passes on each entry but "." and "..", with the open folder, while `take` returns true.
+void for_each_entry(const Location& where, const std::function<bool(int folder, const dirent& entry)>& take);
 
 // ---- src/os/posix/beneath.cpp ----
 
@@ -4825,6 +5104,132 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
 
 }  // namespace mini_agent::detail
 
+// ---- src/os/posix/entry.cpp ----
+
+#include <dirent.h>
+
+namespace mini_agent::detail {
+
+static std::int64_t nanoseconds(const timespec& time) {
+    // Unsigned, as a date that a program has set may be out of range.
+    const auto seconds = static_cast<std::uint64_t>(time.tv_sec);
+    return static_cast<std::int64_t>(seconds * 1000000000 + static_cast<std::uint64_t>(time.tv_nsec));
+}
+
+static EntryStatus to_entry_status(const struct stat& found) {
+    EntryStatus status;
+    if (S_ISREG(found.st_mode)) status.kind = EntryStatus::Kind::file;
+    if (S_ISDIR(found.st_mode)) status.kind = EntryStatus::Kind::folder;
+    if (S_ISLNK(found.st_mode)) status.kind = EntryStatus::Kind::link;
+    status.mode = found.st_mode & 07777U;
+    status.size = static_cast<std::uint64_t>(found.st_size);
+    status.id = FileId(found.st_dev, found.st_ino);
+    status.has_hard_links = S_ISREG(found.st_mode) && found.st_nlink > 1;
+#ifdef __APPLE__
+    status.modified = nanoseconds(found.st_mtimespec);
+    status.changed = nanoseconds(found.st_ctimespec);
+#else
+    status.modified = nanoseconds(found.st_mtim);
+    status.changed = nanoseconds(found.st_ctim);
+#endif
+    return status;
+}
+
+std::optional<EntryStatus> entry_status(const Location& where) {
+    struct stat found {};
+    if (::fstatat(folder_of(where), where.name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0)
+        return to_entry_status(found);
+    if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+    cannot("examine", where.path);
+}
+
+std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit) {
+    std::vector<FolderEntry> entries;
+    for_each_entry(path, [&](int folder, const dirent& entry) {
+        struct stat found {};
+        if (::fstatat(folder, entry.d_name, &found, AT_SYMLINK_NOFOLLOW) == 0) {
+            entries.push_back({entry.d_name, to_entry_status(found)});
+        } else if (errno != ENOENT) {
+            cannot("list", path);
+        }
+        return entries.size() < limit;
+    });
+    return entries;
+}
+
+std::string read_link(const fs::path& path) {
+    std::error_code error;
+    const fs::path target = fs::read_symlink(path, error);
+    if (error) cannot("read the link", path, error.value());
+    return target.string();
+}
+
+void make_link(const fs::path& path, const std::string& target) {
+    if (::symlink(target.c_str(), path.c_str()) != 0) cannot("make the link", path);
+}
+
+void set_mode(const fs::path& path, unsigned mode) {
+    if (::chmod(path.c_str(), static_cast<mode_t>(mode)) != 0) cannot("set the mode of", path);
+}
+
+void remove_folder(const fs::path& path) {
+    if (::rmdir(path.c_str()) != 0) cannot("remove", path);
+}
+
+void rename_file(const fs::path& from, const fs::path& to) {
+    if (::rename(from.c_str(), to.c_str()) != 0) cannot("write", to);
+}
+
+bool make_private_directories(const fs::path& path) {
+    if (::mkdir(path.c_str(), 0700) == 0) return true;
+    if (errno == ENOENT && path.has_parent_path()) {
+        make_private_directories(path.parent_path());
+        if (::mkdir(path.c_str(), 0700) == 0) return true;
+    }
+    if (errno != EEXIST) cannot("make the folder", path);
+    return false;
+}
+
+// Anyone can take a name in the temporary folder first.
+static fs::path own_temporary_folder() {
+    fs::path folder = absolute_path(temporary_directory()) / concat("mini-agent-", ::geteuid());
+    make_private_directories(folder);
+    struct stat found {};
+    if (::lstat(folder.c_str(), &found) != 0) cannot("examine", folder);
+    if (!S_ISDIR(found.st_mode) || found.st_uid != ::geteuid())
+        fail(ErrorKind::file, folder.string(), " is not a folder of this user");
+    return folder;
+}
+
+fs::path own_state_folder(const std::string& name) {
+    fs::path state = environment_variable("XDG_STATE_HOME");
+    if (!state.is_absolute()) state = fs::path(home_directory()) / ".local/state";
+    fs::path folder = state / "mini-agent" / name;
+    const bool exists = state.is_absolute() && guarded([&] { make_private_directories(folder); });
+    if (exists && may_write(folder / ".")) return folder;
+
+    folder = own_temporary_folder() / name;
+    make_private_directories(folder);
+    return folder;
+}
+
+void sync_files(const fs::path& folder, const Strings& names) {
+    if (names.empty()) return;
+#ifdef __linux__
+    // Each fsync() waits for the disk. syncfs() waits once, but also for what other programs have written.
+    constexpr std::size_t many = 64;
+    if (names.size() > many) {
+        const Handle handle = open_folder(folder);
+        if (!handle || ::syncfs(handle.get()) != 0) cannot("write", folder);
+        return;
+    }
+#endif
+    for (const std::string& name : names) File(folder / name, File::Mode::write).sync();
+    sync_directory(folder);
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/os/posix/environment.cpp ----
 
 #include <sys/utsname.h>
@@ -4869,7 +5274,6 @@ std::string platform_name() {
 
 // ---- src/os/posix/file.cpp ----
 
-#include <dirent.h>
 #include <sys/file.h>
 
 namespace mini_agent::detail {
@@ -5018,25 +5422,32 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-Strings list_directory(const Location& where, std::size_t limit) {
+void for_each_entry(const Location& where, const std::function<bool(int folder, const dirent& entry)>& take) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
     if (!directory) cannot("list", where.path);
-    const int fd = handle.release();
-    Strings names;
-    while (names.size() < limit) {
+    const int folder = handle.release();
+    while (true) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());
         if (!entry && errno != 0) cannot("list", where.path);
-        if (!entry) break;
-        const std::string name = entry->d_name;
-        if (name == "." || name == "..") continue;
-        struct stat status {};
-        const bool must_ask = entry->d_type == DT_UNKNOWN || entry->d_type == DT_LNK;
-        if (must_ask) ::fstatat(fd, name.c_str(), &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
-        names.push_back(entry->d_type == DT_DIR || S_ISDIR(status.st_mode) ? name + "/" : name);
+        if (!entry) return;
+        if (is_one_of(entry->d_name, {".", ".."})) continue;
+        if (!take(folder, *entry)) return;
     }
+}
+
+Strings list_directory(const Location& where, std::size_t limit) {
+    Strings names;
+    for_each_entry(where, [&](int folder, const dirent& entry) {
+        struct stat status {};
+        const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
+        if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
+        const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
+        names.push_back(concat(entry.d_name, is_folder ? "/" : ""));
+        return names.size() < limit;
+    });
     std::sort(names.begin(), names.end());
     return names;
 }
@@ -5269,6 +5680,8 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
 // ---- src/os/posix/replace.cpp ----
 
 // Replacing a file's content without ever leaving it half written.
+
+#include <sys/file.h>
 #ifdef __linux__
 #include <sys/xattr.h>
 #elif defined(__APPLE__)
@@ -5310,47 +5723,144 @@ static bool copy_ownership(const File& from, const File& to) {
     return ::fchmod(to.handle().get(), old.st_mode & 07777) == 0;
 }
 
-// Writes a file beside `target` and renames it. False if that file cannot stand in for `old`.
-static bool replace_by_rename(const Location& target, const File* old, std::string_view content) {
-    struct Temporary : Location {
-        ~Temporary() { ::unlinkat(folder_of(*this), name.c_str(), 0); }
-    } const temporary{beside(target, ".mini_agent-" + random_id())};
-    try {
-        File file(temporary, old ? File::Mode::create_private : File::Mode::create);
-        file.write_at(0, content);
-        if (old && !copy_ownership(*old, file)) return false;
-        file.sync();
-    } catch (const Failure& failure) {
-        fail(ErrorKind::file, replace_all(failure.what(), temporary.path.string(), target.path.string()));
+namespace {
+
+// The new content of a file, in the same folder. Where the system allows, it has no name until it is whole,
+// so that a killed process leaves nothing behind.
+class Draft {
+public:
+    Draft(const Location& target, bool is_private)
+        : target_(target), temporary_(beside(target, ".mini_agent-" + random_id())) {
+        const mode_t mode = is_private ? 0600 : 0666;
+        Handle handle;
+#if defined(O_TMPFILE) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+        // Only /proc can give such a file its name.
+        if (::access("/proc/self/fd", F_OK) == 0)
+            handle = open_at(beside(target, "."), O_TMPFILE | O_WRONLY, mode);
+#endif
+        if (!handle) {
+            handle = open_at(temporary_, O_WRONLY | O_CREAT | O_EXCL, mode);
+            if (!handle) cannot("write", target.path);
+            has_name_ = true;
+        }
+        file_.emplace(target.path, std::move(handle));
     }
-    if (::renameat(folder_of(target), temporary.name.c_str(), folder_of(target), target.name.c_str()) == 0)
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+    ~Draft() {
+        if (has_name_) ::unlinkat(folder_of(temporary_), temporary_.name.c_str(), 0);
+    }
+
+    File& file() { return *file_; }
+
+    // Gives it the target's name, unless something has that.
+    void create_target() {
+        if (link_to(target_)) return;
+        if (errno == EEXIST || entry_status(target_)) fail_as_changed(target_);
+        replace_target();  // this file system has no hard links
+    }
+
+    // False if the target is a mount point.
+    bool replace_target() {
+        if (!has_name_ && !link_to(temporary_)) cannot("write", target_.path);
+        has_name_ = true;
+        const int folder = folder_of(target_);
+        if (::renameat(folder, temporary_.name.c_str(), folder, target_.name.c_str()) != 0) {
+            if (errno == EBUSY) return false;
+            cannot("write", target_.path);
+        }
+        has_name_ = false;
         return true;
-    if (old && errno == EBUSY) return false;  // the file is a mount point
-    cannot("write", target.path);
+    }
+
+private:
+    bool link_to(const Location& name) const {
+        const int folder = folder_of(name);
+        if (has_name_) return ::linkat(folder, temporary_.name.c_str(), folder, name.name.c_str(), 0) == 0;
+        const std::string open_file = concat("/proc/self/fd/", file_->handle().get());
+        return ::linkat(AT_FDCWD, open_file.c_str(), folder, name.name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    }
+
+    const Location target_;
+    const Location temporary_;
+    std::optional<File> file_;
+    bool has_name_ = false;
+};
+
+}  // namespace
+
+static void set_mode_if_given(const File& file, const ReplaceOptions& options) {
+    if (options.mode && ::fchmod(file.handle().get(), static_cast<mode_t>(*options.mode)) != 0)
+        cannot("set the mode of", file.path());
 }
 
-static bool may_write(const Location& where) {
-    return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
+static void create_file(const Location& target, std::string_view content, const ReplaceOptions& options) {
+    make_directories(target.name.parent_path());
+    Draft draft(target, options.mode.has_value());
+    draft.file().write_at(0, content);
+    set_mode_if_given(draft.file(), options);
+    draft.file().sync();
+    draft.create_target();
 }
 
-void replace_file(const Location& where, std::string_view content) {
+// False if a new file cannot stand in for the old one.
+static bool replace_by_rename(const Location& target, std::string_view content,
+                              const ReplaceOptions& options) {
+    if (!may_write(beside(target, "."))) return false;
+    const File old(target);
+    Draft draft(target, true);
+    draft.file().write_at(0, content);
+    if (!copy_ownership(old, draft.file())) return false;
+    set_mode_if_given(draft.file(), options);
+    draft.file().sync();
+    require_unchanged(target, options);
+    return draft.replace_target();
+}
+
+void replace_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
     const Location target = where.folder ? where : follow_links(where.path);
     if (!target.name.has_filename()) cannot("write", where.path, EISDIR);
     struct stat status {};
     if (stat_at(target, status) != 0) {
         if (errno != ENOENT) cannot("write", where.path);
-        make_directories(target.name.parent_path());
-        return void(replace_by_rename(target, nullptr, content));
+        return create_file(target, content, options);
     }
     // The mode is looked at too, because root may write to any file.
-    if ((status.st_mode & 0222) == 0 || !may_write(target))
-        fail(ErrorKind::file, where.path.string(), " is read-only");
-    const bool may_rename = may_write(beside(target, "."));
-    const File old(target);
-    if (status.st_nlink > 1 || !may_rename || !replace_by_rename(target, &old, content)) {
-        File file(target, File::Mode::write);
-        overwrite(file, content);
+    const bool is_read_only = (status.st_mode & 0222) == 0 || !may_write(target);
+    if (is_read_only && !options.mode) fail(ErrorKind::file, where.path.string(), " is read-only");
+
+    const bool must_stay_linked = status.st_nlink > 1 && options.writes_through_hard_links;
+    if (!must_stay_linked && replace_by_rename(target, content, options)) return;
+    require_unchanged(target, options);
+    if (is_read_only) set_mode(target.path, (status.st_mode & 07777U) | 0200U);
+    overwrite(target, content);
+    const bool mode_differs = options.mode && (is_read_only || *options.mode != (status.st_mode & 07777U));
+    if (mode_differs) set_mode(target.path, *options.mode);
+}
+
+// Closing is not enough: a child that another thread is just starting shares the lock until its exec.
+static void unlock_and_close(int fd) {
+    ::flock(fd, LOCK_UN);
+    ::close(fd);
+}
+
+// The lock is on the file itself, so that it holds for all its names and needs no file of its own.
+std::optional<Handle> try_lock_for_change(const Location& where) {
+    const Result<File> file = guarded([&] { return File(where); });
+    if (!file) return Handle();  // the writer will learn why
+    Handle lock(::fcntl(file->handle().get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1), unlock_and_close);
+    if (!lock) cannot("lock", where.path);
+    if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+        if (errno == EWOULDBLOCK) return std::nullopt;
+        return Handle();  // this file system has no such lock, and require_unchanged() has to do
     }
+    // The writer before us may have put another file in its place since we opened it.
+    const struct stat locked = status_of(*file);
+    struct stat named {};
+    const bool is_current =
+        stat_at(where, named) == 0 && named.st_dev == locked.st_dev && named.st_ino == locked.st_ino;
+    if (!is_current) return std::nullopt;
+    return lock;
 }
 
 }  // namespace mini_agent::detail
@@ -7589,16 +8099,47 @@ inline Strings unattended_environment() {
     return variables;
 }
 
+// ---- src/workspace/wait_for_lock.hpp ----
+
+// Calls `try_lock` until it returns true. The systems' own waits for a lock could not be aborted. A program
+// that is not ours may hold the lock for good, so this fails with ErrorKind::busy after a while.
+inline void wait_for_lock(const std::string& path, const CancelToken& cancel,
+                          const std::function<bool()>& try_lock) {
+    const Clock::time_point deadline = deadline_after(std::chrono::seconds(30));
+    while (!try_lock()) {
+        if (Clock::now() > deadline)
+            fail(ErrorKind::busy, path, " has been locked by someone else for 30 seconds");
+        cancel.wait_for(Millis(1));
+        fail_if_cancelled(cancel);
+    }
+}
+
 // ---- src/workspace/local_workspace.cpp ----
 
 // The workspace on this machine.
 
-// With every link followed, as far as the path exists.
-static fs::path real_name(const fs::path& path) {
+// The one name of the file that a write to `path` would reach. Each link is followed, also one that leads
+// nowhere yet, and ".." takes back a folder that does not exist.
+static fs::path real_name(const fs::path& path, int& links_left) {
     if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
+    if (path.native().size() >= 4096) return path;
     // The root is no link, and mingw would take it for the parent of \\server.
-    const bool has_parent = path.parent_path().has_relative_path() && path.native().size() < 4096;
-    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
+    const bool has_parent = path.parent_path().has_relative_path();
+    if (!has_parent && !path.has_filename()) return path;
+    const fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
+    const bool goes_up = path.filename() == ".." && folder.is_absolute();
+    if (goes_up) return folder.parent_path();
+    if (path.filename() == ".") return folder;
+
+    fs::path name = has_parent ? folder / path.filename() : path;
+    const Result<std::string> target = guarded([&] { return read_link(name); });
+    if (target && --links_left >= 0) return real_name(resolve(folder, to_path(*target)), links_left);
+    return real_path(name).value_or(name);
+}
+
+static fs::path real_name(const fs::path& path) {
+    int links_left = 40;
+    return real_name(path, links_left);
 }
 
 class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
@@ -7622,7 +8163,8 @@ public:
     Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
         const auto replace = [&](const Location& where) {
             if (is_missing(where.name.parent_path())) keep_old_folder_gone(to_path(path));
-            replace_file(where, bytes);
+            const std::optional<Found> found = take_found(path);
+            replace_file(where, bytes, {found ? &*found : nullptr});
         };
         return at(path, replace, true);
     }
@@ -7679,9 +8221,35 @@ public:
 
     std::string resolve(const std::string& path) override {
         const fs::path joined = detail::resolve(find_folder(), to_path(path));
-        // A way that leads out stays as it is, to be refused, even if it would lead back in.
-        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
-                                                                                         : joined);
+        if (options_.confined) {
+            // A way that leads out stays as it is, to be refused, even if it would lead back in.
+            const Result<> reached = at(to_text(joined), [](const Location&) {});
+            if (!reached && reached.error().kind != ErrorKind::not_found) return to_text(joined);
+        }
+        return to_text(real_name(joined));
+    }
+
+    // Other programs take no lock, so this also notes the file's status. write() then fails if that is
+    // another, and so makes a new file only if there is still none.
+    Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel) override {
+        return guarded([&]() -> std::shared_ptr<void> {
+            const auto held = std::make_shared<HeldLock>(*this, path);
+            held->among_threads = value_or_fail(Workspace::lock(path, cancel));
+            Found found;
+            const Result<> locked = at(path, [&](const Location& where) {
+                wait_for_lock(path, cancel, [&] {
+                    held->among_processes = try_lock_for_change(where);
+                    return held->among_processes.has_value();
+                });
+                found = entry_status(where);
+            });
+            // Whatever is wrong with the path itself, the read that follows says it better.
+            const bool gave_up = !locked && (locked.error().kind == ErrorKind::busy || cancel.cancelled());
+            if (gave_up) throw Failure(locked.error());
+            const std::lock_guard guard(mutex_);
+            found_[held->key] = found;
+            return held;
+        });
     }
 
     // An open folder can be found again after it is renamed.
@@ -7698,6 +8266,30 @@ public:
     }
 
 private:
+    using LockKey = std::pair<std::thread::id, std::string>;  // the holder and the path
+
+    struct HeldLock {
+        HeldLock(LocalWorkspace& of, const std::string& path)
+            : owner(of), key(std::this_thread::get_id(), path) {}
+        ~HeldLock() {
+            const std::lock_guard guard(owner.mutex_);
+            owner.found_.erase(key);
+        }
+
+        LocalWorkspace& owner;
+        const LockKey key;
+        std::shared_ptr<void> among_threads;
+        std::optional<Handle> among_processes;
+    };
+
+    // What lock() has found, if this thread holds the lock and has not yet written.
+    std::optional<Found> take_found(const std::string& path) {
+        const std::lock_guard guard(mutex_);
+        const auto node = found_.extract({std::this_thread::get_id(), path});
+        if (!node) return std::nullopt;
+        return std::make_optional<Found>(node.mapped());
+    }
+
     // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
     // moved.
     fs::path find_folder() {
@@ -7745,7 +8337,8 @@ private:
 
     const fs::path given_;
     const WorkspaceOptions options_;
-    std::mutex mutex_;  // for the next four
+    std::mutex mutex_;  // for the next five
+    std::map<LockKey, Found> found_;
     fs::path name_ = given_, moved_;
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
@@ -7757,6 +8350,33 @@ private:
 
 namespace mini_agent {
 
+std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
+    if (options.shell.empty()) options.shell = detail::default_shell();
+    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+}
+
+// ---- src/workspace/workspace.cpp ----
+
+// What a Workspace does unless it is overridden.
+
+struct Workspace::LockedPaths {
+    bool try_add(const std::string& path) {
+        const std::lock_guard guard(mutex);
+        return paths.insert(path).second;
+    }
+
+    void remove(const std::string& path) {
+        const std::lock_guard guard(mutex);
+        paths.erase(path);
+    }
+
+    std::mutex mutex;
+    std::set<std::string> paths;
+};
+
+Workspace::Workspace(std::shared_ptr<Workspace> inner)
+    : inner_(std::move(inner)), locked_(std::make_shared<LockedPaths>()) {}
+
 std::string Workspace::resolve(const std::string& path) {
     if (inner_) return inner_->resolve(path);
     const auto name =
@@ -7764,9 +8384,13 @@ std::string Workspace::resolve(const std::string& path) {
     return {name.begin(), name.end()};
 }
 
-std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
-    if (options.shell.empty()) options.shell = detail::default_shell();
-    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+Result<std::shared_ptr<void>> Workspace::lock(const std::string& path, const CancelToken& cancel) {
+    if (inner_) return inner_->lock(path, cancel);
+    return detail::guarded([&] {
+        detail::wait_for_lock(path, cancel, [&] { return locked_->try_add(path); });
+        const auto unlock = [locked = locked_, path](void* /*same*/) { locked->remove(path); };
+        return std::shared_ptr<void>(locked_.get(), unlock);
+    });
 }
 
 }  // namespace mini_agent
@@ -7917,18 +8541,6 @@ inline std::string shortened_line(std::string_view line, std::uint64_t omitted =
 inline constexpr const char* path_help = "Relative to the working directory";
 
 using Place = std::shared_ptr<Workspace>;
-
-// A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
-template <class Change, class Args>
-Tool change_tool(const char* name, const char* description, const Place& place) {
-    const Tool tool(name, description, [place](const Args& args, const ToolContext& context) {
-        return Change(*place, args, context).save();
-    });
-    return built_in(tool.with_preview([place](const Args& args, const ToolContext& context) {
-        return Change(*place, args, context).preview();
-    }),
-                    place);
-}
 
 Tool make_bash_tool(const Place& place, Millis timeout);
 Tool make_read_tool(const Place& place);
@@ -8668,6 +9280,9 @@ public:
              replace_all(result.error().message, path, given_) + (hint.empty() ? "" : ". " + hint));
     }
 
+    // Keeps other agents from changing the file, as long as this object lives.
+    void lock() { lock_ = require(workspace_.lock(path, context_.cancel)); }
+
     // Passes on the file while `take` returns true, in pieces of chunk_size and then a last one.
     // Returns its size. If `take` has got all of it, `version` is set.
     Result<std::uint64_t> read(const std::function<bool(std::string piece, bool last)>& take) {
@@ -8700,7 +9315,6 @@ public:
     Json write(std::string_view bytes, const std::string* old, bool whole) {
         fail_if_cancelled(context_.cancel);
         require(workspace_.write(path, bytes, context_.cancel));
-        if (!old) path = workspace_.resolve(given_);  // it may have been a link to nothing
         const bool has_old_bytes = old && context_.keeps_old_bytes && Version().add(*old).text() == version;
         version = Version().add(bytes).text();
         Json file = fact(whole);
@@ -8731,6 +9345,8 @@ public:
         return file;
     }
 
+    Workspace& workspace() const { return workspace_; }
+
     std::string path;
     std::string version;
 
@@ -8749,9 +9365,25 @@ private:
     Workspace& workspace_;
     const std::string given_;
     const ToolContext& context_;
+    std::shared_ptr<void> lock_;
     std::string folder_;
     std::optional<Json> known_;
 };
+
+// A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
+template <class Change, class Args>
+Tool change_tool(const char* name, const char* description, const Place& place) {
+    const auto save = [place](const Args& args, const ToolContext& context) {
+        Target target(*place, args.path, context);
+        target.lock();
+        return Change(target, args, context).save();
+    };
+    const auto preview = [place](const Args& args, const ToolContext& context) {
+        Target target(*place, args.path, context);
+        return Change(target, args, context).preview();
+    };
+    return built_in(Tool(name, description, save).with_preview(preview), place);
+}
 
 // ---- src/tools/builtin/text_file.hpp ----
 
@@ -8853,10 +9485,10 @@ struct EditArgs {
 // An edit that has been worked out, and not yet saved.
 class Edit {
 public:
-    Edit(Workspace& workspace, const EditArgs& args, const ToolContext& context)
+    Edit(Target& target, const EditArgs& args, const ToolContext& context)
         : args_(args),
           cancel_(context.cancel),
-          target_(workspace, args.path, context),
+          target_(target),
           old_(target_.require(load_text(target_, context))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
@@ -8966,7 +9598,7 @@ private:
 
     const EditArgs& args_;
     const CancelToken& cancel_;
-    Target target_;
+    Target& target_;
     const TextFile old_;
     std::string lf_text_;      // for a file with CR endings
     std::string text_;         // the new one
@@ -9253,9 +9885,9 @@ struct WriteArgs {
 // A write that has been worked out, and not yet saved.
 class Write {
 public:
-    Write(Workspace& workspace, const WriteArgs& args, const ToolContext& context)
-        : args_(args), context_(context), target_(workspace, args.path, context), text_(args.content) {
-        check_path(workspace);
+    Write(Target& target, const WriteArgs& args, const ToolContext& context)
+        : args_(args), context_(context), target_(target), text_(args.content) {
+        check_path(target.workspace());
         Result<TextFile> old = load_text(target_, context);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
@@ -9358,7 +9990,7 @@ private:
 
     const WriteArgs& args_;
     const ToolContext& context_;
-    Target target_;
+    Target& target_;
     bool is_new_ = false;
     TextFile old_;
     std::string text_;

@@ -26,7 +26,11 @@ struct Location {
 };
 
 // Another entry of the same folder.
-Location beside(Location where, const std::string& name);
+inline Location beside(Location where, const std::string& name) {
+    where.path.replace_filename(name);
+    where.name.replace_filename(name);
+    return where;
+}
 
 // Follows `path` from `root` one entry at a time, holding each folder open, so that no link can be swapped in
 // behind its back. Fails if the way leads out of `root`.
@@ -45,6 +49,8 @@ public:
 
     // A directory, FIFO or device is refused without opening it.
     explicit File(const Location& where, Mode mode = Mode::read);
+    // Takes over a file that is open. `path` is for messages.
+    File(fs::path path, Handle handle) : path_(std::move(path)), handle_(std::move(handle)) {}
 
     const fs::path& path() const { return path_; }
     const Handle& handle() const { return handle_; }
@@ -86,12 +92,6 @@ private:
 
 // A new file outlives a power cut only once its directory is synced.
 void sync_directory(const fs::path& path);
-
-// Replaces the file whole or not at all, and keeps its mode, owner and links.
-void replace_file(const Location& where, std::string_view content);
-
-// The last resort of replace_file(). It is safe against a full disk, but not against a crash.
-void overwrite(File& file, std::string_view content);
 
 // What tells a file or a folder from all others. Nothing if there is none at `path`.
 using FileId = std::pair<unsigned long long, unsigned long long>;

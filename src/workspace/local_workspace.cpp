@@ -1,17 +1,36 @@
 // The workspace on this machine.
-#include "os/file.hpp"
+#include <map>
+
+#include "os/replace.hpp"
 #include "os/shell.hpp"
 #include "workspace/command_environment.hpp"
+#include "workspace/wait_for_lock.hpp"
 #include "workspace/workspace.hpp"
 
 namespace mini_agent::detail {
 
-// With every link followed, as far as the path exists.
-static fs::path real_name(const fs::path& path) {
+// The one name of the file that a write to `path` would reach. Each link is followed, also one that leads
+// nowhere yet, and ".." takes back a folder that does not exist.
+static fs::path real_name(const fs::path& path, int& links_left) {
     if (std::optional<fs::path> real = real_path(path)) return std::move(*real);
+    if (path.native().size() >= 4096) return path;
     // The root is no link, and mingw would take it for the parent of \\server.
-    const bool has_parent = path.parent_path().has_relative_path() && path.native().size() < 4096;
-    return has_parent ? real_name(path.parent_path()) / path.filename() : path;
+    const bool has_parent = path.parent_path().has_relative_path();
+    if (!has_parent && !path.has_filename()) return path;
+    const fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
+    const bool goes_up = path.filename() == ".." && folder.is_absolute();
+    if (goes_up) return folder.parent_path();
+    if (path.filename() == ".") return folder;
+
+    fs::path name = has_parent ? folder / path.filename() : path;
+    const Result<std::string> target = guarded([&] { return read_link(name); });
+    if (target && --links_left >= 0) return real_name(resolve(folder, to_path(*target)), links_left);
+    return real_path(name).value_or(name);
+}
+
+static fs::path real_name(const fs::path& path) {
+    int links_left = 40;
+    return real_name(path, links_left);
 }
 
 class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
@@ -35,7 +54,8 @@ public:
     Result<> write(const std::string& path, std::string_view bytes, const CancelToken& /*cancel*/) override {
         const auto replace = [&](const Location& where) {
             if (is_missing(where.name.parent_path())) keep_old_folder_gone(to_path(path));
-            replace_file(where, bytes);
+            const std::optional<Found> found = take_found(path);
+            replace_file(where, bytes, {found ? &*found : nullptr});
         };
         return at(path, replace, true);
     }
@@ -92,9 +112,35 @@ public:
 
     std::string resolve(const std::string& path) override {
         const fs::path joined = detail::resolve(find_folder(), to_path(path));
-        // A way that leads out stays as it is, to be refused, even if it would lead back in.
-        return to_text(!options_.confined || at(to_text(joined), [](const Location&) {}) ? real_name(joined)
-                                                                                         : joined);
+        if (options_.confined) {
+            // A way that leads out stays as it is, to be refused, even if it would lead back in.
+            const Result<> reached = at(to_text(joined), [](const Location&) {});
+            if (!reached && reached.error().kind != ErrorKind::not_found) return to_text(joined);
+        }
+        return to_text(real_name(joined));
+    }
+
+    // Other programs take no lock, so this also notes the file's status. write() then fails if that is
+    // another, and so makes a new file only if there is still none.
+    Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel) override {
+        return guarded([&]() -> std::shared_ptr<void> {
+            const auto held = std::make_shared<HeldLock>(*this, path);
+            held->among_threads = value_or_fail(Workspace::lock(path, cancel));
+            Found found;
+            const Result<> locked = at(path, [&](const Location& where) {
+                wait_for_lock(path, cancel, [&] {
+                    held->among_processes = try_lock_for_change(where);
+                    return held->among_processes.has_value();
+                });
+                found = entry_status(where);
+            });
+            // Whatever is wrong with the path itself, the read that follows says it better.
+            const bool gave_up = !locked && (locked.error().kind == ErrorKind::busy || cancel.cancelled());
+            if (gave_up) throw Failure(locked.error());
+            const std::lock_guard guard(mutex_);
+            found_[held->key] = found;
+            return held;
+        });
     }
 
     // An open folder can be found again after it is renamed.
@@ -111,6 +157,30 @@ public:
     }
 
 private:
+    using LockKey = std::pair<std::thread::id, std::string>;  // the holder and the path
+
+    struct HeldLock {
+        HeldLock(LocalWorkspace& of, const std::string& path)
+            : owner(of), key(std::this_thread::get_id(), path) {}
+        ~HeldLock() {
+            const std::lock_guard guard(owner.mutex_);
+            owner.found_.erase(key);
+        }
+
+        LocalWorkspace& owner;
+        const LockKey key;
+        std::shared_ptr<void> among_threads;
+        std::optional<Handle> among_processes;
+    };
+
+    // What lock() has found, if this thread holds the lock and has not yet written.
+    std::optional<Found> take_found(const std::string& path) {
+        const std::lock_guard guard(mutex_);
+        const auto node = found_.extract({std::this_thread::get_id(), path});
+        if (!node) return std::nullopt;
+        return std::make_optional<Found>(node.mapped());
+    }
+
     // Whatever has the folder's name is the folder. If nothing has, it is followed to where it has been
     // moved.
     fs::path find_folder() {
@@ -158,7 +228,8 @@ private:
 
     const fs::path given_;
     const WorkspaceOptions options_;
-    std::mutex mutex_;  // for the next four
+    std::mutex mutex_;  // for the next five
+    std::map<LockKey, Found> found_;
     fs::path name_ = given_, moved_;
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
@@ -169,13 +240,6 @@ private:
 }  // namespace mini_agent::detail
 
 namespace mini_agent {
-
-std::string Workspace::resolve(const std::string& path) {
-    if (inner_) return inner_->resolve(path);
-    const auto name =
-        (detail::to_path(folder()) / detail::to_path(path)).lexically_normal().generic_u8string();
-    return {name.begin(), name.end()};
-}
 
 std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
     if (options.shell.empty()) options.shell = detail::default_shell();

@@ -20,7 +20,7 @@ struct CommandEnd {
 // folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
 class Workspace {
 public:
-    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr) : inner_(std::move(inner)) {}
+    explicit Workspace(std::shared_ptr<Workspace> inner = nullptr);
     virtual ~Workspace() = default;
 
     using Take = std::function<bool(std::string_view bytes)>;
@@ -57,13 +57,19 @@ public:
     virtual std::string shell() { return inner_ ? inner_->shell() : "bash"; }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
+    // Keeps other agents from changing the file while the returned value lives. write and edit hold it from
+    // their read to their write. Without a workspace to wrap, it holds between the threads that share this
+    // one. That of our local workspace also holds between processes.
+    virtual Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel);
 
 private:
     static Error cannot(const std::string& what) {
         return {ErrorKind::file, "This workspace cannot " + what};
     }
 
+    struct LockedPaths;
     std::shared_ptr<Workspace> inner_;
+    std::shared_ptr<LockedPaths> locked_;
 };
 
 struct WorkspaceOptions {

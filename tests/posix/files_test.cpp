@@ -1,8 +1,11 @@
 // Files on POSIX systems: modes, owners, special files and a full disk.
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "../tools/files.hpp"
 
@@ -70,6 +73,9 @@ TEST_CASE_FIXTURE(Files, "a file is overwritten in place where a new one could n
         return std::pair(status.st_ino, status.st_uid);
     };
     const auto before = std::pair(identity("open/theirs"), identity("closed/f"));
+    const TempDir state;
+    state.shell("chmod 777 .");
+    const ScopedVariable for_spare_copies("XDG_STATE_HOME", state.path().string());
     // Root may do anything, so another user writes. Only root can also set up a file of another owner.
     const bool is_root = ::geteuid() == 0;
     const pid_t child = ::fork();
@@ -82,6 +88,44 @@ TEST_CASE_FIXTURE(Files, "a file is overwritten in place where a new one could n
     CHECK((status == 0 && dir.read("open/theirs") == "two" && dir.read("closed/f") == "three"));
     CHECK((identity("closed/f") == before.second && (!is_root || identity("open/theirs") == before.first)));
 }
+
+// Runs `work` in a child, which the system kills when a file grows past `bytes`.
+static void kill_in_mid_write(rlim_t bytes, const std::function<void()>& work) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+        std::signal(SIGXFSZ, [](int) { ::raise(SIGKILL); });
+        const rlimit limit{bytes, bytes};
+        ::setrlimit(RLIMIT_FSIZE, &limit);
+        work();
+        ::_exit(0);
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    REQUIRE(WIFSIGNALED(status));
+}
+
+TEST_CASE_FIXTURE(Files, "the old content outlives a kill in the middle of a write in place") {
+    const TempDir state;
+    const ScopedVariable for_spare_copies("XDG_STATE_HOME", state.path().string());
+    const fs::path spares = state / "mini-agent/overwritten";
+    dir.shell("printf first >f && ln f twin");
+    write("f", "old");
+    CHECK(fs::is_empty(spares));
+    kill_in_mid_write(1000, [&] { write("f", std::string(5000, 'x')); });
+    REQUIRE(!fs::is_empty(spares));
+    CHECK(read_file(fs::directory_iterator(spares)->path()) == "old");
+    CHECK(file_count() == 2);
+}
+
+#if defined(__linux__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+TEST_CASE_FIXTURE(Files, "a killed write leaves no temporary file") {
+    dir.write("f", "old");
+    for (const char* name : {"f", "new"})
+        kill_in_mid_write(1000, [&] { write(name, std::string(5000, 'x')); });
+    CHECK(dir.read("f") == "old");
+    CHECK(file_count() == 1);
+}
+#endif
 
 TEST_CASE_FIXTURE(Files, "replacing a file keeps its extended attributes") {
     const fs::path file = dir.write("f", "one");

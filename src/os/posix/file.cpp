@@ -1,6 +1,5 @@
 #include "os/posix/system.hpp"
 
-#include <dirent.h>
 #include <sys/file.h>
 
 #include <algorithm>
@@ -153,25 +152,32 @@ bool make_directories(const fs::path& path) {
     return made;
 }
 
-Strings list_directory(const Location& where, std::size_t limit) {
+void for_each_entry(const Location& where, const std::function<bool(int folder, const dirent& entry)>& take) {
     Handle handle = open_at(where, O_RDONLY | O_DIRECTORY);
     const std::unique_ptr<DIR, int (*)(DIR*)> directory(handle ? ::fdopendir(handle.get()) : nullptr,
                                                         ::closedir);
     if (!directory) cannot("list", where.path);
-    const int fd = handle.release();
-    Strings names;
-    while (names.size() < limit) {
+    const int folder = handle.release();
+    while (true) {
         errno = 0;
         const dirent* entry = ::readdir(directory.get());
         if (!entry && errno != 0) cannot("list", where.path);
-        if (!entry) break;
-        const std::string name = entry->d_name;
-        if (name == "." || name == "..") continue;
-        struct stat status {};
-        const bool must_ask = entry->d_type == DT_UNKNOWN || entry->d_type == DT_LNK;
-        if (must_ask) ::fstatat(fd, name.c_str(), &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
-        names.push_back(entry->d_type == DT_DIR || S_ISDIR(status.st_mode) ? name + "/" : name);
+        if (!entry) return;
+        if (is_one_of(entry->d_name, {".", ".."})) continue;
+        if (!take(folder, *entry)) return;
     }
+}
+
+Strings list_directory(const Location& where, std::size_t limit) {
+    Strings names;
+    for_each_entry(where, [&](int folder, const dirent& entry) {
+        struct stat status {};
+        const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
+        if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
+        const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
+        names.push_back(concat(entry.d_name, is_folder ? "/" : ""));
+        return names.size() < limit;
+    });
     std::sort(names.begin(), names.end());
     return names;
 }

@@ -1,6 +1,7 @@
 // What the POSIX sources share: the features of the system, waiting, and opening a Location.
 #pragma once
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -57,5 +58,12 @@ inline Handle open_at(const Location& where, int flags, mode_t mode = 0) {
     return Handle(::openat(folder_of(where), where.name.c_str(),
                            flags | O_CLOEXEC | (where.folder ? O_NOFOLLOW : 0), mode));
 }
+
+inline bool may_write(const Location& where) {
+    return ::faccessat(folder_of(where), where.name.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+// Passes on each entry but "." and "..", with the open folder, while `take` returns true.
+void for_each_entry(const Location& where, const std::function<bool(int folder, const dirent& entry)>& take);
 
 }  // namespace mini_agent::detail

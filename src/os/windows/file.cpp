@@ -11,8 +11,6 @@ static OVERLAPPED at_offset(std::uint64_t offset) {
     return place;
 }
 
-static std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
-
 static std::optional<BY_HANDLE_FILE_INFORMATION> facts_of(const Handle& handle) {
     BY_HANDLE_FILE_INFORMATION facts{};
     return handle && ::GetFileInformationByHandle(native(handle), &facts) ? std::optional(facts)

@@ -1,4 +1,6 @@
 // Replacing a file's content without ever leaving it half written.
+#include "os/replace.hpp"
+
 #include "core/text.hpp"
 #include "os/system.hpp"
 #include "os/windows/system.hpp"
@@ -15,7 +17,8 @@ static void copy_access(const std::wstring& from, const std::wstring& to) {
 }
 
 // Writes a file beside `target`, and puts it in its place. False if it cannot take that of an old file.
-static bool replace_by_rename(const Location& target, bool exists, std::string_view content) {
+static bool replace_by_rename(const Location& target, bool exists, std::string_view content,
+                              const ReplaceOptions& options) {
     struct Temporary : Location {
         ~Temporary() { remove_quietly(name); }
     } const temporary{beside(target, ".mini_agent-" + random_id())};
@@ -31,10 +34,12 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
         fail(ErrorKind::file, replace_all(failure.what(), to_text(temporary.path), to_text(target.path)));
     }
     if (!exists) {
-        if (!::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH))
-            LastError().cannot("write", target.path);
-        return true;
+        if (::MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_WRITE_THROUGH)) return true;
+        const LastError error;
+        if (error.code == ERROR_ALREADY_EXISTS) fail_as_changed(target);
+        error.cannot("write", target.path);
     }
+    require_unchanged(target, options);
     // This keeps attributes and streams. Without a name for the old file, a failure could lose that.
     const std::wstring old = from + L".old";
     if (::ReplaceFileW(to.c_str(), from.c_str(), old.c_str(), REPLACEFILE_IGNORE_MERGE_ERRORS, nullptr,
@@ -47,12 +52,7 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
          to_text(temporary.path), ".old");
 }
 
-void replace_file(const Location& where, std::string_view content) {
-    if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
-    if (is_missing(where.name)) {
-        if (!where.folder) make_directories(where.name.parent_path());
-        return void(replace_by_rename(where, false, content));
-    }
+static void replace_old_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
     Location target = where;
     BY_HANDLE_FILE_INFORMATION facts{};
     {
@@ -60,14 +60,48 @@ void replace_file(const Location& where, std::string_view content) {
         ::GetFileInformationByHandle(native(old.handle()), &facts);
         if (const fs::path real = path_of(old.handle()); !real.empty()) target.name = real;
     }
-    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0)
-        fail(ErrorKind::file, to_text(where.path), " is read-only");
-    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
-    // A file that another program holds open usually cannot be renamed.
-    if (facts.nNumberOfLinks > 1 || !replace_by_rename(target, true, content)) {
-        File file(target, File::Mode::write);
-        overwrite(file, content);
+    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0) {
+        if (!options.mode) fail(ErrorKind::file, to_text(where.path), " is read-only");
+        set_mode(target.name, 0666);
     }
+    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
+    const bool must_stay_linked = facts.nNumberOfLinks > 1 && options.writes_through_hard_links;
+    // A file that another program holds open usually cannot be renamed.
+    if (!must_stay_linked && replace_by_rename(target, true, content, options)) return;
+    require_unchanged(target, options);
+    overwrite(target, content);
+}
+
+void replace_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
+    if (!where.name.has_filename()) fail_errno("Cannot write " + to_text(where.path), EISDIR);
+    if (is_missing(where.name)) {
+        if (!where.folder) make_directories(where.name.parent_path());
+        replace_by_rename(where, false, content, options);
+    } else {
+        replace_old_file(where, content, options);
+    }
+    if (options.mode) set_mode(where.name, *options.mode);
+}
+
+static void release_and_close(int mutex) {
+    ::ReleaseMutex(native(mutex));
+    ::CloseHandle(native(mutex));
+}
+
+// A file has no name for a moment while it is replaced, so the lock is a mutex that is named after its path.
+std::optional<Handle> try_lock_for_change(const Location& where) {
+    std::wstring path = long_name(where.name);
+    std::replace(path.begin(), path.end(), L'\\', L'/');
+    constexpr std::size_t longest = 200;  // two paths that end alike only share a lock
+    if (path.size() > longest) path.erase(0, path.size() - longest);
+    const std::wstring name = L"Global\\mini_agent-" + to_wide(to_lower(to_utf8(path)));
+    Handle mutex = owned(::CreateMutexW(nullptr, FALSE, name.c_str()));
+    if (!mutex) {
+        if (LastError().code == ERROR_ACCESS_DENIED) return std::nullopt;  // another user has it
+        return Handle();
+    }
+    if (::WaitForSingleObject(native(mutex), 0) == WAIT_TIMEOUT) return std::nullopt;
+    return Handle(mutex.release(), release_and_close);
 }
 
 }  // namespace mini_agent::detail

@@ -16,6 +16,8 @@ inline HANDLE native(const Handle& handle) { return native(handle.get()); }
 inline Handle owned(HANDLE handle) { return Handle(handle ? static_cast<int>(HandleToLong(handle)) : -1); }
 inline Handle make_event() { return owned(::CreateEventW(nullptr, TRUE, FALSE, nullptr)); }
 
+inline std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
+
 std::wstring to_wide(std::string_view text, UINT code_page = CP_UTF8);
 std::string to_utf8(std::wstring_view text);
 

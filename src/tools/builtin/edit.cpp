@@ -24,10 +24,10 @@ struct EditArgs {
 // An edit that has been worked out, and not yet saved.
 class Edit {
 public:
-    Edit(Workspace& workspace, const EditArgs& args, const ToolContext& context)
+    Edit(Target& target, const EditArgs& args, const ToolContext& context)
         : args_(args),
           cancel_(context.cancel),
-          target_(workspace, args.path, context),
+          target_(target),
           old_(target_.require(load_text(target_, context))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
@@ -137,7 +137,7 @@ private:
 
     const EditArgs& args_;
     const CancelToken& cancel_;
-    Target target_;
+    Target& target_;
     const TextFile old_;
     std::string lf_text_;      // for a file with CR endings
     std::string text_;         // the new one

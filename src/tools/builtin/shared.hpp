@@ -34,18 +34,6 @@ inline constexpr const char* path_help = "Relative to the working directory";
 
 using Place = std::shared_ptr<Workspace>;
 
-// A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
-template <class Change, class Args>
-Tool change_tool(const char* name, const char* description, const Place& place) {
-    const Tool tool(name, description, [place](const Args& args, const ToolContext& context) {
-        return Change(*place, args, context).save();
-    });
-    return built_in(tool.with_preview([place](const Args& args, const ToolContext& context) {
-        return Change(*place, args, context).preview();
-    }),
-                    place);
-}
-
 Tool make_bash_tool(const Place& place, Millis timeout);
 Tool make_read_tool(const Place& place);
 Tool make_write_tool(const Place& place);

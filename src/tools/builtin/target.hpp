@@ -27,6 +27,9 @@ public:
              replace_all(result.error().message, path, given_) + (hint.empty() ? "" : ". " + hint));
     }
 
+    // Keeps other agents from changing the file, as long as this object lives.
+    void lock() { lock_ = require(workspace_.lock(path, context_.cancel)); }
+
     // Passes on the file while `take` returns true, in pieces of chunk_size and then a last one.
     // Returns its size. If `take` has got all of it, `version` is set.
     Result<std::uint64_t> read(const std::function<bool(std::string piece, bool last)>& take) {
@@ -59,7 +62,6 @@ public:
     Json write(std::string_view bytes, const std::string* old, bool whole) {
         fail_if_cancelled(context_.cancel);
         require(workspace_.write(path, bytes, context_.cancel));
-        if (!old) path = workspace_.resolve(given_);  // it may have been a link to nothing
         const bool has_old_bytes = old && context_.keeps_old_bytes && Version().add(*old).text() == version;
         version = Version().add(bytes).text();
         Json file = fact(whole);
@@ -90,6 +92,8 @@ public:
         return file;
     }
 
+    Workspace& workspace() const { return workspace_; }
+
     std::string path;
     std::string version;
 
@@ -108,8 +112,24 @@ private:
     Workspace& workspace_;
     const std::string given_;
     const ToolContext& context_;
+    std::shared_ptr<void> lock_;
     std::string folder_;
     std::optional<Json> known_;
 };
+
+// A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
+template <class Change, class Args>
+Tool change_tool(const char* name, const char* description, const Place& place) {
+    const auto save = [place](const Args& args, const ToolContext& context) {
+        Target target(*place, args.path, context);
+        target.lock();
+        return Change(target, args, context).save();
+    };
+    const auto preview = [place](const Args& args, const ToolContext& context) {
+        Target target(*place, args.path, context);
+        return Change(target, args, context).preview();
+    };
+    return built_in(Tool(name, description, save).with_preview(preview), place);
+}
 
 }  // namespace mini_agent::detail

@@ -20,9 +20,9 @@ struct WriteArgs {
 // A write that has been worked out, and not yet saved.
 class Write {
 public:
-    Write(Workspace& workspace, const WriteArgs& args, const ToolContext& context)
-        : args_(args), context_(context), target_(workspace, args.path, context), text_(args.content) {
-        check_path(workspace);
+    Write(Target& target, const WriteArgs& args, const ToolContext& context)
+        : args_(args), context_(context), target_(target), text_(args.content) {
+        check_path(target.workspace());
         Result<TextFile> old = load_text(target_, context);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
@@ -125,7 +125,7 @@ private:
 
     const WriteArgs& args_;
     const ToolContext& context_;
-    Target target_;
+    Target& target_;
     bool is_new_ = false;
     TextFile old_;
     std::string text_;
