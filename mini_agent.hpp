@@ -1186,6 +1186,10 @@ std::shared_ptr<Workspace> local_workspace(Path directory = {}, WorkspaceOptions
 
 // Tools, and the list of them that an agent offers.
 
+namespace detail {
+class CallFiles;
+}  // namespace detail
+
 // What a tool returns. A string converts to one.
 struct ToolResult {
     ToolResult() = default;
@@ -1203,7 +1207,7 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
-    Json file;  // from read, write and edit, for the log: which version of which file the model knows
+    Json file;  // from write and edit, for undo
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -1214,8 +1218,7 @@ struct ToolContext {
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
 
     // For the built-in tools, so pass the context on if you wrap one.
-    std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
-    bool guards_writes = false;
+    std::shared_ptr<detail::CallFiles> files{};
     bool keeps_old_bytes = false;
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
 };
@@ -1667,7 +1670,7 @@ struct AgentOptions {
     // Saves the model, the system prompt and the tools of each run in the session.
     bool audit = false;
 
-    // write is refused once if it would replace text that the model has not seen, in a file that it has used.
+    // write is refused once if it would replace text that the model has not seen.
     bool guard_writes = true;
     // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
     bool undo = false;
@@ -8854,45 +8857,88 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
                     place);
 }
 
-// ---- src/tools/version.hpp ----
+// ---- src/files/fingerprint.hpp ----
 
-// Versions of a file, as the log keeps them. docs/sessions.md has the fields.
-
-// A hash that tells a change by accident, and is the same in every build.
-class Version {
+// The size and a quick hash of some bytes, which is the same in every build. It tells a change by accident,
+// and costs each read next to nothing. The journal, which finds files by their hash, needs a stronger one.
+class Fingerprint {
 public:
     // All pieces but the last must be a multiple of 8 bytes.
-    Version& add(std::string_view bytes) {
+    void add(std::string_view bytes) {
         size_ += bytes.size();
-        for (std::size_t at = 0; at < bytes.size(); at += 8) {
-            std::uint64_t word = 0;
-            at + 8 <= bytes.size() ? std::memcpy(&word, &bytes[at], 8)
-                                   : std::memcpy(&word, &bytes[at], bytes.size() - at);
-            hash_ = (hash_ ^ word) * 0x9E3779B97F4A7C15;
-            hash_ ^= hash_ >> 29;
+        std::uint64_t word = 0;
+        for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+            std::memcpy(&word, bytes.data(), sizeof word);
+            mix(word);
         }
-        return *this;
+        if (bytes.empty()) return;
+        word = 0;
+        std::memcpy(&word, bytes.data(), bytes.size());
+        mix(word);
     }
+
     std::string text() const { return concat(size_, "-", hash_); }
 
 private:
-    std::uint64_t size_ = 0, hash_ = 1;
+    void mix(std::uint64_t word) {
+        hash_ = (hash_ ^ word) * 0x9E3779B97F4A7C15;
+        hash_ ^= hash_ >> 29;
+    }
+
+    std::uint64_t size_ = 0;
+    std::uint64_t hash_ = 1;
 };
 
-// A path inside the folder is relative to that, so that it holds if the folder is moved.
-inline std::string name_in_log(const std::string& path, const std::string& folder) {
-    const std::size_t size = folder.size() + (ends_with(folder, "/") ? 0 : 1);
-    const char separators[] = {'/', fs::path::preferred_separator, '\0'};
-    const bool is_inside =
-        path.size() > size && starts_with(path, folder) && contains(separators, path.substr(size - 1, 1));
-    return mend_utf8(path.substr(is_inside ? size : 0));
+inline std::string fingerprint_of(std::string_view bytes) {
+    Fingerprint fingerprint;
+    fingerprint.add(bytes);
+    return fingerprint.text();
 }
+
+// ---- src/files/names.hpp ----
+
+// How files and folders are named in a session and in the journal.
+
+inline std::string with_slashes(std::string path) {
+    std::replace(path.begin(), path.end(), static_cast<char>(fs::path::preferred_separator), '/');
+    return path;
+}
+
+// A path inside the folder is made relative to that, so that it holds if the folder is moved. Any other stays
+// absolute. Both have "/" between their parts.
+inline std::string name_in_folder(const std::string& path, const std::string& folder) {
+    std::string name = with_slashes(path);
+    std::string start = with_slashes(folder);
+    if (!ends_with(start, "/")) start += '/';
+    const bool is_inside = name.size() > start.size() && starts_with(name, start);
+    return is_inside ? name.substr(start.size()) : name;
+}
+
+inline bool is_absolute_name(const std::string& name) { return to_path(name).has_root_directory(); }
+
+// "" for a name at the top of the folder or of a drive.
+inline std::string parent_name(const std::string& name) {
+    const std::size_t slash = name.rfind('/');
+    if (slash == npos) return "";
+    std::string parent = name.substr(0, slash);
+    return to_path(parent).has_relative_path() ? parent : "";
+}
+
+inline std::string child_name(const std::string& parent, const std::string& name) {
+    return parent.empty() ? name : concat(parent, "/", name);
+}
+
+inline std::string id_text(const FileId& id) { return concat(id.first, "-", id.second); }
 
 // It stays the same when the folder is renamed. "" if this machine has no such folder.
 inline std::string folder_id(const std::string& folder) {
     const std::optional<FileId> id = file_id(to_path(folder));
-    return id ? concat(id->first, "-", id->second) : "";
+    return id ? id_text(*id) : "";
 }
+
+// ---- src/tools/version.hpp ----
+
+// Versions of a file, as the log keeps them. docs/sessions.md has the fields.
 
 // How many bytes the two share at their starts, and of the rest at their ends.
 inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
@@ -8907,8 +8953,8 @@ inline Json way_back(std::string_view before, std::string_view after) {
     const auto [head, tail] = shared_ends(before, after);
     const std::string_view lost = before.substr(head, before.size() - head - tail);
     if (lost.size() > std::size_t{8} << 20) return nullptr;
-    return make_object("version", Version().add(before).text(), "head", head, "bytes", encode_base64(lost),
-                       "tail", tail);
+    return make_object("version", fingerprint_of(before), "head", head, "bytes", encode_base64(lost), "tail",
+                       tail);
 }
 
 // Nothing unless that gives the version that `way` names.
@@ -8917,7 +8963,7 @@ inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
                tail = static_cast<std::size_t>(count_at(way, "tail"));
     if (head + tail > bytes.size()) return std::nullopt;
     bytes.replace(head, bytes.size() - head - tail, decode_base64(string_at(way, "bytes")));
-    if (Version().add(bytes).text() != string_at(way, "version")) return std::nullopt;
+    if (fingerprint_of(bytes) != string_at(way, "version")) return std::nullopt;
     return bytes;
 }
 
@@ -9176,6 +9222,184 @@ inline std::string describe_nearest(std::string_view content, std::string_view w
                   mend_utf8(exact));
 }
 
+// ---- src/files/knowledge.hpp ----
+
+// What the model knows of a file, for the guard on write.
+//
+// The model knows a version of a file if the request for its newest reply held all of it: as results of read,
+// as its own write, or as its edits of a version that it knew. Each result notes what it has shown, as
+// sightings. The guard is given those of the results that were in the request, so a summary, a view, a branch
+// and an undo need no code here.
+
+// What one call has shown the model of one version of one file.
+struct Sighting {
+    enum class Kind {
+        read,     // some lines of it
+        write,    // all of it, as the model wrote it
+        edit,     // how it differs from the version `other`
+        refusal,  // that it holds unseen text, which the content `other` would have replaced
+    };
+
+    Kind kind = Kind::read;
+    std::string path{};     // as the workspace has resolved it
+    std::string version{};  // this and `other` are fingerprints
+    std::string other{};
+    // For a read: `shown_lines` whole lines that follow the first `skipped_lines`, out of `total_lines`.
+    std::int64_t skipped_lines = 0;
+    std::int64_t shown_lines = 0;
+    std::int64_t total_lines = 0;
+
+    // If so, the model had it in mind before the call ran, and need not wait for the result.
+    bool is_models_own() const { return kind == Kind::write || kind == Kind::edit; }
+};
+
+using Sightings = std::vector<Sighting>;
+
+// In the order of Sighting::Kind.
+static constexpr const char* sighting_kinds[] = {"read", "write", "edit", "refusal"};
+
+inline Json sightings_to_json(const Sightings& sightings) {
+    Json list = Json::array();
+    for (const Sighting& sighting : sightings) {
+        Json json = make_object("by", sighting_kinds[static_cast<int>(sighting.kind)], "path", sighting.path,
+                                "version", sighting.version);
+        if (!sighting.other.empty()) json["other"] = sighting.other;
+        if (sighting.kind == Sighting::Kind::read)
+            json["lines"] = Json::array({sighting.skipped_lines, sighting.shown_lines, sighting.total_lines});
+        list.push_back(std::move(json));
+    }
+    return list;
+}
+
+// What is not understood is passed over, so the model counts as knowing less.
+inline Sightings sightings_from_json(const Json& list) {
+    const auto is_count = [](const Json& number) {
+        return number.is_number_integer() && number >= 0 && number < 1e15;
+    };
+    Sightings sightings;
+    for (const Json& json : list) {
+        const auto* name =
+            std::find(std::begin(sighting_kinds), std::end(sighting_kinds), string_at(json, "by"));
+        if (name == std::end(sighting_kinds)) continue;
+        Sighting sighting;
+        sighting.kind = static_cast<Sighting::Kind>(name - sighting_kinds);
+        sighting.path = string_at(json, "path");
+        sighting.version = string_at(json, "version");
+        sighting.other = string_at(json, "other");
+        if (sighting.kind == Sighting::Kind::read) {
+            const Json& lines = member(json, "lines");
+            if (!lines.is_array() || lines.size() != 3 || !all_of(lines, is_count)) continue;
+            sighting.skipped_lines = lines[0];
+            sighting.shown_lines = lines[1];
+            sighting.total_lines = lines[2];
+        }
+        sightings.push_back(std::move(sighting));
+    }
+    return sightings;
+}
+
+// The versions whose pages add up to the whole file, in whatever order they were read.
+static std::set<std::string> versions_read_whole(Sightings sightings) {
+    remove_where(sightings, [](const Sighting& sighting) { return sighting.kind != Sighting::Kind::read; });
+    std::multimap<std::int64_t, const Sighting*> pages;
+    for (const Sighting& page : sightings) pages.emplace(page.skipped_lines, &page);
+
+    std::map<std::string, std::int64_t> lines_from_start;
+    std::set<std::string> whole;
+    for (const auto& [skipped, page] : pages) {
+        std::int64_t& lines = lines_from_start[page->version];
+        if (skipped <= lines) lines = std::max(lines, skipped + page->shown_lines);
+        if (lines >= page->total_lines) whole.insert(page->version);
+    }
+    return whole;
+}
+
+// `sightings` are those of one file, from the oldest on.
+inline bool knows_version(const Sightings& sightings, const std::string& version) {
+    std::set<std::string> known = versions_read_whole(sightings);
+    for (const Sighting& sighting : sightings) {
+        const bool edits_known = sighting.kind == Sighting::Kind::edit && known.count(sighting.other) != 0;
+        if (sighting.kind == Sighting::Kind::write || edits_known) known.insert(sighting.version);
+    }
+    return known.count(version) != 0;
+}
+
+// Whether the model has been refused this very write, and so repeats it on purpose.
+inline bool has_seen_refusal(const Sightings& sightings, const std::string& version,
+                             const std::string& content) {
+    return any_of(sightings, [&](const Sighting& sighting) {
+        return sighting.kind == Sighting::Kind::refusal && sighting.version == version &&
+               sighting.other == content;
+    });
+}
+
+// ---- src/files/call_files.hpp ----
+
+// What the built-in tools share with the run during one call. It comes with the ToolContext, so it reaches a
+// tool under any name and in any wrapper.
+
+// A sighting counts only if the model gets the text that it rests on: in the result, or for the model's own
+// text in its call. A wrapper or a hook may come between the tool and the model.
+struct ClaimedSighting {
+    Sighting sighting;
+    std::string text;
+    bool needs_image = false;
+};
+
+// All members are safe from any thread. After close(), the tools behave as if they had no context.
+class CallFiles {
+public:
+    // Gives the sightings of a file that the model had when it made the call. Null turns the guard off.
+    using Recall = std::function<Sightings(const std::string& path)>;
+
+    explicit CallFiles(Recall recall) : recall_(std::move(recall)) {}
+
+    // A path is resolved once, so that the preview, the guard and the write all reach the same file.
+    std::string resolve(Workspace& workspace, const std::string& given) {
+        const std::lock_guard lock(mutex_);
+        std::string& path = paths_[{&workspace, given}];
+        if (path.empty() || is_closed_) path = workspace.resolve(given);
+        return path;
+    }
+
+    // Nothing if the guard is off.
+    std::optional<Sightings> recall(const std::string& path) {
+        const std::lock_guard lock(mutex_);
+        if (!recall_) return std::nullopt;
+        return recall_(mend_utf8(path));
+    }
+
+    void claim(ClaimedSighting claim) {
+        const std::lock_guard lock(mutex_);
+        claim.sighting.path = mend_utf8(std::move(claim.sighting.path));
+        report_.claims.push_back(std::move(claim));
+    }
+
+    void note_change(Workspace& workspace, const std::string& path) {
+        const std::lock_guard lock(mutex_);
+        report_.changed.push_back(mend_utf8(name_in_folder(path, workspace.folder())));
+    }
+
+    struct Report {
+        std::vector<ClaimedSighting> claims;
+        Strings changed;  // the names of the files that write and edit have changed
+    };
+
+    Report close() {
+        const std::lock_guard lock(mutex_);
+        is_closed_ = true;
+        recall_ = nullptr;
+        return std::move(report_);
+    }
+
+private:
+    std::recursive_mutex mutex_;  // a workspace of the host's may call a tool
+    Recall recall_;
+    std::map<std::pair<const Workspace*, std::string>, std::string> paths_;
+    Report report_;
+    bool is_closed_ = false;
+};
+
 // ---- src/tools/builtin/missing.hpp ----
 
 // Helping a model that has named a file which does not exist.
@@ -9263,11 +9487,15 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
 
 class Target {
 public:
-    Target(Workspace& workspace, std::string given, const ToolContext& context)
+    enum class Use { look, change };
+
+    Target(Workspace& workspace, std::string given, const ToolContext& context, Use use = Use::look)
         : workspace_(workspace), given_(std::move(given)), context_(context) {
         if (given_.empty()) reject("The path is empty");
         if (given_.find('\0') != npos) reject("The path contains a NUL");
-        path = workspace.resolve(given_);
+        const bool may_have_been_previewed = use == Use::change && context.files;
+        path =
+            may_have_been_previewed ? context.files->resolve(workspace, given_) : workspace.resolve(given_);
     }
 
     // Fails in the model's words for the path. If that is missing, it says what there is instead.
@@ -9286,7 +9514,7 @@ public:
     // Passes on the file while `take` returns true, in pieces of chunk_size and then a last one.
     // Returns its size. If `take` has got all of it, `version` is set.
     Result<std::uint64_t> read(const std::function<bool(std::string piece, bool last)>& take) {
-        Version hash;
+        Fingerprint hash;
         std::string piece;
         Result<bool> wanted = true;
         const auto pass_on = [&](bool last) {
@@ -9311,75 +9539,51 @@ public:
         return size;
     }
 
-    // Saves the file, and returns the fact for the log. `old` is null for a new file.
-    Json write(std::string_view bytes, const std::string* old, bool whole) {
+    // Saves the file, and returns the fact for undo. `old` is null for a new file.
+    Json write(std::string_view bytes, const std::string* old) {
         fail_if_cancelled(context_.cancel);
         require(workspace_.write(path, bytes, context_.cancel));
-        const bool has_old_bytes = old && context_.keeps_old_bytes && Version().add(*old).text() == version;
-        version = Version().add(bytes).text();
-        Json file = fact(whole);
-        file["changed"] = true;
-        file["folder"] = mend_utf8(folder_);
-        file["folder_id"] = folder_id(folder_);
+        if (context_.files) context_.files->note_change(workspace_, path);
+        const bool has_old_bytes = old && context_.keeps_old_bytes && fingerprint_of(*old) == version;
+        version = fingerprint_of(bytes);
+        const std::string folder = workspace_.folder();
+        Json file = make_object("path", mend_utf8(name_in_folder(path, folder)), "version", version,
+                                "changed", true, "folder", mend_utf8(folder), "folder_id", folder_id(folder));
         if (context_.keeps_old_bytes)
             file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
         return file;
     }
 
-    // What the log says that the model knows of this file, or null.
-    const Json& known() {
-        if (known_) return *known_;
-        // The working folder or a link may have changed since.
-        for (const std::string& name : {key(), path, own_name()}) {
-            known_ = context_.known_file ? context_.known_file(name) : Json();
-            if (!known_->is_null()) break;
-        }
-        return *known_;
-    }
-    bool is_known_version() { return string_at(known(), "version") == version && !version.empty(); }
-    bool is_known_whole() { return is_known_version() && member(known(), "whole") == true; }
-    Json fact(bool whole) {
-        const std::string name = key(), link = own_name();
-        Json file = make_object("path", name, "version", version, "whole", whole);
-        if (link != name) file["link"] = link;
-        return file;
+    // Notes that the model sees this of the present version, if it gets the text of the claim.
+    void claim(ClaimedSighting claim) const {
+        if (!context_.files || version.empty()) return;
+        claim.sighting.path = path;
+        claim.sighting.version = version;
+        context_.files->claim(std::move(claim));
     }
 
     Workspace& workspace() const { return workspace_; }
 
     std::string path;
-    std::string version;
+    std::string version;  // a fingerprint
 
 private:
-    std::string key() {
-        if (folder_.empty()) folder_ = workspace_.folder();
-        return name_in_log(path, folder_);
-    }
-
-    // The key without following links.
-    std::string own_name() {
-        if (given_ == key()) return given_;
-        return name_in_log(to_text(resolve(to_path(folder_), to_path(given_)).lexically_normal()), folder_);
-    }
-
     Workspace& workspace_;
     const std::string given_;
     const ToolContext& context_;
     std::shared_ptr<void> lock_;
-    std::string folder_;
-    std::optional<Json> known_;
 };
 
 // A tool that works out a Change from its arguments, and then saves it. Its preview only works it out.
 template <class Change, class Args>
 Tool change_tool(const char* name, const char* description, const Place& place) {
     const auto save = [place](const Args& args, const ToolContext& context) {
-        Target target(*place, args.path, context);
+        Target target(*place, args.path, context, Target::Use::change);
         target.lock();
         return Change(target, args, context).save();
     };
     const auto preview = [place](const Args& args, const ToolContext& context) {
-        Target target(*place, args.path, context);
+        Target target(*place, args.path, context, Target::Use::change);
         return Change(target, args, context).preview();
     };
     return built_in(Tool(name, description, save).with_preview(preview), place);
@@ -9433,7 +9637,7 @@ inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
         const bool keeps = context.keeps_old_bytes && size <= max_text_size;
         if (keeps) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
-        return !file.fault || keeps || !target.known().is_null();  // the rest is for the version
+        return !file.fault || context.files;  // the guard needs the version of any file
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();
@@ -9539,8 +9743,9 @@ public:
         if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
         result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
                                       cancel_, max_output_bytes);
-        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes,
-                                    target_.is_known_whole());
+        const Sighting sighting{Sighting::Kind::edit, "", "", target_.version};
+        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
+        target_.claim({sighting, args_.new_text});
         return result;
     }
 
@@ -9845,15 +10050,15 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     }));
     ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
 
-    // Pages that follow each other add up.
-    auto lines =
-        static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
-    if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
-    const bool is_whole = target.is_known_whole() ||
-                          (binary.empty() ? result.details["total_lines"].get<std::uint64_t>() <= lines
-                                          : !result.images.empty());
-    result.file = target.fact(is_whole);
-    if (!is_whole) result.file["lines"] = lines;
+    const bool is_image = !result.images.empty();
+    if (!binary.empty() && !is_image) return result;
+    Sighting sighting{Sighting::Kind::read};
+    if (!is_image) {
+        sighting.skipped_lines = static_cast<std::int64_t>(args.offset - 1);
+        sighting.shown_lines = static_cast<std::int64_t>(page.whole_lines());
+        sighting.total_lines = count_at(result.details, "total_lines");
+    }
+    target.claim({std::move(sighting), mend_utf8(result.output), is_image});
     return result;
 }
 
@@ -9896,8 +10101,7 @@ public:
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    ToolResult preview() {
-        if (is_guarded()) return warn_once();
+    ToolResult preview() const {
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
@@ -9908,39 +10112,39 @@ public:
     }
 
     ToolResult save() {
-        if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        if (would_destroy_unseen_text(bytes)) return refuse_once();
 
         ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
-        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
+        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
+        target_.claim({{Sighting::Kind::write}, args_.content});
         return result;
     }
 
 private:
     [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
-    std::string content_hash() const { return Version().add(args_.content).text(); }
-
-    // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
-    bool is_guarded() {
-        if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
-        const bool was_warned =
-            target_.is_known_version() && string_at(target_.known(), "warned") == content_hash();
-        return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
-               Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
+    // The guard.
+    bool would_destroy_unseen_text(const std::string& bytes) const {
+        if (is_new_ || !context_.files) return false;
+        const std::string& version = target_.version;
+        const bool loses_nothing = version == fingerprint_of("") || version == fingerprint_of(bytes);
+        if (loses_nothing) return false;
+        const std::optional<Sightings> sightings = context_.files->recall(target_.path);
+        if (!sightings) return false;
+        return !knows_version(*sightings, version) &&
+               !has_seen_refusal(*sightings, version, fingerprint_of(args_.content));
     }
 
-    ToolResult warn_once() {
-        ToolResult result = ToolResult::error(
-            concat("Nothing was written, as ", args_.path,
-                   target_.is_known_version() ? " has text that you have not seen"
-                                              : " has changed since you last saw it",
-                   ", which would be lost. Read it first, or use edit. If you do mean to replace "
-                   "all of it, repeat this call."));
-        result.file = target_.fact(target_.is_known_whole());
-        result.file["warned"] = content_hash();
-        return result;
+    ToolResult refuse_once() const {
+        const std::string reason = concat(
+            "Nothing was written, as ", args_.path,
+            " has text that you have not seen, which would be lost. If you have read it, it has changed "
+            "since, or that result is no longer in this conversation. Read it first, or use edit. If you do "
+            "mean to replace all of it, repeat this call.");
+        target_.claim({{Sighting::Kind::refusal, "", "", fingerprint_of(args_.content)}, reason});
+        return ToolResult::error(reason);
     }
 
     // A folder with such a name invites `rm -rf ~`.
@@ -10280,6 +10484,17 @@ inline std::string_view meta_type(const SessionEntry& entry) {
     return entry.type == "meta" ? string_at(entry.data, "type") : "";
 }
 
+// The names of the files that write and edit have changed in the call with this result.
+inline Strings files_changed_by(const SessionEntry& result) {
+    Strings names;
+    for (const Json& name : member(result.data, "changed")) {
+        if (name.is_string()) names.push_back(name);
+    }
+    const Json& as_of_0_3_0 = member(result.data, "file");
+    if (names.empty() && as_of_0_3_0.contains("changed")) names.emplace_back(string_at(as_of_0_3_0, "path"));
+    return names;
+}
+
 // One entry for each tool result, then one for the rest. They have no ids yet.
 inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;
@@ -10360,7 +10575,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"spent", "folder", "file", "outcome", "project_note", "copy"}) {
+    for (const char* fact :
+         {"spent", "folder", "seen", "changed", "file", "outcome", "project_note", "copy"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -10534,74 +10750,78 @@ private:
 
 // ---- src/session/facts.hpp ----
 
-// What the log knows of a branch beside its messages. A compaction's entry carries all of it, so nothing
-// before that has to be read, and no summary can lose it.
+// What the log knows of a branch beside its messages. A compaction's entry carries what no summary may lose,
+// so that nothing before it has to be read.
+
+struct SightingInContext {
+    Sighting sighting;
+    Block result;          // that it came with
+    std::size_t position;  // of that entry
+};
 
 struct Facts {
-    std::string folder;                 // where the tools have last worked
-    std::map<std::string, Json> files;  // the newest fact about each
-    std::set<std::string> unseen;       // files with news that no reply has come after
-    Strings words;                      // the user's, from before the summary
-    std::string note;                   // the newest from project_context_update()
-    std::int64_t tokens_after = 0;      // the newest compaction
+    std::string folder;                                       // where the tools have last worked
+    std::multimap<std::string, SightingInContext> sightings;  // by path, and then from the oldest on
+    Strings words;                                            // the user's, from before the summary
+    std::string note;                                         // the newest from project_context_update()
+    std::int64_t tokens_after = 0;                            // the newest compaction
 
-    void take(const SessionEntry& entry) {
-        if (entry.data.contains("folder")) move_to(string_at(entry.data, "folder"));
-        if (entry.type == "assistant") unseen.clear();
-        take_file(member(entry.data, "file"));
+    void take_message(const SessionEntry& entry, std::size_t position) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         if (entry.data.contains("project_note")) note = entry.message.text();
-        if (holds_message(entry)) return;
+        if (entry.type != "tool_result") return;
+        for (const Sighting& sighting : sightings_from_json(member(entry.data, "seen")))
+            sightings.emplace(sighting.path, SightingInContext{sighting, entry.message.content[0], position});
+        for (const std::string& name : files_changed_by(entry)) note_change(name);
+    }
+
+    void take_compaction(const SessionEntry& entry) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         note = string_at(entry.data, "note");
-        for (const Json& file : member(entry.data, "files")) take_file(file);
         words.clear();
         for (const Json& text : member(entry.data, "words")) {
             if (text.is_string()) words.push_back(text);
         }
+        changed_.clear();
+        const std::vector<std::string_view> newest_first = split(string_at(entry.data, "changed"), "\n");
+        for (auto name = newest_first.rbegin(); name != newest_first.rend(); ++name) {
+            if (!name->empty()) note_change(*name);
+        }
         tokens_after = count_at(entry.data, "tokens_after");
     }
 
-    // The paths of changed files get `room` bytes.
-    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
-        std::string changed;
-        for (const auto& [path, file] : files) {
-            data["files"].push_back(file);
-            if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
+    // For the results that have left the context: all but those from `first` to `last`.
+    void keep_sightings_between(std::size_t first, std::size_t last) {
+        for (auto noted = sightings.begin(); noted != sightings.end();) {
+            const bool stays = noted->second.position >= first && noted->second.position <= last;
+            noted = stays ? std::next(noted) : sightings.erase(noted);
         }
-        data.update(make_object("folder", folder, "note", note, "words", new_words, "changed",
-                                changed + (changed.size() > room ? "\n..." : "")));
+    }
+
+    // The names of changed files get `room` bytes.
+    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
+        data.update(
+            make_object("folder", folder, "note", note, "words", new_words, "changed", changed_lines(room)));
     }
 
 private:
-    // The folder may be the old one under a new name, or another, so what is known stays under both names.
-    void move_to(std::string_view next) {
-        const std::string old = std::exchange(folder, next);
-        if (old.empty() || old == next) return;
-        for (const auto& [path, file] : std::map(files))
-            take_as(to_text(resolve(to_path(old), to_path(path))), file);
+    void note_change(std::string_view name) { changed_[replace_all(name, "\n", "\\n")] = ++changes_; }
+
+    // The newest first, each after a newline.
+    std::string changed_lines(std::size_t room) const {
+        std::map<std::size_t, std::string_view> by_age;
+        for (const auto& [name, number] : changed_) by_age[changes_ - number] = name;
+        std::string lines;
+        for (const auto& [age, name] : by_age) {
+            if (lines.size() > room) return lines + "\n...";
+            lines.append("\n").append(name);
+        }
+        return lines;
     }
 
-    void take_as(std::string_view name, Json file) {
-        file["path"] = name;
-        for (const char* key : {"changed", "link"}) file.erase(key);
-        take_file(file);
-    }
-
-    void take_file(const Json& file) {
-        if (!file.is_object()) return;
-        if (file.contains("link")) take_as(string_at(file, "link"), file);
-        const std::string path(string_at(file, "path"));
-        Json& fact = files[path];
-        const bool is_same = member(fact, "version") == member(file, "version");
-        const Json warned = is_same && !file.contains("warned") ? member(fact, "warned") : Json();
-        const bool is_news =
-            !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
-        if (is_news && warned.is_null() && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
-        const bool was_changed = fact.contains("changed");
-        fact = file;
-        for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
-        if (was_changed) fact["changed"] = true;
-        if (!warned.is_null()) fact["warned"] = warned;
-    }
+    std::map<std::string, std::size_t>
+        changed_;  // by write and edit, each with the number of its last change
+    std::size_t changes_ = 0;
 };
 
 // The first prompt and the newest that fit into `room` bytes, a long one as its start and its end. Each block
@@ -10748,6 +10968,8 @@ public:
     bool is_in_memory() const { return dropped_ == 0; }
     std::size_t size() const { return nodes_.size(); }
     const Messages& context() const { return context_; }
+    // The last entry of the context's message with this index; 0 for a summary.
+    Position origin(std::size_t message) const { return origins_[message]; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -10771,7 +10993,7 @@ private:
     void apply(const SessionEntry& entry, Position position) {
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        facts_.take(entry);
+        facts_.take_message(entry, position);
         const bool after_result = !context_.empty() && context_.back().role == Role::user &&
                                   !context_.back().content.empty() &&
                                   context_.back().content.back().get_if<ToolResultBlock>();
@@ -10797,6 +11019,7 @@ private:
             context_.resize(kept);
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
+            facts_.keep_sightings_between(0, origins_.empty() ? 0 : origins_.back());
             if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
             const auto has_note = [&](const Message& message) {
                 return ends_with(message.text(), facts_.note);
@@ -10809,6 +11032,8 @@ private:
             const auto cut = static_cast<std::ptrdiff_t>(
                 id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
             outdate_all();
+            if (cut > 0)
+                facts_.keep_sightings_between(origins_[static_cast<std::size_t>(cut) - 1] + 1, size());
             if (cut == 0) {
                 context_.insert(context_.begin(), Message());
                 origins_.insert(origins_.begin(), 0);
@@ -10817,7 +11042,7 @@ private:
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
             context_.front() = summary_message(entry);
-            facts_.take(entry);
+            facts_.take_compaction(entry);
             origins_.front() = 0;
             outdated_ = context_.size();
         }
@@ -11911,6 +12136,14 @@ void close_calls(Run& run, bool may_give_up = true);
 // What that would save.
 std::vector<SessionEntry> closing_entries(Run& run);
 
+// sightings.cpp
+
+// The claims whose text the model gets. `call` is as the model has made it.
+Sightings confirmed_sightings(std::vector<ClaimedSighting> claims, const ToolUseBlock& call,
+                              const ToolResultBlock& result);
+// What the model had seen of the file when it wrote its newest reply.
+Sightings recall_sightings(Log& log, const std::string& path);
+
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 
 // Fails unless it gets a reply that can join the history.
@@ -12389,19 +12622,15 @@ static ToolContext context_for(Run& run, const std::string& id) {
     const auto report = [&run, id](std::string_view text) {
         run.tell(ToolOutput{id, mend_utf8(std::string(text))});
     };
-    const auto known_file = [&facts = run.log.tree.facts()](const std::string& path) {
-        Json file = facts.files.count(path) != 0 ? facts.files.at(path) : Json();
-        if (facts.unseen.count(path) != 0) file["unseen"] = true;
-        return file;
-    };
-    return {
-        id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo, room_for_result(run)};
+    CallFiles::Recall recall;
+    if (run.options.guard_writes)
+        recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
+    const auto files = std::make_shared<CallFiles>(std::move(recall));
+    return {id, run.cancel, report, files, run.options.undo, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
 static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
-    const bool was_error = result.is_error;
-    bool is_intact = true;
     if (run.options.after_call) {
         const ToolResult before = result;
         if (!guarded([&] { run.options.after_call(call, result); })) {
@@ -12411,15 +12640,11 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
             result.details = nullptr;
         }
         result.file = before.file;
-        is_intact = contains(result.output, before.output);
     }
     const std::size_t own = run.options.max_tool_output,
                       limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
     result.output = mend_utf8(std::move(result.output));
-    if (result.output.size() > limit) result.output = shorten(result.output, limit), is_intact = false;
-    // The model has not seen all that read has shown.
-    if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
-        result.file["whole"] = false, result.file.erase("lines");
+    if (result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
     return {call.id, std::move(result.output), result.is_error, std::move(result.images),
             std::move(result.details)};
@@ -12440,14 +12665,14 @@ static std::string change_of(const Run& run, const ToolUseBlock& call) {
     const Tool* tool = run.options.tools.find(call.name);
     if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
     ToolContext context{call.id, run.cancel};
-    context.keeps_old_bytes = true;  // so that a file which is no text is read whole
+    context.files = std::make_shared<CallFiles>(nullptr);  // so that a file which is no text is read whole
     const ToolResult preview = tool->preview_result(call.input, context);
     fail_if_cancelled(run.cancel);
     std::string lines = concat(string_at(preview.details, "path"), string_at(preview.details, "old_version"));
     for (const std::string_view line : split(preview.output, "\n")) {
         if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
     }
-    return Version().add(lines).text();
+    return fingerprint_of(lines);
 }
 
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
@@ -12511,9 +12736,11 @@ void run_calls(Run& run) {
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
         const Tool* tool = run.options.tools.find(call.name);
+        const ToolContext context = context_for(run, call.id);
         ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
-                            : holds ? (*tool)(call.input, context_for(run, call.id))
-                                    : outdated_approval(*tool, call.input, context_for(run, call.id));
+                            : holds ? (*tool)(call.input, context)
+                                    : outdated_approval(*tool, call.input, context);
+        CallFiles::Report report = context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
             run.log.append(
@@ -12525,6 +12752,10 @@ void run_calls(Run& run) {
                                            shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
             result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
+        const Sightings seen = confirmed_sightings(std::move(report.claims), asked,
+                                                   *entry.message.content[0].get_if<ToolResultBlock>());
+        if (!seen.empty()) entry.data["seen"] = sightings_to_json(seen);
+        if (!report.changed.empty()) entry.data["changed"] = report.changed;
         if (result.file.is_object()) entry.data["file"] = std::move(result.file);
         run.is_done |= result.stop;
         finalize_call(run, call, entry);
@@ -13394,7 +13625,69 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
     });
 }
 
+}  // namespace mini_agent
+
+// ---- src/agent/sightings.cpp ----
+
+// Which sightings of files have reached the model. files/knowledge.hpp says what they are for.
+
+namespace mini_agent::detail {
+
+static bool holds_string(const Json& json, const std::string& text) {
+    if (json.is_string()) return json.get_ref<const std::string&>() == text;
+    return json.is_structured() && any_of(json, [&](const Json& inner) { return holds_string(inner, text); });
+}
+
+Sightings confirmed_sightings(std::vector<ClaimedSighting> claims, const ToolUseBlock& call,
+                              const ToolResultBlock& result) {
+    Sightings confirmed;
+    for (ClaimedSighting& claim : claims) {
+        const bool has_text = claim.sighting.is_models_own() ? holds_string(call.input, claim.text)
+                                                             : contains(result.content, claim.text);
+        const bool sends_image = !result.images.empty() && !result.is_error;
+        if (has_text && (sends_image || !claim.needs_image)) confirmed.push_back(std::move(claim.sighting));
+    }
+    return confirmed;
+}
+
+// The blocks that a view has left as they were. Nothing if the request had no view, and so had them all.
+static std::optional<std::set<const void*>> blocks_shown_for(const Tree& tree, std::size_t reply) {
+    const Messages& context = tree.context();
+    if (tree.at_or_lost(tree.origin(reply))->message.view.is_null()) return std::nullopt;
+    std::set<const void*> shown;
+    const View& view = context[reply].view;
+    if (view.is_null()) return shown;  // a compaction since has moved what the view was about
+    const Messages before(context.begin(), context.begin() + static_cast<std::ptrdiff_t>(reply));
+    for (const Message& message : shown_under(view, before).value_or(before)) {
+        for (const Block& block : message.content) shown.insert(Access::identity(block));
+    }
+    return shown;
+}
+
+Sightings recall_sightings(Log& log, const std::string& path) {
+    const auto lock = log.lock();
+    const Tree& tree = log.tree;
+    const std::size_t reply = first_unseen(tree.context()) - 1;
+    const std::optional<std::set<const void*>> shown = blocks_shown_for(tree, reply);
+
+    Sightings sightings;
+    const auto [first, last] = tree.facts().sightings.equal_range(path);
+    for (auto found = first; found != last; ++found) {
+        const SightingInContext& noted = found->second;
+        // The model has not yet seen the results of this reply, but it knows what it wrote in it.
+        const bool is_from_this_reply = noted.position > tree.origin(reply);
+        const bool was_in_request = !shown || shown->count(Access::identity(noted.result)) != 0;
+        if (is_from_this_reply ? noted.sighting.is_models_own() : was_in_request)
+            sightings.push_back(noted.sighting);
+    }
+    return sightings;
+}
+
+}  // namespace mini_agent::detail
+
 // ---- src/agent/system_prompt.cpp ----
+
+namespace mini_agent {
 
 std::string default_system_prompt(const Tools& tools) {
     std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
@@ -13426,7 +13719,7 @@ namespace mini_agent::detail {
 static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
-    if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
+    if (name_in_folder(path, workspace.folder()) != with_slashes(name)) return false;  // it has become a link
     std::optional<std::string> bytes = "";
     const auto size = workspace.read(
         path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
@@ -13434,9 +13727,9 @@ static bool restore(Workspace& workspace, const std::string& name, const Json& c
     // It may be as it was already, if an earlier undo has failed half way.
     const Json& first = member(changes.back(), "undo");
     if (!size) return size.error().kind == ErrorKind::not_found && first == "remove";
-    if (Version().add(*bytes).text() == string_at(first, "version")) return true;
+    if (fingerprint_of(*bytes) == string_at(first, "version")) return true;
     for (const Json& change : changes) {
-        if (!bytes || Version().add(*bytes).text() != string_at(change, "version")) return false;
+        if (!bytes || fingerprint_of(*bytes) != string_at(change, "version")) return false;
         if (&change == &changes.back() && first == "remove")
             return value_or_fail(workspace.remove(path, cancel)), true;
         bytes = go_back(member(change, "undo"), std::move(*bytes));

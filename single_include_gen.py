@@ -13,9 +13,14 @@ INCLUDE = re.compile(r'#include "(.+)"')
 STANDARD_INCLUDE = re.compile(r"(?m)^#include <\w+>\n")
 PLATFORM = re.compile(r"os/\w+/")
 # The folders that each folder may include, besides itself.
-LAYERS = ["core", "os", "net", "provider", "anthropic", "workspace", "tools", "session", "agent", "extras"]
+LAYERS = ["core", "os", "net", "provider", "anthropic", "workspace", "files", "tools", "session", "agent", "extras"]
 MAY_INCLUDE = {name: LAYERS[:rank] for rank, name in enumerate(LAYERS)}
-MAY_INCLUDE |= {"workspace": ["core", "os"], "tools": ["core", "os", "workspace"], "session": ["core", "os"]}
+MAY_INCLUDE |= {
+    "workspace": ["core", "os"],
+    "files": ["core", "os", "workspace"],
+    "tools": ["core", "os", "workspace", "files"],
+    "session": ["core", "os", "files"],
+}
 
 SYSTEM_INCLUDE = r"#\s*include <(?!nlohmann/|openssl/|httplib\.h)(.*[./].*|csignal|ctime)>"
 SYSTEM_CALL = r"(?<![\w>\]])::\w+\("

@@ -144,19 +144,15 @@ static ToolContext context_for(Run& run, const std::string& id) {
     const auto report = [&run, id](std::string_view text) {
         run.tell(ToolOutput{id, mend_utf8(std::string(text))});
     };
-    const auto known_file = [&facts = run.log.tree.facts()](const std::string& path) {
-        Json file = facts.files.count(path) != 0 ? facts.files.at(path) : Json();
-        if (facts.unseen.count(path) != 0) file["unseen"] = true;
-        return file;
-    };
-    return {
-        id, run.cancel, report, known_file, run.options.guard_writes, run.options.undo, room_for_result(run)};
+    CallFiles::Recall recall;
+    if (run.options.guard_writes)
+        recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
+    const auto files = std::make_shared<CallFiles>(std::move(recall));
+    return {id, run.cancel, report, files, run.options.undo, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
 static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
-    const bool was_error = result.is_error;
-    bool is_intact = true;
     if (run.options.after_call) {
         const ToolResult before = result;
         if (!guarded([&] { run.options.after_call(call, result); })) {
@@ -166,15 +162,11 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
             result.details = nullptr;
         }
         result.file = before.file;
-        is_intact = contains(result.output, before.output);
     }
     const std::size_t own = run.options.max_tool_output,
                       limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
     result.output = mend_utf8(std::move(result.output));
-    if (result.output.size() > limit) result.output = shorten(result.output, limit), is_intact = false;
-    // The model has not seen all that read has shown.
-    if (!is_intact && !was_error && result.file.is_object() && !result.file.contains("changed"))
-        result.file["whole"] = false, result.file.erase("lines");
+    if (result.output.size() > limit) result.output = shorten(result.output, limit);
     if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
     return {call.id, std::move(result.output), result.is_error, std::move(result.images),
             std::move(result.details)};
@@ -195,14 +187,14 @@ static std::string change_of(const Run& run, const ToolUseBlock& call) {
     const Tool* tool = run.options.tools.find(call.name);
     if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
     ToolContext context{call.id, run.cancel};
-    context.keeps_old_bytes = true;  // so that a file which is no text is read whole
+    context.files = std::make_shared<CallFiles>(nullptr);  // so that a file which is no text is read whole
     const ToolResult preview = tool->preview_result(call.input, context);
     fail_if_cancelled(run.cancel);
     std::string lines = concat(string_at(preview.details, "path"), string_at(preview.details, "old_version"));
     for (const std::string_view line : split(preview.output, "\n")) {
         if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
     }
-    return Version().add(lines).text();
+    return fingerprint_of(lines);
 }
 
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
@@ -266,9 +258,11 @@ void run_calls(Run& run) {
             guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
         const bool runs = prepared && !*prepared;
         const Tool* tool = run.options.tools.find(call.name);
+        const ToolContext context = context_for(run, call.id);
         ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
-                            : holds ? (*tool)(call.input, context_for(run, call.id))
-                                    : outdated_approval(*tool, call.input, context_for(run, call.id));
+                            : holds ? (*tool)(call.input, context)
+                                    : outdated_approval(*tool, call.input, context);
+        CallFiles::Report report = context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
             run.log.append(
@@ -280,6 +274,10 @@ void run_calls(Run& run) {
                                            shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
             result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
+        const Sightings seen = confirmed_sightings(std::move(report.claims), asked,
+                                                   *entry.message.content[0].get_if<ToolResultBlock>());
+        if (!seen.empty()) entry.data["seen"] = sightings_to_json(seen);
+        if (!report.changed.empty()) entry.data["changed"] = report.changed;
         if (result.file.is_object()) entry.data["file"] = std::move(result.file);
         run.is_done |= result.stop;
         finalize_call(run, call, entry);

@@ -85,7 +85,7 @@ struct AgentOptions {
     // Saves the model, the system prompt and the tools of each run in the session.
     bool audit = false;
 
-    // write is refused once if it would replace text that the model has not seen, in a file that it has used.
+    // write is refused once if it would replace text that the model has not seen.
     bool guard_writes = true;
     // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
     bool undo = false;

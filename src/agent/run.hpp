@@ -6,6 +6,7 @@
 #include "agent/agent.hpp"
 #include "agent/answer.hpp"
 #include "agent/views.hpp"
+#include "files/call_files.hpp"
 #include "session/log.hpp"
 
 namespace mini_agent::detail {
@@ -102,6 +103,14 @@ inline ToolResult denial(std::string why) {
 void close_calls(Run& run, bool may_give_up = true);
 // What that would save.
 std::vector<SessionEntry> closing_entries(Run& run);
+
+// sightings.cpp
+
+// The claims whose text the model gets. `call` is as the model has made it.
+Sightings confirmed_sightings(std::vector<ClaimedSighting> claims, const ToolUseBlock& call,
+                              const ToolResultBlock& result);
+// What the model had seen of the file when it wrote its newest reply.
+Sightings recall_sightings(Log& log, const std::string& path);
 
 // reply.cpp. docs/recovery.md says what is tried if the server refuses a request.
 

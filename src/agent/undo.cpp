@@ -9,7 +9,7 @@ namespace mini_agent::detail {
 static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
                     const CancelToken& cancel) {
     const std::string path = workspace.resolve(name);
-    if (name_in_log(path, workspace.folder()) != name) return false;  // it has become a link
+    if (name_in_folder(path, workspace.folder()) != with_slashes(name)) return false;  // it has become a link
     std::optional<std::string> bytes = "";
     const auto size = workspace.read(
         path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
@@ -17,9 +17,9 @@ static bool restore(Workspace& workspace, const std::string& name, const Json& c
     // It may be as it was already, if an earlier undo has failed half way.
     const Json& first = member(changes.back(), "undo");
     if (!size) return size.error().kind == ErrorKind::not_found && first == "remove";
-    if (Version().add(*bytes).text() == string_at(first, "version")) return true;
+    if (fingerprint_of(*bytes) == string_at(first, "version")) return true;
     for (const Json& change : changes) {
-        if (!bytes || Version().add(*bytes).text() != string_at(change, "version")) return false;
+        if (!bytes || fingerprint_of(*bytes) != string_at(change, "version")) return false;
         if (&change == &changes.back() && first == "remove")
             return value_or_fail(workspace.remove(path, cancel)), true;
         bytes = go_back(member(change, "undo"), std::move(*bytes));

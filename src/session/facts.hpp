@@ -1,80 +1,83 @@
-// What the log knows of a branch beside its messages. A compaction's entry carries all of it, so nothing
-// before that has to be read, and no summary can lose it.
+// What the log knows of a branch beside its messages. A compaction's entry carries what no summary may lose,
+// so that nothing before it has to be read.
 #pragma once
 
 #include <map>
-#include <set>
 
-#include "os/file.hpp"
+#include "files/knowledge.hpp"
 #include "session/format.hpp"
 
 namespace mini_agent::detail {
 
-struct Facts {
-    std::string folder;                 // where the tools have last worked
-    std::map<std::string, Json> files;  // the newest fact about each
-    std::set<std::string> unseen;       // files with news that no reply has come after
-    Strings words;                      // the user's, from before the summary
-    std::string note;                   // the newest from project_context_update()
-    std::int64_t tokens_after = 0;      // the newest compaction
+struct SightingInContext {
+    Sighting sighting;
+    Block result;          // that it came with
+    std::size_t position;  // of that entry
+};
 
-    void take(const SessionEntry& entry) {
-        if (entry.data.contains("folder")) move_to(string_at(entry.data, "folder"));
-        if (entry.type == "assistant") unseen.clear();
-        take_file(member(entry.data, "file"));
+struct Facts {
+    std::string folder;                                       // where the tools have last worked
+    std::multimap<std::string, SightingInContext> sightings;  // by path, and then from the oldest on
+    Strings words;                                            // the user's, from before the summary
+    std::string note;                                         // the newest from project_context_update()
+    std::int64_t tokens_after = 0;                            // the newest compaction
+
+    void take_message(const SessionEntry& entry, std::size_t position) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         if (entry.data.contains("project_note")) note = entry.message.text();
-        if (holds_message(entry)) return;
+        if (entry.type != "tool_result") return;
+        for (const Sighting& sighting : sightings_from_json(member(entry.data, "seen")))
+            sightings.emplace(sighting.path, SightingInContext{sighting, entry.message.content[0], position});
+        for (const std::string& name : files_changed_by(entry)) note_change(name);
+    }
+
+    void take_compaction(const SessionEntry& entry) {
+        if (entry.data.contains("folder")) folder = string_at(entry.data, "folder");
         note = string_at(entry.data, "note");
-        for (const Json& file : member(entry.data, "files")) take_file(file);
         words.clear();
         for (const Json& text : member(entry.data, "words")) {
             if (text.is_string()) words.push_back(text);
         }
+        changed_.clear();
+        const std::vector<std::string_view> newest_first = split(string_at(entry.data, "changed"), "\n");
+        for (auto name = newest_first.rbegin(); name != newest_first.rend(); ++name) {
+            if (!name->empty()) note_change(*name);
+        }
         tokens_after = count_at(entry.data, "tokens_after");
     }
 
-    // The paths of changed files get `room` bytes.
-    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
-        std::string changed;
-        for (const auto& [path, file] : files) {
-            data["files"].push_back(file);
-            if (file.contains("changed") && changed.size() <= room) changed += "\n" + path;
+    // For the results that have left the context: all but those from `first` to `last`.
+    void keep_sightings_between(std::size_t first, std::size_t last) {
+        for (auto noted = sightings.begin(); noted != sightings.end();) {
+            const bool stays = noted->second.position >= first && noted->second.position <= last;
+            noted = stays ? std::next(noted) : sightings.erase(noted);
         }
-        data.update(make_object("folder", folder, "note", note, "words", new_words, "changed",
-                                changed + (changed.size() > room ? "\n..." : "")));
+    }
+
+    // The names of changed files get `room` bytes.
+    void carry_into(Json& data, const Strings& new_words, std::size_t room) const {
+        data.update(
+            make_object("folder", folder, "note", note, "words", new_words, "changed", changed_lines(room)));
     }
 
 private:
-    // The folder may be the old one under a new name, or another, so what is known stays under both names.
-    void move_to(std::string_view next) {
-        const std::string old = std::exchange(folder, next);
-        if (old.empty() || old == next) return;
-        for (const auto& [path, file] : std::map(files))
-            take_as(to_text(resolve(to_path(old), to_path(path))), file);
+    void note_change(std::string_view name) { changed_[replace_all(name, "\n", "\\n")] = ++changes_; }
+
+    // The newest first, each after a newline.
+    std::string changed_lines(std::size_t room) const {
+        std::map<std::size_t, std::string_view> by_age;
+        for (const auto& [name, number] : changed_) by_age[changes_ - number] = name;
+        std::string lines;
+        for (const auto& [age, name] : by_age) {
+            if (lines.size() > room) return lines + "\n...";
+            lines.append("\n").append(name);
+        }
+        return lines;
     }
 
-    void take_as(std::string_view name, Json file) {
-        file["path"] = name;
-        for (const char* key : {"changed", "link"}) file.erase(key);
-        take_file(file);
-    }
-
-    void take_file(const Json& file) {
-        if (!file.is_object()) return;
-        if (file.contains("link")) take_as(string_at(file, "link"), file);
-        const std::string path(string_at(file, "path"));
-        Json& fact = files[path];
-        const bool is_same = member(fact, "version") == member(file, "version");
-        const Json warned = is_same && !file.contains("warned") ? member(fact, "warned") : Json();
-        const bool is_news =
-            !is_same || file.contains("warned") || member(fact, "whole") != member(file, "whole");
-        if (is_news && warned.is_null() && !fact.is_null() && !file.contains("changed")) unseen.insert(path);
-        const bool was_changed = fact.contains("changed");
-        fact = file;
-        for (const char* key : {"undo", "folder", "folder_id", "link"}) fact.erase(key);
-        if (was_changed) fact["changed"] = true;
-        if (!warned.is_null()) fact["warned"] = warned;
-    }
+    std::map<std::string, std::size_t>
+        changed_;  // by write and edit, each with the number of its last change
+    std::size_t changes_ = 0;
 };
 
 // The first prompt and the newest that fit into `room` bytes, a long one as its start and its end. Each block

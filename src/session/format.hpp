@@ -39,6 +39,17 @@ inline std::string_view meta_type(const SessionEntry& entry) {
     return entry.type == "meta" ? string_at(entry.data, "type") : "";
 }
 
+// The names of the files that write and edit have changed in the call with this result.
+inline Strings files_changed_by(const SessionEntry& result) {
+    Strings names;
+    for (const Json& name : member(result.data, "changed")) {
+        if (name.is_string()) names.push_back(name);
+    }
+    const Json& as_of_0_3_0 = member(result.data, "file");
+    if (names.empty() && as_of_0_3_0.contains("changed")) names.emplace_back(string_at(as_of_0_3_0, "path"));
+    return names;
+}
+
 // One entry for each tool result, then one for the rest. They have no ids yet.
 inline std::vector<SessionEntry> entries_for(Message message) {
     std::vector<SessionEntry> entries;
@@ -119,7 +130,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact : {"spent", "folder", "file", "outcome", "project_note", "copy"}) {
+    for (const char* fact :
+         {"spent", "folder", "seen", "changed", "file", "outcome", "project_note", "copy"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {

@@ -101,6 +101,8 @@ public:
     bool is_in_memory() const { return dropped_ == 0; }
     std::size_t size() const { return nodes_.size(); }
     const Messages& context() const { return context_; }
+    // The last entry of the context's message with this index; 0 for a summary.
+    Position origin(std::size_t message) const { return origins_[message]; }
     const Facts& facts() const { return facts_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
 
@@ -124,7 +126,7 @@ private:
     void apply(const SessionEntry& entry, Position position) {
         if (entry.type == "meta") apply_meta(entry);
         if (!holds_message(entry)) return;
-        facts_.take(entry);
+        facts_.take_message(entry, position);
         const bool after_result = !context_.empty() && context_.back().role == Role::user &&
                                   !context_.back().content.empty() &&
                                   context_.back().content.back().get_if<ToolResultBlock>();
@@ -150,6 +152,7 @@ private:
             context_.resize(kept);
             origins_.resize(kept);
             outdated_ = std::min(outdated_, kept);
+            facts_.keep_sightings_between(0, origins_.empty() ? 0 : origins_.back());
             if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
             const auto has_note = [&](const Message& message) {
                 return ends_with(message.text(), facts_.note);
@@ -162,6 +165,8 @@ private:
             const auto cut = static_cast<std::ptrdiff_t>(
                 id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
             outdate_all();
+            if (cut > 0)
+                facts_.keep_sightings_between(origins_[static_cast<std::size_t>(cut) - 1] + 1, size());
             if (cut == 0) {
                 context_.insert(context_.begin(), Message());
                 origins_.insert(origins_.begin(), 0);
@@ -170,7 +175,7 @@ private:
                 origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
             }
             context_.front() = summary_message(entry);
-            facts_.take(entry);
+            facts_.take_compaction(entry);
             origins_.front() = 0;
             outdated_ = context_.size();
         }

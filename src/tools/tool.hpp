@@ -11,6 +11,10 @@
 
 namespace mini_agent {
 
+namespace detail {
+class CallFiles;
+}  // namespace detail
+
 // What a tool returns. A string converts to one.
 struct ToolResult {
     ToolResult() = default;
@@ -28,7 +32,7 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
-    Json file;  // from read, write and edit, for the log: which version of which file the model knows
+    Json file;  // from write and edit, for undo
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -39,8 +43,7 @@ struct ToolContext {
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
 
     // For the built-in tools, so pass the context on if you wrap one.
-    std::function<Json(const std::string& path)> known_file{};  // the newest ToolResult::file, or null
-    bool guards_writes = false;
+    std::shared_ptr<detail::CallFiles> files{};
     bool keeps_old_bytes = false;
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
 };

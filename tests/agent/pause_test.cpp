@@ -166,6 +166,7 @@ TEST_CASE_FIXTURE(Paused, "an approval is for the change that the call would the
     dir.write("f", "one\n");
     adjust = [&](ma::AgentOptions& options) {
         options.tools = ma::coding_tools(dir.path());
+        options.guard_writes = false;
         options.approve = [](const ma::Approval& approval) { approval.defer(); };
     };
     restart();
@@ -194,6 +195,7 @@ TEST_CASE_FIXTURE(Paused, "an approval is for the file that a link then led to" 
     dir.link("current", "test");
     adjust = [&](ma::AgentOptions& options) {
         options.tools = ma::coding_tools(dir.path());
+        options.guard_writes = false;
         options.approve = [](const ma::Approval& approval) { approval.defer(); };
     };
     restart();

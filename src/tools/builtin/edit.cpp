@@ -78,8 +78,9 @@ public:
         if (args_.replace_all.value_or(false)) result.details["replacements"] = count_;
         result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
                                       cancel_, max_output_bytes);
-        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes,
-                                    target_.is_known_whole());
+        const Sighting sighting{Sighting::Kind::edit, "", "", target_.version};
+        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
+        target_.claim({sighting, args_.new_text});
         return result;
     }
 

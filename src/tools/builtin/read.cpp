@@ -45,15 +45,15 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     }));
     ToolResult result = binary.empty() ? page.finish(args.path, form) : read_binary(args.path, binary, size);
 
-    // Pages that follow each other add up.
-    auto lines =
-        static_cast<std::uint64_t>(target.is_known_version() ? count_at(target.known(), "lines") : 0);
-    if (args.offset <= lines + 1) lines = std::max(lines, args.offset - 1 + page.whole_lines());
-    const bool is_whole = target.is_known_whole() ||
-                          (binary.empty() ? result.details["total_lines"].get<std::uint64_t>() <= lines
-                                          : !result.images.empty());
-    result.file = target.fact(is_whole);
-    if (!is_whole) result.file["lines"] = lines;
+    const bool is_image = !result.images.empty();
+    if (!binary.empty() && !is_image) return result;
+    Sighting sighting{Sighting::Kind::read};
+    if (!is_image) {
+        sighting.skipped_lines = static_cast<std::int64_t>(args.offset - 1);
+        sighting.shown_lines = static_cast<std::int64_t>(page.whole_lines());
+        sighting.total_lines = count_at(result.details, "total_lines");
+    }
+    target.claim({std::move(sighting), mend_utf8(result.output), is_image});
     return result;
 }
 

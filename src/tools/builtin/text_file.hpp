@@ -50,7 +50,7 @@ inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
         const bool keeps = context.keeps_old_bytes && size <= max_text_size;
         if (keeps) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
-        return !file.fault || keeps || !target.known().is_null();  // the rest is for the version
+        return !file.fault || context.files;  // the guard needs the version of any file
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();

@@ -31,8 +31,7 @@ public:
         if (!args.exact.value_or(false) && !text_.empty()) keep_form();
     }
 
-    ToolResult preview() {
-        if (is_guarded()) return warn_once();
+    ToolResult preview() const {
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
         ToolResult result =
             previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
@@ -43,39 +42,39 @@ public:
     }
 
     ToolResult save() {
-        if (is_guarded()) return warn_once();
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        if (would_destroy_unseen_text(bytes)) return refuse_once();
 
         ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
-        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes, true);
+        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
+        target_.claim({{Sighting::Kind::write}, args_.content});
         return result;
     }
 
 private:
     [[noreturn]] void refuse(const std::string& why) const { reject("Cannot write ", args_.path, ": ", why); }
 
-    std::string content_hash() const { return Version().add(args_.content).text(); }
-
-    // What an earlier call of the same reply has shown, the model did not know when it wrote this one.
-    bool is_guarded() {
-        if (!context_.guards_writes || is_new_ || target_.known().is_null()) return false;
-        const bool was_warned =
-            target_.is_known_version() && string_at(target_.known(), "warned") == content_hash();
-        return (target_.known().contains("unseen") || !(was_warned || target_.is_known_whole())) &&
-               Version().add(encode_text(text_, form_, context_.cancel)).text() != target_.version;
+    // The guard.
+    bool would_destroy_unseen_text(const std::string& bytes) const {
+        if (is_new_ || !context_.files) return false;
+        const std::string& version = target_.version;
+        const bool loses_nothing = version == fingerprint_of("") || version == fingerprint_of(bytes);
+        if (loses_nothing) return false;
+        const std::optional<Sightings> sightings = context_.files->recall(target_.path);
+        if (!sightings) return false;
+        return !knows_version(*sightings, version) &&
+               !has_seen_refusal(*sightings, version, fingerprint_of(args_.content));
     }
 
-    ToolResult warn_once() {
-        ToolResult result = ToolResult::error(
-            concat("Nothing was written, as ", args_.path,
-                   target_.is_known_version() ? " has text that you have not seen"
-                                              : " has changed since you last saw it",
-                   ", which would be lost. Read it first, or use edit. If you do mean to replace "
-                   "all of it, repeat this call."));
-        result.file = target_.fact(target_.is_known_whole());
-        result.file["warned"] = content_hash();
-        return result;
+    ToolResult refuse_once() const {
+        const std::string reason = concat(
+            "Nothing was written, as ", args_.path,
+            " has text that you have not seen, which would be lost. If you have read it, it has changed "
+            "since, or that result is no longer in this conversation. Read it first, or use edit. If you do "
+            "mean to replace all of it, repeat this call.");
+        target_.claim({{Sighting::Kind::refusal, "", "", fingerprint_of(args_.content)}, reason});
+        return ToolResult::error(reason);
     }
 
     // A folder with such a name invites `rm -rf ~`.
