@@ -1256,7 +1256,8 @@ public:
     // would give. A wrapped tool gives the preview of the original, and a tool without one gives "".
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
-    // the whole file; `old_text` is null for a new one.
+    // the whole file; `old_text` is null for a new one. They also have `change`, a string that an approval is
+    // tied to. It differs if the call would reach another file, or remove or add other lines.
     ToolResult preview_result(Json input, const ToolContext& context = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>
@@ -1564,8 +1565,11 @@ class Approval {
 public:
     // The call in question. Its input has been validated.
     const ToolUseBlock& call() const;
-    // Tool::preview() of the call. An answer or an abort ends it.
+    // These give Tool::preview() and Tool::preview_result() of the call. An answer or an abort ends them. An
+    // approval is for the change that they have last shown: if the call would make another by the time that
+    // it is allowed, the hook is asked again.
     Result<std::string> preview() const;
+    ToolResult preview_result() const;
 
     // Lets the call run.
     void allow() const;
@@ -8407,6 +8411,9 @@ namespace mini_agent::detail {
 // What is wrong with the tool's own describe().
 const Strings& warnings_of(const Tool& tool);
 
+// What Tool::preview() makes of a preview's result.
+Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
+
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
 
@@ -9086,12 +9093,17 @@ inline std::string diff(std::string_view old_text, std::string_view new_text, co
     return mend_utf8(text.size() < limit ? std::move(text) : text + "[truncated]\n");
 }
 
-// What a preview of write or edit gives. `before` is null for a new file.
+// What a preview of write or edit gives. `before` is null for a new file. For an old file that cannot be
+// shown as text, `hidden_version` is its fingerprint.
 inline ToolResult previewed(const std::string& path, const std::string* before, std::string after,
-                            const CancelToken& cancel) {
+                            const CancelToken& cancel, const std::string& hidden_version = "") {
     ToolResult result(diff(before ? *before : std::string_view(), after, cancel));
+    std::string change = path + hidden_version;
+    for (const std::string_view line : split(result.output, "\n")) {
+        if (starts_with(line, "+") || starts_with(line, "-")) change += line;
+    }
     result.details = make_object("path", path, "old_text", before ? Json(mend_utf8(*before)) : Json(),
-                                 "new_text", mend_utf8(std::move(after)));
+                                 "new_text", mend_utf8(std::move(after)), "change", fingerprint_of(change));
     return result;
 }
 
@@ -9362,6 +9374,12 @@ public:
         return path;
     }
 
+    // For a new look at where the call would lead.
+    void forget_paths() {
+        const std::lock_guard lock(mutex_);
+        paths_.clear();
+    }
+
     // Nothing if the guard is off.
     std::optional<Sightings> recall(const std::string& path) {
         const std::lock_guard lock(mutex_);
@@ -9621,7 +9639,10 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
     }
 }
 
-inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
+// Only a file that is read to its end gets a version.
+enum class IfNoText { stop, read_on };
+
+inline Result<TextFile> load_text(Target& target, const ToolContext& context, IfNoText if_no_text) {
     TextFile file;
     std::optional<TextDecoder> decoder;
     std::size_t size = 0;
@@ -9637,7 +9658,7 @@ inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
         const bool keeps = context.keeps_old_bytes && size <= max_text_size;
         if (keeps) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
-        return !file.fault || context.files;  // the guard needs the version of any file
+        return !file.fault || if_no_text == IfNoText::read_on;
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();
@@ -9693,7 +9714,7 @@ public:
         : args_(args),
           cancel_(context.cancel),
           target_(target),
-          old_(target_.require(load_text(target_, context))) {
+          old_(target_.require(load_text(target_, context, IfNoText::stop))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
@@ -10093,7 +10114,7 @@ public:
     Write(Target& target, const WriteArgs& args, const ToolContext& context)
         : args_(args), context_(context), target_(target), text_(args.content) {
         check_path(target.workspace());
-        Result<TextFile> old = load_text(target_, context);
+        Result<TextFile> old = load_text(target_, context, IfNoText::read_on);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
         old_ = target_.require(std::move(old));
@@ -10103,11 +10124,10 @@ public:
 
     ToolResult preview() const {
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
-        ToolResult result =
-            previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
-        if (!old_.fault) return result;
-        result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
-        result.details["old_version"] = target_.version;
+        ToolResult result = previewed(target_.path, is_new_ ? nullptr : &before, args_.content,
+                                      context_.cancel, old_.fault ? target_.version : "");
+        if (old_.fault)
+            result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
         return result;
     }
 
@@ -10387,11 +10407,14 @@ ToolResult Tool::preview_result(Json input, const ToolContext& context) const {
     return valid ? (*state_->previewer)(*valid, context) : ToolResult::error(valid.error().message);
 }
 
-Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    ToolResult result = preview_result(std::move(input), {"", cancel});
-    if (!result.is_error) return std::move(result.output);
+Result<std::string> detail::preview_text(ToolResult preview, const CancelToken& cancel) {
+    if (!preview.is_error) return std::move(preview.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
-                 std::move(result.output)};
+                 std::move(preview.output)};
+}
+
+Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
+    return detail::preview_text(preview_result(std::move(input), {"", cancel}), cancel);
 }
 
 const ToolSchema& Tool::schema() const { return state_->schema; }
@@ -12117,6 +12140,19 @@ private:
 // With the session's project context.
 std::string whole_system_prompt(const AgentOptions& options, const Tree& tree);
 
+// approval.cpp
+
+struct Verdict {
+    std::optional<ToolResult> result{};         // if the call is not to run
+    std::optional<Json> input{};                // in place of the model's
+    std::optional<std::string> shown_change{};  // as change_of() gives it, if the hook has seen a preview
+};
+// Asks the hook and waits for its answer. If that allows a change which the call would no longer make, it
+// asks again.
+Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const ToolContext& context);
+// What an approval of the call is tied to, or "". A call that runs with this context reaches the same files.
+std::string change_of(const Tool& tool, const Json& input, const ToolContext& context);
+
 // calls.cpp. What goes wrong with a call becomes its result.
 
 // Fails on a tool that the API would refuse, and warns of one that is badly described.
@@ -12444,20 +12480,16 @@ Usage Agent::usage() const {
     return state_->usage;
 }
 
-// ---- src/agent/approval_state.hpp ----
+// ---- src/agent/approval.cpp ----
 
-// What is behind an Approval.
+// Asking the host whether a call may run, and finding out whether its answer still holds.
 
 struct Approval::State {
-    struct Verdict {
-        std::optional<ToolResult> result{};  // if the call is not to run
-        std::optional<Json> input{};         // in place of the model's
-    };
-
-    void answer(Verdict given) {
+    void answer(std::optional<ToolResult> result, std::optional<Json> input = std::nullopt) {
         const std::lock_guard lock(mutex);
         if (settled.cancelled()) return;
-        verdict = std::move(given);
+        verdict.result = std::move(result);
+        verdict.input = std::move(input);
         settled.cancel();
     }
 
@@ -12465,18 +12497,66 @@ struct Approval::State {
     ToolUseBlock call;
     CancelToken settled;  // a child of the run's token, so that one wait serves for an answer and an abort
     std::mutex mutex;
-    Verdict verdict;
+    detail::Verdict verdict;
 };
 
 const ToolUseBlock& Approval::call() const { return state_->call; }
-Result<std::string> Approval::preview() const { return state_->tool->preview(call().input, state_->settled); }
-void Approval::allow() const { state_->answer({}); }
-void Approval::allow_with(Json input) const { state_->answer({std::nullopt, std::move(input)}); }
-void Approval::answer(ToolResult result) const { state_->answer({std::move(result)}); }
+
+ToolResult Approval::preview_result() const {
+    ToolResult preview = state_->tool->preview_result(call().input, {call().id, state_->settled});
+    const std::lock_guard lock(state_->mutex);
+    if (pending()) state_->verdict.shown_change = detail::string_at(preview.details, "change");
+    return preview;
+}
+
+Result<std::string> Approval::preview() const {
+    return detail::preview_text(preview_result(), state_->settled);
+}
+
+void Approval::allow() const { state_->answer(std::nullopt); }
+void Approval::allow_with(Json input) const { state_->answer(std::nullopt, std::move(input)); }
+void Approval::answer(ToolResult result) const { state_->answer(std::move(result)); }
 void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
 void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
+namespace detail {
+
+std::string change_of(const Tool& tool, const Json& input, const ToolContext& context) {
+    context.files->forget_paths();
+    const ToolResult preview = tool.preview_result(input, context);
+    fail_if_cancelled(context.cancel);
+    return std::string(string_at(preview.details, "change"));
+}
+
+static Verdict ask_once(const Run& run, const Tool& tool, const ToolUseBlock& call) {
+    using State = StateOf<Approval>;
+    const auto state = std::make_shared<State>();
+    state->tool = tool;
+    state->call = call;
+    state->settled = run.cancel.child();
+    // The hook's copies count apart from ours, so that we learn when the last of them goes.
+    const auto on_last_copy = [state](State* /*same*/) {
+        state->answer(denial("nobody answered the request for approval"));
+    };
+    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
+    state->settled.wait_for(Millis::max());
+    const std::lock_guard lock(state->mutex);
+    return state->verdict;
+}
+
+Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const ToolContext& context) {
+    while (true) {
+        Verdict verdict = ask_once(run, tool, call);
+        fail_if_cancelled(run.cancel);
+        const bool rests_on_preview = !verdict.result && verdict.shown_change;
+        if (!rests_on_preview || *verdict.shown_change == change_of(tool, call.input, context))
+            return verdict;
+        run.tell(Warning{"The file has changed since the question"});
+    }
+}
+
+}  // namespace detail
 }  // namespace mini_agent
 
 // ---- src/agent/calls.cpp ----
@@ -12561,27 +12641,9 @@ void close_calls(Run& run, bool may_give_up) {
     run.tell(MessageEvent{run.context().back()});
 }
 
-// Asks the hook and waits for its answer.
-static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
-    using State = StateOf<Approval>;
-    const auto state = std::make_shared<State>();
-    state->tool = tool;
-    state->call = std::move(call);
-    state->settled = run.cancel.child();
-    // The hook's copies count apart from ours, so that we learn when the last of them goes.
-    const auto on_last_copy = [state](State* /*same*/) {
-        state->answer({denial("nobody answered the request for approval")});
-    };
-    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
-    state->settled.wait_for(Millis::max());
-    const std::lock_guard lock(state->mutex);
-    return state->verdict;
-}
-
-// Nothing if the call may run, perhaps with other input. Otherwise it gives the result, or fails with the
-// reason for the model.
-static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
-                                              bool is_allowed) {
+// Its result is empty if the call may run, perhaps with other input. It may fail with a reason for the model.
+static Verdict prepare_call(Run& run, const Message& reply, ToolUseBlock& call, const ToolContext& context,
+                            bool is_allowed) {
     if (is_cut_off(reply)) {
         reject("This call did not run, as the reply was cut off by ", what_cut_off(reply),
                ". Do less in one reply.");
@@ -12599,16 +12661,16 @@ static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, To
         reject("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve || is_allowed) return std::nullopt;
+    if (!options.approve || is_allowed) return {};
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
+    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated, context); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) return denial("the approval failed: " + verdict.error().message);
+    if (!verdict) return {denial("the approval failed: " + verdict.error().message)};
     if (verdict->result && verdict->result->is_deferred) call = validated;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return verdict->result;
+    return *verdict;
 }
 
 // A quarter of the window, in bytes.
@@ -12660,21 +12722,6 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-// For write and edit, a hash of the file's name and of the lines that would go and come. Else "".
-static std::string change_of(const Run& run, const ToolUseBlock& call) {
-    const Tool* tool = run.options.tools.find(call.name);
-    if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
-    ToolContext context{call.id, run.cancel};
-    context.files = std::make_shared<CallFiles>(nullptr);  // so that a file which is no text is read whole
-    const ToolResult preview = tool->preview_result(call.input, context);
-    fail_if_cancelled(run.cancel);
-    std::string lines = concat(string_at(preview.details, "path"), string_at(preview.details, "old_version"));
-    for (const std::string_view line : split(preview.output, "\n")) {
-        if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
-    }
-    return fingerprint_of(lines);
-}
-
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
                                   const Json& details, const std::string& change) {
     return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
@@ -12688,12 +12735,13 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
 // for the change that the call would then have made. False if that is another now.
-static bool take_up(Run& run, const Wait& wait) {
+static bool take_up(Run& run, const Wait& wait, const ToolContext& context) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
     if (wait.decision.contains("result")) return true;
     if (waiting.needs_result) pause_at(waiting.call, true);
-    const std::string change = change_of(run, waiting.call);
+    const Tool* tool = run.options.tools.find(waiting.call.name);
+    const std::string change = tool ? change_of(*tool, waiting.call.input, context) : "";
     if (waiting.is_decided && waiting.folder == run.folder()) return change == wait.change;
     if (change != wait.change || waiting.folder != run.folder())
         run.log.append({waiting_entry(run, waiting.call, false, waiting.details, change)});
@@ -12724,7 +12772,8 @@ void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
         const Wait wait = run.log.wait();
-        const bool holds = !wait.waiting || take_up(run, wait);
+        const ToolContext context = context_for(run, asked.id);
+        const bool holds = !wait.waiting || take_up(run, wait, context);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
             finalize_call(run, asked, closing_entry(wait, asked.id));
@@ -12732,19 +12781,28 @@ void run_calls(Run& run) {
         }
         if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        const auto prepared =
-            guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
-        const bool runs = prepared && !*prepared;
+        const Result<Verdict> verdict =
+            guarded([&] { return prepare_call(run, reply, call, context, wait.waiting.has_value()); });
+        const bool runs = verdict && !verdict->result;
         const Tool* tool = run.options.tools.find(call.name);
-        const ToolContext context = context_for(run, call.id);
-        ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
-                            : holds ? (*tool)(call.input, context)
-                                    : outdated_approval(*tool, call.input, context);
+        ToolResult result;
+        if (!verdict) {
+            result = ToolResult::error(verdict.error().message);
+        } else if (!runs) {
+            result = *verdict->result;
+        } else if (!holds) {
+            result = outdated_approval(*tool, call.input, context);
+        } else {
+            result = (*tool)(call.input, context);
+        }
         CallFiles::Report report = context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
-            run.log.append(
-                {waiting_entry(run, call, runs, result.details, runs ? "" : change_of(run, call))});
+            std::string change;
+            if (!runs)
+                change =
+                    verdict->shown_change ? *verdict->shown_change : change_of(*tool, call.input, context);
+            run.log.append({waiting_entry(run, call, runs, result.details, change)});
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)

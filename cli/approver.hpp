@@ -14,28 +14,28 @@ public:
     // True if the user was asked, and so has seen the call.
     bool decide(const ma::Approval& approval) {
         const ma::ToolUseBlock& call = approval.call();
-        if (always_.count(call.name) != 0) return approval.allow(), false;
-        for (ma::Result<std::string> diff = approval.preview(); approval.pending();) {
-            // It is not let through to fail by itself, as the file could change and make it succeed unasked.
-            if (!diff) return approval.answer(ma::ToolResult::error(diff.error().message)), false;
-            if (defers_) return approval.defer(), false;
-            const std::optional<std::string> line = console_->ask(
-                approval, [&] { print_call(Stream::keyboard, call, *diff); },
-                "Allow " + call.name + "? [y/N/a(lways), or why not] ");
-            if (!line) return approval.deny("there is no terminal on which to ask the user"), false;
-            const std::string word = word_of(*line);
-            if (word == "a" || word == "always") {
-                always_.insert(call.name);
-            } else if (word != "y" && word != "yes") {
-                const bool plain_no = word.empty() || word == "n" || word == "no";
-                approval.deny(plain_no ? "the user said no" : "the user said: " + *line);
-                break;
-            }
-            const std::string seen = *diff;
-            diff = approval.preview();
-            if (diff && *diff == seen) approval.allow();
-            if (approval.pending()) warn("The file has changed since the question");
+        if (always_.count(call.name) != 0) {
+            approval.allow();
+            return false;
         }
+        const ma::Result<std::string> diff = approval.preview();
+        if (!diff) {
+            // It is not let through to fail by itself, as the file could change and make it succeed unasked.
+            approval.answer(ma::ToolResult::error(diff.error().message));
+            return false;
+        }
+        if (defers_) {
+            approval.defer();
+            return false;
+        }
+        const std::optional<std::string> line = console_->ask(
+            approval, [&] { print_call(Stream::keyboard, call, *diff); },
+            "Allow " + call.name + "? [y/N/a(lways), or why not] ");
+        if (!line) {
+            approval.deny("there is no terminal on which to ask the user");
+            return false;
+        }
+        answer_with(approval, *line);
         return true;
     }
 
@@ -47,6 +47,15 @@ public:
     }
 
 private:
+    void answer_with(const ma::Approval& approval, const std::string& line) {
+        const std::string word = word_of(line);
+        const bool is_always = word == "a" || word == "always";
+        if (is_always) always_.insert(approval.call().name);
+        if (is_always || word == "y" || word == "yes") return approval.allow();
+        const bool is_plain_no = word.empty() || word == "n" || word == "no";
+        approval.deny(is_plain_no ? "the user said no" : "the user said: " + line);
+    }
+
     static std::string word_of(const std::string& line) {
         std::string word;
         for (const char c : line) {

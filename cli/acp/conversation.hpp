@@ -63,9 +63,8 @@ public:
 private:
     ma::AgentOptions options_for(const Flags& flags, const std::filesystem::path& cwd) {
         const ma::Tools all = ma::workspace_tools(files_);
-        for (const ma::Tool& chosen : flags.agent.tools) tools_.add(*all.find(chosen.name()));
         ma::AgentOptions options = flags.agent;
-        options.tools = tools_;
+        for (const ma::Tool& chosen : flags.agent.tools) options.tools.add(*all.find(chosen.name()));
         options.undo = true;
         add_prompt_and_context(options, flags, cwd);
         options.approve = [this](const ma::Approval& approval) { decide(approval); };
@@ -84,27 +83,23 @@ private:
         return run.error->kind == ma::ErrorKind::refusal ? "refusal" : nullptr;
     }
 
-    // If the file changes while the user reads the diff, they are asked again.
     void decide(const ma::Approval& approval) {
-        const ma::ToolUseBlock& call = approval.call();
-        for (std::optional<Json> allowed;;) {
-            const ma::ToolResult change =
-                tools_.find(call.name)->preview_result(call.input, {call.id, cancel_});
-            if (change.is_error) return approval.answer(change);
-            Json shown = updates_.with_diff(change.details);
-            const auto remembered = always_.find(call.name);
-            if (remembered != always_.end() && !remembered->second) return approval.deny("the user said no");
-            if (remembered != always_.end() || allowed == change.details) {
-                shown["status"] = "in_progress";
-                updates_.send("tool_call_update", std::move(shown));
-                return approval.allow();
-            }
-            const Json choice = ask(shown, call.name);
-            if (choice == "allow_always" || choice == "reject_always")
-                always_[call.name] = choice == "allow_always";
-            if (choice != "allow_always" && choice != "allow_once") return approval.deny("the user said no");
-            allowed = change.details;
-        }
+        const ma::ToolResult change = approval.preview_result();
+        if (change.is_error) return approval.answer(change);
+        Json shown = updates_.with_diff(change.details);
+        if (!is_allowed(shown, approval.call().name)) return approval.deny("the user said no");
+        shown["status"] = "in_progress";
+        updates_.send("tool_call_update", std::move(shown));
+        approval.allow();
+    }
+
+    // Asks the user, unless they have answered for all calls of this tool.
+    bool is_allowed(const Json& call, const std::string& tool) {
+        if (const auto remembered = always_.find(tool); remembered != always_.end())
+            return remembered->second;
+        const Json choice = ask(call, tool);
+        if (choice == "allow_always" || choice == "reject_always") always_[tool] = choice == "allow_always";
+        return choice == "allow_always" || choice == "allow_once";
     }
 
     // The kind of the option that the user has chosen, or anything else.
@@ -131,7 +126,6 @@ private:
     const std::shared_ptr<EditorFiles> files_;
     Updates updates_;
     const std::int64_t window_;
-    ma::Tools tools_;
     std::map<std::string, bool> always_ = {{"read", true}, {"list_dir", true}};
     ma::Agent agent_;
     ma::CancelToken cancel_;

@@ -13,8 +13,11 @@ class Approval {
 public:
     // The call in question. Its input has been validated.
     const ToolUseBlock& call() const;
-    // Tool::preview() of the call. An answer or an abort ends it.
+    // These give Tool::preview() and Tool::preview_result() of the call. An answer or an abort ends them. An
+    // approval is for the change that they have last shown: if the call would make another by the time that
+    // it is allowed, the hook is asked again.
     Result<std::string> preview() const;
+    ToolResult preview_result() const;
 
     // Lets the call run.
     void allow() const;

@@ -1,9 +1,7 @@
 // A reply's calls. Each is prepared, executed and finalized.
-#include "agent/approval_state.hpp"
 #include "agent/run.hpp"
 #include "core/open_calls.hpp"
 #include "os/wait.hpp"
-#include "tools/version.hpp"
 
 namespace mini_agent::detail {
 
@@ -83,27 +81,9 @@ void close_calls(Run& run, bool may_give_up) {
     run.tell(MessageEvent{run.context().back()});
 }
 
-// Asks the hook and waits for its answer.
-static auto ask_approval(const Run& run, const Tool& tool, ToolUseBlock call) {
-    using State = StateOf<Approval>;
-    const auto state = std::make_shared<State>();
-    state->tool = tool;
-    state->call = std::move(call);
-    state->settled = run.cancel.child();
-    // The hook's copies count apart from ours, so that we learn when the last of them goes.
-    const auto on_last_copy = [state](State* /*same*/) {
-        state->answer({denial("nobody answered the request for approval")});
-    };
-    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
-    state->settled.wait_for(Millis::max());
-    const std::lock_guard lock(state->mutex);
-    return state->verdict;
-}
-
-// Nothing if the call may run, perhaps with other input. Otherwise it gives the result, or fails with the
-// reason for the model.
-static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, ToolUseBlock& call,
-                                              bool is_allowed) {
+// Its result is empty if the call may run, perhaps with other input. It may fail with a reason for the model.
+static Verdict prepare_call(Run& run, const Message& reply, ToolUseBlock& call, const ToolContext& context,
+                            bool is_allowed) {
     if (is_cut_off(reply)) {
         reject("This call did not run, as the reply was cut off by ", what_cut_off(reply),
                ". Do less in one reply.");
@@ -121,16 +101,16 @@ static std::optional<ToolResult> prepare_call(Run& run, const Message& reply, To
         reject("The arguments are not valid JSON, or not an object, so the call did not run: " +
                shorten(call.input.get_ref<const std::string&>(), 500));
     }
-    if (!options.approve || is_allowed) return std::nullopt;
+    if (!options.approve || is_allowed) return {};
 
     ToolUseBlock validated = call;
     validated.input = value_or_fail(tool->validate(call.input));
-    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated); });
+    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated, context); });
     fail_if_cancelled(run.cancel);
-    if (!verdict) return denial("the approval failed: " + verdict.error().message);
+    if (!verdict) return {denial("the approval failed: " + verdict.error().message)};
     if (verdict->result && verdict->result->is_deferred) call = validated;
     if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return verdict->result;
+    return *verdict;
 }
 
 // A quarter of the window, in bytes.
@@ -182,21 +162,6 @@ static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry
     run.tell(ToolResultEvent{call.id, call.name, result.details});
 }
 
-// For write and edit, a hash of the file's name and of the lines that would go and come. Else "".
-static std::string change_of(const Run& run, const ToolUseBlock& call) {
-    const Tool* tool = run.options.tools.find(call.name);
-    if (!tool || !tool->workspace() || !is_one_of(call.name, {"write", "edit"})) return "";
-    ToolContext context{call.id, run.cancel};
-    context.files = std::make_shared<CallFiles>(nullptr);  // so that a file which is no text is read whole
-    const ToolResult preview = tool->preview_result(call.input, context);
-    fail_if_cancelled(run.cancel);
-    std::string lines = concat(string_at(preview.details, "path"), string_at(preview.details, "old_version"));
-    for (const std::string_view line : split(preview.output, "\n")) {
-        if (starts_with(line, "+") || starts_with(line, "-")) lines += line;
-    }
-    return fingerprint_of(lines);
-}
-
 static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
                                   const Json& details, const std::string& change) {
     return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
@@ -210,12 +175,13 @@ static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool
 
 // Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
 // for the change that the call would then have made. False if that is another now.
-static bool take_up(Run& run, const Wait& wait) {
+static bool take_up(Run& run, const Wait& wait, const ToolContext& context) {
     const WaitingCall& waiting = *wait.waiting;
     run.is_done = wait.stops || member(wait.decision, "stop") == true;
     if (wait.decision.contains("result")) return true;
     if (waiting.needs_result) pause_at(waiting.call, true);
-    const std::string change = change_of(run, waiting.call);
+    const Tool* tool = run.options.tools.find(waiting.call.name);
+    const std::string change = tool ? change_of(*tool, waiting.call.input, context) : "";
     if (waiting.is_decided && waiting.folder == run.folder()) return change == wait.change;
     if (change != wait.change || waiting.folder != run.folder())
         run.log.append({waiting_entry(run, waiting.call, false, waiting.details, change)});
@@ -246,7 +212,8 @@ void run_calls(Run& run) {
     const Message reply = run.context()[first_unseen(run.context()) - 1];
     for (const ToolUseBlock& asked : open_calls(run.context())) {
         const Wait wait = run.log.wait();
-        const bool holds = !wait.waiting || take_up(run, wait);
+        const ToolContext context = context_for(run, asked.id);
+        const bool holds = !wait.waiting || take_up(run, wait, context);
         run.tell(ToolCallStart{asked.id, asked.name, asked.input});
         if (wait.decision.contains("result")) {
             finalize_call(run, asked, closing_entry(wait, asked.id));
@@ -254,19 +221,28 @@ void run_calls(Run& run) {
         }
         if (wait.waiting) record_beginning(run, wait);
         ToolUseBlock call = asked;
-        const auto prepared =
-            guarded([&] { return prepare_call(run, reply, call, wait.waiting.has_value()); });
-        const bool runs = prepared && !*prepared;
+        const Result<Verdict> verdict =
+            guarded([&] { return prepare_call(run, reply, call, context, wait.waiting.has_value()); });
+        const bool runs = verdict && !verdict->result;
         const Tool* tool = run.options.tools.find(call.name);
-        const ToolContext context = context_for(run, call.id);
-        ToolResult result = !runs   ? (prepared ? **prepared : ToolResult::error(prepared.error().message))
-                            : holds ? (*tool)(call.input, context)
-                                    : outdated_approval(*tool, call.input, context);
+        ToolResult result;
+        if (!verdict) {
+            result = ToolResult::error(verdict.error().message);
+        } else if (!runs) {
+            result = *verdict->result;
+        } else if (!holds) {
+            result = outdated_approval(*tool, call.input, context);
+        } else {
+            result = (*tool)(call.input, context);
+        }
         CallFiles::Report report = context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
-            run.log.append(
-                {waiting_entry(run, call, runs, result.details, runs ? "" : change_of(run, call))});
+            std::string change;
+            if (!runs)
+                change =
+                    verdict->shown_change ? *verdict->shown_change : change_of(*tool, call.input, context);
+            run.log.append({waiting_entry(run, call, runs, result.details, change)});
             pause_at(call, runs);
         }
         if (run.options.approve && call.input != asked.input)

@@ -85,6 +85,19 @@ private:
 // With the session's project context.
 std::string whole_system_prompt(const AgentOptions& options, const Tree& tree);
 
+// approval.cpp
+
+struct Verdict {
+    std::optional<ToolResult> result{};         // if the call is not to run
+    std::optional<Json> input{};                // in place of the model's
+    std::optional<std::string> shown_change{};  // as change_of() gives it, if the hook has seen a preview
+};
+// Asks the hook and waits for its answer. If that allows a change which the call would no longer make, it
+// asks again.
+Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const ToolContext& context);
+// What an approval of the call is tied to, or "". A call that runs with this context reaches the same files.
+std::string change_of(const Tool& tool, const Json& input, const ToolContext& context);
+
 // calls.cpp. What goes wrong with a call becomes its result.
 
 // Fails on a tool that the API would refuse, and warns of one that is badly described.

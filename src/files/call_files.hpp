@@ -34,6 +34,12 @@ public:
         return path;
     }
 
+    // For a new look at where the call would lead.
+    void forget_paths() {
+        const std::lock_guard lock(mutex_);
+        paths_.clear();
+    }
+
     // Nothing if the guard is off.
     std::optional<Sightings> recall(const std::string& path) {
         const std::lock_guard lock(mutex_);

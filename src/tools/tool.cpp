@@ -75,11 +75,14 @@ ToolResult Tool::preview_result(Json input, const ToolContext& context) const {
     return valid ? (*state_->previewer)(*valid, context) : ToolResult::error(valid.error().message);
 }
 
-Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
-    ToolResult result = preview_result(std::move(input), {"", cancel});
-    if (!result.is_error) return std::move(result.output);
+Result<std::string> detail::preview_text(ToolResult preview, const CancelToken& cancel) {
+    if (!preview.is_error) return std::move(preview.output);
     return Error{cancel.cancelled() ? ErrorKind::aborted : ErrorKind::invalid_argument,
-                 std::move(result.output)};
+                 std::move(preview.output)};
+}
+
+Result<std::string> Tool::preview(Json input, const CancelToken& cancel) const {
+    return detail::preview_text(preview_result(std::move(input), {"", cancel}), cancel);
 }
 
 const ToolSchema& Tool::schema() const { return state_->schema; }

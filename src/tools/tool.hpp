@@ -81,7 +81,8 @@ public:
     // would give. A wrapped tool gives the preview of the original, and a tool without one gives "".
     Result<std::string> preview(Json input, const CancelToken& cancel = {}) const;
     // The same as a whole result. For write and edit, its details have `path`, `old_text` and `new_text` of
-    // the whole file; `old_text` is null for a new one.
+    // the whole file; `old_text` is null for a new one. They also have `change`, a string that an approval is
+    // tied to. It differs if the call would reach another file, or remove or add other lines.
     ToolResult preview_result(Json input, const ToolContext& context = {}) const;
     // Makes a copy whose preview comes from `function`, which has any form that a tool's may have.
     template <class F>

@@ -14,6 +14,9 @@ namespace mini_agent::detail {
 // What is wrong with the tool's own describe().
 const Strings& warnings_of(const Tool& tool);
 
+// What Tool::preview() makes of a preview's result.
+Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
+
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
 

@@ -74,3 +74,37 @@ TEST_CASE("a hook can give the result in the place of the tool") {
     CHECK((rig.agent.prompt("Go") && rig.echoed.empty() &&
            outline(rig.agent.messages()).at(2) == "user:[Cached]"));
 }
+
+TEST_CASE("the hook is asked again if the change that it has seen is no longer the one that would be made") {
+    const TempDir dir;
+    dir.write("f", "one\n");
+    std::string meanwhile;
+    Strings shown;
+    Rig rig([&](ma::AgentOptions& options) {
+        const ma::Tool edit = ma::edit_tool(dir.path());
+        const auto preview = [edit](const Json& input, const ma::ToolContext& context) {
+            return edit.preview_result(input, context);
+        };
+        options.tools = {ma::Tool({"patch", "", edit.schema().input_schema}, edit).with_preview(preview)};
+        options.approve = [&](const ma::Approval& approval) {
+            shown.push_back(must(approval.preview()));
+            if (shown.size() == 1) dir.write("f", meanwhile);
+            approval.allow();
+        };
+    });
+    std::size_t questions = 0;
+    SUBCASE("more to replace") {
+        meanwhile = "one\none more\n";
+        questions = 2;
+    }
+    SUBCASE("a change elsewhere") {
+        meanwhile = "zero\none\n";
+        questions = 1;
+    }
+    rig.model->call("patch", {{"path", "f"}, {"old_text", "one"}, {"new_text", "1"}, {"replace_all", true}});
+    rig.model->say("Done");
+    REQUIRE(rig.agent.prompt("Go"));
+    CHECK(shown.size() == questions);
+    CHECK(has(shown.back(), "+ 1 more") == has(dir.read("f"), "1 more"));
+    CHECK(!has(dir.read("f"), "one"));
+}

@@ -126,12 +126,17 @@ inline std::string diff(std::string_view old_text, std::string_view new_text, co
     return mend_utf8(text.size() < limit ? std::move(text) : text + "[truncated]\n");
 }
 
-// What a preview of write or edit gives. `before` is null for a new file.
+// What a preview of write or edit gives. `before` is null for a new file. For an old file that cannot be
+// shown as text, `hidden_version` is its fingerprint.
 inline ToolResult previewed(const std::string& path, const std::string* before, std::string after,
-                            const CancelToken& cancel) {
+                            const CancelToken& cancel, const std::string& hidden_version = "") {
     ToolResult result(diff(before ? *before : std::string_view(), after, cancel));
+    std::string change = path + hidden_version;
+    for (const std::string_view line : split(result.output, "\n")) {
+        if (starts_with(line, "+") || starts_with(line, "-")) change += line;
+    }
     result.details = make_object("path", path, "old_text", before ? Json(mend_utf8(*before)) : Json(),
-                                 "new_text", mend_utf8(std::move(after)));
+                                 "new_text", mend_utf8(std::move(after)), "change", fingerprint_of(change));
     return result;
 }
 

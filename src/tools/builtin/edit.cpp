@@ -28,7 +28,7 @@ public:
         : args_(args),
           cancel_(context.cancel),
           target_(target),
-          old_(target_.require(load_text(target_, context))) {
+          old_(target_.require(load_text(target_, context, IfNoText::stop))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");

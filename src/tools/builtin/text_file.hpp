@@ -34,7 +34,10 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
     }
 }
 
-inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
+// Only a file that is read to its end gets a version.
+enum class IfNoText { stop, read_on };
+
+inline Result<TextFile> load_text(Target& target, const ToolContext& context, IfNoText if_no_text) {
     TextFile file;
     std::optional<TextDecoder> decoder;
     std::size_t size = 0;
@@ -50,7 +53,7 @@ inline Result<TextFile> load_text(Target& target, const ToolContext& context) {
         const bool keeps = context.keeps_old_bytes && size <= max_text_size;
         if (keeps) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
-        return !file.fault || context.files;  // the guard needs the version of any file
+        return !file.fault || if_no_text == IfNoText::read_on;
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();

@@ -23,7 +23,7 @@ public:
     Write(Target& target, const WriteArgs& args, const ToolContext& context)
         : args_(args), context_(context), target_(target), text_(args.content) {
         check_path(target.workspace());
-        Result<TextFile> old = load_text(target_, context);
+        Result<TextFile> old = load_text(target_, context, IfNoText::read_on);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
         old_ = target_.require(std::move(old));
@@ -33,11 +33,10 @@ public:
 
     ToolResult preview() const {
         const std::string before = old_.form.cr_endings ? cr_to_lf(old_.text) : old_.text;
-        ToolResult result =
-            previewed(target_.path, is_new_ ? nullptr : &before, args_.content, context_.cancel);
-        if (!old_.fault) return result;
-        result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
-        result.details["old_version"] = target_.version;
+        ToolResult result = previewed(target_.path, is_new_ ? nullptr : &before, args_.content,
+                                      context_.cancel, old_.fault ? target_.version : "");
+        if (old_.fault)
+            result.output.insert(0, concat("@@ the old file is not shown, as ", old_.fault, "\n"));
         return result;
     }
 
