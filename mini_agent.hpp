@@ -43,7 +43,8 @@
 //
 // INDEX
 //
-//   Running     Agent, AgentOptions, RunResult, Budget, Turn, Undone, CompactionOptions, default_system_prompt
+//   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
+//   Undo        UndoOptions, Undone, JournalOptions, Effects
 //   Control     CancelToken, Approval, WaitingCall
 //   Watching    Event, and its kinds from AgentStart to AgentEnd
 //   Your tools  Tool, Tools, Params, ToolContext, ToolResult
@@ -180,6 +181,7 @@ enum class ErrorKind {
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
     paused,            // a call waits; see Session::waiting()
     not_found,         // no such call waits, or a Workspace has no such file or folder
+    conflict,          // someone else has changed a file that an undo or a redo would change
 };
 
 // A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply
@@ -515,6 +517,14 @@ struct ToolCallStart {
     Json input{};
 };
 
+// The call waits while many or large files are copied into the journal, so that it can be undone.
+struct Backup {
+    static constexpr std::string_view event_type = "backup";
+    std::string id{};
+    std::int64_t files = 0;
+    std::int64_t bytes = 0;
+};
+
 // A running tool's progress.
 struct ToolOutput {
     static constexpr std::string_view event_type = "tool_output";
@@ -601,7 +611,7 @@ double seconds_since_epoch();
 using EventKinds =
     Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
-          Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail
@@ -1152,6 +1162,9 @@ public:
     virtual std::string resolve(const std::string& path);
     // The program that takes the commands, which the model is told.
     virtual std::string shell() { return inner_ ? inner_->shell() : "bash"; }
+    // Whether its paths are those of this machine. Only then can undo cover commands, as the folder is
+    // scanned on the disk. One that wraps ours is local unless it gives the folder another name.
+    virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
     // Keeps other agents from changing the file while the returned value lives. write and edit hold it from
@@ -1207,7 +1220,6 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
-    Json file;  // from write and edit, for undo
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -1219,8 +1231,14 @@ struct ToolContext {
 
     // For the built-in tools, so pass the context on if you wrap one.
     std::shared_ptr<detail::CallFiles> files{};
-    bool keeps_old_bytes = false;
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
+};
+
+// What a tool's calls may do, which tells undo how to watch them. More may be added at the end.
+enum class Effects {
+    anything,  // the working folder is scanned before and after each call, and Undone::lasting_calls has it
+    reads,     // they change nothing
+    records,   // they change only files, and only through write or edit, to which they pass the context
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -1239,7 +1257,8 @@ public:
     Tool(ToolSchema schema, Function function);
 
     // Makes a tool with the same schema and the same checks that calls `function` instead. Use it to log or
-    // to guard a tool: `function` may call the original.
+    // to guard a tool: `function` may call the original. Its effects are `anything`, unless the original only
+    // reads.
     Tool wrap(Function function) const;
 
     const std::string& name() const { return schema().name; }
@@ -1269,6 +1288,10 @@ public:
         }
     }
 
+    // They are Effects::anything unless you say otherwise, in a copy that the second makes.
+    Effects effects() const;
+    Tool with_effects(Effects effects) const;
+
     // That of a built-in tool, else null.
     const std::shared_ptr<Workspace>& workspace() const;
 
@@ -1277,6 +1300,7 @@ private:
         void describe(Params& /*params*/) {}
     };
 
+    Tool copy() const;
     Tool previewed_by(const Tool& previewer) const;
     static ToolResult json_result(const Json& json);
 
@@ -1593,6 +1617,22 @@ private:
     std::shared_ptr<State> state_;
 };
 
+// ---- src/files/options.hpp ----
+
+// The journal keeps old versions of files for Agent::undo(). Any agents and processes may share one.
+struct JournalOptions {
+    // Empty: "mini-agent/journal" in the user's state folder. Missing folders are made.
+    Path folder{};
+    // Past this, it drops its oldest versions.
+    std::uint64_t max_size = std::uint64_t{2} << 30;
+
+    // These bound what is copied before a command. A larger file is noticed, but cannot be put back.
+    std::uint64_t max_file_size = std::uint64_t{8} << 20;
+    // In a working folder with more than this, commands cannot be undone, and a Warning says so.
+    std::size_t max_project_files = 50000;
+    std::uint64_t max_project_size = std::uint64_t{512} << 20;
+};
+
 // ---- src/agent/options.hpp ----
 
 // The settings of a run.
@@ -1676,8 +1716,9 @@ struct AgentOptions {
 
     // write is refused once if it would replace text that the model has not seen.
     bool guard_writes = true;
-    // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
+    // Keeps a copy of each file before a call replaces or removes it, for Agent::undo().
     bool undo = false;
+    JournalOptions journal{};
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
@@ -1743,6 +1784,36 @@ RunResult run_loop(const AgentOptions& options, Session& session, const LoopInpu
 // tokens_after equal to estimated_tokens. On failure the session is as it was.
 Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel = {});
 
+// ---- src/agent/undo.hpp ----
+
+// What Agent::undo() and Agent::redo() take and give.
+
+struct UndoOptions {
+    // Gives the plan, and changes neither files nor conversation.
+    bool dry_run = false;
+    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
+    bool force = false;
+};
+
+// What an undo or a redo has done, or would do. Paths in the working folder are relative to it, and have "/"
+// between their parts. A folder is named only if nothing in it is.
+struct Undone {
+    Message prompt{};
+    std::vector<std::string> restored{};
+    // These are left as they are: the journal has no copy, or git ignores them and someone else has changed
+    // them.
+    std::vector<std::string> kept{};
+    // Commands and your own tools. What they have done outside the working folder's files stays.
+    std::vector<ToolUseBlock> lasting_calls{};
+    std::vector<std::string> removed{};
+    // Only after a dry run: someone else has changed these, so the undo would be refused unless it is forced.
+    std::vector<std::string> conflicts{};
+    // For each file that was replaced or removed, the file in the journal that holds what it had.
+    std::map<std::string, std::string> copies{};
+    // Sentences for the user on what the journal has not covered.
+    std::vector<std::string> warnings{};
+};
+
 // ---- src/agent/agent.hpp ----
 
 // An agent: its settings, its session, and the means to steer and watch its runs.
@@ -1753,16 +1824,8 @@ struct ContextSize {
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
 };
 
-// What Agent::undo() has done. Paths in the working folder are relative to it.
-struct Undone {
-    Message prompt{};
-    std::vector<std::string> restored{};
-    std::vector<std::string> kept{};            // changed by someone since, or its old bytes were not saved
-    std::vector<ToolUseBlock> lasting_calls{};  // commands and your own tools, whose effects stay
-};
-
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
-// prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
+// prompt(), resume(), compact(), undo(), redo(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
 // it while another thread is inside a member.
 class Agent {
@@ -1849,9 +1912,17 @@ public:
     Result<std::string> append_custom(Json data);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
-    // Takes back the newest prompt: the conversation, and what write and edit have changed. It needs
-    // AgentOptions::undo. If a file cannot be written, it fails and keeps the conversation, so try again.
+    // Takes back the newest prompt: the conversation, and the files that its calls have changed. It needs
+    // AgentOptions::undo, and is whole or changes nothing. It fails with ErrorKind::conflict if someone else
+    // has changed one of those files. If it is killed, the next undo finishes its work.
     Result<Undone> undo(const CancelToken& cancel = {});
+    // As a template, it leaves undo({}) to the function above.
+    template <class = void>
+    Result<Undone> undo(const UndoOptions& options, const CancelToken& cancel = {}) {
+        return undo_with(options, cancel);
+    }
+    // Takes back the newest undo in the same way. It works until the next prompt.
+    Result<Undone> redo(const UndoOptions& options = {}, const CancelToken& cancel = {});
     // Summarises the older messages now. It blocks, and on failure nothing has changed.
     Result<Compaction> compact(const CancelToken& cancel = {});
 
@@ -1866,6 +1937,7 @@ private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,
     // where they would otherwise crash.
     Agent(AgentOptions options, Session session, const Json* same_version);
+    Result<Undone> undo_with(const UndoOptions& options, const CancelToken& cancel);
     Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                  const CancelToken& cancel);
 
@@ -2524,9 +2596,9 @@ double seconds_since_epoch() {
 static constexpr const char* reason_names[] = {"completed",  "aborted", "error", "max_turns",
                                                "max_tokens", "budget",  "paused"};
 static constexpr const char* kind_names[] = {
-    "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
-    "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused",  "paused",         "not_found"};
+    "other",   "invalid_argument", "auth",           "network",   "tls",     "api",  "bad_reply",
+    "refusal", "context_overflow", "stale_thinking", "bad_image", "file",    "busy", "aborted",
+    "limit",   "history_refused",  "paused",         "not_found", "conflict"};
 
 static Json error_to_json(const Error& error) {
     return make_object("kind", json_name(error.kind), "message", error.message, "status", error.status,
@@ -2546,6 +2618,8 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<ToolCallPending>()) return make_object("id", e->id, "name", e->name);
     if (const auto* e = event.get_if<ToolCallStart>())
         return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<Backup>())
+        return make_object("id", e->id, "files", e->files, "bytes", e->bytes);
     if (const auto* e = event.get_if<ToolOutput>()) return make_object("id", e->id, "text", e->text);
     if (const auto* e = event.get_if<ToolCallEnd>())
         return make_object("id", e->id, "name", e->name, "output", e->output, "is_error", e->is_error);
@@ -3024,11 +3098,22 @@ static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
 static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
 std::string join(std::initializer_list<Piece> pieces) {
+    constexpr std::size_t max_digits = 20;
+    std::size_t size = 0;
+    for (const Piece& piece : pieces) size += piece.number ? max_digits : piece.text.size();
     std::string text;
-    for (const auto& [words, number, is_signed] : pieces) {
-        text += words;
-        if (number)
-            text += is_signed ? std::to_string(static_cast<std::int64_t>(*number)) : std::to_string(*number);
+    text.reserve(size);
+    for (const Piece& piece : pieces) {
+        if (!piece.number) {
+            text += piece.text;
+            continue;
+        }
+        char digits[max_digits];
+        const std::to_chars_result written =
+            piece.is_signed
+                ? std::to_chars(digits, std::end(digits), static_cast<std::int64_t>(*piece.number))
+                : std::to_chars(digits, std::end(digits), *piece.number);
+        text.append(digits, static_cast<std::size_t>(written.ptr - digits));
     }
     return text;
 }
@@ -3690,8 +3775,10 @@ inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 // An advisory lock that keeps other writers out of a file. The file must outlive it.
 class FileLock {
 public:
-    // Fails with ErrorKind::busy if the file is locked.
-    explicit FileLock(const File& file);
+    enum class Kind { exclusive, shared };
+
+    // Fails with ErrorKind::busy if the file is locked, unless both locks are shared.
+    explicit FileLock(const File& file, Kind kind = Kind::exclusive);
     FileLock(const FileLock&) = delete;
     FileLock& operator=(const FileLock&) = delete;
     ~FileLock();
@@ -4314,11 +4401,10 @@ void File::sync() {
 // A lock would keep readers from the bytes that it covers, so it covers one far past the end.
 static constexpr std::uint64_t locked_byte = std::uint64_t{1} << 62;
 
-FileLock::FileLock(const File& file) : file_(file) {
+FileLock::FileLock(const File& file, Kind kind) : file_(file) {
     OVERLAPPED place = at_offset(locked_byte);
-    if (::LockFileEx(native(file.handle()), LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0,
-                     &place))
-        return;
+    const DWORD exclusive = kind == Kind::shared ? 0 : LOCKFILE_EXCLUSIVE_LOCK;
+    if (::LockFileEx(native(file.handle()), exclusive | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &place)) return;
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
         fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");
@@ -5375,8 +5461,9 @@ void File::sync() {
     if (::fsync(handle().get()) != 0 && errno != EINVAL) cannot("write", path_);
 }
 
-FileLock::FileLock(const File& file) : file_(file) {
-    if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
+FileLock::FileLock(const File& file, Kind kind) : file_(file) {
+    const int operation = kind == Kind::shared ? LOCK_SH : LOCK_EX;
+    if (::flock(file.handle().get(), operation | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
     cannot("lock", file.path());
 }
@@ -8224,6 +8311,7 @@ public:
     }
 
     std::string folder() override { return to_text(find_folder()); }
+    bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
 
     std::string resolve(const std::string& path) override {
@@ -8415,7 +8503,7 @@ const Strings& warnings_of(const Tool& tool);
 Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
 
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
-Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
+Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects);
 
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();
@@ -8861,7 +8949,7 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
                             "saved to a file. "
                             "What a background job prints later is lost, unless you redirect it to a file."),
                      run},
-                    place);
+                    place, Effects::anything);
 }
 
 // ---- src/files/fingerprint.hpp ----
@@ -8902,78 +8990,6 @@ inline std::string fingerprint_of(std::string_view bytes) {
     return fingerprint.text();
 }
 
-// ---- src/files/names.hpp ----
-
-// How files and folders are named in a session and in the journal.
-
-inline std::string with_slashes(std::string path) {
-    std::replace(path.begin(), path.end(), static_cast<char>(fs::path::preferred_separator), '/');
-    return path;
-}
-
-// A path inside the folder is made relative to that, so that it holds if the folder is moved. Any other stays
-// absolute. Both have "/" between their parts.
-inline std::string name_in_folder(const std::string& path, const std::string& folder) {
-    std::string name = with_slashes(path);
-    std::string start = with_slashes(folder);
-    if (!ends_with(start, "/")) start += '/';
-    const bool is_inside = name.size() > start.size() && starts_with(name, start);
-    return is_inside ? name.substr(start.size()) : name;
-}
-
-inline bool is_absolute_name(const std::string& name) { return to_path(name).has_root_directory(); }
-
-// "" for a name at the top of the folder or of a drive.
-inline std::string parent_name(const std::string& name) {
-    const std::size_t slash = name.rfind('/');
-    if (slash == npos) return "";
-    std::string parent = name.substr(0, slash);
-    return to_path(parent).has_relative_path() ? parent : "";
-}
-
-inline std::string child_name(const std::string& parent, const std::string& name) {
-    return parent.empty() ? name : concat(parent, "/", name);
-}
-
-inline std::string id_text(const FileId& id) { return concat(id.first, "-", id.second); }
-
-// It stays the same when the folder is renamed. "" if this machine has no such folder.
-inline std::string folder_id(const std::string& folder) {
-    const std::optional<FileId> id = file_id(to_path(folder));
-    return id ? id_text(*id) : "";
-}
-
-// ---- src/tools/version.hpp ----
-
-// Versions of a file, as the log keeps them. docs/sessions.md has the fields.
-
-// How many bytes the two share at their starts, and of the rest at their ends.
-inline std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
-    const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
-    const auto tail =
-        std::mismatch(a.rbegin(), std::reverse_iterator(left), b.rbegin(), std::reverse_iterator(right));
-    return {left - a.begin(), tail.first - a.rbegin()};
-}
-
-// What turns `after` into `before` again; null if that takes over 8 MiB.
-inline Json way_back(std::string_view before, std::string_view after) {
-    const auto [head, tail] = shared_ends(before, after);
-    const std::string_view lost = before.substr(head, before.size() - head - tail);
-    if (lost.size() > std::size_t{8} << 20) return nullptr;
-    return make_object("version", fingerprint_of(before), "head", head, "bytes", encode_base64(lost), "tail",
-                       tail);
-}
-
-// Nothing unless that gives the version that `way` names.
-inline std::optional<std::string> go_back(const Json& way, std::string bytes) {
-    const auto head = static_cast<std::size_t>(count_at(way, "head")),
-               tail = static_cast<std::size_t>(count_at(way, "tail"));
-    if (head + tail > bytes.size()) return std::nullopt;
-    bytes.replace(head, bytes.size() - head - tail, decode_base64(string_at(way, "bytes")));
-    if (fingerprint_of(bytes) != string_at(way, "version")) return std::nullopt;
-    return bytes;
-}
-
 // ---- src/tools/builtin/diff.hpp ----
 
 // Comparing two texts line by line.
@@ -9008,20 +9024,20 @@ static Hunk changed_span(const Lines& before, const Lines& after) {
     return span;
 }
 
-// reach[changes][added] is the old line that can be reached with so many changes, of which so many add a
+// furthest[changes][added] is the old line that can be reached with so many changes, of which so many add a
 // line.
-using Reach = std::vector<std::vector<std::size_t>>;
+using Furthest = std::vector<std::vector<std::size_t>>;
 
-static bool last_change_adds(const Reach& reach, std::size_t changes, std::size_t added) {
-    return added == changes || (added > 0 && reach[changes - 1][added - 1] > reach[changes - 1][added]);
+static bool last_change_adds(const Furthest& furthest, std::size_t changes, std::size_t added) {
+    return added == changes || (added > 0 && furthest[changes - 1][added - 1] > furthest[changes - 1][added]);
 }
 
-static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
+static std::vector<Hunk> trace_back(const Furthest& furthest, std::size_t added) {
     std::vector<Hunk> hunks;
-    for (std::size_t changes = reach.size() - 1; changes > 0; --changes) {
-        const std::size_t adds = last_change_adds(reach, changes, added) ? 1 : 0;
+    for (std::size_t changes = furthest.size() - 1; changes > 0; --changes) {
+        const std::size_t adds = last_change_adds(furthest, changes, added) ? 1 : 0;
         added -= adds;
-        const std::size_t old_line = reach[changes - 1][added];
+        const std::size_t old_line = furthest[changes - 1][added];
         const std::size_t new_line = old_line + 2 * added - (changes - 1);
         if (hunks.empty() || hunks.back().old_begin != old_line + 1 - adds)
             hunks.push_back({0, old_line + 1 - adds, 0, new_line + adds});
@@ -9038,21 +9054,30 @@ static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_changes = 2000;
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
-    Reach reach;
+    Furthest furthest;
     for (std::size_t changes = 0, steps = 0; changes <= max_changes && steps < max_steps; ++changes) {
-        reach.emplace_back();
+        furthest.emplace_back();
         for (std::size_t added = 0; added <= changes; ++added) {
-            std::size_t old_line = changes == 0                              ? span.old_begin
-                                   : last_change_adds(reach, changes, added) ? reach[changes - 1][added - 1]
-                                                                             : reach[changes - 1][added] + 1;
+            std::size_t old_line = changes == 0 ? span.old_begin
+                                   : last_change_adds(furthest, changes, added)
+                                       ? furthest[changes - 1][added - 1]
+                                       : furthest[changes - 1][added] + 1;
             std::size_t new_line = old_line + 2 * added - changes;
             while (old_line < span.old_end && new_line < span.new_end && before[old_line] == after[new_line])
                 ++old_line, ++new_line, ++steps;
-            reach.back().push_back(old_line);
-            if (old_line == span.old_end && new_line == span.new_end) return trace_back(reach, added);
+            furthest.back().push_back(old_line);
+            if (old_line == span.old_end && new_line == span.new_end) return trace_back(furthest, added);
         }
     }
     return {span};
+}
+
+// How many bytes the two share at their starts, and of the rest at their ends.
+static std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
+    const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
+    const auto tail =
+        std::mismatch(a.rbegin(), std::reverse_iterator(left), b.rbegin(), std::reverse_iterator(right));
+    return {left - a.begin(), tail.first - a.rbegin()};
 }
 
 // Every changed line, under a line number for each place. It stops after about `limit` bytes.
@@ -9345,6 +9370,1314 @@ inline bool has_seen_refusal(const Sightings& sightings, const std::string& vers
     });
 }
 
+// ---- src/files/blake2b.hpp ----
+
+// BLAKE2b without a key, as in RFC 7693. OpenSSL has it too, but only net/ may depend on that.
+
+class Blake2b {
+public:
+    // The hash of 160 bits in hex digits, as `b2sum -l 160` prints it.
+    static std::string hash(std::string_view bytes) {
+        Blake2b hasher;
+        for (; bytes.size() > block_size; bytes.remove_prefix(block_size))
+            hasher.compress(bytes.substr(0, block_size), false);
+        hasher.compress(bytes, true);
+
+        std::string hex;
+        for (std::size_t i = 0; i < hash_size; ++i) {
+            const std::uint64_t byte = hasher.state_[i / 8] >> (i % 8 * 8);
+            hex += "0123456789abcdef"[byte >> 4 & 15];
+            hex += "0123456789abcdef"[byte & 15];
+        }
+        return hex;
+    }
+
+private:
+    static constexpr std::size_t block_size = 128;
+    static constexpr std::size_t hash_size = 20;
+    static constexpr std::array<std::uint64_t, 8> initial = {
+        0x6A09E667F3BCC908, 0xBB67AE8584CAA73B, 0x3C6EF372FE94F82B, 0xA54FF53A5F1D36F1,
+        0x510E527FADE682D1, 0x9B05688C2B3E6C1F, 0x1F83D9ABFB41BD6B, 0x5BE0CD19137E2179};
+    // For each round, the order in which it takes the words of the block.
+    static constexpr std::uint8_t schedule[10][16] = {{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
+                                                      {14, 10, 4, 8, 9, 15, 13, 6, 1, 12, 0, 2, 11, 7, 5, 3},
+                                                      {11, 8, 12, 0, 5, 2, 15, 13, 10, 14, 3, 6, 7, 1, 9, 4},
+                                                      {7, 9, 3, 1, 13, 12, 11, 14, 2, 6, 5, 10, 4, 0, 15, 8},
+                                                      {9, 0, 5, 7, 2, 4, 10, 15, 14, 1, 11, 12, 6, 8, 3, 13},
+                                                      {2, 12, 6, 10, 0, 11, 8, 3, 4, 13, 7, 5, 15, 14, 1, 9},
+                                                      {12, 5, 1, 15, 14, 13, 4, 10, 0, 7, 6, 3, 9, 2, 8, 11},
+                                                      {13, 11, 7, 14, 12, 1, 3, 9, 5, 0, 15, 4, 8, 6, 2, 10},
+                                                      {6, 15, 14, 9, 11, 3, 0, 8, 12, 2, 13, 7, 1, 4, 10, 5},
+                                                      {10, 2, 8, 4, 7, 6, 1, 5, 15, 11, 9, 14, 3, 12, 13, 0}};
+
+    Blake2b() { state_[0] ^= 0x01010000 ^ hash_size; }
+
+    static std::uint64_t rotate_right(std::uint64_t word, int bits) {
+        return word >> bits | word << (64 - bits);
+    }
+
+    static void mix(std::uint64_t& a, std::uint64_t& b, std::uint64_t& c, std::uint64_t& d,
+                    std::uint64_t first, std::uint64_t second) {
+        a += b + first;
+        d = rotate_right(d ^ a, 32);
+        c += d;
+        b = rotate_right(b ^ c, 24);
+        a += b + second;
+        d = rotate_right(d ^ a, 16);
+        c += d;
+        b = rotate_right(b ^ c, 63);
+    }
+
+    void compress(std::string_view block, bool is_last) {
+        std::uint64_t words[16] = {};  // little-endian, and filled up with zeros
+        for (std::size_t i = 0; i < block.size(); ++i)
+            words[i / 8] |= std::uint64_t{static_cast<unsigned char>(block[i])} << (i % 8 * 8);
+        size_ += block.size();
+
+        std::uint64_t v[16];
+        for (std::size_t i = 0; i < 8; ++i) {
+            v[i] = state_[i];
+            v[i + 8] = initial[i];
+        }
+        v[12] ^= size_;
+        if (is_last) v[14] = ~v[14];
+        for (int round = 0; round < 12; ++round) {
+            const std::uint8_t* order = schedule[round % 10];
+            mix(v[0], v[4], v[8], v[12], words[order[0]], words[order[1]]);
+            mix(v[1], v[5], v[9], v[13], words[order[2]], words[order[3]]);
+            mix(v[2], v[6], v[10], v[14], words[order[4]], words[order[5]]);
+            mix(v[3], v[7], v[11], v[15], words[order[6]], words[order[7]]);
+            mix(v[0], v[5], v[10], v[15], words[order[8]], words[order[9]]);
+            mix(v[1], v[6], v[11], v[12], words[order[10]], words[order[11]]);
+            mix(v[2], v[7], v[8], v[13], words[order[12]], words[order[13]]);
+            mix(v[3], v[4], v[9], v[14], words[order[14]], words[order[15]]);
+        }
+        for (std::size_t i = 0; i < 8; ++i) state_[i] ^= v[i] ^ v[i + 8];
+    }
+
+    std::array<std::uint64_t, 8> state_ = initial;
+    std::uint64_t size_ = 0;
+};
+
+// ---- src/files/names.hpp ----
+
+// How files and folders are named in a session and in the journal.
+
+inline std::string with_slashes(std::string path) {
+    std::replace(path.begin(), path.end(), static_cast<char>(fs::path::preferred_separator), '/');
+    return path;
+}
+
+// A path inside the folder is made relative to that, so that it holds if the folder is moved. Any other stays
+// absolute. Both have "/" between their parts.
+inline std::string name_in_folder(const std::string& path, const std::string& folder) {
+    std::string name = with_slashes(path);
+    std::string start = with_slashes(folder);
+    if (!ends_with(start, "/")) start += '/';
+    const bool is_inside = name.size() > start.size() && starts_with(name, start);
+    return is_inside ? name.substr(start.size()) : name;
+}
+
+inline bool is_absolute_name(const std::string& name) { return to_path(name).has_root_directory(); }
+
+// "" for a name at the top of the folder or of a drive.
+inline std::string parent_name(const std::string& name) {
+    const std::size_t slash = name.rfind('/');
+    if (slash == npos) return "";
+    std::string parent = name.substr(0, slash);
+    return to_path(parent).has_relative_path() ? parent : "";
+}
+
+inline std::string child_name(const std::string& parent, const std::string& name) {
+    return parent.empty() ? name : concat(parent, "/", name);
+}
+
+inline std::string id_text(const FileId& id) { return concat(id.first, "-", id.second); }
+
+// It stays the same when the folder is renamed. "" if this machine has no such folder.
+inline std::string folder_id(const std::string& folder) {
+    const std::optional<FileId> id = file_id(to_path(folder));
+    return id ? id_text(*id) : "";
+}
+
+// ---- src/files/state.hpp ----
+
+// What is at a path, and how the journal writes that down. docs/journal.md has the format.
+
+struct FileState {
+    // `uncopied` is something that is there, but that the journal cannot put back.
+    enum class Kind { absent, file, link, folder, uncopied };
+
+    Kind kind = Kind::absent;
+    // For a file, the hash of its version. For a link, its target. For what is uncopied, a mark that changes
+    // when that does.
+    std::string content{};
+    std::optional<unsigned> mode{};  // unknown for a file that is new, or not on this machine
+    std::string inode{};             // set only for a file with hard links
+
+    bool is_absent() const { return kind == Kind::absent; }
+    bool is_file() const { return kind == Kind::file; }
+    bool is_folder() const { return kind == Kind::folder; }
+    bool is_uncopied() const { return kind == Kind::uncopied; }
+};
+
+inline bool is_same(const FileState& a, const FileState& b) {
+    const bool modes_differ = a.mode && b.mode && *a.mode != *b.mode;
+    return a.kind == b.kind && a.content == b.content && !modes_differ;
+}
+
+inline FileState uncopied(std::string mark) { return {FileState::Kind::uncopied, std::move(mark)}; }
+
+inline FileState uncopied_file(const EntryStatus& status) {
+    return uncopied(concat(status.size, "-", status.modified));
+}
+
+// A file's state still lacks its hash.
+inline FileState state_from_status(const EntryStatus& status, const fs::path& path) {
+    switch (status.kind) {
+        case EntryStatus::Kind::file:
+            return {FileState::Kind::file, "", status.mode, status.has_hard_links ? id_text(status.id) : ""};
+        case EntryStatus::Kind::folder: return {FileState::Kind::folder, "", status.mode};
+        case EntryStatus::Kind::link: return {FileState::Kind::link, read_link(path)};
+        default: return uncopied("special");
+    }
+}
+
+// A name is any bytes, so those that would break a line of fields are written as % and two hex digits.
+inline std::string escape_field(std::string_view text) {
+    std::string field;
+    field.reserve(text.size());
+    for (const char c : text) {
+        if (c != '%' && !is_control(c)) {
+            field += c;
+            continue;
+        }
+        field += '%';
+        field += "0123456789abcdef"[c / 16];
+        field += "0123456789abcdef"[c % 16];
+    }
+    return field;
+}
+
+inline std::string unescape_field(std::string_view field) {
+    std::string text;
+    for (std::size_t at = field.find('%'); at != npos; at = field.find('%')) {
+        int byte = 0;
+        const bool is_escape = at + 3 <= field.size() && parse_int(field.substr(at + 1, 2), byte, 16);
+        if (!is_escape) break;
+        text.append(field.substr(0, at)).push_back(static_cast<char>(byte));
+        field.remove_prefix(at + 3);
+    }
+    return text.append(field);
+}
+
+static std::string mode_text(const std::optional<unsigned>& mode) {
+    if (!mode) return "";
+    char digits[16];
+    return {digits, std::to_chars(digits, digits + sizeof digits, *mode, 8).ptr};
+}
+
+inline std::string state_to_field(const FileState& state) {
+    switch (state.kind) {
+        case FileState::Kind::file:
+            return concat("file:", mode_text(state.mode), ":", state.content, ":", state.inode);
+        case FileState::Kind::link: return "link:" + escape_field(state.content);
+        case FileState::Kind::folder: return "folder:" + mode_text(state.mode);
+        case FileState::Kind::uncopied: return "uncopied:" + escape_field(state.content);
+        default: return "absent";
+    }
+}
+
+// Nothing if the field is no state.
+inline std::optional<FileState> state_from_field(std::string_view field) {
+    const std::vector<std::string_view> parts = split(field, ":");
+    const std::string_view kind = parts[0];
+    if (kind == "absent") return FileState();
+    if (parts.size() < 2) return std::nullopt;
+    const std::string_view rest = field.substr(kind.size() + 1);
+    if (kind == "link") return FileState{FileState::Kind::link, unescape_field(rest)};
+    if (kind == "uncopied") return uncopied(unescape_field(rest));
+
+    std::optional<unsigned> mode;
+    if (int number = 0; parse_int(parts[1], number, 8)) mode = static_cast<unsigned>(number);
+    if (kind == "folder") return FileState{FileState::Kind::folder, "", mode};
+    // The hash names a file of the journal, so it must not be a path.
+    const bool is_file =
+        kind == "file" && parts.size() == 4 && !parts[2].empty() && all_of(parts[2], is_name_char);
+    if (!is_file) return std::nullopt;
+    return FileState{FileState::Kind::file, std::string(parts[2]), mode, std::string(parts[3])};
+}
+
+// ---- src/files/journal.hpp ----
+
+// The journal's folder, and the versions of files that it keeps. docs/journal.md has the format.
+//
+// Records and listings name versions, and prune() removes the versions that nothing names. So whoever keeps a
+// version holds the journal's lock from before that until it is named on the disk. That lock is shared, and
+// only prune() needs it alone.
+
+// The largest file that write, edit and undo keep a copy of. It is held in memory for that.
+inline constexpr std::size_t max_version_size = std::size_t{256} << 20;
+
+// A file that is held under a lock.
+class LockedFile {
+public:
+    // Fails with ErrorKind::busy if the lock cannot be had at once.
+    LockedFile(const fs::path& path, FileLock::Kind kind)
+        : file(path, File::Mode::update_private), lock_(file, kind) {}
+
+    static std::unique_ptr<LockedFile> wait_for(const fs::path& path, FileLock::Kind kind,
+                                                const CancelToken& cancel) {
+        std::unique_ptr<LockedFile> locked;
+        wait_for_lock(to_text(path), cancel, [&] {
+            const Result<> taken = guarded([&] { locked = std::make_unique<LockedFile>(path, kind); });
+            if (!taken && taken.error().kind != ErrorKind::busy) throw Failure(taken.error());
+            return locked != nullptr;
+        });
+        return locked;
+    }
+
+    File file;
+
+private:
+    FileLock lock_;
+};
+
+// Nothing if the file cannot be read.
+inline std::optional<std::string> read_if_there(const fs::path& path) {
+    Result<std::string> bytes = guarded([&] { return File(path).read(SIZE_MAX); });
+    if (!bytes) return std::nullopt;
+    return std::move(*bytes);
+}
+
+// What a file of this size takes on a usual disk.
+inline std::uint64_t size_on_disk(std::uint64_t size) {
+    constexpr std::uint64_t block = 4096;
+    return (size / block + 1) * block;
+}
+
+// One user's access to the journal. It is not safe between threads, but any number of them may share a
+// folder.
+class Journal {
+public:
+    explicit Journal(const JournalOptions& given)
+        : options(given),
+          folder(given.folder.empty() ? own_state_folder("journal") : absolute_path(given.folder)) {}
+
+    const JournalOptions options;
+    const fs::path folder;
+
+    fs::path versions() const { return folder / "versions"; }
+    fs::path records() const { return folder / "records"; }
+    // The listings from before the calls that are running.
+    fs::path scans() const { return folder / "scans"; }
+    // The newest listing of each working folder.
+    fs::path cache() const { return folder / "cache"; }
+
+    // Takes the shared lock. The user may have emptied the journal at any time, so this also makes its
+    // folders.
+    std::unique_ptr<LockedFile> lock(const CancelToken& cancel) const {
+        const bool has_no_versions = make_private_directories(versions());
+        for (const fs::path& part : {records(), scans(), cache()}) make_private_directories(part);
+        if (has_no_versions) {
+            for (const std::string& name : list_directory(cache(), SIZE_MAX))
+                remove_quietly(cache() / to_path(name));
+        }
+        return LockedFile::wait_for(folder / "lock", FileLock::Kind::shared, cancel);
+    }
+
+    // Keeps a copy of the bytes, which have this hash. It is safe only after sync().
+    void keep(const std::string& hash, std::string_view bytes) {
+        File copy(versions() / hash, File::Mode::update_private);
+        unsynced_.insert(hash);
+        // A crash may have left a part of it. Another process may be writing it, but only these same bytes.
+        const std::uint64_t old_size = copy.size();
+        if (old_size == bytes.size() && copy.read(bytes.size()) == bytes) return;
+        growth += size_on_disk(bytes.size());
+        copy.write_at(0, bytes);
+        if (old_size > bytes.size()) copy.truncate(bytes.size());
+    }
+
+    // Does the same, and gives the state of a file with these bytes.
+    FileState keep(std::string_view bytes) {
+        FileState state{FileState::Kind::file, Blake2b::hash(bytes)};
+        keep(state.content, bytes);
+        return state;
+    }
+
+    // Returns when all that was kept would outlive a power cut.
+    void sync() {
+        sync_files(versions(), {unsynced_.begin(), unsynced_.end()});
+        unsynced_.clear();
+    }
+
+    // Nothing if the version has been dropped or damaged.
+    std::optional<std::string> load(const std::string& hash) const {
+        std::optional<std::string> bytes = read_if_there(versions() / hash);
+        if (bytes && Blake2b::hash(*bytes) != hash) return std::nullopt;
+        return bytes;
+    }
+
+    std::uint64_t growth = 0;  // the bytes that this object has added, and that are not yet counted
+
+private:
+    std::set<std::string> unsynced_;
+};
+
+// ---- src/files/prune.hpp ----
+
+// Keeping the journal within its size.
+
+// Goes through the records and listings from the newest on, and keeps what they name while there is room.
+class Pruner {
+public:
+    // It leaves a quarter of the room free, so that it is seldom needed.
+    explicit Pruner(const Journal& journal) : journal_(journal), room_(journal.options.max_size / 4 * 3) {
+        for (const FolderEntry& version : read_folder(journal.versions(), SIZE_MAX))
+            unwanted_[version.name] = size_on_disk(version.status.size);
+    }
+
+    // Returns the size of what is left.
+    std::uint64_t prune(const CancelToken& cancel) {
+        std::multimap<std::int64_t, fs::path, std::greater<>> newest_first;
+        for (const fs::path& folder : {journal_.records(), journal_.scans(), journal_.cache()}) {
+            for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
+                newest_first.emplace(entry.status.modified, folder / to_path(entry.name));
+        }
+        for (const auto& [time, path] : newest_first) {
+            fail_if_cancelled(cancel);
+            if (!keep(path)) remove_file(path);
+        }
+        for (const auto& [hash, size] : unwanted_) {
+            fail_if_cancelled(cancel);
+            remove_quietly(journal_.versions() / to_path(hash));
+        }
+        return used_;
+    }
+
+private:
+    // False if the record or listing is to go.
+    bool keep(const fs::path& path) {
+        if (used_ >= room_) return false;
+        const std::string text = File(path).read(SIZE_MAX);
+        used_ += size_on_disk(text.size());
+        bool has_all_versions = true;
+        for (const std::string_view field : split(text, "\t\n")) {
+            const std::optional<FileState> state = state_from_field(field);
+            if (state && state->is_file() && !keep_version(state->content)) has_all_versions = false;
+        }
+        // An undo names a file whose version is gone. A scan would trust the cache, and make no new copy.
+        return has_all_versions || path.parent_path() != journal_.cache();
+    }
+
+    bool keep_version(const std::string& hash) {
+        const auto version = unwanted_.find(hash);
+        if (version == unwanted_.end()) return true;
+        if (used_ >= room_) return false;
+        used_ += version->second;
+        unwanted_.erase(version);
+        return true;
+    }
+
+    const Journal& journal_;
+    const std::uint64_t room_;
+    std::uint64_t used_ = 0;
+    // The sizes of the versions that nothing has named so far.
+    std::map<std::string, std::uint64_t> unwanted_;
+};
+
+// Adds the journal's growth to the size on record, and prunes it if that is too large. Call it without the
+// journal's lock. If another agent is using the journal just then, or this fails, the next call tries again.
+inline void count_and_prune(Journal& journal, const CancelToken& cancel) {
+    if (journal.growth == 0) return;
+    (void)guarded([&] {
+        const auto counter = LockedFile::wait_for(journal.folder / "size", FileLock::Kind::exclusive, cancel);
+        const auto save = [&](std::uint64_t size) {
+            const std::string line = concat(size, "\n");
+            counter->file.write_at(0, line);
+            counter->file.truncate(line.size());
+        };
+        const std::string digits = counter->file.read(32);
+        std::uint64_t size = 0;
+        std::from_chars(digits.data(), digits.data() + digits.size(), size);
+        size += journal.growth;
+        save(size);
+        journal.growth = 0;
+        if (size <= journal.options.max_size) return;
+
+        const LockedFile alone(journal.folder / "lock", FileLock::Kind::exclusive);
+        save(Pruner(journal).prune(cancel));
+    });
+}
+
+// ---- src/files/listing.hpp ----
+
+// All that a scan has found in a working folder.
+
+// The mark of a folder that a scan does not enter: a .git, one that git ignores, or the journal.
+inline constexpr const char* left_out_mark = "left-out";
+// That of a file or a folder that this user may not read.
+inline constexpr const char* unreadable_mark = "unreadable";
+
+struct ListedEntry {
+    FileState state;
+    // While a file has this stamp, it has not changed and need not be read. It is empty for a file that is
+    // too recent to tell. A folder that is left out has one too, by which it is known after a move.
+    std::string stamp{};
+    std::uint64_t size = 0;  // is not saved
+
+    bool is_left_out() const { return state.is_uncopied() && state.content == left_out_mark; }
+    bool is_unreadable() const { return state.is_uncopied() && state.content == unreadable_mark; }
+};
+
+// By name, so a folder comes before what is in it.
+using Listing = std::map<std::string, ListedEntry>;
+
+inline const ListedEntry* find_entry(const Listing& listing, const std::string& name) {
+    const auto found = listing.find(name);
+    return found == listing.end() ? nullptr : &found->second;
+}
+
+// Nothing if the scan has not looked there.
+inline std::optional<FileState> state_in(const Listing& listing, const std::string& name) {
+    if (const ListedEntry* entry = find_entry(listing, name)) return entry->state;
+    if (is_absolute_name(name)) return std::nullopt;
+    for (std::string above = parent_name(name); !above.empty(); above = parent_name(above)) {
+        const ListedEntry* entry = find_entry(listing, above);
+        const bool was_not_entered = entry && (entry->is_left_out() || entry->is_unreadable());
+        if (was_not_entered) return std::nullopt;
+    }
+    return FileState();
+}
+
+struct Difference {
+    std::string name;
+    FileState before;
+    FileState after;
+};
+
+// Goes through both listings side by side.
+inline std::vector<Difference> differences(const Listing& before, const Listing& after) {
+    std::vector<Difference> found;
+    auto old = before.begin();
+    auto now = after.begin();
+    while (old != before.end() || now != after.end()) {
+        const bool is_gone = now == after.end() || (old != before.end() && old->first < now->first);
+        if (is_gone) {
+            if (state_in(after, old->first)) found.push_back({old->first, old->second.state, {}});
+            ++old;
+        } else if (old == before.end() || old->first != now->first) {
+            if (state_in(before, now->first)) found.push_back({now->first, {}, now->second.state});
+            ++now;
+        } else {
+            if (!is_same(old->second.state, now->second.state))
+                found.push_back({now->first, old->second.state, now->second.state});
+            ++old;
+            ++now;
+        }
+    }
+    return found;
+}
+
+static constexpr std::string_view listing_header = "mini_agent listing 1\n";
+static constexpr std::string_view listing_end = "end\n";
+
+// Writes a new file, syncs it, and returns its size.
+inline std::size_t save_listing(const Listing& listing, const fs::path& path) {
+    std::string text(listing_header);
+    for (const auto& [name, entry] : listing) {
+        text.append(state_to_field(entry.state)).push_back('\t');
+        text.append(entry.stamp).push_back('\t');
+        text.append(escape_field(name)).push_back('\n');
+    }
+    text += listing_end;
+    File file(path, File::Mode::create_private);
+    try {
+        file.write_at(0, text);
+        file.sync();
+    } catch (const Failure&) {
+        remove_quietly(path);
+        throw;
+    }
+    sync_directory(path.parent_path());
+    return text.size();
+}
+
+// Nothing unless the file is there, and whole.
+inline std::optional<Listing> load_listing(const fs::path& path) {
+    const std::string text = read_if_there(path).value_or("");
+    if (!starts_with(text, listing_header)) return std::nullopt;
+    Listing listing;
+    std::string_view rest = std::string_view(text).substr(listing_header.size());
+    while (rest != listing_end) {
+        const std::size_t end = rest.find('\n');
+        const std::vector<std::string_view> fields = split(rest.substr(0, end), "\t");
+        std::optional<FileState> state = state_from_field(fields[0]);
+        if (end == npos || fields.size() != 3 || !state) return std::nullopt;
+        listing.emplace_hint(listing.end(), unescape_field(fields[2]),
+                             ListedEntry{std::move(*state), std::string(fields[1])});
+        rest.remove_prefix(end + 1);
+    }
+    return listing;
+}
+
+// ---- src/files/record.hpp ----
+
+// A record lists the changes of one run for one prompt, or those of one undo or redo. It has one writer,
+// which only appends. docs/journal.md has the format.
+
+// The folder that a change's name is relative to.
+struct BaseFolder {
+    std::string path{};
+    std::string id{};  // "" unless it is on this machine
+};
+
+struct Change {
+    BaseFolder base{};
+    std::string name{};
+    FileState before{};
+    FileState after{};
+    // If false, it was made through a workspace, which may hold the file elsewhere, as in an editor's buffer.
+    bool is_on_disk = false;
+    // False if the process was killed or aborted while it made the change, which may be half done or not
+    // begun.
+    bool is_finished = true;
+    // It belongs to an interrupted undo or redo, so `after` is where the path has to go.
+    bool is_restore = false;
+    // It is no change: an undo or a redo has decided to leave the path as it is.
+    bool is_kept = false;
+    // If set, this stands for all that a call has changed whose end was not seen. It names the listing from
+    // before that call.
+    std::string unseen_since{};
+    // Set for a change that 0.3.0 has saved in the session. It has no states until they are worked out.
+    Json old_fact{};
+};
+
+static constexpr std::string_view record_header = "mini_agent record 1\n";
+
+enum class WriteOutcome { done, failed, unknown };
+
+class RecordWriter {
+public:
+    // The caller holds the journal's lock.
+    explicit RecordWriter(Journal& journal) : journal_(journal), id_(random_id() + random_id()) {
+        pending_ = record_header;
+        save();
+        sync_directory(journal.records());
+        journal.growth += size_on_disk(0);
+    }
+
+    const std::string& id() const { return id_; }
+
+    // These add lines, which save() then writes.
+
+    void add(const Change& change) {
+        if (change.base.path != base_) add_base(change.base);
+        pending_ += concat(change.is_on_disk ? "change\t" : "write\t", state_to_field(change.before), "\t",
+                           state_to_field(change.after), "\t", escape_field(change.name), "\n");
+    }
+    void add_kept(const BaseFolder& base, const std::string& name) {
+        if (base.path != base_) add_base(base);
+        pending_ += concat("kept\t", escape_field(name), "\n");
+    }
+    // Ends the changes that were added since the last such line.
+    void add_outcome(WriteOutcome outcome) {
+        constexpr const char* lines[] = {"done\n", "failed\n", "unknown\n"};
+        pending_ += lines[static_cast<int>(outcome)];
+    }
+    void add_scan_begin(const BaseFolder& base, const std::string& listing) {
+        add_base(base);
+        pending_ += concat("scan\t", listing, "\n");
+    }
+    void add_scan_end() { pending_ += "scanned\n"; }
+
+    // Writes all of the lines or none, and syncs them.
+    void save() {
+        std::string lines = std::exchange(pending_, {});
+        base_.clear();
+        // The lines that failed may have had an outcome, and the next one is not that of the same changes.
+        if (std::exchange(has_failed_, true)) lines.insert(0, "unknown\n");
+        File file(journal_.records() / id_, File::Mode::update_private);
+        if (file.size() < size_) {
+            size_ = 0;  // the journal has been emptied
+            lines.insert(0, concat(record_header, "lost\n"));
+        }
+        try {
+            file.write_at(size_, lines);
+            file.truncate(size_ + lines.size());  // an earlier failure may have left more
+            file.sync();
+        } catch (const Failure&) {
+            (void)guarded([&] { file.truncate(size_); });
+            throw;
+        }
+        has_failed_ = false;
+        size_ += lines.size();
+        journal_.growth += lines.size();
+    }
+
+private:
+    void add_base(const BaseFolder& base) {
+        base_ = base.path;
+        pending_ += concat("folder\t", base.id, "\t", escape_field(base.path), "\n");
+    }
+
+    Journal& journal_;
+    const std::string id_;
+    std::string pending_;
+    std::string base_;  // the folder that the pending lines have named last
+    std::uint64_t size_ = 0;
+    bool has_failed_ = false;
+};
+
+class RecordReader {
+public:
+    // The changes from the oldest on. Nothing if the record is gone or damaged.
+    static std::optional<std::vector<Change>> read(const Journal& journal, const std::string& id) {
+        if (id.empty() || !all_of(id, is_name_char)) return std::nullopt;
+        const std::string text = read_if_there(journal.records() / id).value_or("");
+        if (!starts_with(text, record_header)) return std::nullopt;
+        std::vector<std::string_view> lines =
+            split(std::string_view(text).substr(record_header.size()), "\n");
+        lines.pop_back();  // nothing follows the last newline, or a line that a crash has torn
+        RecordReader reader;
+        for (const std::string_view line : lines) {
+            if (!reader.take(split(line, "\t"))) return std::nullopt;
+        }
+        reader.end_unfinished();
+        return std::move(reader.changes_);
+    }
+
+private:
+    bool take(const std::vector<std::string_view>& fields) {
+        const std::string_view word = fields[0];
+        if (word == "folder" && fields.size() == 3) {
+            base_ = {unescape_field(fields[2]), std::string(fields[1])};
+        } else if (is_one_of(word, {"write", "change"}) && fields.size() == 4) {
+            return take_change(fields);
+        } else if (word == "kept" && fields.size() == 2) {
+            changes_.emplace_back(Change{base_, unescape_field(fields[1])}).is_kept = true;
+        } else if (word == "done") {
+            changes_.insert(changes_.end(), open_.begin(), open_.end());
+            open_.clear();
+        } else if (word == "failed") {
+            open_.clear();
+        } else if (word == "unknown") {
+            end_unfinished();
+        } else if (word == "scan" && fields.size() == 2 && all_of(fields[1], is_name_char)) {
+            end_unfinished();
+            scan_ = changes_.size();
+            changes_.emplace_back(Change{base_}).unseen_since = fields[1];
+        } else if (word == "scanned" && scan_) {
+            end_scan();
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    bool take_change(const std::vector<std::string_view>& fields) {
+        const std::optional<FileState> before = state_from_field(fields[1]);
+        const std::optional<FileState> after = state_from_field(fields[2]);
+        if (!before || !after || fields[3].empty()) return false;
+        open_.push_back({base_, unescape_field(fields[3]), *before, *after, fields[0] == "change"});
+        return true;
+    }
+
+    void end_unfinished() {
+        for (Change& change : std::exchange(open_, {})) {
+            change.is_finished = false;
+            changes_.push_back(std::move(change));
+        }
+    }
+
+    // A tool that was scanned may also have called write. What the scan has found about that file includes
+    // it.
+    void end_scan() {
+        std::set<std::pair<std::string, std::string>> found;
+        for (const Change& change : open_) found.emplace(change.base.path, change.name);
+        const std::size_t begin = *std::exchange(scan_, std::nullopt);
+        for (std::size_t i = begin + 1; i < changes_.size(); ++i) {
+            if (found.count({changes_[i].base.path, changes_[i].name}) == 0) open_.push_back(changes_[i]);
+        }
+        changes_.resize(begin);
+        changes_.insert(changes_.end(), open_.begin(), open_.end());
+        open_.clear();
+    }
+
+    BaseFolder base_;
+    std::vector<Change> changes_;
+    std::vector<Change> open_;         // those that no line has ended yet
+    std::optional<std::size_t> scan_;  // the place in `changes_` of the scan that has not ended
+};
+
+// ---- src/workspace/git.hpp ----
+
+struct GitBounds {
+    Millis time = std::chrono::seconds(2);
+    std::size_t output = chunk_size;
+};
+
+// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
+inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
+                           const CancelToken& cancel, GitBounds bounds = {}) {
+    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
+                     "-c", "color.status=never", "-c", "core.quotePath=false"},
+                    directory,
+                    // A partial clone would fetch what it lacks, through commands that it names.
+                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
+    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+    for (std::string& variable : command_environment()) {
+        if (!starts_with(variable_name(variable), "GIT_")) command.environment.push_back(std::move(variable));
+    }
+    std::string output;
+    Process git(std::move(command));
+    const bool exited =
+        git.wait(deadline_after(bounds.time), cancel, [&](std::size_t stream, std::string_view bytes) {
+            if (stream == 0 && output.size() < bounds.output) output += bytes;
+        });
+    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
+    return output;
+}
+
+// To compare a file with the index, git passes it through the filters of the configuration, so each is
+// emptied.
+inline Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+    const std::string keys =
+        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
+    if (keys.size() >= chunk_size || contains(keys, "="))
+        fail(ErrorKind::other, "a filter cannot be turned off");
+    Strings arguments;
+    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
+        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
+    }
+    return arguments;
+}
+
+// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
+// repository names, and writes nothing.
+inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
+    Result<std::string> status = guarded([&] {
+        Strings arguments = filters_turned_off(directory, cancel);
+        // A submodule has a configuration of its own.
+        arguments.insert(arguments.end(),
+                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
+        return run_git(directory, arguments, 0, cancel);
+    });
+    if (!status)
+        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
+    return status ? *status : "";
+}
+
+// ---- src/files/ignored.hpp ----
+
+// Asking git what it ignores. Where it cannot tell, as without a repository, nothing is ignored, so a failure
+// only makes the journal watch more.
+
+static constexpr GitBounds bounds_for_ignored = {std::chrono::seconds(30), std::size_t{64} << 20};
+
+// The top of the repository that holds the folder, if there is one.
+static std::optional<fs::path> repository_of(fs::path folder) {
+    while (!file_id(folder / ".git")) {
+        if (!folder.has_relative_path()) return std::nullopt;
+        folder = folder.parent_path();
+    }
+    return folder;
+}
+
+// The ignored folders below `folder`, relative to that. A folder with a tracked file in it is not among them,
+// and nor is one that only happens to hold ignored files. It does not look into other repositories.
+inline std::set<std::string> ignored_folders(const fs::path& folder, const CancelToken& cancel) {
+    const std::optional<fs::path> top = repository_of(folder);
+    if (!top) return {};
+    const Result<std::string> status = guarded([&] {
+        Strings arguments = filters_turned_off(folder, cancel);
+        arguments.insert(arguments.end(),
+                         {"status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all",
+                          "--untracked-files=normal", "--ignored=matching", "."});
+        return run_git(folder, arguments, 0, cancel, bounds_for_ignored);
+    });
+    fail_if_cancelled(cancel);
+    if (!status) return {};
+
+    // Git names them from the top, as in "!! app/build/".
+    const std::string way_down = *top == folder ? "" : name_in_folder(to_text(folder), to_text(*top)) + "/";
+    const std::string start = "!! " + way_down;
+    std::set<std::string> names;
+    for (const std::string_view line : split(*status, std::string_view("\0", 1))) {
+        const bool is_folder_below =
+            starts_with(line, start) && line.size() > start.size() && line.back() == '/';
+        if (is_folder_below) names.emplace(line.substr(start.size(), line.size() - start.size() - 1));
+    }
+    return names;
+}
+
+// Those of the names in `folder` that git ignores. They need not exist, and may be in other repositories.
+inline std::set<std::string> ignored_among(const std::set<std::string>& names, const fs::path& folder,
+                                           const CancelToken& cancel) {
+    // Each is asked about in the top of its own repository. Git repeats the words that it was given.
+    std::map<fs::path, std::map<std::string, std::string>> names_by_word;
+    for (const std::string& name : names) {
+        const fs::path path = resolve(folder, to_path(name));
+        const std::optional<fs::path> top = repository_of(path.parent_path());
+        if (top) names_by_word[*top]["./" + name_in_folder(to_text(path), to_text(*top))] = name;
+    }
+
+    std::set<std::string> ignored;
+    for (const auto& repository : names_by_word) {
+        const std::map<std::string, std::string>& words = repository.second;
+        for (auto word = words.begin(); word != words.end();) {
+            constexpr std::size_t max_command_line = 16000;
+            Strings arguments = {"check-ignore"};
+            for (std::size_t size = 0; word != words.end() && size < max_command_line; ++word)
+                size += arguments.emplace_back(word->first).size() + 3;
+            const Result<std::string> lines =
+                guarded([&] { return run_git(repository.first, arguments, 1, cancel, bounds_for_ignored); });
+            fail_if_cancelled(cancel);
+            if (!lines) continue;
+            for (const std::string_view line : split(*lines, "\n")) {
+                const auto found = words.find(std::string(line));
+                if (found != words.end()) ignored.insert(found->second);
+            }
+        }
+    }
+    return ignored;
+}
+
+// ---- src/files/scan.hpp ----
+
+// Finding out what is in a working folder, before a call that may change anything and after it.
+//
+// A scan has two passes. The walk looks at each entry's status, and stops at the bounds before anything is
+// copied. Then those files are read whose stamps differ from those in an earlier listing. It follows no link,
+// and writes nothing in the folder.
+
+struct ScanTarget {
+    fs::path folder;
+    fs::path session_file;  // empty if the session has none
+};
+
+// What a scan takes over from the earlier listing about which folders are watched. About any other folder it
+// asks git.
+struct FolderRules {
+    // So a command that adds src/ to .gitignore cannot hide what happens there next.
+    bool watched_stay_watched = false;
+    // So one that removes .gitignore does not make all of data/ look new.
+    bool left_out_stay_left_out = false;
+    // For a call that has taken the folder past the bounds: what is new is only noticed.
+    bool leaves_out_all_new = false;
+};
+
+class Walk {
+public:
+    Walk(const Journal& journal, const ScanTarget& target, const Listing& earlier, FolderRules rules,
+         const CancelToken& cancel)
+        : options_(journal.options),
+          target_(target),
+          earlier_(earlier),
+          rules_(rules),
+          cancel_(cancel),
+          journal_id_(file_id(journal.folder)) {
+        if (!target.session_file.empty()) {
+            session_id_ = file_id(target.session_file);
+            session_folder_id_ = file_id(target.session_file.parent_path());
+        }
+        if (!rules.left_out_stay_left_out) return;
+        for (const auto& [name, entry] : earlier) {
+            if (entry.is_left_out()) left_out_stamps_.insert(entry.stamp);
+        }
+    }
+
+    // Files that have to be read still lack their hashes. Nothing if the folder is past the bounds.
+    std::optional<Listing> list() {
+        if (is_missing(target_.folder)) return Listing();
+        pending_.push_back({"", std::make_shared<Repository>(), false});
+        while (!pending_.empty()) {
+            const Folder folder = std::move(pending_.back());
+            pending_.pop_back();
+            if (!visit(folder)) return std::nullopt;
+        }
+        return std::move(listing_);
+    }
+
+private:
+    struct Repository {
+        std::string name;  // of its top, or "" for the one that holds the working folder
+        std::optional<std::set<std::string>> ignored;  // once git has been asked
+    };
+
+    struct Folder {
+        std::string name;
+        std::shared_ptr<Repository> repository;
+        bool holds_sessions;
+    };
+
+    fs::path path_of(const std::string& name) const {
+        return name.empty() ? target_.folder : target_.folder / to_path(name);
+    }
+
+    bool is_within_bounds() const {
+        const bool is_too_large = files_ > options_.max_project_files ||
+                                  folders_ > options_.max_project_files || bytes_ > options_.max_project_size;
+        return !is_too_large || rules_.leaves_out_all_new;
+    }
+
+    bool visit(Folder folder) {
+        fail_if_cancelled(cancel_);
+        // One folder alone may be past the bounds, and need not be read to its end then.
+        const bool is_bounded = !rules_.leaves_out_all_new && options_.max_project_files < SIZE_MAX / 4;
+        const std::size_t limit = is_bounded ? 2 * options_.max_project_files + 2 : SIZE_MAX;
+        auto entries = guarded([&] { return read_folder(path_of(folder.name), limit); });
+        if (!entries) {
+            if (folder.name.empty()) throw Failure(entries.error());
+            listing_[folder.name] = {uncopied(unreadable_mark)};
+            return true;
+        }
+        if (entries->size() == limit) return false;
+
+        const bool has_git = any_of(*entries, [](const FolderEntry& entry) { return entry.name == ".git"; });
+        if (has_git) folder.repository = std::make_shared<Repository>(Repository{folder.name, std::nullopt});
+        std::sort(entries->begin(), entries->end(),
+                  [](const auto& a, const auto& b) { return a.name < b.name; });
+        for (const FolderEntry& entry : *entries) {
+            if (!is_session(folder, entry)) add(folder, child_name(folder.name, entry.name), entry);
+        }
+        return is_within_bounds();
+    }
+
+    // Sessions grow during calls, and no undo may cut them. The user's files beside them are watched.
+    bool is_session(const Folder& folder, const FolderEntry& entry) const {
+        return entry.status.id == session_id_ || (folder.holds_sessions && ends_with(entry.name, ".jsonl"));
+    }
+
+    void add(const Folder& parent, const std::string& name, const FolderEntry& entry) {
+        const EntryStatus& status = entry.status;
+        const bool is_folder = status.kind == EntryStatus::Kind::folder;
+        // A folder keeps its inode and its time when it is moved. A new one may get the inode of an old one.
+        const auto folder_stamp = [&] { return concat(id_text(status.id), "-", status.modified); };
+        if (entry.name == ".git" || (is_folder && is_left_out(parent, name, status, folder_stamp()))) {
+            listing_[name] = {uncopied(left_out_mark), folder_stamp()};
+            return;
+        }
+        ++(is_folder ? folders_ : files_);
+        if (is_folder) pending_.push_back({name, parent.repository, status.id == session_folder_id_});
+        if (status.kind == EntryStatus::Kind::file) {
+            // The files of a folder come in order, so the place of the next is known.
+            next_place_ = std::next(listing_.emplace_hint(next_place_, name, file_entry(name, status)));
+            return;
+        }
+        const Result<FileState> state = guarded([&] { return state_from_status(status, path_of(name)); });
+        if (state) listing_[name] = {*state};  // else it was a link that has just gone
+    }
+
+    bool is_left_out(const Folder& parent, const std::string& name, const EntryStatus& status,
+                     const std::string& stamp) {
+        if (status.id == journal_id_ || left_out_stamps_.count(stamp) != 0) return true;
+        const ListedEntry* earlier = find_entry(earlier_, name);
+        if (earlier && !earlier->state.is_uncopied() && rules_.watched_stay_watched) return false;
+        if (earlier && earlier->is_left_out() && rules_.left_out_stay_left_out) return true;
+        if (rules_.leaves_out_all_new) return true;
+
+        Repository& repository = *parent.repository;
+        if (!repository.ignored) repository.ignored = ignored_folders(path_of(repository.name), cancel_);
+        const std::size_t start = repository.name.empty() ? 0 : repository.name.size() + 1;
+        return repository.ignored->count(name.substr(start)) != 0;
+    }
+
+    ListedEntry file_entry(const std::string& name, const EntryStatus& status) {
+        const ListedEntry* earlier = find_entry(earlier_, name);
+        const bool is_only_noticed =
+            status.size > options_.max_file_size || (rules_.leaves_out_all_new && !earlier);
+        if (is_only_noticed) return {uncopied_file(status)};
+        bytes_ += status.size;
+
+        ListedEntry entry{state_from_status(status, {}), stamp_of(status), status.size};
+        const bool is_unchanged = earlier && earlier->state.is_file() && earlier->stamp == entry.stamp;
+        if (is_unchanged) entry.state.content = earlier->state.content;
+        // A file that is changed again within the same tick of its file system's clock keeps its stamp. The
+        // longest tick is FAT's 2 s.
+        const bool is_too_recent = static_cast<double>(status.changed) / 1e9 > began_ - 3;
+        if (is_too_recent) entry.stamp.clear();
+        return entry;
+    }
+
+    static std::string stamp_of(const EntryStatus& status) {
+        return concat(status.size, "-", status.id.second, "-", status.modified, "-", status.changed);
+    }
+
+    const JournalOptions& options_;
+    const ScanTarget& target_;
+    const Listing& earlier_;
+    const FolderRules rules_;
+    const CancelToken& cancel_;
+    const double began_ = seconds_since_epoch();
+    const std::optional<FileId> journal_id_;
+    std::optional<FileId> session_id_;
+    std::optional<FileId> session_folder_id_;
+    std::set<std::string> left_out_stamps_;
+
+    std::vector<Folder> pending_;
+    Listing listing_;
+    Listing::iterator next_place_ = listing_.end();
+    std::size_t files_ = 0;
+    std::size_t folders_ = 0;
+    std::uint64_t bytes_ = 0;
+};
+
+static bool lacks_hash(const ListedEntry& entry) {
+    return entry.state.is_file() && entry.state.content.empty();
+}
+
+// Gives the files their hashes, and passes on the bytes of each that it reads.
+static void read_files(Listing& listing, const fs::path& folder, std::uint64_t max_size,
+                       const CancelToken& cancel,
+                       const std::function<void(const std::string& name, std::string_view bytes)>& take) {
+    for (auto next = listing.begin(); next != listing.end();) {
+        const auto current = next++;
+        const std::string& name = current->first;
+        ListedEntry& entry = current->second;
+        if (!lacks_hash(entry)) continue;
+        fail_if_cancelled(cancel);
+        const fs::path path = folder / to_path(name);
+        const auto limit = static_cast<std::size_t>(std::min<std::uint64_t>(max_size, max_version_size));
+        const Result<std::string> bytes = guarded([&] { return File(path).read(limit + 1); });
+        if (bytes && bytes->size() <= limit) {
+            entry.state.content = Blake2b::hash(*bytes);
+            if (take) take(name, *bytes);
+        } else if (is_missing(path)) {
+            listing.erase(current);
+        } else {
+            entry = {uncopied(bytes ? "growing" : unreadable_mark)};
+        }
+    }
+}
+
+// Whether one of the listing's .gitignore files may have changed.
+static bool has_new_ignore_rules(const Listing& listing, const fs::path& folder) {
+    for (const auto& [name, entry] : listing) {
+        if (!ends_with(name, ".gitignore")) continue;
+        const std::optional<std::string> rules =
+            entry.state.is_file() ? read_if_there(folder / to_path(name)) : "";
+        if (!rules || Blake2b::hash(*rules) != entry.state.content) return true;
+    }
+    return false;
+}
+
+// Is told how many files and bytes a scan is about to read.
+using ScanNotice = std::function<void(std::size_t files, std::uint64_t bytes)>;
+
+// The listing before a call, with each version kept in the journal, whose lock the caller holds. `cached` has
+// only such versions. Nothing if the folder is past the bounds.
+inline std::optional<Listing> scan_before(Journal& journal, const ScanTarget& target, const Listing& cached,
+                                          bool is_same_prompt, const ScanNotice& notice,
+                                          const CancelToken& cancel) {
+    const FolderRules rules{is_same_prompt, is_same_prompt && !has_new_ignore_rules(cached, target.folder)};
+    std::optional<Listing> listing = Walk(journal, target, cached, rules, cancel).list();
+    // What the prompt has filled and only then ignored, such as node_modules, may be what is too much.
+    if (!listing && is_same_prompt) listing = Walk(journal, target, cached, {}, cancel).list();
+    if (!listing) return std::nullopt;
+
+    std::size_t files = 0;
+    std::uint64_t bytes = 0;
+    for (const auto& [name, entry] : *listing) {
+        if (!lacks_hash(entry)) continue;
+        ++files;
+        bytes += entry.size;
+    }
+    notice(files, bytes);
+    const auto keep = [&](const std::string& name, std::string_view content) {
+        const std::string& hash = listing->at(name).state.content;
+        const ListedEntry* earlier = find_entry(cached, name);
+        const bool is_kept = earlier && earlier->state.is_file() && earlier->state.content == hash;
+        if (!is_kept) journal.keep(hash, content);
+    };
+    read_files(*listing, target.folder, journal.options.max_file_size, cancel, keep);
+    journal.sync();
+    return listing;
+}
+
+// What has changed since the scan before a call. It copies nothing, so it also works on a full disk.
+inline std::vector<Difference> scan_after(const Journal& journal, const ScanTarget& target,
+                                          const Listing& before, const CancelToken& cancel) {
+    std::optional<Listing> after = Walk(journal, target, before, {true, true, false}, cancel).list();
+    if (!after) after = Walk(journal, target, before, {true, true, true}, cancel).list();
+    read_files(*after, target.folder, journal.options.max_file_size, cancel, nullptr);
+    return differences(before, *after);
+}
+
+// ---- src/files/recorder.hpp ----
+
+// Puts the changes of a run's calls into the journal. No version is replaced before its copy is on the disk.
+
+inline BaseFolder base_of(Workspace& workspace) {
+    BaseFolder base{workspace.folder()};
+    if (workspace.is_local()) base.id = folder_id(base.path);
+    return base;
+}
+
+struct RecorderSettings {
+    JournalOptions journal;
+    // Those of the run's tools, which an undo will have too.
+    std::vector<std::shared_ptr<Workspace>> workspaces;
+    std::function<fs::path()> session_file;
+    bool is_same_prompt = false;  // the run goes on with a prompt that an earlier one has begun
+};
+
+// It is not safe between threads.
+class Recorder {
+public:
+    // Starts a record.
+    Recorder(RecorderSettings settings, const CancelToken& cancel)
+        : settings_(std::move(settings)), journal_(settings_.journal) {
+        const auto lock = journal_.lock(cancel);
+        record_.emplace(journal_);
+    }
+
+    const std::string& id() const { return record_->id(); }
+
+    // Records the change before it is made. If this fails, it must not be made. `old` is null for a new file.
+    void begin_write(Workspace& workspace, const std::string& path, const std::string* old,
+                     std::string_view bytes, const CancelToken& cancel) {
+        const auto lock = journal_.lock(cancel);
+        Change change{base_of(workspace)};
+        change.name = is_runs_folder(change.base.path) || !workspace.is_local()
+                          ? name_in_folder(path, change.base.path)
+                          : with_slashes(path);
+        if (old) change.before = journal_.keep(*old);
+        change.after = journal_.keep(bytes);
+        journal_.sync();
+        std::vector<Change> changes = {change};
+        if (workspace.is_local()) changes = as_on_this_machine(std::move(change), to_path(path), cancel);
+        for (const Change& one : changes) record_->add(one);
+        record_->save();
+    }
+
+    // Without this line, an undo takes the file for either version, so a failure here loses nothing.
+    void end_write(WriteOutcome outcome, const CancelToken& cancel) {
+        record_->add_outcome(outcome);
+        (void)guarded([&] { record_->save(); });
+        count_and_prune(journal_, cancel);
+    }
+
+    // Keeps a copy of the workspace's folder. If this fails, the call must not run. False if the folder is
+    // past the bounds.
+    bool begin_scan(Workspace& workspace, const ScanNotice& notice, const CancelToken& cancel) {
+        const BaseFolder base = base_of(workspace);
+        if (too_large_.count(base.path) != 0) return false;
+        const auto lock = journal_.lock(cancel);
+        const Listing cached = take_cached_listing(base);
+        std::optional<Listing> listing =
+            scan_before(journal_, target_at(base.path), cached, settings_.is_same_prompt, notice, cancel);
+        if (!listing) {
+            too_large_.insert(base.path);
+            return false;
+        }
+        settings_.is_same_prompt = true;
+        const std::string name = concat(id(), "-", ++scans_);
+        const std::size_t size = save_listing(*listing, journal_.scans() / name);
+        if (cached.empty()) journal_.growth += size;  // else it will take the place of that
+        record_->add_scan_begin(base, name);
+        record_->save();
+        scan_ = {base, name, std::move(*listing)};
+        return true;
+    }
+
+    // Records what the call has changed. If this fails, the listing from before stays in the journal, and an
+    // undo can still be forced.
+    void end_scan(Workspace& workspace, const CancelToken& cancel) {
+        const ScanTarget target = target_at(workspace.folder());  // the call may have moved it
+        const std::vector<Difference> found = scan_after(journal_, target, scan_.before, cancel);
+        const auto lock = journal_.lock(cancel);
+        for (const auto& [name, before, after] : found) record_->add({scan_.base, name, before, after, true});
+        record_->add_scan_end();
+        record_->save();
+        (void)guarded([&] { cache_listing(); });
+        scan_ = {};
+    }
+
+    void prune(const CancelToken& cancel) { count_and_prune(journal_, cancel); }
+
+private:
+    struct CachedListing {
+        EntryStatus file;
+        Listing listing;
+    };
+
+    bool is_runs_folder(const std::string& folder) const {
+        return any_of(settings_.workspaces,
+                      [&](const auto& workspace) { return workspace->folder() == folder; });
+    }
+
+    ScanTarget target_at(const std::string& folder) const {
+        return {to_path(folder), settings_.session_file()};
+    }
+
+    fs::path cache_of(const BaseFolder& base) const { return journal_.cache() / Blake2b::hash(base.path); }
+
+    void cache_listing() {
+        const fs::path saved = journal_.scans() / scan_.name;
+        const std::optional<EntryStatus> status = entry_status(saved);
+        rename_file(saved, cache_of(scan_.base));
+        if (status) cached_ = {*status, std::move(scan_.before)};
+    }
+
+    // The copy in memory holds only while its file is there, as that is what keeps its versions from pruning.
+    Listing take_cached_listing(const BaseFolder& base) {
+        CachedListing own = std::exchange(cached_, {});
+        const std::optional<EntryStatus> status = entry_status(cache_of(base));
+        if (!status) return {};
+        const bool is_own_file = status->id == own.file.id && status->modified == own.file.modified;
+        if (is_own_file) return std::move(own.listing);
+        return load_listing(cache_of(base)).value_or(Listing());
+    }
+
+    // Adds what the disk tells beyond the bytes: the mode, the folders that the write will make, and the
+    // other names of the file, which will change with it.
+    std::vector<Change> as_on_this_machine(Change change, const fs::path& path,
+                                           const CancelToken& cancel) const {
+        std::vector<Change> changes;
+        const std::optional<EntryStatus> status = entry_status(path);
+        if (!status) {
+            fs::path folder = path.parent_path();
+            for (std::string name = parent_name(change.name); !name.empty() && is_missing(folder);
+                 name = parent_name(name)) {
+                changes.insert(changes.begin(), {change.base, name, {}, {FileState::Kind::folder}});
+                folder = folder.parent_path();
+            }
+        } else if (status->kind == EntryStatus::Kind::file && change.before.is_file()) {
+            const FileState on_disk = state_from_status(*status, path);
+            change.before.mode = change.after.mode = on_disk.mode;
+            change.before.inode = change.after.inode = on_disk.inode;
+            if (status->has_hard_links) changes = same_change_of_other_names(change, cancel);
+        }
+        changes.push_back(std::move(change));
+        return changes;
+    }
+
+    std::vector<Change> same_change_of_other_names(const Change& change, const CancelToken& cancel) const {
+        const ScanTarget target = target_at(change.base.path);
+        const Listing nothing_earlier;
+        std::vector<Change> changes;
+        const std::optional<Listing> listing = Walk(journal_, target, nothing_earlier, {}, cancel).list();
+        for (const auto& [name, entry] : listing ? *listing : nothing_earlier) {
+            if (entry.state.inode == change.before.inode && name != change.name)
+                changes.emplace_back(change).name = name;
+        }
+        return changes;
+    }
+
+    RecorderSettings settings_;
+    Journal journal_;
+    std::optional<RecordWriter> record_;
+    std::set<std::string> too_large_;  // folders that are not scanned again
+    int scans_ = 0;
+    struct {
+        BaseFolder base;
+        std::string name;  // of the listing in the journal
+        Listing before;
+    } scan_;
+    CachedListing cached_;
+};
+
 // ---- src/files/call_files.hpp ----
 
 // What the built-in tools share with the run during one call. It comes with the ToolContext, so it reaches a
@@ -9364,7 +10697,11 @@ public:
     // Gives the sightings of a file that the model had when it made the call. Null turns the guard off.
     using Recall = std::function<Sightings(const std::string& path)>;
 
-    explicit CallFiles(Recall recall) : recall_(std::move(recall)) {}
+    // Gives the run's recorder, which is made at its first use. Null if undo is off.
+    using FindRecorder = std::function<Recorder&()>;
+
+    CallFiles(Recall recall, FindRecorder recorder)
+        : recall_(std::move(recall)), recorder_(std::move(recorder)) {}
 
     // A path is resolved once, so that the preview, the guard and the write all reach the same file.
     std::string resolve(Workspace& workspace, const std::string& given) {
@@ -9393,9 +10730,30 @@ public:
         report_.claims.push_back(std::move(claim));
     }
 
-    void note_change(Workspace& workspace, const std::string& path) {
+    bool is_recording() {
         const std::lock_guard lock(mutex_);
-        report_.changed.push_back(mend_utf8(name_in_folder(path, workspace.folder())));
+        return recorder_ != nullptr;
+    }
+
+    // Writes the file, after the journal has a copy of `old`, which is null for a new one.
+    Result<> write(Workspace& workspace, const std::string& path, const std::string* old,
+                   std::string_view bytes, const CancelToken& cancel) {
+        const std::lock_guard lock(mutex_);
+        if (recorder_) {
+            const Result<> recorded =
+                guarded([&] { recorder_().begin_write(workspace, path, old, bytes, cancel); });
+            if (!recorded) fail_if_cancelled(cancel);
+            if (!recorded)
+                fail(ErrorKind::file,
+                     "Nothing was written, as no copy can be kept for undo: ", recorded.error().message);
+        }
+        // If a workspace of the host's throws, nobody knows whether it has written.
+        const Result<Result<>> returned = guarded([&] { return workspace.write(path, bytes, cancel); });
+        if (recorder_)
+            recorder_().end_write(returned ? outcome_of(*returned) : WriteOutcome::unknown, cancel);
+        Result<> written = value_or_fail(returned);
+        if (written) report_.changed.push_back(mend_utf8(name_in_folder(path, workspace.folder())));
+        return written;
     }
 
     struct Report {
@@ -9407,12 +10765,19 @@ public:
         const std::lock_guard lock(mutex_);
         is_closed_ = true;
         recall_ = nullptr;
+        recorder_ = nullptr;
         return std::move(report_);
     }
 
 private:
+    static WriteOutcome outcome_of(const Result<>& written) {
+        if (written) return WriteOutcome::done;
+        return written.error().kind == ErrorKind::aborted ? WriteOutcome::unknown : WriteOutcome::failed;
+    }
+
     std::recursive_mutex mutex_;  // a workspace of the host's may call a tool
     Recall recall_;
+    FindRecorder recorder_;
     std::map<std::pair<const Workspace*, std::string>, std::string> paths_;
     Report report_;
     bool is_closed_ = false;
@@ -9557,19 +10922,15 @@ public:
         return size;
     }
 
-    // Saves the file, and returns the fact for undo. `old` is null for a new file.
-    Json write(std::string_view bytes, const std::string* old) {
+    // Whether write() needs the old bytes, for the journal.
+    bool is_recorded() const { return context_.files && context_.files->is_recording(); }
+
+    // Saves the file. `old` is null for a new one.
+    void write(std::string_view bytes, const std::string* old) {
         fail_if_cancelled(context_.cancel);
-        require(workspace_.write(path, bytes, context_.cancel));
-        if (context_.files) context_.files->note_change(workspace_, path);
-        const bool has_old_bytes = old && context_.keeps_old_bytes && fingerprint_of(*old) == version;
+        require(context_.files ? context_.files->write(workspace_, path, old, bytes, context_.cancel)
+                               : workspace_.write(path, bytes, context_.cancel));
         version = fingerprint_of(bytes);
-        const std::string folder = workspace_.folder();
-        Json file = make_object("path", mend_utf8(name_in_folder(path, folder)), "version", version,
-                                "changed", true, "folder", mend_utf8(folder), "folder_id", folder_id(folder));
-        if (context_.keeps_old_bytes)
-            file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
-        return file;
     }
 
     // Notes that the model sees this of the present version, if it gets the text of the claim.
@@ -9604,14 +10965,14 @@ Tool change_tool(const char* name, const char* description, const Place& place) 
         Target target(*place, args.path, context, Target::Use::change);
         return Change(target, args, context).preview();
     };
-    return built_in(Tool(name, description, save).with_preview(preview), place);
+    return built_in(Tool(name, description, save).with_preview(preview), place, Effects::records);
 }
 
 // ---- src/tools/builtin/text_file.hpp ----
 
 // A whole text file in memory, for the tools that change one.
 
-inline constexpr std::size_t max_text_size = std::size_t{256} << 20;
+inline constexpr std::size_t max_text_size = max_version_size;
 
 struct TextFile {
     // As a TextDecoder gives it, but with each lone CR as it is. Empty if there is a `fault`.
@@ -9619,7 +10980,8 @@ struct TextFile {
     TextForm form;
     const char* fault = nullptr;  // why the file is no text, such as "it is binary"
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
-    std::string bytes{};          // as they were, if they are to be kept
+    std::string bytes{};          // as they were, if the journal is to keep them
+    std::uint64_t size = 0;
 };
 
 // Of the characters beyond ASCII.
@@ -9642,21 +11004,19 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
 // Only a file that is read to its end gets a version.
 enum class IfNoText { stop, read_on };
 
-inline Result<TextFile> load_text(Target& target, const ToolContext& context, IfNoText if_no_text) {
+inline Result<TextFile> load_text(Target& target, IfNoText if_no_text) {
     TextFile file;
     std::optional<TextDecoder> decoder;
-    std::size_t size = 0;
+    const bool keeps_bytes = target.is_recorded();
     const Result<std::uint64_t> done = target.read([&](std::string piece, bool last) {
         if (!decoder) {
             file.form = detect_form(piece);
             decoder.emplace(TextForm{file.form.encoding, file.form.bom});
         }
-        size += piece.size();
-        file.fault = file.form.encoding == Encoding::binary ? "it is binary"
-                     : size > max_text_size                 ? "it is over 256 MiB"
-                                                            : nullptr;
-        const bool keeps = context.keeps_old_bytes && size <= max_text_size;
-        if (keeps) file.bytes += piece;
+        file.size += piece.size();
+        if (file.size > max_text_size) file.fault = "it is over 256 MiB";
+        if (file.form.encoding == Encoding::binary) file.fault = "it is binary";
+        if (keeps_bytes && file.size <= max_text_size) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
         return !file.fault || if_no_text == IfNoText::read_on;
     });
@@ -9714,7 +11074,7 @@ public:
         : args_(args),
           cancel_(context.cancel),
           target_(target),
-          old_(target_.require(load_text(target_, context, IfNoText::stop))) {
+          old_(target_.require(load_text(target_, IfNoText::stop))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
@@ -9765,7 +11125,7 @@ public:
         result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
                                       cancel_, max_output_bytes);
         const Sighting sighting{Sighting::Kind::edit, "", "", target_.version};
-        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
+        target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
         target_.claim({sighting, args_.new_text});
         return result;
     }
@@ -9875,7 +11235,7 @@ Tool make_list_dir_tool(const Place& place) {
                      [place](const ListDirArgs& args, const ToolContext& context) {
                          return list_dir(*place, args, context);
                      }},
-                    place);
+                    place, Effects::reads);
 }
 
 // ---- src/tools/builtin/page.hpp ----
@@ -10091,7 +11451,7 @@ Tool make_read_tool(const Place& place) {
          [place](const ReadArgs& args, const ToolContext& context) {
              return read_file(*place, args, context);
          }},
-        place);
+        place, Effects::reads);
 }
 
 // ---- src/tools/builtin/write.cpp ----
@@ -10114,7 +11474,7 @@ public:
     Write(Target& target, const WriteArgs& args, const ToolContext& context)
         : args_(args), context_(context), target_(target), text_(args.content) {
         check_path(target.workspace());
-        Result<TextFile> old = load_text(target_, context, IfNoText::read_on);
+        Result<TextFile> old = load_text(target_, IfNoText::read_on);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
         old_ = target_.require(std::move(old));
@@ -10133,11 +11493,13 @@ public:
 
     ToolResult save() {
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        if (old_.size > max_version_size && target_.is_recorded())
+            refuse("it is over 256 MiB, so no copy of it can be kept for undo");
         if (would_destroy_unseen_text(bytes)) return refuse_once();
 
         ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
-        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
+        target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
         target_.claim({{Sighting::Kind::write}, args_.content});
         return result;
     }
@@ -10359,6 +11721,7 @@ struct Tool::State {
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
     std::shared_ptr<Workspace> workspace{};
+    Effects effects = Effects::anything;
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -10374,9 +11737,29 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 Tool Tool::wrap(Function function) const {
     Tool wrapper(schema(), std::move(function));
     State& state = *wrapper.state_;
-    std::tie(state.schema_to_check, state.warnings, state.previewer, state.workspace) =
-        std::tie(state_->schema_to_check, state_->warnings, state_->previewer, state_->workspace);
+    state.schema_to_check = state_->schema_to_check;
+    state.warnings = state_->warnings;
+    state.previewer = state_->previewer;
+    state.workspace = state_->workspace;
+    if (effects() == Effects::reads) state.effects = Effects::reads;
     return wrapper;
+}
+
+// It has a state of its own, and shares the function with the original.
+Tool Tool::copy() const {
+    Tool same = wrap([original = state_](const Json& input, const ToolContext& context) {
+        return original->function(input, context);
+    });
+    same.state_->effects = effects();
+    return same;
+}
+
+Effects Tool::effects() const { return state_->effects; }
+
+Tool Tool::with_effects(Effects effects) const {
+    Tool changed = copy();
+    changed.state_->effects = effects;
+    return changed;
 }
 
 ToolResult Tool::json_result(const Json& json) {
@@ -10385,7 +11768,8 @@ ToolResult Tool::json_result(const Json& json) {
 
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
-Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
+Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects) {
+    Access::state(tool).effects = effects;
     Access::state(tool).workspace = std::move(workspace);
     Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
@@ -10394,11 +11778,9 @@ Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
 const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
 
 Tool Tool::previewed_by(const Tool& previewer) const {
-    Tool copy = wrap([original = state_](const Json& input, const ToolContext& context) {
-        return original->function(input, context);
-    });
-    copy.state_->previewer = previewer;
-    return copy;
+    Tool changed = copy();
+    changed.state_->previewer = previewer;
+    return changed;
 }
 
 ToolResult Tool::preview_result(Json input, const ToolContext& context) const {
@@ -10598,8 +11980,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact :
-         {"spent", "folder", "seen", "changed", "file", "outcome", "project_note", "copy"}) {
+    for (const char* fact : {"spent", "folder", "seen", "changed", "effects", "watched", "file", "outcome",
+                             "project_note", "copy"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {
@@ -11338,6 +12720,17 @@ public:
         for (Tree::Position at = 1; at <= tree.size(); ++at) take(*tree.at_or_lost(at));
     }
 
+    // Absolute, or empty if there is no file.
+    fs::path file_path() {
+        const auto held = lock();
+        return absolute_path_;
+    }
+
+    Tree::Position leaf() {
+        const auto held = lock();
+        return tree.leaf();
+    }
+
     Wait wait() {
         const auto held = lock();
         return wait_in(tree);
@@ -11361,6 +12754,7 @@ public:
         std::string model;          // the one that the next two are about
         std::int64_t tried_at = 0;  // a compaction of this many tokens has failed
         bool warned_of_cut = false;
+        bool warned_of_size = false;  // of the working folder
     } notes;
 
 private:
@@ -11548,11 +12942,16 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
             entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
+        // A new message before an old one is a part of the rewritten history, and no prompt that undo could
+        // take.
+        auto end_of_copies = added;
+        for (auto message = added; message != messages.end(); ++message) {
+            if (old_ids.count(message->id) != 0) end_of_copies = message + 1;
+        }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
-            const bool is_copy = old_ids.count(message->id) != 0;
             for (SessionEntry& entry : entries_for(std::move(*message))) {
-                if (is_copy) entry.data["copy"] = true;
+                if (message < end_of_copies) entry.data["copy"] = true;
                 entries.push_back(std::move(entry));
             }
         }
@@ -12087,7 +13486,9 @@ public:
     }
     // Limits the reply to what the window has left, and to `max_tokens`.
     Request fitted(Request request) const;
-    // That of the built-in tools, or null and "".
+    // Those of the built-in tools. The first is the run's own: that of write and edit, if they are there.
+    std::vector<std::shared_ptr<Workspace>> workspaces() const;
+    // The run's own, or null and "".
     Workspace* workspace() const;
     std::string folder() const { return workspace() ? mend_utf8(workspace()->folder()) : ""; }
     // Cancels the run if it has used up its tokens.
@@ -12099,6 +13500,9 @@ public:
     const std::shared_ptr<Provider> provider;
     std::string model;
     bool is_done = false;
+
+    std::unique_ptr<Recorder> recorder;  // for the newest prompt, once a call needs it
+    bool has_new_prompt = false;         // that prompt has come in this run
 
     // What has helped with this server holds until the run ends.
     View view;
@@ -12208,7 +13612,29 @@ bool compact_after(Run& run, const Error& overflow);
 Compaction compact_now(Run& run);
 
 // undo.cpp
-Undone undo_prompt(Run& run);
+Undone undo_prompt(Run& run, const UndoOptions& options);
+Undone redo_prompt(Run& run, const UndoOptions& options);
+
+// watch.cpp
+
+// Starts a record in the journal if the prompt has none in this run, and names it in the session.
+Recorder& recorder_of(Run& run);
+struct WatchedCall {
+    ToolResult result;
+    bool has_run = false;
+    bool was_scanned = false;
+    CallFiles::Report report{};
+};
+// Runs the tool, with a scan before and after if undo needs that. Without a copy of the files, it does not
+// run.
+WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const ToolContext& context);
+
+// In the order of the enum.
+inline constexpr const char* effects_names[] = {"anything", "reads", "records"};
+inline Effects effects_named(std::string_view name) {
+    if (name == "reads") return Effects::reads;
+    return name == "records" ? Effects::records : Effects::anything;
+}
 
 // The tighter of two limits, for each of which 0 means none.
 inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b); }
@@ -12445,8 +13871,14 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
     return state_->between_runs(cancel, detail::compact_now);
 }
 
-Result<Undone> Agent::undo(const CancelToken& cancel) {
-    return state_->between_runs(cancel, detail::undo_prompt);
+Result<Undone> Agent::undo(const CancelToken& cancel) { return undo_with({}, cancel); }
+
+Result<Undone> Agent::undo_with(const UndoOptions& options, const CancelToken& cancel) {
+    return state_->between_runs(cancel, [&](detail::Run& run) { return undo_prompt(run, options); });
+}
+
+Result<Undone> Agent::redo(const UndoOptions& options, const CancelToken& cancel) {
+    return state_->between_runs(cancel, [&](detail::Run& run) { return redo_prompt(run, options); });
 }
 
 Result<> Agent::allow(const std::string& id) {
@@ -12687,8 +14119,10 @@ static ToolContext context_for(Run& run, const std::string& id) {
     CallFiles::Recall recall;
     if (run.options.guard_writes)
         recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
-    const auto files = std::make_shared<CallFiles>(std::move(recall));
-    return {id, run.cancel, report, files, run.options.undo, room_for_result(run)};
+    CallFiles::FindRecorder recorder;
+    if (run.options.undo) recorder = [&run]() -> Recorder& { return recorder_of(run); };
+    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(recorder));
+    return {id, run.cancel, report, files, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -12701,7 +14135,6 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         } else if (result.output != before.output && result.details == before.details) {
             result.details = nullptr;
         }
-        result.file = before.file;
     }
     const std::size_t own = run.options.max_tool_output,
                       limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
@@ -12785,7 +14218,8 @@ void run_calls(Run& run) {
             guarded([&] { return prepare_call(run, reply, call, context, wait.waiting.has_value()); });
         const bool runs = verdict && !verdict->result;
         const Tool* tool = run.options.tools.find(call.name);
-        ToolResult result;
+        WatchedCall ran;
+        ToolResult& result = ran.result;
         if (!verdict) {
             result = ToolResult::error(verdict.error().message);
         } else if (!runs) {
@@ -12793,9 +14227,9 @@ void run_calls(Run& run) {
         } else if (!holds) {
             result = outdated_approval(*tool, call.input, context);
         } else {
-            result = (*tool)(call.input, context);
+            ran = run_watched(run, *tool, call.input, context);
         }
-        CallFiles::Report report = context.files->close();
+        context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
             std::string change;
@@ -12809,12 +14243,15 @@ void run_calls(Run& run) {
             result.output.insert(0, concat("[The approval changed the input to ",
                                            shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
-            result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
-        const Sightings seen = confirmed_sightings(std::move(report.claims), asked,
+            result_entry(checked_result(run, call, result), ran.has_run ? nullptr : "not_run");
+        const Sightings seen = confirmed_sightings(std::move(ran.report.claims), asked,
                                                    *entry.message.content[0].get_if<ToolResultBlock>());
         if (!seen.empty()) entry.data["seen"] = sightings_to_json(seen);
-        if (!report.changed.empty()) entry.data["changed"] = report.changed;
-        if (result.file.is_object()) entry.data["file"] = std::move(result.file);
+        if (!ran.report.changed.empty()) entry.data["changed"] = ran.report.changed;
+        if (run.options.undo && ran.has_run) {
+            entry.data["effects"] = effects_names[static_cast<int>(tool->effects())];
+            entry.data["watched"] = ran.was_scanned ? "folder" : "writes";
+        }
         run.is_done |= result.stop;
         finalize_call(run, call, entry);
     }
@@ -13550,13 +14987,20 @@ void Run::check_start() {
     if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
-Workspace* Run::workspace() const {
-    Workspace* found = nullptr;
-    for (const Tool& tool : options.tools) {
-        if (tool.workspace() && (!found || is_one_of(tool.name(), {"write", "edit"})))
-            found = tool.workspace().get();
+std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
+    std::vector<std::shared_ptr<Workspace>> found;
+    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
+        for (const Tool& tool : options.tools) {
+            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
+            if (tool.effects() == effects && tool.workspace() && is_new) found.push_back(tool.workspace());
+        }
     }
     return found;
+}
+
+Workspace* Run::workspace() const {
+    const std::vector<std::shared_ptr<Workspace>> all = workspaces();
+    return all.empty() ? nullptr : all.front().get();
 }
 
 // A sentence, or "" if the tools work where they did.
@@ -13638,6 +15082,10 @@ void Run::record(Message message, Json facts) {
     }
     if (message.role == Role::user && log.tree.facts().folder.empty()) {
         if (const std::string here = folder(); !here.empty()) facts["folder"] = here;
+    }
+    if (message.role == Role::user && message.author == Author::user) {
+        recorder.reset();
+        has_new_prompt = true;
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     entries.back().data = std::move(facts);
@@ -13767,117 +15215,1165 @@ std::string default_system_prompt(const Tools& tools) {
 
 }  // namespace mini_agent
 
-// ---- src/agent/undo.cpp ----
+// ---- src/files/place.hpp ----
 
-// Taking back the newest prompt.
+// Where an undo looks at files and changes them: in a workspace, or on the disk below it.
 
 namespace mini_agent::detail {
 
-// False if the file is left as it is. `changes` are from the newest to the oldest.
-static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
-                    const CancelToken& cancel) {
-    const std::string path = workspace.resolve(name);
-    if (name_in_folder(path, workspace.folder()) != with_slashes(name)) return false;  // it has become a link
-    std::optional<std::string> bytes = "";
-    const auto size = workspace.read(
-        path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
-    fail_if_cancelled(cancel);
-    // It may be as it was already, if an earlier undo has failed half way.
-    const Json& first = member(changes.back(), "undo");
-    if (!size) return size.error().kind == ErrorKind::not_found && first == "remove";
-    if (fingerprint_of(*bytes) == string_at(first, "version")) return true;
-    for (const Json& change : changes) {
-        if (!bytes || fingerprint_of(*bytes) != string_at(change, "version")) return false;
-        if (&change == &changes.back() && first == "remove")
-            return value_or_fail(workspace.remove(path, cancel)), true;
-        bytes = go_back(member(change, "undo"), std::move(*bytes));
-    }
-    if (bytes) value_or_fail(workspace.write(path, *bytes, cancel));
-    return bytes.has_value();
-}
+// How a path is reached. A workspace moves only the bytes of files, so all else needs the disk.
+enum class Reach { workspace, disk, disk_through_hard_links };
 
-// Goes through the entries of a prompt, from the newest to the oldest.
-struct Effects {
-    void take(const SessionEntry& entry) {
-        if (entry.data.contains("copy")) return;  // its original comes later, with the facts
-        if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
-        if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
-        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed"))
-            changes.push_back(file);
-        if (entry.type != "assistant") return;
-        const std::vector<const ToolUseBlock*> calls = blocks_of<ToolUseBlock>(entry.message);
-        outcomes.resize(calls.size());
-        for (std::size_t i = 0; i < calls.size(); ++i) {
-            const ToolUseBlock& call = *calls[calls.size() - 1 - i];
-            if (outcomes[i] == "not_run" || is_one_of(call.name, {"read", "list_dir"})) continue;
-            if (!is_one_of(call.name, {"write", "edit"})) {
-                undone.lasting_calls.push_back(call);
-            } else if (outcomes[i] == "unknown") {
-                kept.emplace(string_at(call.input, "path"));
-            }
+class UndoPlace {
+public:
+    explicit UndoPlace(std::shared_ptr<Workspace> workspace)
+        : base(base_of(*workspace)), is_local(workspace->is_local()), workspace_(std::move(workspace)) {}
+
+    const BaseFolder base;
+    const bool is_local;
+
+    std::string path_of(const std::string& name) const {
+        if (!is_local) return workspace_->resolve(name);
+        return to_text(resolve(to_path(base.path), to_path(name)).make_preferred());
+    }
+
+    // Nothing also if the way there leads through a link or a file, or if this is another machine.
+    std::optional<EntryStatus> status_of(const std::string& name) const {
+        if (!is_local || is_blocked(name)) return std::nullopt;
+        return entry_status(to_path(path_of(name)));
+    }
+
+    // If it is a file and `bytes` is not null, that gets its content.
+    FileState look(const std::string& name, Reach reach, const CancelToken& cancel,
+                   std::string* bytes = nullptr) const {
+        fail_if_cancelled(cancel);
+        if (is_local && is_blocked(name)) return {};
+        const std::string path = path_of(name);
+        const std::optional<EntryStatus> status = is_local ? entry_status(to_path(path)) : std::nullopt;
+        FileState state = status ? state_from_status(*status, to_path(path)) : FileState();
+        const bool is_read_here = reach != Reach::workspace;
+        if (!state.is_file() && (status || is_read_here)) return state;
+        if (status && status->size > max_version_size) return uncopied_file(*status);
+        const bool leads_elsewhere = !is_local && with_slashes(path) != full_name(name);
+        if (leads_elsewhere) return uncopied("link");
+
+        Result<std::string> content = is_read_here ? read_from_disk(path) : read_from_workspace(path, cancel);
+        fail_if_cancelled(cancel);
+        if (!content && !is_read_here && content.error().kind == ErrorKind::not_found) return {};
+        if (!content && is_read_here) return uncopied(unreadable_mark);
+        if (!content) throw Failure(content.error());
+        if (content->size() > max_version_size) return uncopied("growing");
+        state.kind = FileState::Kind::file;
+        state.content = Blake2b::hash(*content);
+        if (bytes) *bytes = std::move(*content);
+        return state;
+    }
+
+    // Keeps other agents from changing the file.
+    std::shared_ptr<void> lock(const std::string& name, const CancelToken& cancel) const {
+        return value_or_fail(workspace_->lock(path_of(name), cancel));
+    }
+
+    // Makes one change: it removes what is there, makes what is not, or changes the content or the mode.
+    void change(const std::string& name, Reach reach, const FileState& now, const FileState& wanted,
+                const Journal& journal, const CancelToken& cancel) const {
+        const std::string path = path_of(name);
+        if (is_local && is_blocked(name))
+            fail(ErrorKind::conflict, "The way to ", mend_utf8(name), " now leads through a link or a file");
+        if (reach == Reach::workspace) {
+            value_or_fail(wanted.is_absent() ? workspace_->remove(path, cancel)
+                                             : workspace_->write(path, content_of(wanted, journal), cancel));
+        } else if (wanted.is_absent()) {
+            remove_from_disk(to_path(path), now);
+        } else {
+            put_on_disk(to_path(path), reach, now, wanted, journal);
         }
-        outcomes.clear();
     }
 
-    Undone undone;
-    Strings outcomes;  // of the results since the last reply
-    std::vector<Json> changes;
-    std::set<std::string> restored, kept;
+    // The name with its folder, whether or not anything is there.
+    std::string full_name(const std::string& name) const {
+        if (is_absolute_name(name)) return name;
+        const std::string folder = with_slashes(base.path);
+        return concat(folder, ends_with(folder, "/") ? "" : "/", name);
+    }
+
+private:
+    // Whether one of the folders on the way to it is a link or a file now.
+    bool is_blocked(const std::string& name) const {
+        for (std::string above = parent_name(name); !above.empty(); above = parent_name(above)) {
+            const auto status = guarded([&] { return entry_status(to_path(path_of(above))); });
+            // It cannot be examined if a link further up goes round in a circle.
+            if (status && *status && (*status)->kind != EntryStatus::Kind::folder) return true;
+        }
+        return false;
+    }
+
+    static Result<std::string> read_from_disk(const std::string& path) {
+        return guarded([&] { return File(to_path(path)).read(max_version_size + 1); });
+    }
+
+    Result<std::string> read_from_workspace(const std::string& path, const CancelToken& cancel) const {
+        std::string bytes;
+        const auto take = [&](std::string_view piece) {
+            return bytes.append(piece).size() <= max_version_size;
+        };
+        const Result<std::uint64_t> size = workspace_->read(path, take, cancel);
+        if (!size) return size.error();
+        return bytes;
+    }
+
+    static std::string content_of(const FileState& file, const Journal& journal) {
+        std::optional<std::string> bytes = journal.load(file.content);
+        if (!bytes) fail(ErrorKind::file, "The journal has lost the version ", file.content);
+        return std::move(*bytes);
+    }
+
+    static void remove_from_disk(const fs::path& path, const FileState& now) {
+        if (now.is_folder()) return remove_folder(path);
+        if (guarded([&] { remove_file(path); })) return;
+        // Windows removes no file that is read-only.
+        const bool is_read_only = now.is_file() && now.mode == 0444U;
+        if (is_read_only) set_mode(path, 0644);
+        const Result<> removed = guarded([&] { remove_file(path); });
+        if (!removed && is_read_only) set_mode(path, 0444);
+        value_or_fail(removed);
+    }
+
+    static void put_on_disk(const fs::path& path, Reach reach, const FileState& now, const FileState& wanted,
+                            const Journal& journal) {
+        if (wanted.kind == FileState::Kind::link) {
+            make_directories(path.parent_path());
+            return make_link(path, wanted.content);
+        }
+        if (wanted.is_folder()) make_directories(path);
+        const bool may_change_in_place = now.inode.empty() || reach == Reach::disk_through_hard_links;
+        const bool only_mode_differs = now.is_file() && now.content == wanted.content && may_change_in_place;
+        if (wanted.is_folder() || only_mode_differs) {
+            if (wanted.mode) set_mode(path, *wanted.mode);
+            return;
+        }
+        const Found nothing;
+        replace_file(
+            path, content_of(wanted, journal),
+            {now.is_absent() ? &nothing : nullptr, wanted.mode, reach == Reach::disk_through_hard_links});
+    }
+
+    const std::shared_ptr<Workspace> workspace_;
 };
 
-// Whether the change was made in the run's folder, by any name that this has had.
-static bool was_made_here(const Run& run, const Json& change) {
-    const std::string_view id = string_at(change, "folder_id");
-    return run.workspace() && (string_at(change, "folder") == run.folder() ||
-                               (!id.empty() && id == folder_id(run.workspace()->folder())));
+// ---- src/files/old_changes.hpp ----
+
+// The changes that 0.3.0 has saved in a session. It kept no journal, but with each result the bytes that the
+// call had replaced, so the old versions are worked out backwards from the newest.
+
+// `fact` is the `file` of a result.
+inline Change old_change(const Json& fact) {
+    Change change;
+    change.base = {std::string(string_at(fact, "folder")), std::string(string_at(fact, "folder_id"))};
+    change.name = with_slashes(std::string(string_at(fact, "path")));
+    change.old_fact = fact;
+    return change;
 }
 
-static void restore_files(Run& run, Effects& effects) {
-    Strings paths;  // the last changed first, as two may be hard links to one file
-    std::map<std::string, Json> changes;
-    std::string other_folder;
-    bool has_own = false;
-    for (const Json& change : effects.changes) {
-        const std::string path(string_at(change, "path"));
-        if (was_made_here(run, change)) {
-            has_own = true;
-        } else if (!run.workspace() || !to_path(path).has_root_directory()) {
-            other_folder = string_at(change, "folder");
-            effects.kept.insert(to_text(to_path(other_folder) / to_path(path)));
+// Nothing unless that gives the version that `way_back` names.
+static std::optional<std::string> go_back(const Json& way_back, std::string bytes) {
+    const auto head = static_cast<std::size_t>(count_at(way_back, "head"));
+    const auto tail = static_cast<std::size_t>(count_at(way_back, "tail"));
+    if (head + tail > bytes.size()) return std::nullopt;
+    bytes.replace(head, bytes.size() - head - tail, decode_base64(string_at(way_back, "bytes")));
+    if (fingerprint_of(bytes) != string_at(way_back, "version")) return std::nullopt;
+    return bytes;
+}
+
+// `bytes` is what the file held when it was next looked at, and becomes what it held before this change.
+static void work_out_states(Change& change, std::optional<std::string>& bytes, Journal& journal) {
+    const FileState unknown_file{FileState::Kind::file, "unknown"};  // the journal has no such version
+    const Json& way_back = member(change.old_fact, "undo");
+    const std::string found = bytes ? fingerprint_of(*bytes) : "";
+    const bool is_as_left = bytes && found == string_at(change.old_fact, "version");
+    const bool is_back_already = bytes && found == string_at(way_back, "version");
+
+    change.after = is_as_left ? journal.keep(*bytes) : unknown_file;
+    if (!is_back_already) bytes = is_as_left ? go_back(way_back, std::move(*bytes)) : std::nullopt;
+    if (way_back.is_object()) {
+        change.before = bytes ? journal.keep(*bytes) : unknown_file;
+    } else if (way_back != "remove") {
+        change.before = uncopied("unrecorded");
+    }
+}
+
+// Gives the old ones among the changes of one file their states, and the journal those versions.
+inline void work_out_old_changes(std::vector<Change>& changes, const UndoPlace& place, Journal& journal,
+                                 const CancelToken& cancel) {
+    if (all_of(changes, [](const Change& change) { return change.old_fact.is_null(); })) return;
+    std::optional<std::string> bytes = "";
+    if (!place.look(changes[0].name, Reach::workspace, cancel, &*bytes).is_file()) bytes.reset();
+    for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+        fail_if_cancelled(cancel);
+        if (change->is_kept) continue;
+        if (change->old_fact.is_null()) {
+            bytes = change->before.is_file() ? journal.load(change->before.content) : std::nullopt;
+        } else {
+            work_out_states(*change, bytes, journal);
+        }
+    }
+}
+
+// ---- src/agent/undo_task.hpp ----
+
+// What an undo or a redo has to do, as the session tells it.
+//
+// An undo moves the leaf to before the prompt, with an entry that names the old leaf. A redo moves it back
+// there. Each first saves an entry that says that it begins, so if it is interrupted, that entry is still at
+// the leaf, and the same request takes up its record.
+
+// A record of the journal, or else one change that only the session knows of.
+struct ChangeSource {
+    enum class Kind { calls, interrupted_attempt, interrupted_opposite };
+
+    std::string record{};
+    Kind kind = Kind::calls;
+    Change change{};
+};
+
+struct UndoTask {
+    const char* verb = "undo";  // or "redo"
+    Message prompt{};
+    std::vector<ChangeSource> sources{};  // of what is to be taken back, from the oldest on
+    std::vector<ToolUseBlock> lasting_calls{};
+    bool has_unwatched_calls = false;
+    // When the files are done, these entries are saved below that position. The last gets the record's id.
+    std::vector<SessionEntry> last_entries{};
+    Tree::Position below = 0;
+};
+
+static bool is_users_prompt(const SessionEntry& entry) {
+    return entry.type == "user" && entry.message.author == Author::user && !entry.data.contains("copy");
+}
+
+static std::string record_in(const SessionEntry& entry) {
+    return std::string(string_at(entry.data, "record"));
+}
+
+// Goes through the entries of a prompt, from the oldest on.
+class PromptReader {
+public:
+    PromptReader(const Run& run, UndoTask& task) : run_(run), task_(task) {}
+
+    void take(const SessionEntry& entry) {
+        if (entry.data.contains("copy")) return;  // its original has come before
+        const std::string_view type = meta_type(entry);
+        if (type == "journal") task_.sources.push_back({record_in(entry)});
+        if (type == "undo_begins")
+            task_.sources.push_back({record_in(entry), ChangeSource::Kind::interrupted_attempt});
+        if (type == "redo_begins")
+            task_.sources.push_back({record_in(entry), ChangeSource::Kind::interrupted_opposite});
+        if (entry.type == "assistant") {
+            reply_ = entry.message;
+            calls_ = blocks_of<ToolUseBlock>(reply_);
+            results_ = 0;
+        }
+        if (entry.type == "tool_result" && results_ < calls_.size()) take_result(*calls_[results_++], entry);
+    }
+
+private:
+    void take_result(const ToolUseBlock& call, const SessionEntry& entry) {
+        const std::string_view outcome = string_at(entry.data, "outcome");
+        if (outcome == "not_run") return;
+        const std::string_view watched = string_at(entry.data, "watched");
+        const Json& old_fact = member(entry.data, "file");
+        if (old_fact.contains("changed")) {
+            task_.sources.emplace_back().change = old_change(old_fact);
+        } else if (watched.empty()) {
+            for (const std::string& name : files_changed_by(entry)) add_unrecorded(name);
+        }
+
+        if (effects_of(call, entry) != Effects::anything) return;
+        task_.lasting_calls.push_back(call);
+        // After a kill, only the record knows.
+        const bool may_be_watched = watched == "folder" || (outcome == "unknown" && !task_.sources.empty());
+        if (!may_be_watched) task_.has_unwatched_calls = true;
+    }
+
+    // The result says it, unless the call was killed or undo was off.
+    Effects effects_of(const ToolUseBlock& call, const SessionEntry& entry) const {
+        if (entry.data.contains("effects")) return effects_named(string_at(entry.data, "effects"));
+        const Tool* tool = run_.options.tools.find(call.name);
+        return tool ? tool->effects() : Effects::anything;
+    }
+
+    void add_unrecorded(const std::string& name) {
+        Change& change = task_.sources.emplace_back().change;
+        change.base.path = run_.folder();
+        change.name = name;
+        change.before = change.after = uncopied("unrecorded");
+    }
+
+    const Run& run_;
+    UndoTask& task_;
+    Message reply_;
+    std::vector<const ToolUseBlock*> calls_;  // of `reply_`
+    std::size_t results_ = 0;
+};
+
+// The entries after the newest message, from the leaf up, as far as the newest undo.
+static std::vector<Tree::Entry> entries_since_last_step(const Tree& tree) {
+    std::vector<Tree::Entry> entries;
+    for (Tree::Position at = tree.leaf(); at != 0; at = tree.parent(at)) {
+        const Tree::Entry entry = tree.at(at);
+        if (holds_message(*entry) || meta_type(*entry) == "rewind") break;
+        entries.push_back(entry);
+        if (meta_type(*entry) == "undo") break;
+    }
+    return entries;
+}
+
+// Whether replace_messages() has since taken out something from before the prompt.
+static bool drops_older_text(const Tree& tree, const SessionEntry& entry, Tree::Position prompt) {
+    if (meta_type(entry) != "rewind") return false;
+    return tree.find(std::string(string_at(entry.data, "first_dropped_id"))) < prompt;
+}
+
+// The branch before the prompt then still has that text. So these entries replace its context with the
+// messages that now come before the prompt. A copy of a message keeps its timestamp.
+static std::vector<SessionEntry> entries_without_dropped_text(const Messages& context,
+                                                              const Message& prompt) {
+    const auto is_prompt_or_copy = [&](const Message& message) {
+        return is_prompt(message) && message.author == Author::user && message.timestamp == prompt.timestamp;
+    };
+    const auto is_older = [&](const Message& message) { return message.timestamp < prompt.timestamp; };
+    const auto end = std::find_if(context.begin(), context.end(), is_prompt_or_copy);
+    if (end == context.end() && !all_of(context, is_older))
+        reject(
+            "The prompt cannot be undone, as that would bring back messages which have been replaced since");
+
+    std::vector<SessionEntry> entries = {meta_entry("rewind", "first_dropped_id", Json())};
+    for (Message message : Messages(context.begin(), end)) {
+        outdate(message);
+        for (SessionEntry& entry : entries_for(std::move(message))) {
+            entry.data["copy"] = true;
+            entries.push_back(std::move(entry));
+        }
+    }
+    return entries;
+}
+
+inline UndoTask task_for_undo(Run& run) {
+    const std::vector<SessionEntry> unsaved_results = closing_entries(run);
+    const auto lock = run.log.lock();
+    const Tree& tree = run.log.tree;
+    for (const Tree::Entry& entry : entries_since_last_step(tree)) {
+        if (meta_type(*entry) == "redo_begins") reject("A redo was interrupted, so finish that first");
+    }
+
+    std::vector<Tree::Position> newest_first;
+    Tree::Position prompt = tree.leaf();
+    for (; prompt != 0 && !is_users_prompt(*tree.at(prompt)); prompt = tree.parent(prompt))
+        newest_first.push_back(prompt);
+    if (prompt == 0) reject("There is no prompt to undo");
+
+    UndoTask task{"undo", tree.at(prompt)->message};
+    task.below = tree.parent(prompt);
+    PromptReader reader(run, task);
+    Tree::Position old_leaf = prompt;
+    bool has_dropped_text = false;
+    for (auto at = newest_first.rbegin(); at != newest_first.rend(); ++at) {
+        const Tree::Entry entry = tree.at(*at);
+        reader.take(*entry);
+        has_dropped_text = has_dropped_text || drops_older_text(tree, *entry, prompt);
+        if (meta_type(*entry) != "undo_begins") old_leaf = *at;
+    }
+    for (const SessionEntry& result : unsaved_results) reader.take(result);
+
+    if (has_dropped_text) task.last_entries = entries_without_dropped_text(tree.context(), task.prompt);
+    task.last_entries.push_back(
+        meta_entry("undo", "prompt_id", task.prompt.id, "old_leaf_id", tree.id(old_leaf)));
+    return task;
+}
+
+// A redo takes back the changes that the undo has made.
+inline UndoTask task_for_redo(Run& run) {
+    const auto lock = run.log.lock();
+    const Tree& tree = run.log.tree;
+    const std::vector<Tree::Entry> newest_first = entries_since_last_step(tree);
+    UndoTask task{"redo"};
+    for (auto entry = newest_first.rbegin(); entry != newest_first.rend(); ++entry) {
+        const std::string_view type = meta_type(**entry);
+        const std::string record = record_in(**entry);
+        if (type == "undo_begins") reject("An undo was interrupted, so finish that first");
+        if (type == "redo_begins") task.sources.push_back({record, ChangeSource::Kind::interrupted_attempt});
+        if (type != "undo") continue;
+        if (!record.empty()) task.sources.push_back({record});
+        // A fork has neither of these entries.
+        task.below = tree.find(std::string(string_at((*entry)->data, "old_leaf_id")));
+        const Tree::Position prompt = tree.find(std::string(string_at((*entry)->data, "prompt_id")));
+        if (prompt != 0) task.prompt = tree.at(prompt)->message;
+    }
+    if (task.below == 0) reject("There is no undo to take back. A redo works only until the next prompt");
+    task.last_entries = {meta_entry("redo", "prompt_id", task.prompt.id)};
+    return task;
+}
+
+// ---- src/files/history.hpp ----
+
+// Sorts the changes of a prompt by path, and sums up those of each.
+
+struct PathHistory {
+    FileState original;  // before the prompt's first change
+    Change last;
+    bool was_changed_in_between = false;  // by someone else
+    bool is_on_disk = false;              // some change was made there, and not through a workspace
+};
+
+// Whether `state` is what a crash leaves of a file that was being overwritten in place.
+static bool is_mixture(const FileState& state, const std::string& bytes, const Change& change,
+                       const Journal& journal) {
+    if (!state.is_file() || !change.before.is_file() || !change.after.is_file()) return false;
+    const std::optional<std::string> before = journal.load(change.before.content);
+    const std::optional<std::string> after = journal.load(change.after.content);
+    if (!before || !after || bytes.size() < std::min(before->size(), after->size())) return false;
+    for (std::size_t at = 0; at < bytes.size(); ++at) {
+        const bool is_old = at < before->size() && bytes[at] == (*before)[at];
+        const bool is_new = at < after->size() && bytes[at] == (*after)[at];
+        if (!is_old && !is_new) return false;
+    }
+    return true;
+}
+
+// Whether the change can have left the path in this state. For a file, `bytes` gives its content if it can.
+inline bool may_have_left(const Change& change, const FileState& state, const Journal& journal,
+                          const std::function<std::optional<std::string>()>& bytes) {
+    if (is_same(state, change.after)) return true;
+    if (change.is_finished) return false;
+    if (is_same(state, change.before)) return true;
+    // One kind gives way to another in two steps, as does a link. A folder gets its mode last.
+    if (state.is_absent()) return !change.before.is_file() || !change.after.is_file();
+    if (state.is_folder()) return change.before.is_folder() || change.after.is_folder();
+    const std::optional<std::string> content = state.is_file() ? bytes() : std::nullopt;
+    return content && is_mixture(state, *content, change, journal);
+}
+
+// `changes` are those of one path, from the oldest on.
+static PathHistory sum_up(const std::vector<Change>& changes, const Journal& journal) {
+    PathHistory history{changes[0].before, changes[0]};
+    for (const Change& change : changes) {
+        history.is_on_disk = history.is_on_disk || change.is_on_disk;
+        if (change.is_kept) {
+            history.was_changed_in_between = true;  // which counts if the prompt has gone on since
+        } else if (change.is_restore) {
+            // That attempt has settled all that came before it, perhaps by force.
+            history.original = change.after;
+            history.was_changed_in_between = false;
+        } else if (&change != changes.data()) {
+            // A scan does not read a large file, so it cannot be compared with what write has left.
+            const bool is_comparable = !(change.before.is_uncopied() && history.last.after.is_file()) &&
+                                       !(change.before.is_file() && history.last.after.is_uncopied());
+            const auto bytes = [&] { return journal.load(change.before.content); };
+            if (is_comparable && !may_have_left(history.last, change.before, journal, bytes))
+                history.was_changed_in_between = true;
+        }
+        history.last = change;
+    }
+    return history;
+}
+
+struct PlaceHistory {
+    explicit PlaceHistory(std::shared_ptr<Workspace> workspace) : place(std::move(workspace)) {}
+
+    UndoPlace place;
+    std::vector<Change> changes;  // from the oldest on, with names that are relative to this place
+    std::map<std::string, PathHistory> paths;
+};
+
+class Histories {
+public:
+    // `workspaces` are those of the tools, with the main one first.
+    Histories(Journal& journal, const std::vector<std::shared_ptr<Workspace>>& workspaces)
+        : journal_(journal) {
+        for (const std::shared_ptr<Workspace>& workspace : workspaces) places.emplace_back(workspace);
+    }
+
+    void add(Change change) {
+        PlaceHistory* home = home_of(change);
+        if (!home) {
+            elsewhere[change.base.path].insert(change.name);
+            return;
+        }
+        if (is_absolute_name(change.name)) change.name = name_in_folder(change.name, home->place.base.path);
+        home->changes.push_back(std::move(change));
+    }
+
+    // Fills the paths of each place. False if the journal has lost a listing that this needs.
+    bool sum_up_all(const fs::path& session_file, const CancelToken& cancel) {
+        bool is_complete = true;
+        for (PlaceHistory& home : places) {
+            std::map<std::string, std::vector<Change>> by_name;
+            for (const Change& change : home.changes) {
+                if (change.unseen_since.empty()) {
+                    by_name[change.name].push_back(change);
+                } else if (const auto before = load_listing(journal_.scans() / change.unseen_since)) {
+                    for (Change& found : unseen_changes(home, *before, session_file, cancel))
+                        by_name[found.name].push_back(std::move(found));
+                } else {
+                    is_complete = false;
+                }
+            }
+            for (auto& [name, changes] : by_name) {
+                work_out_old_changes(changes, home.place, journal_, cancel);
+                home.paths.emplace(name, sum_up(changes, journal_));
+            }
+        }
+        return is_complete;
+    }
+
+    std::list<PlaceHistory> places;
+    // The names that were changed in folders which no tool works in now, by folder.
+    std::map<std::string, std::set<std::string>> elsewhere;
+
+private:
+    PlaceHistory* home_of(const Change& change) {
+        const BaseFolder& base = change.base;
+        const bool needs_disk = change.is_on_disk || !change.unseen_since.empty();
+        // A folder that was renamed keeps its id, and one that was made anew its name.
+        for (PlaceHistory& home : places) {
+            if (!base.id.empty() && home.place.base.id == base.id) return &home;
+        }
+        for (PlaceHistory& home : places) {
+            if (home.place.base.path == base.path && (home.place.is_local || !needs_disk)) return &home;
+        }
+        // A file outside the folder can be reached from anywhere on its machine.
+        if (base.id.empty() || !is_absolute_name(change.name)) return nullptr;
+        for (PlaceHistory& home : places) {
+            if (home.place.is_local) return &home;
+        }
+        return &places.emplace_back(local_workspace());
+    }
+
+    // Nobody knows whether the call or someone else has changed these paths. So each gets a change that
+    // leaves it as it was before the call, and whatever is found there later counts as someone else's.
+    std::vector<Change> unseen_changes(const PlaceHistory& home, const Listing& before,
+                                       const fs::path& session_file, const CancelToken& cancel) const {
+        std::map<std::string, Change> changes;
+        // A later call may have changed a path back to what it was.
+        for (const Change& other : home.changes) {
+            const std::optional<FileState> state =
+                other.name.empty() ? std::nullopt : state_in(before, other.name);
+            if (state && !state->is_uncopied()) changes[other.name] = {{}, other.name, *state, *state, true};
+        }
+        const ScanTarget target{to_path(home.place.base.path), session_file};
+        for (const auto& [name, then, now] : scan_after(journal_, target, before, cancel))
+            changes[name] = {{}, name, then, now.is_uncopied() ? now : then, true};
+
+        std::vector<Change> list;
+        list.reserve(changes.size());
+        for (auto& [name, change] : changes) list.push_back(std::move(change));
+        return list;
+    }
+
+    Journal& journal_;
+};
+
+// ---- src/files/plan.hpp ----
+
+// The plan of an undo: each path goes back to its state before the prompt's first change of it. Making the
+// plan changes nothing. Each path that differs from that state ends up in one of three lists:
+//
+//   a step      it goes back
+//   kept        it is left: the journal has no copy, or git ignores it and someone else has changed it
+//   a conflict  someone else has changed it, which holds up the whole undo unless that is forced
+
+struct Step {
+    FileState now;
+    FileState wanted;
+    Reach reach = Reach::disk;
+    // What a redo brings back. That is `now`, unless an interrupted attempt has been at the path.
+    FileState replaced{};
+};
+
+struct Plan {
+    const UndoPlace* place = nullptr;
+    std::map<std::string, Step> steps{};  // by name, so a folder comes before what is in it
+    std::set<std::string> kept{};
+    std::set<std::string> conflicts{};
+};
+
+class Planner {
+public:
+    Planner(const PlaceHistory& history, const Journal& journal, bool force, const CancelToken& cancel)
+        : history_(history), place_(history.place), journal_(journal), force_(force), cancel_(cancel) {}
+
+    Plan make() {
+        plan_.place = &place_;
+        for (const auto& [name, path] : history_.paths) plan_path(name, path);
+        excuse_ignored();
+        if (!place_.is_local) return std::move(plan_);
+        provide_folders();
+        empty_folders();
+        keep_hard_links();
+        return std::move(plan_);
+    }
+
+private:
+    void plan_path(const std::string& name, const PathHistory& path) {
+        if (path.last.is_kept) {
+            plan_.kept.insert(name);
+            return;
+        }
+        Step step{{}, path.original, reach_for(name, path)};
+        std::string bytes;
+        step.now = look(name, step.reach, &bytes);
+        const bool is_as_left =
+            may_have_left(path.last, step.now, journal_, [&] { return std::optional(bytes); });
+        step.replaced = path.last.is_restore && is_as_left ? path.last.before : step.now;
+        if (!step.now.inode.empty()) hard_links_[step.now.inode].push_back(name);
+
+        if (is_same(step.now, step.wanted)) {
+            if (!is_same(step.replaced, step.wanted)) plan_.steps[name] = std::move(step);
+            return;
+        }
+        // What is too large to copy may have been moved here, and be the only one of its kind.
+        const bool may_give_way = force_ && step.now.is_file() && !step.wanted.is_absent();
+        const bool lacks_copy = step.wanted.is_uncopied() || (path.last.after.is_uncopied() && !may_give_way);
+        const bool is_someone_elses = path.was_changed_in_between || !is_as_left;
+        if (!lacks_copy && is_someone_elses && !force_) {
+            plan_.conflicts.insert(name);
+        } else if (lacks_copy || step.now.is_uncopied() || is_dropped(step.wanted)) {
+            plan_.kept.insert(name);
+        } else {
+            plan_.steps[name] = std::move(step);
+        }
+    }
+
+    bool is_dropped(const FileState& state) const { return state.is_file() && !journal_.load(state.content); }
+
+    // What write and edit have changed goes back the way that it came, unless there is more to it than bytes.
+    Reach reach_for(const std::string& name, const PathHistory& path) const {
+        if (!place_.is_local) return Reach::workspace;
+        const FileState& wanted = path.original;
+        if (path.is_on_disk || !(wanted.is_file() || wanted.is_absent())) return Reach::disk;
+        const std::optional<EntryStatus> status = place_.status_of(name);
+        if (!status) return wanted.mode ? Reach::disk : Reach::workspace;
+        const bool is_plain_file = status->kind == EntryStatus::Kind::file && !status->has_hard_links;
+        const bool keeps_mode = !wanted.mode || *wanted.mode == status->mode;
+        return is_plain_file && keeps_mode ? Reach::workspace : Reach::disk;
+    }
+
+    FileState look(const std::string& name, Reach reach, std::string* bytes = nullptr) {
+        const FileState state = place_.look(name, reach, cancel_, bytes);
+        const bool is_other_file = reach != Reach::workspace && !state.is_absent() && !has_exact_name(name);
+        return is_other_file ? FileState() : state;
+    }
+
+    // Where case means nothing, "a" is also found after it was renamed to "A".
+    bool has_exact_name(const std::string& name) {
+        if (name.empty() || is_absolute_name(name)) return true;
+        const std::string parent = parent_name(name);
+        if (names_in_.count(parent) == 0) {
+            const auto names =
+                guarded([&] { return list_directory(to_path(place_.path_of(parent)), SIZE_MAX); });
+            if (!names) return true;
+            names_in_[parent] = *names;
+        }
+        const Strings& names = names_in_[parent];
+        const std::string last = name.substr(name.rfind('/') + 1);
+        const bool is_listed = std::binary_search(names.begin(), names.end(), last) ||
+                               std::binary_search(names.begin(), names.end(), last + "/");
+        return is_listed && has_exact_name(parent);
+    }
+
+    std::set<std::string> ignored(const std::set<std::string>& names) const {
+        return place_.is_local ? ignored_among(names, to_path(place_.base.path), cancel_)
+                               : std::set<std::string>();
+    }
+
+    void excuse_ignored() {
+        for (const std::string& name : ignored(plan_.conflicts)) {
+            plan_.conflicts.erase(name);
+            plan_.kept.insert(name);
+        }
+    }
+
+    bool is_or_holds_kept(const std::string& name) const {
+        const auto below = plan_.kept.lower_bound(name + "/");
+        return plan_.kept.count(name) != 0 || (below != plan_.kept.end() && starts_with(*below, name + "/"));
+    }
+
+    Strings names_of_steps() const {
+        Strings names;
+        for (const auto& [name, step] : plan_.steps) names.push_back(name);
+        return names;
+    }
+
+    // What goes back needs its folder, which someone may have removed or replaced.
+    void provide_folders() {
+        for (const std::string& name : names_of_steps()) {
+            const auto step = plan_.steps.find(name);
+            if (step == plan_.steps.end() || step->second.wanted.is_absent()) continue;
+            const std::optional<std::string> obstacle = provide_folder(parent_name(name));
+            if (!obstacle) continue;
+            // The folder goes back to a file that someone had put in its place, so what is in it has to go.
+            const bool loses_its_folder = plan_.steps.count(*obstacle) != 0 && !step->second.now.is_absent();
+            if (force_ && loses_its_folder) {
+                step->second.wanted = {};
+                continue;
+            }
+            plan_.steps.erase(name);
+            if (force_ || plan_.kept.count(*obstacle) != 0) {
+                plan_.kept.insert(name);
+            } else {
+                plan_.conflicts.insert(*obstacle);
+            }
+        }
+    }
+
+    // Nothing if there will be a folder of this name. Else the name of what is in the way.
+    std::optional<std::string> provide_folder(const std::string& name) {
+        if (name.empty()) return std::nullopt;
+        if (std::optional<std::string> obstacle = provide_folder(parent_name(name))) return obstacle;
+        const FileState folder{FileState::Kind::folder};
+        if (const auto found = plan_.steps.find(name); found != plan_.steps.end()) {
+            Step& step = found->second;
+            if (step.wanted.is_absent()) {
+                step.wanted = step.now.is_folder() ? step.now : folder;
+                step.reach = Reach::disk;
+            }
+            return step.wanted.is_folder() ? std::nullopt : std::optional(name);
+        }
+        const FileState now = look(name, Reach::disk);
+        if (now.is_folder()) return std::nullopt;
+        const bool may_replace = force_ && !now.is_uncopied() && plan_.kept.count(name) == 0;
+        if (!now.is_absent() && !may_replace) return name;
+        plan_.steps[name] = {now, folder, Reach::disk, now};
+        return std::nullopt;
+    }
+
+    // A folder can only go if all in it goes.
+    void empty_folders() {
+        const Strings names = names_of_steps();
+        for (auto name = names.rbegin(); name != names.rend(); ++name) {
+            const Step& step = plan_.steps.at(*name);
+            if (!step.now.is_folder() || step.wanted.is_folder()) continue;
+            const std::set<std::string> staying = what_stays_in(*name);
+            if (staying.empty()) continue;
+            // A new folder may stay for what someone else has put there. One in the place of a file may not.
+            if (step.wanted.is_absent()) {
+                plan_.steps.erase(*name);
+            } else if (!force_ || !remove_by_force(staying)) {
+                plan_.steps.erase(*name);
+                name_obstacles(*name, staying);
+            }
+        }
+    }
+
+    std::set<std::string> what_stays_in(const std::string& folder) const {
+        std::set<std::string> staying;
+        for (const FolderEntry& entry : read_folder(to_path(place_.path_of(folder)), SIZE_MAX)) {
+            const std::string name = child_name(folder, entry.name);
+            const auto step = plan_.steps.find(name);
+            if (step == plan_.steps.end() || !step->second.wanted.is_absent()) staying.insert(name);
+        }
+        return staying;
+    }
+
+    void name_obstacles(const std::string& folder, const std::set<std::string>& staying) {
+        const std::set<std::string> excused = ignored(staying);
+        bool holds_up = false;
+        for (const std::string& name : staying) {
+            if (force_ || is_or_holds_kept(name) || excused.count(name) != 0) continue;
+            plan_.conflicts.insert(name);
+            holds_up = true;
+        }
+        if (!holds_up) plan_.kept.insert(folder);
+    }
+
+    // Adds steps that remove these and all in them. It adds none if any of that cannot be copied first.
+    bool remove_by_force(std::set<std::string> names) {
+        std::map<std::string, Step> removals;
+        while (!names.empty()) {
+            const std::string name = std::move(names.extract(names.begin()).value());
+            const FileState now = look(name, Reach::disk);
+            if (now.is_uncopied() || is_or_holds_kept(name) || ends_with(name, "/.git")) return false;
+            removals[name] = {now, {}, Reach::disk, now};
+            if (now.is_folder()) names.merge(what_stays_in(name));
+        }
+        for (auto& [name, removal] : removals) plan_.steps[name] = std::move(removal);
+        return true;
+    }
+
+    // A file that had hard links then and has them now is changed in place, so that all its names go back
+    // together. That needs them to agree on what they go back to.
+    void keep_hard_links() {
+        for (const auto& [inode, names] : hard_links_) {
+            std::vector<Step*> linked;
+            bool agree = true;
+            for (const std::string& name : names) {
+                const auto step = plan_.steps.find(name);
+                if (step == plan_.steps.end()) agree = false;
+                if (step != plan_.steps.end() && step->second.wanted.inode == inode)
+                    linked.push_back(&step->second);
+            }
+            for (const Step* step : linked) agree = agree && is_same(step->wanted, linked[0]->wanted);
+            for (Step* step : linked) step->reach = agree ? Reach::disk_through_hard_links : Reach::disk;
+        }
+    }
+
+    const PlaceHistory& history_;
+    const UndoPlace& place_;
+    const Journal& journal_;
+    const bool force_;
+    const CancelToken& cancel_;
+    Plan plan_;
+    std::map<std::string, Strings> names_in_;    // by folder
+    std::map<std::string, Strings> hard_links_;  // the paths that have each inode now
+};
+
+// ---- src/files/restore.hpp ----
+
+// Carries out the plans of an undo or a redo, whole or not at all.
+
+class Restore {
+public:
+    // Keeps all that the plans will replace or remove, and records their steps. The caller holds the
+    // journal's lock. No file of the user's has changed yet.
+    Restore(const std::vector<Plan>& plans, Journal& journal, const CancelToken& cancel)
+        : journal_(journal), record_(journal) {
+        for (const Plan& plan : plans) {
+            for (const auto& [name, step] : plan.steps) {
+                keep_present_version(*plan.place, name, step, cancel);
+                record_.add(
+                    {plan.place->base, name, step.replaced, step.wanted, step.reach != Reach::workspace});
+            }
+            for (const std::string& name : plan.kept) record_.add_kept(plan.place->base, name);
+            add_moves(plan);
+        }
+        journal.sync();
+        record_.add_outcome(WriteOutcome::done);
+        record_.save();
+    }
+
+    const std::string& record_id() const { return record_.id(); }
+
+    void apply(const CancelToken& cancel) {
+        std::set<fs::path> folders;
+        for (const Move& move : moves_) {
+            ++begun_;
+            make(move, move.from, move.to, cancel);
+            if (move.place->is_local) folders.insert(to_path(move.place->path_of(move.name)).parent_path());
+        }
+        for (const fs::path& folder : folders) sync_directory(folder);
+    }
+
+    // Takes back all that apply() has done. It cannot be aborted.
+    void roll_back() {
+        for (; begun_ > 0; --begun_) {
+            const Move& move = moves_[begun_ - 1];
+            const Result<> undone = guarded([&] { make(move, move.to, move.from, {}); });
+            // A path that someone has changed meanwhile is theirs.
+            if (!undone && undone.error().kind != ErrorKind::conflict) throw Failure(undone.error());
+        }
+    }
+
+private:
+    // A change that the system makes in one go, and that can be made backwards.
+    struct Move {
+        const UndoPlace* place;
+        std::string name;
+        Reach reach;
+        FileState from;
+        FileState to;
+    };
+
+    [[noreturn]] static void fail_as_overtaken(const std::string& name) {
+        fail(ErrorKind::conflict, "Someone has just changed ", mend_utf8(name));
+    }
+
+    void keep_present_version(const UndoPlace& place, const std::string& name, const Step& step,
+                              const CancelToken& cancel) {
+        if (!step.now.is_file()) return;
+        std::string bytes;
+        if (!is_same(place.look(name, step.reach, cancel, &bytes), step.now)) fail_as_overtaken(name);
+        journal_.keep(step.now.content, bytes);
+    }
+
+    static FileState writable(FileState state) {
+        if (state.is_folder() && state.mode) *state.mode |= 0700U;
+        return state;
+    }
+
+    static bool has_to_go_first(const Step& step) {
+        const bool is_link = step.now.kind == FileState::Kind::link;
+        return !is_same(step.now, step.wanted) && (step.now.kind != step.wanted.kind || is_link);
+    }
+
+    void add_moves(const Plan& plan) {
+        const auto add = [&](const std::string& name, const Step& step, const FileState& from,
+                             const FileState& to) {
+            if (!is_same(from, to)) moves_.push_back({plan.place, name, step.reach, from, to});
+        };
+        // Folders are writable until what is in them is done.
+        for (const auto& [name, step] : plan.steps) add(name, step, step.now, writable(step.now));
+        for (auto last = plan.steps.rbegin(); last != plan.steps.rend(); ++last) {
+            if (has_to_go_first(last->second)) add(last->first, last->second, writable(last->second.now), {});
+        }
+        // A change in place comes after the names that are to leave that file have left it.
+        for (const bool in_place : {false, true}) {
+            for (const auto& [name, step] : plan.steps) {
+                if (in_place != (step.reach == Reach::disk_through_hard_links)) continue;
+                add(name, step, has_to_go_first(step) ? FileState() : writable(step.now),
+                    writable(step.wanted));
+            }
+        }
+        for (auto last = plan.steps.rbegin(); last != plan.steps.rend(); ++last)
+            add(last->first, last->second, writable(last->second.wanted), last->second.wanted);
+    }
+
+    void make(const Move& move, const FileState& from, const FileState& to, const CancelToken& cancel) const {
+        const UndoPlace& place = *move.place;
+        const std::shared_ptr<void> lock = from.is_file() ? place.lock(move.name, cancel) : nullptr;
+        const FileState now = place.look(move.name, move.reach, cancel);
+        if (is_same(now, to)) return;  // as through another of its hard links
+        // A folder is made and given its mode in one move, which may have failed in between.
+        const bool is_half_made = now.is_folder() && from.is_folder();
+        if (!is_same(now, from) && !is_half_made) fail_as_overtaken(move.name);
+        place.change(move.name, move.reach, now, to, journal_, cancel);
+    }
+
+    Journal& journal_;
+    RecordWriter record_;
+    std::vector<Move> moves_;
+    std::size_t begun_ = 0;
+};
+
+// ---- src/agent/undo.cpp ----
+
+// Undo and redo: files and conversation change together, or not at all.
+
+// False if the journal has lost one of the records.
+static bool gather_changes(const UndoTask& task, const Journal& journal, Histories& histories) {
+    bool is_complete = true;
+    for (const ChangeSource& source : task.sources) {
+        if (!source.change.name.empty()) {
+            histories.add(source.change);
             continue;
         }
-        if (changes[path].empty()) paths.push_back(path);
-        changes[path].push_back(change);
+        std::optional<std::vector<Change>> changes = RecordReader::read(journal, source.record);
+        if (!changes) {
+            is_complete = false;
+            continue;
+        }
+        for (Change& change : *changes) {
+            if (source.kind != ChangeSource::Kind::calls) change.is_finished = false;
+            change.is_restore = source.kind == ChangeSource::Kind::interrupted_attempt;
+            // What git ignores may have changed with a .gitignore that the attempt has put back.
+            if (!change.is_kept || change.is_restore) histories.add(std::move(change));
+        }
     }
-    if (!other_folder.empty() && !has_own)
-        reject("The prompt has changed files in ", other_folder,
-               ", so undo it there, or where that folder is now");
-    for (const std::string& path : paths)
-        (restore(*run.workspace(), path, changes[path], run.cancel) ? effects.restored : effects.kept)
-            .insert(path);
+    return is_complete;
 }
 
-Undone undo_prompt(Run& run) {
-    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
-    Effects effects;
-    const std::vector<SessionEntry> unsaved = closing_entries(run);
-    for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
-    Undone& undone = effects.undone;
-    const Tree& tree = run.log.tree;
-    std::unique_lock lock = run.log.lock();
-    Tree::Position at = tree.leaf();
-    for (; undone.prompt.id.empty(); at = tree.parent(at)) {
-        if (at == 0) reject("There is no prompt to undo");
-        effects.take(*tree.at(at));
+static void check_folders(const Histories& histories, const UndoTask& task, bool force, Undone& undone) {
+    const bool has_changes_here =
+        any_of(histories.places, [](const PlaceHistory& home) { return !home.changes.empty(); });
+    for (const auto& [folder, names] : histories.elsewhere) {
+        if (!force || !has_changes_here) {
+            reject("The prompt has changed files in ", mend_utf8(folder), ", so ", task.verb,
+                   " it there, or where that folder is now");
+        }
+        for (const std::string& name : names) undone.kept.push_back(mend_utf8(child_name(folder, name)));
     }
-    lock.unlock();
-    restore_files(run, effects);
-    run.log.append({meta_entry("undo", "prompt_id", undone.prompt.id)}, at);
+}
+
+// `is_main` says whether the plan is for the run's own folder.
+static void describe_plan(const Plan& plan, bool is_main, const Journal& journal, Undone& undone) {
+    const auto shown = [&](const std::string& name) {
+        return mend_utf8(is_main ? name : plan.place->full_name(name));
+    };
+    for (const std::string& name : plan.kept) undone.kept.push_back(shown(name));
+    for (const std::string& name : plan.conflicts) undone.conflicts.push_back(shown(name));
+    for (const auto& [name, step] : plan.steps) {
+        if (is_same(step.replaced, step.wanted)) continue;
+        const auto next_below = plan.steps.lower_bound(name + "/");
+        const bool has_steps_below =
+            next_below != plan.steps.end() && starts_with(next_below->first, name + "/");
+        const bool is_made_or_removed_folder = (step.replaced.is_absent() && step.wanted.is_folder()) ||
+                                               (step.replaced.is_folder() && step.wanted.is_absent());
+        if (is_made_or_removed_folder && has_steps_below) continue;
+        (step.wanted.is_absent() ? undone.removed : undone.restored).push_back(shown(name));
+        if (step.replaced.is_file())
+            undone.copies[shown(name)] = to_text(journal.versions() / step.replaced.content);
+    }
+}
+
+[[noreturn]] static void refuse_for_conflicts(const Strings& conflicts, const char* verb) {
+    constexpr std::size_t max_named = 20;
+    std::string names;
+    for (std::size_t i = 0; i < std::min(conflicts.size(), max_named); ++i)
+        names += (i == 0 ? "" : ", ") + conflicts[i];
+    if (conflicts.size() > max_named) names += concat(" and ", conflicts.size() - max_named, " more");
+    fail_with_hint(ErrorKind::conflict,
+                   concat("Nothing was changed, as someone else may have changed ", names),
+                   concat("a forced ", verb, " goes ahead, and keeps their versions in the journal"));
+}
+
+// The conversation has moved once the entries are saved. Failing after that would invite a second undo.
+static void move_conversation(Run& run, UndoTask task, const std::string& record, Undone& undone) {
+    if (!record.empty()) task.last_entries.back().data["record"] = record;
+    run.log.append(std::move(task.last_entries), task.below);
+    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
+        undone.warnings.push_back("The session may not outlive a power cut: " + to_string(synced.error()));
+}
+
+static void change_files_and_conversation(Run& run, const UndoTask& task, Restore& restore, Undone& undone) {
+    const Tree::Position old_leaf = run.log.leaf();
+    run.log.append({meta_entry(concat(task.verb, "_begins").c_str(), "record", restore.record_id())});
+    const Result<> done = guarded([&] {
+        run.log.sync();
+        restore.apply(run.cancel);
+        move_conversation(run, task, restore.record_id(), undone);
+    });
+    if (done) return;
+
+    Error error = done.error();
+    if (guarded([&] { restore.roll_back(); })) {
+        // This leaves the entry that said that it begins on a branch of its own.
+        (void)guarded([&] { run.log.append({meta_entry("rolled_back")}, old_leaf); });
+        error.message = "Nothing was changed. " + error.message;
+    } else {
+        error.hint = concat("only some files have been changed, so repeat the ", task.verb, " to finish it");
+    }
+    throw Failure(std::move(error));
+}
+
+static Undone carry_out(Run& run, const UndoTask& task, const UndoOptions& options) {
+    Undone undone{task.prompt};
+    undone.lasting_calls = task.lasting_calls;
+    if (task.has_unwatched_calls)
+        undone.warnings.emplace_back("Some calls were not watched, so the files that they have changed stay");
+    if (task.sources.empty()) {
+        if (!options.dry_run) move_conversation(run, task, "", undone);
+        return undone;
+    }
+
+    Journal journal(run.options.journal);
+    auto lock = journal.lock(run.cancel);
+    Histories histories(journal, run.workspaces());
+    const bool has_all_records = gather_changes(task, journal, histories);
+    check_folders(histories, task, options.force, undone);
+    const bool has_all_listings = histories.sum_up_all(run.log.file_path(), run.cancel);
+    if (!has_all_records || !has_all_listings) {
+        const std::string loss = concat("The journal in ", to_text(journal.folder),
+                                        " does not have all that this prompt has changed");
+        if (!options.force)
+            fail_with_hint(ErrorKind::not_found, loss, concat("a forced ", task.verb, " does what it can"));
+        undone.warnings.push_back(loss);
+    }
+
+    std::vector<Plan> plans;
+    for (const PlaceHistory& home : histories.places) {
+        plans.push_back(Planner(home, journal, options.force, run.cancel).make());
+        describe_plan(plans.back(), home.place.base.path == run.folder(), journal, undone);
+    }
+    if (options.dry_run) {
+        undone.copies.clear();
+        return undone;
+    }
+    if (!undone.conflicts.empty()) refuse_for_conflicts(undone.conflicts, task.verb);
+
+    Restore restore(plans, journal, run.cancel);
+    change_files_and_conversation(run, task, restore, undone);
+    lock.reset();
+    count_and_prune(journal, run.cancel);
+    return undone;
+}
+
+static void require_undo(const Run& run) {
+    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
+}
+
+Undone undo_prompt(Run& run, const UndoOptions& options) {
+    require_undo(run);
+    return carry_out(run, task_for_undo(run), options);
+}
+
+Undone redo_prompt(Run& run, const UndoOptions& options) {
+    require_undo(run);
+    return carry_out(run, task_for_redo(run), options);
+}
+
+// ---- src/agent/watch.cpp ----
+
+// Running a call so that it can be undone.
+
+Recorder& recorder_of(Run& run) {
+    if (run.recorder) return *run.recorder;
+    const auto session_file = [&log = run.log] { return log.file_path(); };
+    auto recorder = std::make_unique<Recorder>(
+        RecorderSettings{run.options.journal, run.workspaces(), session_file, !run.has_new_prompt},
+        run.cancel);
+    // An undo finds the record through the session, even if the power fails in the middle of the call.
+    run.log.append({meta_entry("journal", "record", recorder->id())});
     run.log.sync();
-    undone.restored.assign(effects.restored.begin(), effects.restored.end());
-    undone.kept.assign(effects.kept.begin(), effects.kept.end());
-    std::reverse(undone.lasting_calls.begin(), undone.lasting_calls.end());
-    return std::move(undone);
+    run.recorder = std::move(recorder);
+    return *run.recorder;
+}
+
+// Null if nothing is to be scanned around a call of this tool.
+static Workspace* workspace_to_scan(const Run& run, const Tool& tool) {
+    if (!run.options.undo || tool.effects() != Effects::anything) return nullptr;
+    Workspace* workspace = tool.workspace() ? tool.workspace().get() : run.workspace();
+    return workspace && workspace->is_local() ? workspace : nullptr;
+}
+
+// False if the folder is too large.
+static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_id) {
+    const auto notice = [&](std::size_t files, std::uint64_t bytes) {
+        const bool takes_a_while = files >= 1000 || bytes >= std::uint64_t{32} << 20;
+        if (takes_a_while)
+            run.tell(Backup{call_id, static_cast<std::int64_t>(files), static_cast<std::int64_t>(bytes)});
+    };
+    if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) return true;
+    if (std::exchange(run.log.notes.warned_of_size, true)) return false;
+    const JournalOptions& bounds = run.options.journal;
+    run.tell(
+        Warning{concat("Commands cannot be undone in ", mend_utf8(workspace.folder()), ", as it has over ",
+                       bounds.max_project_files, " files or ", bounds.max_project_size >> 20,
+                       " MiB that git does not ignore. What write and edit change can still be undone")});
+    return false;
+}
+
+static void end_scan(Run& run, Workspace& workspace) {
+    Recorder& recorder = *run.recorder;
+    Result<> ended = guarded([&] { recorder.end_scan(workspace, run.cancel); });
+    // A command that the user has aborted is the one most likely to be undone, so its scan gets a moment.
+    if (!ended && run.cancel.cancelled()) {
+        ended = guarded([&] {
+            const CancelToken grace;
+            const CancelTimer timer(grace, std::chrono::seconds(1), "The scan was aborted");
+            recorder.end_scan(workspace, grace);
+        });
+    }
+    if (!ended) {
+        run.tell(Warning{"What the call has changed is not recorded, so an undo may have to be forced: " +
+                         mend_utf8(ended.error().message)});
+    }
+    recorder.prune(run.cancel);
+}
+
+WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const ToolContext& context) {
+    Workspace* workspace = workspace_to_scan(run, tool);
+    const Result<bool> is_scanned =
+        guarded([&] { return workspace && begin_scan(run, *workspace, context.id); });
+    if (!is_scanned && run.cancel.cancelled()) return {ToolResult::error(cancel_reason(run.cancel))};
+    if (!is_scanned) {
+        const std::string reason = "no copy of the files can be kept for undo: " + is_scanned.error().message;
+        run.tell(Warning{mend_utf8("The call did not run, as " + reason)});
+        return {ToolResult::error("This call did not run, as " + reason)};
+    }
+
+    WatchedCall call{tool(input, context), true, *is_scanned};
+    call.report = context.files->close();
+    if (*is_scanned) end_scan(run, *workspace);
+    return call;
 }
 
 }  // namespace mini_agent::detail
@@ -14088,59 +16584,6 @@ private:
     std::vector<fs::path> folders_;  // from root() to here()
     std::string warnings_;
 };
-
-// ---- src/workspace/git.hpp ----
-
-// The start of git's output. Fails unless it exits in time, with a status up to `worst`.
-inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
-                           const CancelToken& cancel) {
-    Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
-                     "-c", "color.status=never", "-c", "core.quotePath=false"},
-                    directory,
-                    // A partial clone would fetch what it lacks, through commands that it names.
-                    {"GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1"}};
-    command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
-    for (std::string& variable : command_environment()) {
-        if (!starts_with(variable_name(variable), "GIT_")) command.environment.push_back(std::move(variable));
-    }
-    std::string output;
-    Process git(std::move(command));
-    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
-                                 [&](std::size_t stream, std::string_view bytes) {
-                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
-                                 });
-    if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
-    return output;
-}
-
-// To compare a file with the index, git passes it through the filters of the configuration, so each is
-// emptied.
-static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
-    const std::string keys =
-        run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
-    if (keys.size() >= chunk_size || contains(keys, "="))
-        fail(ErrorKind::other, "a filter cannot be turned off");
-    Strings arguments;
-    for (const std::string_view key : split(keys, std::string_view("\0", 1))) {
-        if (!key.empty()) arguments.insert(arguments.end(), {"-c", concat(key, "=")});
-    }
-    return arguments;
-}
-
-// The branch and short status, or "" if git is missing, fails or is slow. It runs no program that the
-// repository names, and writes nothing.
-inline std::string git_status(const fs::path& directory, const CancelToken& cancel) {
-    Result<std::string> status = guarded([&] {
-        Strings arguments = filters_turned_off(directory, cancel);
-        // A submodule has a configuration of its own.
-        arguments.insert(arguments.end(),
-                         {"status", "--short", "--branch", "--no-renames", "--ignore-submodules=all"});
-        return run_git(directory, arguments, 0, cancel);
-    });
-    if (!status)
-        status = guarded([&] { return "## " + run_git(directory, {"branch", "--show-current"}, 0, cancel); });
-    return status ? *status : "";
-}
 
 // ---- src/extras/rules_below.hpp ----
 

@@ -32,7 +32,10 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --list              print the sessions in DIR, and exit
   --session FILE      go on with this session
   --tree              print the session's entries with their ids, and exit
-  --undo              take back the newest prompt, with what write and edit did for it, and exit
+  --undo              take back the newest prompt, with the files that it has changed, and exit
+  --redo              take back the newest --undo, and exit
+  --dry-run           with one of those two, only say what it would do
+  --force             with one of those two, go ahead although files have changed since
   --usage             print what the session has cost, and exit
   --branch ID         go on from an earlier entry
   --context-window N  compact at 80% of N tokens (default: at 100000 tokens)
@@ -65,7 +68,10 @@ struct Flags {
     bool pause = false, allow = false, usage = false, undo = false, acp = false, home_skills = false,
          own_dir = false;
     std::optional<std::string> denial;
+    bool redo = false;
+    ma::UndoOptions undo_options;
 
+    bool undoes_or_redoes() const { return undo || redo; }
     bool decides() const { return allow || denial; }
 };
 
@@ -98,7 +104,7 @@ inline void check_combinations(const std::set<std::string>& given) {
     const auto has = [&](const char* flag) { return given.count(flag) != 0; };
     // Of each group, at most one may be given.
     const std::vector<std::vector<const char*>> exclusive = {
-        {"--new", "--list", "--tree", "--usage", "--undo", "--allow", "--deny"},
+        {"--new", "--list", "--tree", "--usage", "--undo", "--redo", "--allow", "--deny"},
         {"--new", "--list", "--branch"},
         {"--new", "--list", "--session"},
         {"--session", "--session-dir", "-c"},
@@ -107,20 +113,25 @@ inline void check_combinations(const std::set<std::string>& given) {
         {"--pause", "--ask"},
         {"--pause", "-i"},
         {"--allow", "--deny", "--ask"},
-        {"--allow", "--deny", "--undo", "-i"},
+        {"--allow", "--deny", "--undo", "--redo", "-i"},
         {"--allow", "--deny", "--file"}};
     for (const std::vector<const char*>& group : exclusive) {
         const auto one = std::find_if(group.begin(), group.end(), has);
         const auto other = one == group.end() ? one : std::find_if(one + 1, group.end(), has);
         if (other != group.end()) quit(2, std::string(*one) + " cannot go with " + *other);
     }
-    for (const char* flag : {"-i", "-c", "--file", "--json", "--quiet", "--pause", "--allow", "--deny",
-                             "--new", "--list", "--session", "--tree", "--undo", "--usage", "--branch"}) {
+    for (const char* flag :
+         {"-i", "-c", "--file", "--json", "--quiet", "--pause", "--allow", "--deny", "--new", "--list",
+          "--session", "--tree", "--undo", "--redo", "--usage", "--branch"}) {
         if (has("--acp") && has(flag)) quit(2, std::string("--acp cannot go with ") + flag);
     }
+    for (const char* flag : {"--dry-run", "--force"}) {
+        if (has(flag) && !has("--undo") && !has("--redo"))
+            quit(2, std::string(flag) + " needs --undo or --redo");
+    }
     if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
-    for (const char* flag :
-         {"--new", "--list", "--tree", "--branch", "--usage", "--undo", "--pause", "--allow", "--deny"}) {
+    for (const char* flag : {"--new", "--list", "--tree", "--branch", "--usage", "--undo", "--redo",
+                             "--pause", "--allow", "--deny"}) {
         if (has(flag) && !has("--session-dir") && !has("--session") && !has("-c"))
             quit(2, std::string(flag) + " needs --session-dir or -c");
     }
@@ -140,6 +151,9 @@ inline Flags parse_flags(std::deque<std::string> words) {
                                                    {"--allow", &flags.allow},
                                                    {"--usage", &flags.usage},
                                                    {"--undo", &flags.undo},
+                                                   {"--redo", &flags.redo},
+                                                   {"--dry-run", &flags.undo_options.dry_run},
+                                                   {"--force", &flags.undo_options.force},
                                                    {"--acp", &flags.acp},
                                                    {"--home-skills", &flags.home_skills},
                                                    {"-c", &flags.own_dir},
@@ -213,8 +227,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
         }
     }
     check_combinations(given);
-    if ((flags.decides() || flags.undo) && (flags.prompt || flags.reads_input))
-        quit(2, "--allow, --deny and --undo take no prompt");
+    if ((flags.decides() || flags.undoes_or_redoes()) && (flags.prompt || flags.reads_input))
+        quit(2, "--allow, --deny, --undo and --redo take no prompt");
     flags.pause = flags.pause || flags.decides();
     if (flags.own_dir) flags.session_dir = own_session_dir(std::filesystem::current_path());
     if (flags.acp && (flags.prompt || flags.reads_input)) quit(2, "--acp takes no prompt");

@@ -6,6 +6,7 @@
 #include "printer.hpp"
 #include "project.hpp"
 #include "sessions.hpp"
+#include "undo.hpp"
 
 namespace {
 
@@ -53,19 +54,6 @@ void decide(ma::Agent& agent, const Flags& flags) {
     if (!saved) quit(1, to_string(saved.error()));
 }
 
-// --undo. Returns the exit status.
-int undo(ma::Agent& agent) {
-    const ma::Undone undone = value_or_quit(agent.undo());
-    note("[Undone]" + excerpt(prompt_in(undone.prompt), 1, " "));
-    for (const std::string& path : undone.restored) note("  Restored " + path);
-    for (const std::string& path : undone.kept)
-        warn(path + " is kept as it is: it has changed since, or its old content was not saved");
-    if (!undone.lasting_calls.empty()) note("Commands cannot be undone, so the effects of these stay:");
-    for (const ma::ToolUseBlock& call : undone.lasting_calls)
-        note("  " + call_heading({call.id, call.name, call.input}));
-    return undone.kept.empty() ? 0 : 1;
-}
-
 // True if it has warned.
 bool warn_of_unread_input() {
     if (!input_is_waiting()) return false;
@@ -99,7 +87,7 @@ int main(int argc, char** argv) {
         };
     }
     ma::Agent agent(options, open_session(flags));
-    if (flags.undo) return undo(agent);
+    if (flags.undoes_or_redoes()) return undo_or_redo(agent, flags);
     agent.subscribe(Printer(flags, !displays && !flags.quiet));
     if (displays) agent.subscribe([&](const ma::Event& event) { display.on_event(event); });
     agent.on<ma::AgentEnd>([console](const ma::AgentEnd&) { console->on_run_end(); });

@@ -61,6 +61,10 @@ private:
             line.precision(1);
             line << "[Retry " << retry->attempt << " in " << std::fixed << retry->delay << " s] ";
             note(line.str() + to_string(retry->error), Colour::yellow);
+        } else if (const auto* backup = event.get_if<ma::Backup>()) {
+            const std::string size = size_in_words(static_cast<std::uintmax_t>(backup->bytes));
+            note("[Keeping copies of " + std::to_string(backup->files) + " files, " + size + ", for --undo]",
+                 Colour::dim);
         } else if (const auto* compaction = event.get_if<ma::Compaction>()) {
             note("[Compacted from " + std::to_string(compaction->estimated_tokens) + " to about " +
                      std::to_string(compaction->tokens_after) + " tokens]",

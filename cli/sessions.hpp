@@ -148,7 +148,8 @@ inline void print_usage(const Flags& flags) {
 
 inline ma::Session open_session(const Flags& flags) {
     if (flags.session_dir.empty() && flags.session.empty()) return {};
-    const bool must_exist = !flags.session.empty() || !flags.branch.empty() || flags.decides() || flags.undo;
+    const bool must_exist =
+        !flags.session.empty() || !flags.branch.empty() || flags.decides() || flags.undoes_or_redoes();
     ma::Session session =
         value_or_quit(must_exist    ? ma::Session::open(existing_session(flags))
                       : flags.fresh ? ma::Session::create(to_path(flags.session_dir))

@@ -234,8 +234,14 @@ Result<Compaction> Agent::compact(const CancelToken& cancel) {
     return state_->between_runs(cancel, detail::compact_now);
 }
 
-Result<Undone> Agent::undo(const CancelToken& cancel) {
-    return state_->between_runs(cancel, detail::undo_prompt);
+Result<Undone> Agent::undo(const CancelToken& cancel) { return undo_with({}, cancel); }
+
+Result<Undone> Agent::undo_with(const UndoOptions& options, const CancelToken& cancel) {
+    return state_->between_runs(cancel, [&](detail::Run& run) { return undo_prompt(run, options); });
+}
+
+Result<Undone> Agent::redo(const UndoOptions& options, const CancelToken& cancel) {
+    return state_->between_runs(cancel, [&](detail::Run& run) { return redo_prompt(run, options); });
 }
 
 Result<> Agent::allow(const std::string& id) {

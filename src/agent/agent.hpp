@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/loop.hpp"
+#include "agent/undo.hpp"
 
 namespace mini_agent {
 
@@ -11,16 +12,8 @@ struct ContextSize {
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
 };
 
-// What Agent::undo() has done. Paths in the working folder are relative to it.
-struct Undone {
-    Message prompt{};
-    std::vector<std::string> restored{};
-    std::vector<std::string> kept{};            // changed by someone since, or its old bytes were not saved
-    std::vector<ToolUseBlock> lasting_calls{};  // commands and your own tools, whose effects stay
-};
-
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
-// prompt(), resume(), compact(), branch() and replace_messages() fail with ErrorKind::busy.
+// prompt(), resume(), compact(), undo(), redo(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
 // it while another thread is inside a member.
 class Agent {
@@ -107,9 +100,17 @@ public:
     Result<std::string> append_custom(Json data);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
-    // Takes back the newest prompt: the conversation, and what write and edit have changed. It needs
-    // AgentOptions::undo. If a file cannot be written, it fails and keeps the conversation, so try again.
+    // Takes back the newest prompt: the conversation, and the files that its calls have changed. It needs
+    // AgentOptions::undo, and is whole or changes nothing. It fails with ErrorKind::conflict if someone else
+    // has changed one of those files. If it is killed, the next undo finishes its work.
     Result<Undone> undo(const CancelToken& cancel = {});
+    // As a template, it leaves undo({}) to the function above.
+    template <class = void>
+    Result<Undone> undo(const UndoOptions& options, const CancelToken& cancel = {}) {
+        return undo_with(options, cancel);
+    }
+    // Takes back the newest undo in the same way. It works until the next prompt.
+    Result<Undone> redo(const UndoOptions& options = {}, const CancelToken& cancel = {});
     // Summarises the older messages now. It blocks, and on failure nothing has changed.
     Result<Compaction> compact(const CancelToken& cancel = {});
 
@@ -124,6 +125,7 @@ private:
     // Json's version is part of this one's name, so files that were built with different ones fail to link,
     // where they would otherwise crash.
     Agent(AgentOptions options, Session session, const Json* same_version);
+    Result<Undone> undo_with(const UndoOptions& options, const CancelToken& cancel);
     Result<Json> prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                  const CancelToken& cancel);
 

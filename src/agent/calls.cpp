@@ -127,8 +127,10 @@ static ToolContext context_for(Run& run, const std::string& id) {
     CallFiles::Recall recall;
     if (run.options.guard_writes)
         recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
-    const auto files = std::make_shared<CallFiles>(std::move(recall));
-    return {id, run.cancel, report, files, run.options.undo, room_for_result(run)};
+    CallFiles::FindRecorder recorder;
+    if (run.options.undo) recorder = [&run]() -> Recorder& { return recorder_of(run); };
+    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(recorder));
+    return {id, run.cancel, report, files, room_for_result(run)};
 }
 
 // Lets the host change the result, and makes it fit to be saved and sent.
@@ -141,7 +143,6 @@ static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, 
         } else if (result.output != before.output && result.details == before.details) {
             result.details = nullptr;
         }
-        result.file = before.file;
     }
     const std::size_t own = run.options.max_tool_output,
                       limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
@@ -225,7 +226,8 @@ void run_calls(Run& run) {
             guarded([&] { return prepare_call(run, reply, call, context, wait.waiting.has_value()); });
         const bool runs = verdict && !verdict->result;
         const Tool* tool = run.options.tools.find(call.name);
-        ToolResult result;
+        WatchedCall ran;
+        ToolResult& result = ran.result;
         if (!verdict) {
             result = ToolResult::error(verdict.error().message);
         } else if (!runs) {
@@ -233,9 +235,9 @@ void run_calls(Run& run) {
         } else if (!holds) {
             result = outdated_approval(*tool, call.input, context);
         } else {
-            result = (*tool)(call.input, context);
+            ran = run_watched(run, *tool, call.input, context);
         }
-        CallFiles::Report report = context.files->close();
+        context.files->close();
         run.count(result.usage);
         if (result.is_deferred) {
             std::string change;
@@ -249,12 +251,15 @@ void run_calls(Run& run) {
             result.output.insert(0, concat("[The approval changed the input to ",
                                            shorten(dump_json(call.input), 2000), "]\n"));
         SessionEntry entry =
-            result_entry(checked_result(run, call, result), runs && holds ? nullptr : "not_run");
-        const Sightings seen = confirmed_sightings(std::move(report.claims), asked,
+            result_entry(checked_result(run, call, result), ran.has_run ? nullptr : "not_run");
+        const Sightings seen = confirmed_sightings(std::move(ran.report.claims), asked,
                                                    *entry.message.content[0].get_if<ToolResultBlock>());
         if (!seen.empty()) entry.data["seen"] = sightings_to_json(seen);
-        if (!report.changed.empty()) entry.data["changed"] = report.changed;
-        if (result.file.is_object()) entry.data["file"] = std::move(result.file);
+        if (!ran.report.changed.empty()) entry.data["changed"] = ran.report.changed;
+        if (run.options.undo && ran.has_run) {
+            entry.data["effects"] = effects_names[static_cast<int>(tool->effects())];
+            entry.data["watched"] = ran.was_scanned ? "folder" : "writes";
+        }
         run.is_done |= result.stop;
         finalize_call(run, call, entry);
     }

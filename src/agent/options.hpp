@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/approval.hpp"
+#include "files/options.hpp"
 #include "provider/provider.hpp"
 #include "session/session.hpp"
 #include "tools/builtin/builtin.hpp"
@@ -87,8 +88,9 @@ struct AgentOptions {
 
     // write is refused once if it would replace text that the model has not seen.
     bool guard_writes = true;
-    // Saves the bytes that write and edit replace in the session, up to 8 MiB a call, for Agent::undo().
+    // Keeps a copy of each file before a call replaces or removes it, for Agent::undo().
     bool undo = false;
+    JournalOptions journal{};
 };
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and

@@ -154,13 +154,20 @@ void Run::check_start() {
     if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
 }
 
-Workspace* Run::workspace() const {
-    Workspace* found = nullptr;
-    for (const Tool& tool : options.tools) {
-        if (tool.workspace() && (!found || is_one_of(tool.name(), {"write", "edit"})))
-            found = tool.workspace().get();
+std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
+    std::vector<std::shared_ptr<Workspace>> found;
+    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
+        for (const Tool& tool : options.tools) {
+            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
+            if (tool.effects() == effects && tool.workspace() && is_new) found.push_back(tool.workspace());
+        }
     }
     return found;
+}
+
+Workspace* Run::workspace() const {
+    const std::vector<std::shared_ptr<Workspace>> all = workspaces();
+    return all.empty() ? nullptr : all.front().get();
 }
 
 // A sentence, or "" if the tools work where they did.
@@ -242,6 +249,10 @@ void Run::record(Message message, Json facts) {
     }
     if (message.role == Role::user && log.tree.facts().folder.empty()) {
         if (const std::string here = folder(); !here.empty()) facts["folder"] = here;
+    }
+    if (message.role == Role::user && message.author == Author::user) {
+        recorder.reset();
+        has_new_prompt = true;
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     entries.back().data = std::move(facts);

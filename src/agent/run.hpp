@@ -32,7 +32,9 @@ public:
     }
     // Limits the reply to what the window has left, and to `max_tokens`.
     Request fitted(Request request) const;
-    // That of the built-in tools, or null and "".
+    // Those of the built-in tools. The first is the run's own: that of write and edit, if they are there.
+    std::vector<std::shared_ptr<Workspace>> workspaces() const;
+    // The run's own, or null and "".
     Workspace* workspace() const;
     std::string folder() const { return workspace() ? mend_utf8(workspace()->folder()) : ""; }
     // Cancels the run if it has used up its tokens.
@@ -44,6 +46,9 @@ public:
     const std::shared_ptr<Provider> provider;
     std::string model;
     bool is_done = false;
+
+    std::unique_ptr<Recorder> recorder;  // for the newest prompt, once a call needs it
+    bool has_new_prompt = false;         // that prompt has come in this run
 
     // What has helped with this server holds until the run ends.
     View view;
@@ -153,7 +158,29 @@ bool compact_after(Run& run, const Error& overflow);
 Compaction compact_now(Run& run);
 
 // undo.cpp
-Undone undo_prompt(Run& run);
+Undone undo_prompt(Run& run, const UndoOptions& options);
+Undone redo_prompt(Run& run, const UndoOptions& options);
+
+// watch.cpp
+
+// Starts a record in the journal if the prompt has none in this run, and names it in the session.
+Recorder& recorder_of(Run& run);
+struct WatchedCall {
+    ToolResult result;
+    bool has_run = false;
+    bool was_scanned = false;
+    CallFiles::Report report{};
+};
+// Runs the tool, with a scan before and after if undo needs that. Without a copy of the files, it does not
+// run.
+WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const ToolContext& context);
+
+// In the order of the enum.
+inline constexpr const char* effects_names[] = {"anything", "reads", "records"};
+inline Effects effects_named(std::string_view name) {
+    if (name == "reads") return Effects::reads;
+    return name == "records" ? Effects::records : Effects::anything;
+}
 
 // The tighter of two limits, for each of which 0 means none.
 inline int lower_limit(int a, int b) { return a > 0 && b > 0 ? std::min(a, b) : std::max(a, b); }

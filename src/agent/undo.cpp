@@ -1,115 +1,159 @@
-// Taking back the newest prompt.
-#include "agent/run.hpp"
-#include "os/wait.hpp"
-#include "tools/version.hpp"
+// Undo and redo: files and conversation change together, or not at all.
+#include "agent/undo_task.hpp"
+#include "files/restore.hpp"
 
 namespace mini_agent::detail {
 
-// False if the file is left as it is. `changes` are from the newest to the oldest.
-static bool restore(Workspace& workspace, const std::string& name, const Json& changes,
-                    const CancelToken& cancel) {
-    const std::string path = workspace.resolve(name);
-    if (name_in_folder(path, workspace.folder()) != with_slashes(name)) return false;  // it has become a link
-    std::optional<std::string> bytes = "";
-    const auto size = workspace.read(
-        path, [&](std::string_view piece) { return bytes->append(piece).size() < 1U << 30; }, cancel);
-    fail_if_cancelled(cancel);
-    // It may be as it was already, if an earlier undo has failed half way.
-    const Json& first = member(changes.back(), "undo");
-    if (!size) return size.error().kind == ErrorKind::not_found && first == "remove";
-    if (fingerprint_of(*bytes) == string_at(first, "version")) return true;
-    for (const Json& change : changes) {
-        if (!bytes || fingerprint_of(*bytes) != string_at(change, "version")) return false;
-        if (&change == &changes.back() && first == "remove")
-            return value_or_fail(workspace.remove(path, cancel)), true;
-        bytes = go_back(member(change, "undo"), std::move(*bytes));
-    }
-    if (bytes) value_or_fail(workspace.write(path, *bytes, cancel));
-    return bytes.has_value();
-}
-
-// Goes through the entries of a prompt, from the newest to the oldest.
-struct Effects {
-    void take(const SessionEntry& entry) {
-        if (entry.data.contains("copy")) return;  // its original comes later, with the facts
-        if (entry.type == "user" && entry.message.author == Author::user) undone.prompt = entry.message;
-        if (entry.type == "tool_result") outcomes.emplace_back(string_at(entry.data, "outcome"));
-        if (const Json& file = member(entry.data, "file"); holds_message(entry) && file.contains("changed"))
-            changes.push_back(file);
-        if (entry.type != "assistant") return;
-        const std::vector<const ToolUseBlock*> calls = blocks_of<ToolUseBlock>(entry.message);
-        outcomes.resize(calls.size());
-        for (std::size_t i = 0; i < calls.size(); ++i) {
-            const ToolUseBlock& call = *calls[calls.size() - 1 - i];
-            if (outcomes[i] == "not_run" || is_one_of(call.name, {"read", "list_dir"})) continue;
-            if (!is_one_of(call.name, {"write", "edit"})) {
-                undone.lasting_calls.push_back(call);
-            } else if (outcomes[i] == "unknown") {
-                kept.emplace(string_at(call.input, "path"));
-            }
-        }
-        outcomes.clear();
-    }
-
-    Undone undone;
-    Strings outcomes;  // of the results since the last reply
-    std::vector<Json> changes;
-    std::set<std::string> restored, kept;
-};
-
-// Whether the change was made in the run's folder, by any name that this has had.
-static bool was_made_here(const Run& run, const Json& change) {
-    const std::string_view id = string_at(change, "folder_id");
-    return run.workspace() && (string_at(change, "folder") == run.folder() ||
-                               (!id.empty() && id == folder_id(run.workspace()->folder())));
-}
-
-static void restore_files(Run& run, Effects& effects) {
-    Strings paths;  // the last changed first, as two may be hard links to one file
-    std::map<std::string, Json> changes;
-    std::string other_folder;
-    bool has_own = false;
-    for (const Json& change : effects.changes) {
-        const std::string path(string_at(change, "path"));
-        if (was_made_here(run, change)) {
-            has_own = true;
-        } else if (!run.workspace() || !to_path(path).has_root_directory()) {
-            other_folder = string_at(change, "folder");
-            effects.kept.insert(to_text(to_path(other_folder) / to_path(path)));
+// False if the journal has lost one of the records.
+static bool gather_changes(const UndoTask& task, const Journal& journal, Histories& histories) {
+    bool is_complete = true;
+    for (const ChangeSource& source : task.sources) {
+        if (!source.change.name.empty()) {
+            histories.add(source.change);
             continue;
         }
-        if (changes[path].empty()) paths.push_back(path);
-        changes[path].push_back(change);
+        std::optional<std::vector<Change>> changes = RecordReader::read(journal, source.record);
+        if (!changes) {
+            is_complete = false;
+            continue;
+        }
+        for (Change& change : *changes) {
+            if (source.kind != ChangeSource::Kind::calls) change.is_finished = false;
+            change.is_restore = source.kind == ChangeSource::Kind::interrupted_attempt;
+            // What git ignores may have changed with a .gitignore that the attempt has put back.
+            if (!change.is_kept || change.is_restore) histories.add(std::move(change));
+        }
     }
-    if (!other_folder.empty() && !has_own)
-        reject("The prompt has changed files in ", other_folder,
-               ", so undo it there, or where that folder is now");
-    for (const std::string& path : paths)
-        (restore(*run.workspace(), path, changes[path], run.cancel) ? effects.restored : effects.kept)
-            .insert(path);
+    return is_complete;
 }
 
-Undone undo_prompt(Run& run) {
-    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
-    Effects effects;
-    const std::vector<SessionEntry> unsaved = closing_entries(run);
-    for (auto entry = unsaved.rbegin(); entry != unsaved.rend(); ++entry) effects.take(*entry);
-    Undone& undone = effects.undone;
-    const Tree& tree = run.log.tree;
-    std::unique_lock lock = run.log.lock();
-    Tree::Position at = tree.leaf();
-    for (; undone.prompt.id.empty(); at = tree.parent(at)) {
-        if (at == 0) reject("There is no prompt to undo");
-        effects.take(*tree.at(at));
+static void check_folders(const Histories& histories, const UndoTask& task, bool force, Undone& undone) {
+    const bool has_changes_here =
+        any_of(histories.places, [](const PlaceHistory& home) { return !home.changes.empty(); });
+    for (const auto& [folder, names] : histories.elsewhere) {
+        if (!force || !has_changes_here) {
+            reject("The prompt has changed files in ", mend_utf8(folder), ", so ", task.verb,
+                   " it there, or where that folder is now");
+        }
+        for (const std::string& name : names) undone.kept.push_back(mend_utf8(child_name(folder, name)));
     }
-    lock.unlock();
-    restore_files(run, effects);
-    run.log.append({meta_entry("undo", "prompt_id", undone.prompt.id)}, at);
-    run.log.sync();
-    undone.restored.assign(effects.restored.begin(), effects.restored.end());
-    undone.kept.assign(effects.kept.begin(), effects.kept.end());
-    std::reverse(undone.lasting_calls.begin(), undone.lasting_calls.end());
-    return std::move(undone);
+}
+
+// `is_main` says whether the plan is for the run's own folder.
+static void describe_plan(const Plan& plan, bool is_main, const Journal& journal, Undone& undone) {
+    const auto shown = [&](const std::string& name) {
+        return mend_utf8(is_main ? name : plan.place->full_name(name));
+    };
+    for (const std::string& name : plan.kept) undone.kept.push_back(shown(name));
+    for (const std::string& name : plan.conflicts) undone.conflicts.push_back(shown(name));
+    for (const auto& [name, step] : plan.steps) {
+        if (is_same(step.replaced, step.wanted)) continue;
+        const auto next_below = plan.steps.lower_bound(name + "/");
+        const bool has_steps_below =
+            next_below != plan.steps.end() && starts_with(next_below->first, name + "/");
+        const bool is_made_or_removed_folder = (step.replaced.is_absent() && step.wanted.is_folder()) ||
+                                               (step.replaced.is_folder() && step.wanted.is_absent());
+        if (is_made_or_removed_folder && has_steps_below) continue;
+        (step.wanted.is_absent() ? undone.removed : undone.restored).push_back(shown(name));
+        if (step.replaced.is_file())
+            undone.copies[shown(name)] = to_text(journal.versions() / step.replaced.content);
+    }
+}
+
+[[noreturn]] static void refuse_for_conflicts(const Strings& conflicts, const char* verb) {
+    constexpr std::size_t max_named = 20;
+    std::string names;
+    for (std::size_t i = 0; i < std::min(conflicts.size(), max_named); ++i)
+        names += (i == 0 ? "" : ", ") + conflicts[i];
+    if (conflicts.size() > max_named) names += concat(" and ", conflicts.size() - max_named, " more");
+    fail_with_hint(ErrorKind::conflict,
+                   concat("Nothing was changed, as someone else may have changed ", names),
+                   concat("a forced ", verb, " goes ahead, and keeps their versions in the journal"));
+}
+
+// The conversation has moved once the entries are saved. Failing after that would invite a second undo.
+static void move_conversation(Run& run, UndoTask task, const std::string& record, Undone& undone) {
+    if (!record.empty()) task.last_entries.back().data["record"] = record;
+    run.log.append(std::move(task.last_entries), task.below);
+    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
+        undone.warnings.push_back("The session may not outlive a power cut: " + to_string(synced.error()));
+}
+
+static void change_files_and_conversation(Run& run, const UndoTask& task, Restore& restore, Undone& undone) {
+    const Tree::Position old_leaf = run.log.leaf();
+    run.log.append({meta_entry(concat(task.verb, "_begins").c_str(), "record", restore.record_id())});
+    const Result<> done = guarded([&] {
+        run.log.sync();
+        restore.apply(run.cancel);
+        move_conversation(run, task, restore.record_id(), undone);
+    });
+    if (done) return;
+
+    Error error = done.error();
+    if (guarded([&] { restore.roll_back(); })) {
+        // This leaves the entry that said that it begins on a branch of its own.
+        (void)guarded([&] { run.log.append({meta_entry("rolled_back")}, old_leaf); });
+        error.message = "Nothing was changed. " + error.message;
+    } else {
+        error.hint = concat("only some files have been changed, so repeat the ", task.verb, " to finish it");
+    }
+    throw Failure(std::move(error));
+}
+
+static Undone carry_out(Run& run, const UndoTask& task, const UndoOptions& options) {
+    Undone undone{task.prompt};
+    undone.lasting_calls = task.lasting_calls;
+    if (task.has_unwatched_calls)
+        undone.warnings.emplace_back("Some calls were not watched, so the files that they have changed stay");
+    if (task.sources.empty()) {
+        if (!options.dry_run) move_conversation(run, task, "", undone);
+        return undone;
+    }
+
+    Journal journal(run.options.journal);
+    auto lock = journal.lock(run.cancel);
+    Histories histories(journal, run.workspaces());
+    const bool has_all_records = gather_changes(task, journal, histories);
+    check_folders(histories, task, options.force, undone);
+    const bool has_all_listings = histories.sum_up_all(run.log.file_path(), run.cancel);
+    if (!has_all_records || !has_all_listings) {
+        const std::string loss = concat("The journal in ", to_text(journal.folder),
+                                        " does not have all that this prompt has changed");
+        if (!options.force)
+            fail_with_hint(ErrorKind::not_found, loss, concat("a forced ", task.verb, " does what it can"));
+        undone.warnings.push_back(loss);
+    }
+
+    std::vector<Plan> plans;
+    for (const PlaceHistory& home : histories.places) {
+        plans.push_back(Planner(home, journal, options.force, run.cancel).make());
+        describe_plan(plans.back(), home.place.base.path == run.folder(), journal, undone);
+    }
+    if (options.dry_run) {
+        undone.copies.clear();
+        return undone;
+    }
+    if (!undone.conflicts.empty()) refuse_for_conflicts(undone.conflicts, task.verb);
+
+    Restore restore(plans, journal, run.cancel);
+    change_files_and_conversation(run, task, restore, undone);
+    lock.reset();
+    count_and_prune(journal, run.cancel);
+    return undone;
+}
+
+static void require_undo(const Run& run) {
+    if (!run.options.undo) reject("Undo is off: set AgentOptions::undo");
+}
+
+Undone undo_prompt(Run& run, const UndoOptions& options) {
+    require_undo(run);
+    return carry_out(run, task_for_undo(run), options);
+}
+
+Undone redo_prompt(Run& run, const UndoOptions& options) {
+    require_undo(run);
+    return carry_out(run, task_for_redo(run), options);
 }
 
 }  // namespace mini_agent::detail

@@ -42,6 +42,7 @@ enum class ErrorKind {
     history_refused,   // from a provider: the server refuses this history, but would take a fresh one
     paused,            // a call waits; see Session::waiting()
     not_found,         // no such call waits, or a Workspace has no such file or folder
+    conflict,          // someone else has changed a file that an undo or a redo would change
 };
 
 // A failure. Only `kind` and `message` are always set. For a refusal, `type` is its category. For a reply

@@ -19,9 +19,9 @@ double seconds_since_epoch() {
 static constexpr const char* reason_names[] = {"completed",  "aborted", "error", "max_turns",
                                                "max_tokens", "budget",  "paused"};
 static constexpr const char* kind_names[] = {
-    "other",   "invalid_argument", "auth",           "network",   "tls",  "api",  "bad_reply",
-    "refusal", "context_overflow", "stale_thinking", "bad_image", "file", "busy", "aborted",
-    "limit",   "history_refused",  "paused",         "not_found"};
+    "other",   "invalid_argument", "auth",           "network",   "tls",     "api",  "bad_reply",
+    "refusal", "context_overflow", "stale_thinking", "bad_image", "file",    "busy", "aborted",
+    "limit",   "history_refused",  "paused",         "not_found", "conflict"};
 
 static Json error_to_json(const Error& error) {
     return make_object("kind", json_name(error.kind), "message", error.message, "status", error.status,
@@ -41,6 +41,8 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<ToolCallPending>()) return make_object("id", e->id, "name", e->name);
     if (const auto* e = event.get_if<ToolCallStart>())
         return make_object("id", e->id, "name", e->name, "input", e->input);
+    if (const auto* e = event.get_if<Backup>())
+        return make_object("id", e->id, "files", e->files, "bytes", e->bytes);
     if (const auto* e = event.get_if<ToolOutput>()) return make_object("id", e->id, "text", e->text);
     if (const auto* e = event.get_if<ToolCallEnd>())
         return make_object("id", e->id, "name", e->name, "output", e->output, "is_error", e->is_error);

@@ -79,6 +79,14 @@ struct ToolCallStart {
     Json input{};
 };
 
+// The call waits while many or large files are copied into the journal, so that it can be undone.
+struct Backup {
+    static constexpr std::string_view event_type = "backup";
+    std::string id{};
+    std::int64_t files = 0;
+    std::int64_t bytes = 0;
+};
+
 // A running tool's progress.
 struct ToolOutput {
     static constexpr std::string_view event_type = "tool_output";
@@ -165,7 +173,7 @@ double seconds_since_epoch();
 using EventKinds =
     Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
-          Retry, Compaction, Warning, ErrorEvent, AgentEnd>;
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail

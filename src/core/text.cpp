@@ -9,11 +9,22 @@ static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
 static bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
 std::string join(std::initializer_list<Piece> pieces) {
+    constexpr std::size_t max_digits = 20;
+    std::size_t size = 0;
+    for (const Piece& piece : pieces) size += piece.number ? max_digits : piece.text.size();
     std::string text;
-    for (const auto& [words, number, is_signed] : pieces) {
-        text += words;
-        if (number)
-            text += is_signed ? std::to_string(static_cast<std::int64_t>(*number)) : std::to_string(*number);
+    text.reserve(size);
+    for (const Piece& piece : pieces) {
+        if (!piece.number) {
+            text += piece.text;
+            continue;
+        }
+        char digits[max_digits];
+        const std::to_chars_result written =
+            piece.is_signed
+                ? std::to_chars(digits, std::end(digits), static_cast<std::int64_t>(*piece.number))
+                : std::to_chars(digits, std::end(digits), *piece.number);
+        text.append(digits, static_cast<std::size_t>(written.ptr - digits));
     }
     return text;
 }

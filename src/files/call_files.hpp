@@ -5,8 +5,7 @@
 #include <mutex>
 
 #include "files/knowledge.hpp"
-#include "files/names.hpp"
-#include "workspace/workspace.hpp"
+#include "files/recorder.hpp"
 
 namespace mini_agent::detail {
 
@@ -24,7 +23,11 @@ public:
     // Gives the sightings of a file that the model had when it made the call. Null turns the guard off.
     using Recall = std::function<Sightings(const std::string& path)>;
 
-    explicit CallFiles(Recall recall) : recall_(std::move(recall)) {}
+    // Gives the run's recorder, which is made at its first use. Null if undo is off.
+    using FindRecorder = std::function<Recorder&()>;
+
+    CallFiles(Recall recall, FindRecorder recorder)
+        : recall_(std::move(recall)), recorder_(std::move(recorder)) {}
 
     // A path is resolved once, so that the preview, the guard and the write all reach the same file.
     std::string resolve(Workspace& workspace, const std::string& given) {
@@ -53,9 +56,30 @@ public:
         report_.claims.push_back(std::move(claim));
     }
 
-    void note_change(Workspace& workspace, const std::string& path) {
+    bool is_recording() {
         const std::lock_guard lock(mutex_);
-        report_.changed.push_back(mend_utf8(name_in_folder(path, workspace.folder())));
+        return recorder_ != nullptr;
+    }
+
+    // Writes the file, after the journal has a copy of `old`, which is null for a new one.
+    Result<> write(Workspace& workspace, const std::string& path, const std::string* old,
+                   std::string_view bytes, const CancelToken& cancel) {
+        const std::lock_guard lock(mutex_);
+        if (recorder_) {
+            const Result<> recorded =
+                guarded([&] { recorder_().begin_write(workspace, path, old, bytes, cancel); });
+            if (!recorded) fail_if_cancelled(cancel);
+            if (!recorded)
+                fail(ErrorKind::file,
+                     "Nothing was written, as no copy can be kept for undo: ", recorded.error().message);
+        }
+        // If a workspace of the host's throws, nobody knows whether it has written.
+        const Result<Result<>> returned = guarded([&] { return workspace.write(path, bytes, cancel); });
+        if (recorder_)
+            recorder_().end_write(returned ? outcome_of(*returned) : WriteOutcome::unknown, cancel);
+        Result<> written = value_or_fail(returned);
+        if (written) report_.changed.push_back(mend_utf8(name_in_folder(path, workspace.folder())));
+        return written;
     }
 
     struct Report {
@@ -67,12 +91,19 @@ public:
         const std::lock_guard lock(mutex_);
         is_closed_ = true;
         recall_ = nullptr;
+        recorder_ = nullptr;
         return std::move(report_);
     }
 
 private:
+    static WriteOutcome outcome_of(const Result<>& written) {
+        if (written) return WriteOutcome::done;
+        return written.error().kind == ErrorKind::aborted ? WriteOutcome::unknown : WriteOutcome::failed;
+    }
+
     std::recursive_mutex mutex_;  // a workspace of the host's may call a tool
     Recall recall_;
+    FindRecorder recorder_;
     std::map<std::pair<const Workspace*, std::string>, std::string> paths_;
     Report report_;
     bool is_closed_ = false;

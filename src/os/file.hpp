@@ -76,8 +76,10 @@ inline constexpr std::size_t chunk_size = std::size_t{64} << 10;
 // An advisory lock that keeps other writers out of a file. The file must outlive it.
 class FileLock {
 public:
-    // Fails with ErrorKind::busy if the file is locked.
-    explicit FileLock(const File& file);
+    enum class Kind { exclusive, shared };
+
+    // Fails with ErrorKind::busy if the file is locked, unless both locks are shared.
+    explicit FileLock(const File& file, Kind kind = Kind::exclusive);
     FileLock(const FileLock&) = delete;
     FileLock& operator=(const FileLock&) = delete;
     ~FileLock();

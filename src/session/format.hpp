@@ -130,8 +130,8 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     }
     Message& message = entry.message;
     decoded.has_unreadable_part = !is_readable_content(member(data, "content"), entry.type == "tool_result");
-    for (const char* fact :
-         {"spent", "folder", "seen", "changed", "file", "outcome", "project_note", "copy"}) {
+    for (const char* fact : {"spent", "folder", "seen", "changed", "effects", "watched", "file", "outcome",
+                             "project_note", "copy"}) {
         if (data.contains(fact)) entry.data[fact] = take(data, fact);
     }
     if (entry.type == "tool_result") {

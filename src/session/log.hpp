@@ -86,6 +86,17 @@ public:
         for (Tree::Position at = 1; at <= tree.size(); ++at) take(*tree.at_or_lost(at));
     }
 
+    // Absolute, or empty if there is no file.
+    fs::path file_path() {
+        const auto held = lock();
+        return absolute_path_;
+    }
+
+    Tree::Position leaf() {
+        const auto held = lock();
+        return tree.leaf();
+    }
+
     Wait wait() {
         const auto held = lock();
         return wait_in(tree);
@@ -109,6 +120,7 @@ public:
         std::string model;          // the one that the next two are about
         std::int64_t tried_at = 0;  // a compaction of this many tokens has failed
         bool warned_of_cut = false;
+        bool warned_of_size = false;  // of the working folder
     } notes;
 
 private:

@@ -130,11 +130,16 @@ Result<> Session::replace_messages(std::vector<Message> messages) {
             const Json first = dropped == old.begin() ? Json() : Json(dropped->id);
             entries.push_back(meta_entry("rewind", "first_dropped_id", first));
         }
+        // A new message before an old one is a part of the rewritten history, and no prompt that undo could
+        // take.
+        auto end_of_copies = added;
+        for (auto message = added; message != messages.end(); ++message) {
+            if (old_ids.count(message->id) != 0) end_of_copies = message + 1;
+        }
         for (auto message = added; message != messages.end(); ++message) {
             if (dropped != old.end()) outdate(*message);
-            const bool is_copy = old_ids.count(message->id) != 0;
             for (SessionEntry& entry : entries_for(std::move(*message))) {
-                if (is_copy) entry.data["copy"] = true;
+                if (message < end_of_copies) entry.data["copy"] = true;
                 entries.push_back(std::move(entry));
             }
         }

@@ -27,6 +27,7 @@ struct Tool::State {
     Function function;
     std::optional<Tool> previewer{};  // its output is the preview
     std::shared_ptr<Workspace> workspace{};
+    Effects effects = Effects::anything;
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -42,9 +43,29 @@ Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
 Tool Tool::wrap(Function function) const {
     Tool wrapper(schema(), std::move(function));
     State& state = *wrapper.state_;
-    std::tie(state.schema_to_check, state.warnings, state.previewer, state.workspace) =
-        std::tie(state_->schema_to_check, state_->warnings, state_->previewer, state_->workspace);
+    state.schema_to_check = state_->schema_to_check;
+    state.warnings = state_->warnings;
+    state.previewer = state_->previewer;
+    state.workspace = state_->workspace;
+    if (effects() == Effects::reads) state.effects = Effects::reads;
     return wrapper;
+}
+
+// It has a state of its own, and shares the function with the original.
+Tool Tool::copy() const {
+    Tool same = wrap([original = state_](const Json& input, const ToolContext& context) {
+        return original->function(input, context);
+    });
+    same.state_->effects = effects();
+    return same;
+}
+
+Effects Tool::effects() const { return state_->effects; }
+
+Tool Tool::with_effects(Effects effects) const {
+    Tool changed = copy();
+    changed.state_->effects = effects;
+    return changed;
 }
 
 ToolResult Tool::json_result(const Json& json) {
@@ -53,7 +74,8 @@ ToolResult Tool::json_result(const Json& json) {
 
 const std::vector<std::string>& detail::warnings_of(const Tool& tool) { return Access::state(tool).warnings; }
 
-Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
+Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects) {
+    Access::state(tool).effects = effects;
     Access::state(tool).workspace = std::move(workspace);
     Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
@@ -62,11 +84,9 @@ Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace) {
 const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
 
 Tool Tool::previewed_by(const Tool& previewer) const {
-    Tool copy = wrap([original = state_](const Json& input, const ToolContext& context) {
-        return original->function(input, context);
-    });
-    copy.state_->previewer = previewer;
-    return copy;
+    Tool changed = copy();
+    changed.state_->previewer = previewer;
+    return changed;
 }
 
 ToolResult Tool::preview_result(Json input, const ToolContext& context) const {

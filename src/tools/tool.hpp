@@ -32,7 +32,6 @@ struct ToolResult {
     bool stop = false;  // ends the run as completed, after the other calls of this reply
     Usage usage;        // a sub-agent's, which is added to the run's
     bool is_deferred = false;
-    Json file;  // from write and edit, for undo
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
@@ -44,8 +43,14 @@ struct ToolContext {
 
     // For the built-in tools, so pass the context on if you wrap one.
     std::shared_ptr<detail::CallFiles> files{};
-    bool keeps_old_bytes = false;
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
+};
+
+// What a tool's calls may do, which tells undo how to watch them. More may be added at the end.
+enum class Effects {
+    anything,  // the working folder is scanned before and after each call, and Undone::lasting_calls has it
+    reads,     // they change nothing
+    records,   // they change only files, and only through write or edit, to which they pass the context
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -64,7 +69,8 @@ public:
     Tool(ToolSchema schema, Function function);
 
     // Makes a tool with the same schema and the same checks that calls `function` instead. Use it to log or
-    // to guard a tool: `function` may call the original.
+    // to guard a tool: `function` may call the original. Its effects are `anything`, unless the original only
+    // reads.
     Tool wrap(Function function) const;
 
     const std::string& name() const { return schema().name; }
@@ -94,6 +100,10 @@ public:
         }
     }
 
+    // They are Effects::anything unless you say otherwise, in a copy that the second makes.
+    Effects effects() const;
+    Tool with_effects(Effects effects) const;
+
     // That of a built-in tool, else null.
     const std::shared_ptr<Workspace>& workspace() const;
 
@@ -102,6 +112,7 @@ private:
         void describe(Params& /*params*/) {}
     };
 
+    Tool copy() const;
     Tool previewed_by(const Tool& previewer) const;
     static ToolResult json_result(const Json& json);
 

@@ -18,7 +18,7 @@ const Strings& warnings_of(const Tool& tool);
 Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
 
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
-Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace);
+Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects);
 
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();

@@ -12,9 +12,14 @@
 
 namespace mini_agent::detail {
 
+struct GitBounds {
+    Millis time = std::chrono::seconds(2);
+    std::size_t output = chunk_size;
+};
+
 // The start of git's output. Fails unless it exits in time, with a status up to `worst`.
 inline std::string run_git(const fs::path& directory, const Strings& arguments, int worst,
-                           const CancelToken& cancel) {
+                           const CancelToken& cancel, GitBounds bounds = {}) {
     Command command{{"git", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null",
                      "-c", "color.status=never", "-c", "core.quotePath=false"},
                     directory,
@@ -26,17 +31,17 @@ inline std::string run_git(const fs::path& directory, const Strings& arguments, 
     }
     std::string output;
     Process git(std::move(command));
-    const bool exited = git.wait(deadline_after(std::chrono::seconds(2)), cancel,
-                                 [&](std::size_t stream, std::string_view bytes) {
-                                     if (stream == 0 && output.size() < chunk_size) output += bytes;
-                                 });
+    const bool exited =
+        git.wait(deadline_after(bounds.time), cancel, [&](std::size_t stream, std::string_view bytes) {
+            if (stream == 0 && output.size() < bounds.output) output += bytes;
+        });
     if (!exited || git.status().code < 0 || git.status().code > worst) fail(ErrorKind::other, "git failed");
     return output;
 }
 
 // To compare a file with the index, git passes it through the filters of the configuration, so each is
 // emptied.
-static Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
+inline Strings filters_turned_off(const fs::path& directory, const CancelToken& cancel) {
     const std::string keys =
         run_git(directory, {"config", "--null", "--name-only", "--get-regexp", "^filter\\."}, 1, cancel);
     if (keys.size() >= chunk_size || contains(keys, "="))

@@ -108,6 +108,7 @@ public:
     }
 
     std::string folder() override { return to_text(find_folder()); }
+    bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
 
     std::string resolve(const std::string& path) override {

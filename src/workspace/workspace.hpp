@@ -55,6 +55,9 @@ public:
     virtual std::string resolve(const std::string& path);
     // The program that takes the commands, which the model is told.
     virtual std::string shell() { return inner_ ? inner_->shell() : "bash"; }
+    // Whether its paths are those of this machine. Only then can undo cover commands, as the folder is
+    // scanned on the disk. One that wraps ours is local unless it gives the folder another name.
+    virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
     // Keeps other agents from changing the file while the returned value lives. write and edit hold it from

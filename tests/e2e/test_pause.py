@@ -32,7 +32,7 @@ class Pause(Case):
 
     def test_a_decision_brings_no_project_update_into_the_task(self):
         self.rig.file("AGENTS.md", "OLD")
-        self.server.script += [call("write", path="AGENTS.md", content="NEW"), say("Done."), say("Ok.")]
+        self.server.script += [call("edit", path="AGENTS.md", old_text="OLD", new_text="NEW"), say("Done."), say("Ok.")]
         for words in (["--context", "--pause", "Go"], ["--allow"], ["More"]):
             self.agent(*words)
         self.assertEqual(["Project update" in str(r.turns) for r in self.server.requests], [False, False, True])

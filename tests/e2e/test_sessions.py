@@ -31,18 +31,41 @@ class Sessions(Case):
         self.rig.run(say("Fresh."), saved=True, flags=("--new",))
         self.assertEqual((len(self.files()), len(self.server.requests[-1].turns)), (2, 1))
 
-    def test_undo_puts_files_back_and_names_what_it_cannot(self):
+    def on_session(self, *flags):
+        return self.finish("mini-agent", "--session-dir", self.rig.sessions, *flags, HOME=str(self.rig.home))
+
+    def test_undo_names_what_it_does_and_redo_reverses_it(self):
         first = self.rig.file("first", b"\xef\xbb\xbfone\r\n")
-        steps = [use("edit", path="first", old_text="one", new_text="1"), use("bash", command="touch made")]
+        steps = [use("edit", path="first", old_text="one", new_text="1"), use("bash", command="touch $'ma\\nde'")]
         self.rig.run(Reply(steps), say("Done."), saved=True)
-        self.rig.run(call("write", path="second", content="x"), say("Done."), saved=True)
-        second = self.rig.file("second", "mine")
-        kept, undone, nothing = (self.finish("mini-agent", "--session-dir", self.rig.sessions, "--undo") for _ in "123")
-        self.assertEqual((kept.code, undone.code, nothing.code), (1, 0, 1))
-        self.assertRegex(
-            kept.err + undone.err + nothing.err, "(?s)second is kept.*cannot be undone.*touch made.*no prompt"
-        )
-        self.assertEqual((first.read_bytes(), second.read_text()), (b"\xef\xbb\xbfone\r\n", "mine"))
+        plan = self.on_session("--undo", "--dry-run")
+        self.assertEqual((plan.code, first.read_bytes()), (0, b"\xef\xbb\xbf1\r\n"))
+        self.assertIn('  Would restore first\n  Would remove "ma\\nde"\n', plan.err)
+        undone = self.on_session("--undo")
+        self.assertEqual((undone.code, first.read_bytes()), (0, b"\xef\xbb\xbfone\r\n"))
+        self.assertRegex(undone.err, rf"(?s)Restored first.*Removed.*\[bash\] touch.*kept in {self.rig.home}")
+        self.assertEqual([self.on_session(flag).code for flag in ("--undo", "--redo", "--redo")], [1, 0, 1])
+        self.assertTrue((self.rig.work / "ma\nde").exists())
+
+    def test_a_refused_undo_exits_with_1_and_one_that_only_keeps_files_with_0(self):
+        command = "echo x >plan; head -c 9M /dev/zero >large"
+        self.rig.run(call("bash", command=command), say("Done."), saved=True)
+        plan = self.rig.file("plan", "mine")
+        for flags, advice in ((["--undo"], "add --force"), (["--undo", "--dry-run"], "without --force")):
+            refused = self.on_session(*flags)
+            self.assertEqual((refused.code, plan.read_text()), (1, "mine"))
+            self.assertIn(advice, refused.err)
+        forced = self.on_session("--undo", "--force")
+        self.assertEqual((forced.code, plan.exists()), (0, False))
+        self.assertIn("Warning: large is kept", forced.err)
+        version = re.search(r"(\w{40})  plan", forced.err)[1]
+        self.assertEqual(next(self.rig.home.rglob(version)).read_text(), "mine")
+        self.assertEqual(self.on_session("--force").code, 2)
+
+    def test_a_long_first_scan_is_shown(self):
+        for number in range(1000):
+            self.rig.file(str(number), "")
+        self.assertIn("Keeping copies of 1000 files", self.rig.run(call("bash", command=":"), say("Ok."), saved=True).err)
 
     def test_input_past_its_bound_is_refused_and_nothing_is_saved(self):
         run = self.finish("mini-agent", "--session-dir", self.rig.sessions, "-", feed=b"x" * (2**25 + 1))

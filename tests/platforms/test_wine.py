@@ -107,6 +107,24 @@ class Windows(Case):
             run = self.start_agent("-c", *words).wait()
             self.assertEqual((run.code, file.read_bytes()), (status, f"{content}\r\n".encode()), run.err)
 
+    def test_a_command_is_undone_and_redone(self):
+        self.rig.file("é.txt", "one\r\n")
+        self.rig.file("old/gone.txt", "two\r\n")
+
+        def tree():
+            paths = self.rig.work.rglob("*")
+            return {path.relative_to(self.rig.work): path.is_file() and path.read_bytes() for path in paths}
+
+        before = tree()
+        command = "echo more>>é.txt& rmdir /s /q old& mkdir new& echo made>new\\made.txt"
+        self.server.script += [call("bash", command=command), say("Done.")]
+        self.assertEqual(self.start_agent("-c", "Go").wait().code, 0)
+        after = tree()
+        self.assertEqual(sorted(map(str, after)), ["new", "new/made.txt", "é.txt"])
+        for flag, wanted in (("--undo", before), ("--redo", after)):
+            run = self.start_agent("-c", flag).wait()
+            self.assertEqual((run.code, tree()), (0, wanted), run.err)
+
     def test_an_editor_allows_a_write(self):
         self.server.script += [call("write", path="é.txt", content="x\n"), say("Done.")]
         run = self.start_agent("--acp")

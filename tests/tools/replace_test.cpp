@@ -8,7 +8,7 @@ struct Overtaken : ma::Workspace {
     using Workspace::Workspace;
     ma::Result<> write(const std::string& path, std::string_view bytes,
                        const ma::CancelToken& cancel) override {
-        std::ofstream(ma::Path(path), std::ios::binary) << "what the user has just saved";
+        std::ofstream(fs::u8path(path), std::ios::binary) << "what the user has just saved";
         return Workspace::write(path, bytes, cancel);
     }
 };

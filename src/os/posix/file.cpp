@@ -98,8 +98,9 @@ void File::sync() {
     if (::fsync(handle().get()) != 0 && errno != EINVAL) cannot("write", path_);
 }
 
-FileLock::FileLock(const File& file) : file_(file) {
-    if (::flock(file.handle().get(), LOCK_EX | LOCK_NB) == 0) return;
+FileLock::FileLock(const File& file, Kind kind) : file_(file) {
+    const int operation = kind == Kind::shared ? LOCK_SH : LOCK_EX;
+    if (::flock(file.handle().get(), operation | LOCK_NB) == 0) return;
     if (errno == EWOULDBLOCK) fail(ErrorKind::busy, file.path().string(), " is in use by another writer");
     cannot("lock", file.path());
 }

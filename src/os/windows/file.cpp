@@ -113,11 +113,10 @@ void File::sync() {
 // A lock would keep readers from the bytes that it covers, so it covers one far past the end.
 static constexpr std::uint64_t locked_byte = std::uint64_t{1} << 62;
 
-FileLock::FileLock(const File& file) : file_(file) {
+FileLock::FileLock(const File& file, Kind kind) : file_(file) {
     OVERLAPPED place = at_offset(locked_byte);
-    if (::LockFileEx(native(file.handle()), LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0,
-                     &place))
-        return;
+    const DWORD exclusive = kind == Kind::shared ? 0 : LOCKFILE_EXCLUSIVE_LOCK;
+    if (::LockFileEx(native(file.handle()), exclusive | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &place)) return;
     const LastError error;
     if (error.code == ERROR_LOCK_VIOLATION)
         fail(ErrorKind::busy, to_text(file.path()), " is in use by another writer");

@@ -94,7 +94,7 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
                             "saved to a file. "
                             "What a background job prints later is lost, unless you redirect it to a file."),
                      run},
-                    place);
+                    place, Effects::anything);
 }
 
 }  // namespace mini_agent::detail

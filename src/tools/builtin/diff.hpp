@@ -5,9 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "core/json.hpp"
+#include "files/fingerprint.hpp"
 #include "os/wait.hpp"
 #include "tools/tool.hpp"
-#include "tools/version.hpp"
 
 namespace mini_agent::detail {
 
@@ -41,20 +42,20 @@ static Hunk changed_span(const Lines& before, const Lines& after) {
     return span;
 }
 
-// reach[changes][added] is the old line that can be reached with so many changes, of which so many add a
+// furthest[changes][added] is the old line that can be reached with so many changes, of which so many add a
 // line.
-using Reach = std::vector<std::vector<std::size_t>>;
+using Furthest = std::vector<std::vector<std::size_t>>;
 
-static bool last_change_adds(const Reach& reach, std::size_t changes, std::size_t added) {
-    return added == changes || (added > 0 && reach[changes - 1][added - 1] > reach[changes - 1][added]);
+static bool last_change_adds(const Furthest& furthest, std::size_t changes, std::size_t added) {
+    return added == changes || (added > 0 && furthest[changes - 1][added - 1] > furthest[changes - 1][added]);
 }
 
-static std::vector<Hunk> trace_back(const Reach& reach, std::size_t added) {
+static std::vector<Hunk> trace_back(const Furthest& furthest, std::size_t added) {
     std::vector<Hunk> hunks;
-    for (std::size_t changes = reach.size() - 1; changes > 0; --changes) {
-        const std::size_t adds = last_change_adds(reach, changes, added) ? 1 : 0;
+    for (std::size_t changes = furthest.size() - 1; changes > 0; --changes) {
+        const std::size_t adds = last_change_adds(furthest, changes, added) ? 1 : 0;
         added -= adds;
-        const std::size_t old_line = reach[changes - 1][added];
+        const std::size_t old_line = furthest[changes - 1][added];
         const std::size_t new_line = old_line + 2 * added - (changes - 1);
         if (hunks.empty() || hunks.back().old_begin != old_line + 1 - adds)
             hunks.push_back({0, old_line + 1 - adds, 0, new_line + adds});
@@ -71,21 +72,30 @@ static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_changes = 2000;
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
-    Reach reach;
+    Furthest furthest;
     for (std::size_t changes = 0, steps = 0; changes <= max_changes && steps < max_steps; ++changes) {
-        reach.emplace_back();
+        furthest.emplace_back();
         for (std::size_t added = 0; added <= changes; ++added) {
-            std::size_t old_line = changes == 0                              ? span.old_begin
-                                   : last_change_adds(reach, changes, added) ? reach[changes - 1][added - 1]
-                                                                             : reach[changes - 1][added] + 1;
+            std::size_t old_line = changes == 0 ? span.old_begin
+                                   : last_change_adds(furthest, changes, added)
+                                       ? furthest[changes - 1][added - 1]
+                                       : furthest[changes - 1][added] + 1;
             std::size_t new_line = old_line + 2 * added - changes;
             while (old_line < span.old_end && new_line < span.new_end && before[old_line] == after[new_line])
                 ++old_line, ++new_line, ++steps;
-            reach.back().push_back(old_line);
-            if (old_line == span.old_end && new_line == span.new_end) return trace_back(reach, added);
+            furthest.back().push_back(old_line);
+            if (old_line == span.old_end && new_line == span.new_end) return trace_back(furthest, added);
         }
     }
     return {span};
+}
+
+// How many bytes the two share at their starts, and of the rest at their ends.
+static std::pair<std::size_t, std::size_t> shared_ends(std::string_view a, std::string_view b) {
+    const auto [left, right] = std::mismatch(a.begin(), a.end(), b.begin(), b.end());
+    const auto tail =
+        std::mismatch(a.rbegin(), std::reverse_iterator(left), b.rbegin(), std::reverse_iterator(right));
+    return {left - a.begin(), tail.first - a.rbegin()};
 }
 
 // Every changed line, under a line number for each place. It stops after about `limit` bytes.

@@ -28,7 +28,7 @@ public:
         : args_(args),
           cancel_(context.cancel),
           target_(target),
-          old_(target_.require(load_text(target_, context, IfNoText::stop))) {
+          old_(target_.require(load_text(target_, IfNoText::stop))) {
         if (args.old_text.empty()) reject("old_text is empty; use write to make a file");
         if (old_.fault) refuse(old_.fault);
         if (old_.damaged_utf16) refuse("it is not valid UTF-16. Convert it first, as with iconv");
@@ -79,7 +79,7 @@ public:
         result.details["diff"] = diff(view(), old_.form.cr_endings ? std::string_view(new_view()) : text_,
                                       cancel_, max_output_bytes);
         const Sighting sighting{Sighting::Kind::edit, "", "", target_.version};
-        result.file = target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
+        target_.write(encode_text(std::move(text_), old_.form, cancel_), &old_.bytes);
         target_.claim({sighting, args_.new_text});
         return result;
     }

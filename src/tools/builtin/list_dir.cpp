@@ -35,7 +35,7 @@ Tool make_list_dir_tool(const Place& place) {
                      [place](const ListDirArgs& args, const ToolContext& context) {
                          return list_dir(*place, args, context);
                      }},
-                    place);
+                    place, Effects::reads);
 }
 
 }  // namespace mini_agent::detail

@@ -65,7 +65,7 @@ Tool make_read_tool(const Place& place) {
          [place](const ReadArgs& args, const ToolContext& context) {
              return read_file(*place, args, context);
          }},
-        place);
+        place, Effects::reads);
 }
 
 }  // namespace mini_agent::detail

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "files/call_files.hpp"
+#include "files/fingerprint.hpp"
 #include "tools/builtin/missing.hpp"
 #include "tools/builtin/shared.hpp"
-#include "tools/version.hpp"
 
 namespace mini_agent::detail {
 
@@ -62,19 +62,15 @@ public:
         return size;
     }
 
-    // Saves the file, and returns the fact for undo. `old` is null for a new file.
-    Json write(std::string_view bytes, const std::string* old) {
+    // Whether write() needs the old bytes, for the journal.
+    bool is_recorded() const { return context_.files && context_.files->is_recording(); }
+
+    // Saves the file. `old` is null for a new one.
+    void write(std::string_view bytes, const std::string* old) {
         fail_if_cancelled(context_.cancel);
-        require(workspace_.write(path, bytes, context_.cancel));
-        if (context_.files) context_.files->note_change(workspace_, path);
-        const bool has_old_bytes = old && context_.keeps_old_bytes && fingerprint_of(*old) == version;
+        require(context_.files ? context_.files->write(workspace_, path, old, bytes, context_.cancel)
+                               : workspace_.write(path, bytes, context_.cancel));
         version = fingerprint_of(bytes);
-        const std::string folder = workspace_.folder();
-        Json file = make_object("path", mend_utf8(name_in_folder(path, folder)), "version", version,
-                                "changed", true, "folder", mend_utf8(folder), "folder_id", folder_id(folder));
-        if (context_.keeps_old_bytes)
-            file["undo"] = !old ? Json("remove") : has_old_bytes ? way_back(*old, bytes) : Json();
-        return file;
     }
 
     // Notes that the model sees this of the present version, if it gets the text of the claim.
@@ -109,7 +105,7 @@ Tool change_tool(const char* name, const char* description, const Place& place) 
         Target target(*place, args.path, context, Target::Use::change);
         return Change(target, args, context).preview();
     };
-    return built_in(Tool(name, description, save).with_preview(preview), place);
+    return built_in(Tool(name, description, save).with_preview(preview), place, Effects::records);
 }
 
 }  // namespace mini_agent::detail

@@ -6,7 +6,7 @@
 
 namespace mini_agent::detail {
 
-inline constexpr std::size_t max_text_size = std::size_t{256} << 20;
+inline constexpr std::size_t max_text_size = max_version_size;
 
 struct TextFile {
     // As a TextDecoder gives it, but with each lone CR as it is. Empty if there is a `fault`.
@@ -14,7 +14,8 @@ struct TextFile {
     TextForm form;
     const char* fault = nullptr;  // why the file is no text, such as "it is binary"
     bool damaged_utf16 = false;   // `text` has U+FFFD for some of it
-    std::string bytes{};          // as they were, if they are to be kept
+    std::string bytes{};          // as they were, if the journal is to keep them
+    std::uint64_t size = 0;
 };
 
 // Of the characters beyond ASCII.
@@ -37,21 +38,19 @@ static void in_pieces(std::string_view text, const CancelToken& cancel,
 // Only a file that is read to its end gets a version.
 enum class IfNoText { stop, read_on };
 
-inline Result<TextFile> load_text(Target& target, const ToolContext& context, IfNoText if_no_text) {
+inline Result<TextFile> load_text(Target& target, IfNoText if_no_text) {
     TextFile file;
     std::optional<TextDecoder> decoder;
-    std::size_t size = 0;
+    const bool keeps_bytes = target.is_recorded();
     const Result<std::uint64_t> done = target.read([&](std::string piece, bool last) {
         if (!decoder) {
             file.form = detect_form(piece);
             decoder.emplace(TextForm{file.form.encoding, file.form.bom});
         }
-        size += piece.size();
-        file.fault = file.form.encoding == Encoding::binary ? "it is binary"
-                     : size > max_text_size                 ? "it is over 256 MiB"
-                                                            : nullptr;
-        const bool keeps = context.keeps_old_bytes && size <= max_text_size;
-        if (keeps) file.bytes += piece;
+        file.size += piece.size();
+        if (file.size > max_text_size) file.fault = "it is over 256 MiB";
+        if (file.form.encoding == Encoding::binary) file.fault = "it is binary";
+        if (keeps_bytes && file.size <= max_text_size) file.bytes += piece;
         if (!file.fault) file.text += decoder->decode(std::move(piece), last);
         return !file.fault || if_no_text == IfNoText::read_on;
     });

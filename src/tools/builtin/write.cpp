@@ -23,7 +23,7 @@ public:
     Write(Target& target, const WriteArgs& args, const ToolContext& context)
         : args_(args), context_(context), target_(target), text_(args.content) {
         check_path(target.workspace());
-        Result<TextFile> old = load_text(target_, context, IfNoText::read_on);
+        Result<TextFile> old = load_text(target_, IfNoText::read_on);
         is_new_ = !old && old.error().kind == ErrorKind::not_found;
         if (is_new_) return;
         old_ = target_.require(std::move(old));
@@ -42,11 +42,13 @@ public:
 
     ToolResult save() {
         const std::string bytes = encode_text(std::move(text_), form_, context_.cancel);
+        if (old_.size > max_version_size && target_.is_recorded())
+            refuse("it is over 256 MiB, so no copy of it can be kept for undo");
         if (would_destroy_unseen_text(bytes)) return refuse_once();
 
         ToolResult result(concat("Wrote ", bytes.size(), " bytes to ", args_.path, notices_));
         result.details = make_object("path", args_.path, "bytes_written", bytes.size(), "created", is_new_);
-        result.file = target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
+        target_.write(bytes, is_new_ ? nullptr : &old_.bytes);
         target_.claim({{Sighting::Kind::write}, args_.content});
         return result;
     }

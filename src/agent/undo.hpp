@@ -1,0 +1,36 @@
+// What Agent::undo() and Agent::redo() take and give.
+#pragma once
+
+#include <map>
+
+#include "core/message.hpp"
+
+namespace mini_agent {
+
+struct UndoOptions {
+    // Gives the plan, and changes neither files nor conversation.
+    bool dry_run = false;
+    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
+    bool force = false;
+};
+
+// What an undo or a redo has done, or would do. Paths in the working folder are relative to it, and have "/"
+// between their parts. A folder is named only if nothing in it is.
+struct Undone {
+    Message prompt{};
+    std::vector<std::string> restored{};
+    // These are left as they are: the journal has no copy, or git ignores them and someone else has changed
+    // them.
+    std::vector<std::string> kept{};
+    // Commands and your own tools. What they have done outside the working folder's files stays.
+    std::vector<ToolUseBlock> lasting_calls{};
+    std::vector<std::string> removed{};
+    // Only after a dry run: someone else has changed these, so the undo would be refused unless it is forced.
+    std::vector<std::string> conflicts{};
+    // For each file that was replaced or removed, the file in the journal that holds what it had.
+    std::map<std::string, std::string> copies{};
+    // Sentences for the user on what the journal has not covered.
+    std::vector<std::string> warnings{};
+};
+
+}  // namespace mini_agent

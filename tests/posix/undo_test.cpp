@@ -1,0 +1,182 @@
+// Undo of commands: modes, links, git, kills and a full disk.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "../agent/watched.hpp"
+
+namespace {
+
+struct InRepository : Watched {
+    InRepository() {
+        shell("git init -q && printf 'data/\\n.env\\n*.log\\n' >.gitignore");
+        for (const char* name : {"data/rows", "config/.env", "app.log", "src/a"}) put(name, name);
+    }
+
+    bool journal_holds(const std::string& content) const {
+        const FolderTree versions = tree_of(root / "journal/versions");
+        return std::any_of(versions.begin(), versions.end(),
+                           [&](const auto& one) { return has(one.second, content); });
+    }
+
+    const ScopedVariable without_users_settings{"HOME", root.path().string()};
+};
+
+// Runs the calls in a process that is killed in one of them.
+void run_until_killed(Watched& watched, const std::vector<ma::Block>& calls) {
+    watched.session_file = watched.root / "session.jsonl";
+    watched.work = [] { ::raise(SIGKILL); };
+    const pid_t child = ::fork();
+    if (child == 0) {
+        ma::Agent& agent = watched.agent();
+        watched.rig->model->reply(calls);
+        (void)agent.prompt("Go");
+        ::_exit(0);
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    REQUIRE(WIFSIGNALED(status));
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Watched, "undo takes back modes, links and odd names, and follows no link") {
+    root.write("outside/f", "outside");
+    shell(
+        "mkdir dir locked && echo x >dir/f && echo x >locked/f && echo x >run && chmod 600 run && ln -s run "
+        "link");
+    shell("echo odd >\"$(printf 'tab\\tand\\nline')\" && echo secret >key && chmod 400 key");
+    const FolderTree before = tree_of(project);
+    run({bash("chmod 755 run; ln -sf dir link; rm -rf dir tab*; ln -s ../outside dir; rm -f key"),
+         bash("echo new >locked/new; chmod 500 locked")});
+    const FolderTree after = tree_of(project);
+    must(agent().undo());
+    CHECK(changed_since(before) == Strings{});
+    must(agent().redo());
+    CHECK(changed_since(after) == Strings{});
+    CHECK(root.read("outside/f") == "outside");
+    shell("chmod 700 locked");
+}
+
+TEST_CASE_FIXTURE(Watched, "undo keeps the hard links that were there, and writes through no new one") {
+    shell("echo old >f && ln f ../outside && echo g >g && echo h >h");
+    run({bash("echo more >>f; ln -f g h"), write("f", "written")});
+    must(agent().undo());
+    CHECK(root.read("outside") + get("g") + get("h") == "old\ng\nh\n");
+    CHECK(fs::equivalent(project / "f", root / "outside"));
+}
+
+TEST_CASE_FIXTURE(Watched, "a file that was written and then removed is not lost with the undo") {
+    put("f", "old");
+    run({write("f", "new"), bash("rm f")});
+    must(agent().undo());
+    CHECK(get("f") == "old");
+}
+
+TEST_CASE_FIXTURE(Watched,
+                  "undo follows a project that a command has renamed, and makes one again that it removed") {
+    put("sub/f", "old");
+    const FolderTree before = tree_of(project);
+    SUBCASE("renamed") {
+        run({bash("echo new >sub/f; mv ../project ../renamed")});
+        fs::rename(root / "renamed", project);
+    }
+    SUBCASE("removed") { run({bash("rm -rf ../project")}); }
+    must(agent().undo());
+    CHECK(changed_since(before) == Strings{});
+}
+
+TEST_CASE_FIXTURE(InRepository, "ignored folders are not copied, and ignored and tracked files are") {
+    shell("echo lib/ >>.gitignore && mkdir -p lib/sub && echo tracked >lib/sub/a && git add -f lib/sub/a");
+    shell("git init -q inner && echo out/ >inner/.gitignore && mkdir inner/out && echo BUILT >inner/out/a");
+    const FolderTree before = tree_of(project);
+    const FolderTree of_git = tree_of(project / ".git");
+    run({bash("rm -rf config lib inner/.gitignore")});
+    must(agent().undo());
+    CHECK(changed_since(before) == Strings{});
+    CHECK(tree_of(project / ".git") == of_git);
+    CHECK(!journal_holds("data/rows"));
+    CHECK(!journal_holds("BUILT"));
+}
+
+TEST_CASE_FIXTURE(InRepository, "git's rules also hold where the working folder is below the top") {
+    shell("mv .git .gitignore ..");
+    run({bash("true")});
+    CHECK(journal_holds("src/a"));
+    CHECK(!journal_holds("data/rows"));
+}
+
+TEST_CASE_FIXTURE(InRepository, "a change of .gitignore neither hides a folder nor makes one look new") {
+    const FolderTree before = tree_of(project);
+    SUBCASE("removed") { run({bash("rm .gitignore")}); }
+    SUBCASE("removed, so that the folder is watched next") {
+        run({bash("rm .gitignore"), bash("rm -r data")});
+    }
+    SUBCASE("added to") { run({bash("echo src/ >>.gitignore"), bash("rm -r src")}); }
+    CHECK(must(agent().undo()).kept == Strings{});
+    CHECK(changed_since(before) == Strings{});
+}
+
+TEST_CASE_FIXTURE(InRepository, "an ignored folder that was moved is left where it is, and named") {
+    run({bash("mv data rows")});
+    CHECK(must(agent().undo()).kept == Strings{"data", "rows"});
+    CHECK(get("rows/rows") == "data/rows");
+}
+
+TEST_CASE_FIXTURE(InRepository, "a file that git ignores never holds an undo up") {
+    run({bash("echo more | tee -a app.log src/a config/.env; echo src/a >.git/HEAD.note; echo x >other")});
+    put("app.log", "the server has gone on");
+    fs::remove(project / "config/.env");
+    CHECK(must(agent().undo()).kept == Strings{"app.log", "config/.env"});
+    CHECK(get("app.log") == "the server has gone on");
+    CHECK(get("src/a") == "src/a");
+}
+
+TEST_CASE_FIXTURE(InRepository, "an interrupted undo still leaves what git ignored when it began") {
+    shell("echo data/ >.gitignore");
+    run({bash("echo '*.log' >>.gitignore; echo more >>app.log")});
+    put("app.log", "the server has gone on");
+    must(agent().undo());
+    store.lines.pop_back();
+    CHECK(must(agent().undo()).kept == Strings{"app.log"});
+}
+
+TEST_CASE_FIXTURE(Watched, "what a call has changed whose end was not seen goes back only by force") {
+    put("f", "old");
+    const FolderTree before = tree_of(project);
+    run_until_killed(*this, {bash("echo 1 >first"), use("work")});
+    put("f", "by the call, or by the user");
+    CHECK(must(agent().undo({true, false})).conflicts == Strings{"f"});
+    must(agent().undo({false, true}));
+    CHECK(changed_since(before) == Strings{});
+}
+
+TEST_CASE_FIXTURE(Watched, "on a full disk nothing is replaced that has no copy") {
+    put("notes", repeat("a note\n", 1000));
+    {
+        const FullDisk full(2000);
+        run({write("notes", "new"), bash("echo new >notes")});
+    }
+    CHECK(get("notes") == repeat("a note\n", 1000));
+    // The copy that was cut short is made again.
+    run({bash("echo new >notes")});
+    must(agent().undo());
+    CHECK(get("notes") == repeat("a note\n", 1000));
+}
+
+TEST_CASE_FIXTURE(Watched, "the journal is private, and in the temporary folder for a user without a home") {
+    const ScopedVariable state("XDG_STATE_HOME", "");
+    const ScopedVariable temporary("TMPDIR", root.path().string());
+    const ScopedVariable home("HOME", (root / "home").string());
+    fs::path expected = root / "home/.local/state/mini-agent/journal";
+    SUBCASE("with a home") {}
+    SUBCASE("with one that cannot be made") {
+        root.write("home", "a file");
+        expected = root / ("mini-agent-" + std::to_string(::geteuid())) / "journal";
+    }
+    journal.folder.clear();
+    run({write("f", "new")});
+    CHECK(fs::status(expected).permissions() == fs::perms::owner_all);
+    CHECK(must(agent().undo()).removed == Strings{"f"});
+}
