@@ -6,7 +6,7 @@ FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 UNITTEST = BUILD="$(abspath $(BUILD))" python3 -B -m unittest
 
 .PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-tools format fuzz bench live
-.PHONY: server-tools test-simulation test-servers eval
+.PHONY: server-tools test-simulation test-histories test-servers eval
 
 test: test-unit test-e2e
 
@@ -99,6 +99,15 @@ $(BUILD)/tests/simulation/main.o: | test-tools
 test-simulation: $(BUILD)/simulation
 	$< $(or $(FIRST_SEED),1) $(SEEDS)
 
+# tests/histories/faults.hpp stands in for these system calls.
+FAULTY_CALLS = pwrite fsync ftruncate linkat rename unlinkat rmdir symlink chmod
+$(BUILD)/histories: $(BUILD)/tests/histories/main.o $(LIBRARY)
+	$(LINK) $(FAULTY_CALLS:%=-Wl,--wrap=%)
+$(BUILD)/tests/histories/main.o: | test-tools
+
+test-histories: $(BUILD)/histories
+	$< $(or $(FIRST_SEED),1) $(SEEDS)
+
 $(BUILD)/live: $(BUILD)/tests/live/live.o $(LIBRARY)
 	$(LINK)
 
@@ -151,7 +160,7 @@ format: | $(CONDA)/ruff
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
 TIDY = $(addprefix tidy/,$(BUILD)/tests/all.suite.cpp example.cpp cli/main.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp recipes/*/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
-    tests/servers/*.cpp tests/simulation/*.cpp))
+    tests/servers/*.cpp tests/simulation/*.cpp tests/histories/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp' -not -path '*/windows/*'))
 
 lint-tools: test-tools readline | $(CONDA)/ruff $(CONDA)/tidy
