@@ -11,6 +11,7 @@ from pathlib import Path
 from e2e.base import BUILD, ROOT, Case
 from rig.replies import Reply, fail, say, use
 
+from .manual import as_one_file, examples_of_manual
 from .shell import OUT, STRICT, sh
 
 NEWEST = Path(os.environ["NEWEST_DEPS"]).resolve()
@@ -269,21 +270,7 @@ class Header(Case):
         self.assertEqual(self.finish(OUT / "readme").out, "One bug.")
         self.assertEqual(self.server.requests[1].results[0]["text"], "Filed: Leak")
 
-        # Each example in docs/ is the body of a function that has `agent` and `options`.
-        examples = [
-            code
-            for page in (ROOT / "docs").glob("*.md")
-            for code in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())
-            if page.name != "tutorial.md" and not code.startswith("// A whole program")
-        ]
-        start = '#include <poll.h>\n#include <csignal>\n#include <iostream>\n#include "mini_agent.hpp"\n'
-        start += "namespace ma = mini_agent;\nextern ma::Agent agent;\nextern ma::AgentOptions options;\n"
-        (OUT / "docs.cpp").write_text(
-            start
-            + "".join(
-                code if code.startswith("// At namespace") else f"void example{i}() {{\n{code}}}\n"
-                for i, code in enumerate(examples)
-            )
-        )
+        examples = examples_of_manual(ROOT)
+        (OUT / "docs.cpp").write_text(as_one_file(examples))
         self.assertGreater(len(examples), 5)
         sh(f"c++ -std=c++17 -Wall -Werror -fsyntax-only -I{ROOT} docs.cpp")

@@ -9,9 +9,10 @@ from e2e.base import BUILD, ROOT, Case
 from rig.replies import call, fail, say
 from rig.server import STALE, thoughtful
 
+from .manual import as_one_file, examples_of_manual, whole_programs_of_manual
 from .shell import OUT, STRICT, sh
 
-RELEASES = FIRST, SECOND = "d6820a9", "5747794"
+RELEASES = FIRST, SECOND, THIRD = "d6820a9", "5747794", "a80e9e5"
 COMPILER = f"c++ -std=c++17 {STRICT} -I{ROOT} @{BUILD}/compile.flags"
 LIBRARY = f"{BUILD}/mini_agent.o @{BUILD}/link.flags"
 
@@ -22,20 +23,30 @@ def setUpModule():
         sh(f"mkdir {release}/own && mv {release}/mini_agent.hpp {release}/own")
 
 
+def own_command_line(release):
+    """The release's command line, built on its own header."""
+    program = OUT / release / "own/mini-agent"
+    flags = f"-I{release}/own @{BUILD}/compile.flags -DMINI_AGENT_IMPLEMENTATION"
+    sh(f"c++ -std=c++17 {flags} {release}/cli/main.cpp @{BUILD}/link.flags -o {program}")
+    return program
+
+
 class Programs(Case):
-    def test_their_unit_tests_and_recipes_compile(self):
+    def test_their_recipes_and_the_programs_of_their_manuals_compile(self):
         for release in RELEASES:
             folder = OUT / release
-            units = [*folder.glob("tests/support/*.cpp"), *sorted(folder.glob("tests/*/*_test.cpp"))]
-            units = [path for path in units if path.parent.name != "windows"]
-            self.assertGreater(len(units), 10)
-            units.sort(key=lambda path: path.name != "main.cpp")  # it configures doctest
-            (folder / "units.cpp").write_text("".join(f'#include "{path}"\n' for path in units))
-            recipes = " ".join(map(str, folder.glob("recipes/**/*.cpp")))
-            sh(f'{COMPILER} -isystem "$(pg_config --includedir)" -fsyntax-only {release}/units.cpp {recipes}')
+            recipes = list(folder.glob("recipes/**/*.cpp"))
+            examples = examples_of_manual(folder)
+            self.assertGreater(len(recipes) + len(examples), 2)
+            for number, program in enumerate(whole_programs_of_manual(folder)):
+                recipes.append(folder / f"manual{number}.cpp")
+                recipes[-1].write_text(program)
+            sh(f'{COMPILER} -isystem "$(pg_config --includedir)" -fsyntax-only {" ".join(map(str, recipes))}')
+            (folder / "examples.cpp").write_text(as_one_file(examples))
+            sh(f"c++ -std=c++17 -Wall -Werror -fsyntax-only -I{ROOT} {release}/examples.cpp")
 
     def test_their_examples_work(self):
-        for release, main in ((FIRST, "example.cpp"), (SECOND, "cli/main.cpp")):
+        for release, main in ((FIRST, "example.cpp"), (SECOND, "cli/main.cpp"), (THIRD, "cli/main.cpp")):
             sh(f"{COMPILER} {release}/{main} {LIBRARY} -o {release}/program")
             source = self.rig.file("calc.sh", "echo $((2 - 3))\n")
             edit = call("edit", path="calc.sh", old_text="-", new_text="+")
@@ -66,9 +77,7 @@ class Sessions(Case):
 
     @classmethod
     def setUpClass(cls):
-        cls.old = OUT / SECOND / "own/mini-agent"
-        flags = f"-I{SECOND}/own @{BUILD}/compile.flags -DMINI_AGENT_IMPLEMENTATION"
-        sh(f"c++ -std=c++17 {flags} {SECOND}/cli/main.cpp @{BUILD}/link.flags -o {cls.old}")
+        cls.old = own_command_line(SECOND)
 
     def agent(self, program, *words, status=0):
         run = self.finish(program, "--session-dir", self.rig.sessions, *words)
@@ -107,3 +116,32 @@ class Sessions(Case):
         self.agent("mini-agent", "More")
         self.assertRegex(json.dumps(self.sent_by(self.old)), "SUMMARY-OF-EARLIER-WORK.*Shorter")
         self.assertLessEqual({"undo", "waiting", "decision", "call_begins", "compaction"}, self.kinds_of_entry())
+
+
+class SessionsOfTheThird(Case):
+    """What 0.3.0's own command line has saved."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.old = own_command_line(THIRD)
+
+    def agent(self, program, *words, status=0):
+        run = self.finish(program, "--session-dir", self.rig.sessions, *words)
+        self.assertEqual(run.code, status, run.err)
+
+    def test_it_is_undone_from_the_bytes_that_it_holds_and_redone(self):
+        file = self.rig.file("f", "one\r\n")
+        edit = call("edit", path="f", old_text="one", new_text="two")
+        self.server.script += [edit, call("write", path="g", content="new"), say("Done.")]
+        self.agent(self.old, "Edit f")
+        self.agent("mini-agent", "--undo")
+        self.assertEqual((file.read_bytes(), (self.rig.work / "g").exists()), (b"one\r\n", False))
+        self.agent("mini-agent", "--redo")
+        self.assertEqual((file.read_bytes(), (self.rig.work / "g").read_text()), (b"two\r\n", "new"))
+
+    def test_its_paused_call_can_be_allowed(self):
+        file = self.rig.file("f", "one\n")
+        self.server.script += [call("edit", path="f", old_text="one", new_text="two"), say("Done.")]
+        self.agent(self.old, "--pause", "Edit f", status=4)
+        self.agent("mini-agent", "--allow")
+        self.assertEqual(file.read_text(), "two\n")
