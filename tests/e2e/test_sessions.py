@@ -65,7 +65,9 @@ class Sessions(Case):
     def test_a_long_first_scan_is_shown(self):
         for number in range(1000):
             self.rig.file(str(number), "")
-        self.assertIn("Keeping copies of 1000 files", self.rig.run(call("bash", command=":"), say("Ok."), saved=True).err)
+        self.assertIn(
+            "Keeping copies of 1000 files", self.rig.run(call("bash", command=":"), say("Ok."), saved=True).err
+        )
 
     def test_input_past_its_bound_is_refused_and_nothing_is_saved(self):
         run = self.finish("mini-agent", "--session-dir", self.rig.sessions, "-", feed=b"x" * (2**25 + 1))

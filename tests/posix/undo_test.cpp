@@ -87,6 +87,18 @@ TEST_CASE_FIXTURE(Watched,
     CHECK(changed_since(before) == Strings{});
 }
 
+TEST_CASE_FIXTURE(Watched, "force brings back a file that the user had put in the place of a folder") {
+    put("d/x", "old");
+    agent().on<ma::TurnStart>([&](const auto& /*start*/) {
+        if (get("d/x") == "new") shell("rm -r d && printf theirs >d");
+    });
+    rig->model->reply({write("d/x", "new")}).reply({bash("rm d && mkdir d && echo again >d/x")}).say("Done");
+    REQUIRE(rig->agent.prompt("Go"));
+    CHECK(!agent().undo());
+    must(agent().undo({false, true}));
+    CHECK(get("d") == "theirs");
+}
+
 TEST_CASE_FIXTURE(InRepository, "ignored folders are not copied, and ignored and tracked files are") {
     shell("echo lib/ >>.gitignore && mkdir -p lib/sub && echo tracked >lib/sub/a && git add -f lib/sub/a");
     shell("git init -q inner && echo out/ >inner/.gitignore && mkdir inner/out && echo BUILT >inner/out/a");
