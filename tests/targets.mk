@@ -34,8 +34,15 @@ UNITS = all
 $(addprefix $(BUILD)/,mini_agent_no_http.o recipes/analyst/main.o tests/servers/store_check.o): private COMPILE += -O0
 endif
 
+# The tests get the library with its assertions on. If CPPFLAGS turns them on everywhere, one build serves all.
+ASSERTIONS = -DMINI_AGENT_DETAIL_ASSERTIONS
+ASSERTING_LIBRARY = $(if $(filter $(ASSERTIONS),$(CPPFLAGS)),$(LIBRARY),$(BUILD)/tests/mini_agent.o)
+$(BUILD)/tests/mini_agent.o: mini_agent.hpp $(BUILD)/settings
+	@mkdir -p $(@D)
+	$(COMPILE) $(ASSERTIONS) -DMINI_AGENT_IMPLEMENTATION -x c++ -c $< -o $@
+
 # The library is first, so that the linker keeps its optimised copy of each inline function.
-$(BUILD)/unit-tests: $(LIBRARY) $(UNITS:%=$(BUILD)/tests/%.suite.o)
+$(BUILD)/unit-tests: $(ASSERTING_LIBRARY) $(UNITS:%=$(BUILD)/tests/%.suite.o)
 	$(LINK)
 
 test-unit: $(BUILD)/unit-tests
@@ -92,7 +99,7 @@ eval: $(BUILD)/mini-agent
 	    $(if $(HAS_SERVER),$(if $(MODEL),--model "$(MODEL)")) $(ARGS)
 
 SEEDS ?= 1000
-$(BUILD)/simulation: $(BUILD)/tests/simulation/main.o $(LIBRARY)
+$(BUILD)/simulation: $(BUILD)/tests/simulation/main.o $(ASSERTING_LIBRARY)
 	$(LINK)
 $(BUILD)/tests/simulation/main.o: | test-tools
 
@@ -101,7 +108,7 @@ test-simulation: $(BUILD)/simulation
 
 # tests/histories/faults.hpp stands in for these system calls.
 FAULTY_CALLS = pwrite fsync ftruncate linkat rename unlinkat rmdir symlink chmod
-$(BUILD)/histories: $(BUILD)/tests/histories/main.o $(LIBRARY)
+$(BUILD)/histories: $(BUILD)/tests/histories/main.o $(ASSERTING_LIBRARY)
 	$(LINK) $(FAULTY_CALLS:%=-Wl,--wrap=%)
 $(BUILD)/tests/histories/main.o: | test-tools
 
@@ -134,7 +141,7 @@ bench: all $(addprefix $(BUILD)/,many-agents scaling hub) $(if $(filter 0,$(PYDA
 
 $(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp cli/*pp cli/*/*pp) mini_agent.hpp $(BUILD)/settings
 	@$(REQUIRE) clang++:clang
-	clang++ -std=c++17 -I. @$(BUILD)/compile.flags $(or $(FUZZ_OPTIMIZE),-O1) \
+	clang++ -std=c++17 -I. @$(BUILD)/compile.flags $(ASSERTIONS) $(or $(FUZZ_OPTIMIZE),-O1) \
 	    -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	    tests/fuzz/main.cpp -o $@ @$(BUILD)/link.flags
 
@@ -183,7 +190,7 @@ $(BUILD)/json.pch: $(BUILD)/settings | lint-tools
 	clang++ -std=c++17 @$(BUILD)/compile.flags -fpch-instantiate-templates -x c++-header $(BUILD)/json.h -o $@
 
 alone/%: % $(BUILD)/json.pch
-	@clang++ -std=c++17 -Isrc @$(BUILD)/compile.flags -include-pch $(BUILD)/json.pch -Werror -fsyntax-only \
+	@clang++ -std=c++17 -Isrc @$(BUILD)/compile.flags -include-pch $(BUILD)/json.pch -Werror -Wcomma -fsyntax-only \
 	    -include $< -x c++ /dev/null
 
 include tests/platforms/targets.mk

@@ -2,19 +2,23 @@
 
 #include <atomic>
 
-#include "agent/run.hpp"
+#include "agent/steps.hpp"
 #include "anthropic/anthropic.hpp"
 #include "provider/context_size.hpp"
 
 namespace mini_agent {
 namespace detail {
 
-// Each run copies the options. The copies of such a hook share what it remembers, as those of a tool do.
+// Each run copies the options. The copies of a hook share what it remembers, as those of a tool do. Once the
+// agent is destroyed, what the hook uses may be gone too, so it fails without being called.
 template <class R, class... A>
-static void share_between_copies(std::function<R(A...)>& hook) {
+static void adopt_hook(std::function<R(A...)>& hook, const std::atomic<bool>& is_destroyed) {
+    using Hook = std::function<R(A...)>;
     if (!hook) return;
-    hook = [shared = share<std::function<R(A...)>>(std::move(hook))](A... arguments) {
-        return (*static_cast<const std::function<R(A...)>*>(shared.get()))(std::forward<A>(arguments)...);
+    hook = [shared = share<Hook>(std::move(hook)), &is_destroyed](A... arguments) {
+        if (is_destroyed) fail(ErrorKind::aborted, "The agent has been destroyed");
+        const Hook& original = *static_cast<const Hook*>(shared.get());
+        return original(std::forward<A>(arguments)...);
     };
 }
 
@@ -51,15 +55,15 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     RunResult run(std::vector<Block> prompt, const CancelToken& cancel,
                   detail::AnswerCheck* answer = nullptr) {
-        Result<RunResult> result =
-            exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
-                const LoopInput input{std::move(prompt), [this](const Event& event) { tell(event); }, queue,
-                                      token};
-                return detail::Run(
-                           current, session, input, [this](const Usage& more) { count(more); }, answer)
-                    .go();
-            });
-        return result ? std::move(*result) : RunResult{EndReason::error, {}, {}, result.error()};
+        Result<RunResult> result = exclusively(cancel, [&](const AgentOptions& current,
+                                                           const CancelToken& token) {
+            const auto on_event = [this](const Event& event) { tell(event); };
+            const auto on_usage = [this](const Usage& more) { count(more); };
+            detail::Run one(current, session, {std::move(prompt), on_event, queue, token}, on_usage, answer);
+            return one.go();
+        });
+        if (!result) return {EndReason::error, {}, {}, result.error()};
+        return std::move(*result);
     }
 
     // For work beside the runs. Its events follow what is in the session already, so a callback that throws
@@ -123,15 +127,16 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     Session session;
     MessageQueue queue;
+    std::atomic<bool> is_destroyed{false};  // the Agent is, while a run keeps this state alive
 };
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
     if (!options.provider) options.provider = anthropic_provider();
-    detail::share_between_copies(options.approve);
-    detail::share_between_copies(options.project_context);
-    detail::share_between_copies(options.after_call);
-    detail::share_between_copies(options.before_turn);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
+    detail::adopt_hook(state_->options.approve, state_->is_destroyed);
+    detail::adopt_hook(state_->options.project_context, state_->is_destroyed);
+    detail::adopt_hook(state_->options.after_call, state_->is_destroyed);
+    detail::adopt_hook(state_->options.before_turn, state_->is_destroyed);
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
@@ -145,6 +150,7 @@ Agent& Agent::operator=(Agent&& other) noexcept {
 // A run is still going on only if its own callback or tool is destroying the agent.
 Agent::~Agent() {
     if (!state_) return;
+    state_->is_destroyed = true;
     const std::lock_guard lock(state_->mutex);
     if (state_->running) state_->running->cancel();
     for (const auto& subscriber : *state_->subscribers) subscriber->active = false;
@@ -262,12 +268,13 @@ ContextSize Agent::context_size() const {
     std::unique_lock lock(state_->mutex);
     const AgentOptions options = state_->options;
     lock.unlock();
-    detail::Log& log = detail::log_of(state_->session);
-    lock = log.lock();
-    const std::int64_t tokens =
-        detail::measure_context({options.model, detail::whole_system_prompt(options, log.tree),
-                                 log.tree.context(), options.tools.schemas()});
-    return {tokens, options.compaction.enabled ? detail::compaction_threshold(options.compaction) : 0};
+    const auto tree = detail::log_of(state_->session).tree();
+    const std::string system_prompt = detail::whole_system_prompt(options, tree->project_context());
+    const std::vector<ToolSchema> tools = options.tools.schemas();
+    ContextSize size;
+    size.tokens = detail::measure_context({options.model, system_prompt, tree->branch().context(), tools});
+    if (options.compaction.enabled) size.threshold = detail::compaction_threshold(options.compaction);
+    return size;
 }
 
 Usage Agent::usage() const {

@@ -14,8 +14,9 @@ struct ContextSize {
 
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), undo(), redo(), branch() and replace_messages() fail with ErrorKind::busy.
-// A callback or a tool may also destroy it, which aborts the run and ends its events. Do not destroy or move
-// it while another thread is inside a member.
+// A callback or a tool may also destroy it. That aborts the run, and no callback or hook is called after it;
+// a result that after_call has then not seen is withheld. Do not destroy or move it while another thread is
+// inside a member.
 class Agent {
 public:
     // Takes over the session. It cannot fail: a bad setting is the error of the first run.

@@ -11,25 +11,44 @@
 
 namespace mini_agent::detail {
 
-// The JSON that ends a reply, apart from a closing fence or punctuation. JSON before other words may be only
-// quoted. A value that is no object or array must have its line to itself.
+static bool is_escaped(std::string_view text, std::size_t at) {
+    const std::size_t backslashes = at - (text.substr(0, at).find_last_not_of('\\') + 1);
+    return backslashes % 2 == 1;
+}
+
+// Where the object or array begins that ends `text`; 0 if its brackets do not match.
+static std::size_t start_of_last_container(std::string_view text) {
+    int depth = 0;
+    bool is_in_string = false;
+    for (std::size_t at = text.size() - 1; at > 0; --at) {
+        const char c = text[at];
+        if (c == '"' && !is_escaped(text, at)) is_in_string = !is_in_string;
+        if (is_in_string) continue;
+        if (c == '}' || c == ']') ++depth;
+        if (c == '{' || c == '[') --depth;
+        if (depth == 0) return at;
+    }
+    return 0;
+}
+
+// The answer in a reply, or null. It ends the reply, apart from a closing fence or punctuation, and begins a
+// line of its own. Any other JSON may be a quote, or a part of a sentence such as "argv[2]".
 static Json final_json(std::string_view text) {
-    text = text.substr(0, text.find_last_not_of(" \t\r\n`~*.,!;)") + 1);
-    if (!ends_with(text, "}") && !ends_with(text, "]")) {
-        text.remove_prefix(text.rfind('\n') + 1);
-        return parse_json_or_null(text.substr(std::min(text.find_first_not_of("`*"), text.size())));
+    constexpr const char* marks_before = " \t`*";
+    constexpr const char* marks_after = " \t\r\n`~*.,!;)";
+    text = text.substr(0, text.find_last_not_of(marks_after) + 1);
+    if (text.empty()) return nullptr;
+
+    std::size_t start = text.size();
+    if (ends_with(text, "}") || ends_with(text, "]")) {
+        // The last value inside a larger one that lacks its end is not the answer.
+        const std::size_t first_object = text.find('{');
+        if (first_object != npos && is_unfinished_json(text.substr(first_object), max_json_depth))
+            return nullptr;
+        start = start_of_last_container(text);
     }
-    // The last value inside a larger one that lacks its end is not the answer.
-    if (is_unfinished_json(text.substr(std::min(text.find('{'), text.size() - 1)), max_json_depth))
-        return nullptr;
-    std::size_t at = text.size();
-    for (int depth = 0, in_string = 0; at > 0 && (depth > 0 || at == text.size());) {
-        const char c = text[--at];
-        const bool is_quote = c == '"' && (at - (text.substr(0, at).find_last_not_of('\\') + 1)) % 2 == 0;
-        if (is_quote) in_string ^= 1;
-        if (!in_string) depth += (c == '}' || c == ']') - (c == '{' || c == '[');
-    }
-    return parse_json_or_null(text.substr(at));
+    const std::size_t line_start = text.substr(0, start).rfind('\n') + 1;
+    return parse_json_or_null(text.substr(text.find_first_not_of(marks_before, line_start)));
 }
 
 class AnswerCheck {
@@ -49,12 +68,9 @@ public:
         const std::string text = reply.text();
         const std::string_view type = string_at(schemas_.shown, "type");
         Json json = final_json(text);
-        // It may lack its quotes.
-        if (type == "string" && !json.is_string() && !is_blank(text)) json = std::string(trim(text));
-        std::string faults = json.is_null() ? "\n- it is not valid JSON, or has words after the JSON" : "";
-        if (faults.empty()) {
-            for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
-        }
+        const bool lacks_quotes = type == "string" && !json.is_string() && !is_blank(text);
+        if (lacks_quotes) json = std::string(trim(text));
+        const std::string faults = faults_of(json);
         answer_.reset();
         if (faults.empty()) {
             answer_.emplace(std::move(json));
@@ -69,6 +85,15 @@ public:
     const std::optional<Json>& answer() const { return answer_; }
 
 private:
+    // Each after a newline. It converts values such as "2" to their types.
+    std::string faults_of(Json& json) const {
+        if (json.is_null())
+            return "\n- it is not valid JSON, or has words after the JSON or on its first line";
+        std::string faults;
+        for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
+        return faults;
+    }
+
     Schemas schemas_;
     std::optional<Json> answer_;
     int bad_replies_ = 0;

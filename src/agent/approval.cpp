@@ -1,7 +1,7 @@
 // Asking the host whether a call may run, and finding out whether its answer still holds.
 #include <mutex>
 
-#include "agent/run.hpp"
+#include "agent/steps.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent {
@@ -38,11 +38,16 @@ Result<std::string> Approval::preview() const {
 void Approval::allow() const { state_->answer(std::nullopt); }
 void Approval::allow_with(Json input) const { state_->answer(std::nullopt, std::move(input)); }
 void Approval::answer(ToolResult result) const { state_->answer(std::move(result)); }
-void Approval::deny(std::string reason) const { answer(detail::denial(std::move(reason))); }
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released
+void Approval::deny(std::string reason) const { answer(detail::denial(reason)); }
 void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
 namespace detail {
+
+ToolResult denial(const std::string& reason) {
+    return ToolResult::error(reason.empty() ? "The call was denied" : "The call was denied: " + reason);
+}
 
 std::string change_of(const Tool& tool, const Json& input, const ToolContext& context) {
     context.files->forget_paths();
@@ -61,7 +66,12 @@ static Verdict ask_once(const Run& run, const Tool& tool, const ToolUseBlock& ca
     const auto on_last_copy = [state](State* /*same*/) {
         state->answer(denial("nobody answered the request for approval"));
     };
-    run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
+    try {
+        run.options.approve(Access::make<Approval>(std::shared_ptr<State>(state.get(), on_last_copy)));
+    } catch (...) {
+        state->settled.cancel();  // a copy that the hook has passed on is no longer pending
+        throw;
+    }
     state->settled.wait_for(Millis::max());
     const std::lock_guard lock(state->mutex);
     return state->verdict;

@@ -31,7 +31,7 @@ public:
     // Saves the question in the session, and ends the run with EndReason::paused. Agent::allow() or
     // Agent::deny() answers it later, in any process.
     void defer(Json details = {}) const;
-    // False once it is answered or the run is aborted.
+    // False once it is answered, the hook has thrown, or the run is aborted.
     bool pending() const;
 
 private:

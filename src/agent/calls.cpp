@@ -1,285 +1,311 @@
-// A reply's calls. Each is prepared, executed and finalized.
-#include "agent/run.hpp"
-#include "core/open_calls.hpp"
+// Taking a reply's calls to their results, one after another.
+//
+// A call is in one of the states below, and Call has a function for each. Those with a * are in the log, so
+// another process can go on from them. In the others the log has only the reply, or `call_begins`. If the
+// process dies there, nobody knows whether the tool has run: closing.cpp tells the model so, and it never
+// runs again.
+//
+//   State            What happens                                              Next state
+//   ---------------  --------------------------------------------------------  ---------------
+//   fresh            it cannot run: cut off, aborted, no such tool, bad JSON   has_result
+//                    there is an approve hook                                  asking
+//                    otherwise                                                 ready
+//   asking           the hook allows it                                        ready
+//                    the hook denies it, answers it or throws; bad input       has_result
+//                    the hook defers, which saves a `waiting` entry            needs_approval
+//   ready            the tool returns a result                                 has_result
+//                    the tool defers, which saves a `waiting` entry            needs_result
+//   has_result       after_call sees the result, and it is saved               finished
+//
+//   needs_approval * the run pauses; then Agent::allow() saves a `decision`    allowed
+//                    or deny() or answer() saves one with a result             answered
+//   needs_result *   the run pauses; then deny() or answer() does that         answered
+//   allowed *        the run works in another folder, so it asks there anew    needs_approval
+//                    it saves `call_begins`, but cannot run as it was allowed  has_result
+//                    it saves `call_begins`                                    ready
+//   answered *       the decision's result is saved                            finished
+//   finished *
+//
+// A decision replaces an earlier one. It lapses if an entry is written on another branch, and the call then
+// needs a new one; session/waiting.hpp works that out.
+#include "agent/steps.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {
 
-void check_tool_definitions(Run& run) {
-    for (const Tool& tool : run.options.tools) {
-        const std::string& name = tool.name();
-        if (name != legal_name(name)) {
-            reject("Bad tool name \"", name, "\": use 1 to 128 letters, digits, _ and -");
-        }
-        for (const std::string& warning : warnings_of(tool))
-            run.tell(Warning{concat("In the tool ", name, ", ", warning)});
-        const Json& schema = tool.schema().input_schema;
-        if (string_at(schema, "type") != "object" || schema.contains("oneOf") || schema.contains("anyOf") ||
-            schema.contains("allOf")) {
-            reject("The schema of the tool ", name,
-                   " must have the type \"object\", without oneOf, anyOf or allOf");
-        }
-    }
-}
-
-std::vector<ToolUseBlock> open_calls(const Messages& context) {
-    const std::size_t seen = first_unseen(context);
-    if (seen == 0 || seen + 1 < context.size() || is_prompt(context.back())) return {};
-    OpenCalls calls;
-    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(context[seen - 1])) calls.add(*call);
-    for (const Block& block : context.back().content) {
-        if (block.get_if<ToolResultBlock>()) calls.answer(block);
-    }
-    std::vector<ToolUseBlock> open;
-    for (const auto& [call, result] : calls.pairs()) {
-        if (!result) open.push_back(*call);
-    }
-    return open;
-}
-
-// `outcome` is "not_run" or "unknown", or null for a call that has run to its end.
-static SessionEntry result_entry(const Block& result, const char* outcome) {
-    return new_entry("tool_result", message_from(Author::library, {result}),
-                     outcome ? make_object("outcome", outcome) : Json());
-}
-
-// For the first open call, which is not going to run.
-static SessionEntry closing_entry(const Wait& wait, const std::string& id) {
-    if (!wait.waiting || !wait.is_newest) return result_entry(unknown_outcome(id), "unknown");
-    const bool has_begun = wait.waiting->needs_result;
-    if (wait.decision.contains("result"))
-        return result_entry(result_from_json(wait.decision["result"]), has_begun ? nullptr : "not_run");
-    const char* words = has_begun ? "This call had begun, but the user went on before its result came."
-                                  : "This call did not run: the user went on while it waited for approval.";
-    return result_entry(ToolResultBlock{id, words, true}, has_begun ? "unknown" : "not_run");
-}
-
-std::vector<SessionEntry> closing_entries(Run& run) {
-    const std::vector<ToolUseBlock> calls = open_calls(run.context());
-    if (calls.empty() || run.log.unsaved_after != run.context().back().id) run.log.unsaved.clear();
-    std::vector<SessionEntry> entries = run.log.unsaved;
-    const Wait wait = run.log.wait();
-    for (std::size_t i = entries.size(); i < calls.size(); ++i) {
-        entries.push_back(i == 0           ? closing_entry(wait, calls[i].id)
-                          : wait.is_newest ? result_entry(never_began(calls[i].id), "not_run")
-                                           : result_entry(unknown_outcome(calls[i].id), "unknown"));
-    }
-    return entries;
-}
-
-void close_calls(Run& run, bool may_give_up) {
-    std::vector<SessionEntry> entries = closing_entries(run);
-    const Result<std::string> saved = guarded([&] { return run.log.append(entries); });
-    if (!saved && !may_give_up) throw Failure(saved.error());
-    if (!saved) {
-        // A store may refuse a result for good, as for its size.
-        if (!run.log.unsaved.empty())
-            entries[0].message.content = {unknown_outcome(open_calls(run.context())[0].id)};
-        run.log.append(std::move(entries));
-    }
-    run.log.unsaved.clear();
-    run.tell(MessageEvent{run.context().back()});
-}
-
-// Its result is empty if the call may run, perhaps with other input. It may fail with a reason for the model.
-static Verdict prepare_call(Run& run, const Message& reply, ToolUseBlock& call, const ToolContext& context,
-                            bool is_allowed) {
-    if (is_cut_off(reply)) {
-        reject("This call did not run, as the reply was cut off by ", what_cut_off(reply),
-               ". Do less in one reply.");
-    }
-    fail_if_cancelled(run.cancel);
-    const AgentOptions& options = run.options;
-    const Tool* tool = options.tools.find(call.name);
-    if (!tool) {
-        std::string names;
-        for (const Tool& known : options.tools) names += (names.empty() ? "" : ", ") + known.name();
-        reject("Unknown tool: ", call.name,
-               names.empty() ? ". There are no tools" : ". The tools are: " + names);
-    }
-    if (call.input.is_string()) {
-        reject("The arguments are not valid JSON, or not an object, so the call did not run: " +
-               shorten(call.input.get_ref<const std::string&>(), 500));
-    }
-    if (!options.approve || is_allowed) return {};
-
-    ToolUseBlock validated = call;
-    validated.input = value_or_fail(tool->validate(call.input));
-    const auto verdict = guarded([&] { return ask_approval(run, *tool, validated, context); });
-    fail_if_cancelled(run.cancel);
-    if (!verdict) return {denial("the approval failed: " + verdict.error().message)};
-    if (verdict->result && verdict->result->is_deferred) call = validated;
-    if (verdict->input && *verdict->input != validated.input) call.input = *verdict->input;
-    return *verdict;
-}
-
-// A quarter of the window, in bytes.
-static std::size_t room_for_result(const Run& run) {
-    const std::int64_t window = run.options.compaction.context_window;
-    return window > 0 ? static_cast<std::size_t>(std::clamp<std::int64_t>(window, 5000, 1000000000))
-                      : SIZE_MAX;
-}
-
-static ToolContext context_for(Run& run, const std::string& id) {
-    const auto report = [&run, id](std::string_view text) {
-        run.tell(ToolOutput{id, mend_utf8(std::string(text))});
+static ToolContext context_for(Run& run, const std::string& call_id) {
+    const auto progress = [&run, call_id](std::string_view text) {
+        run.tell(ToolOutput{call_id, mend_utf8(std::string(text))});
     };
     CallFiles::Recall recall;
     if (run.options.guard_writes)
         recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
-    CallFiles::FindRecorder recorder;
-    if (run.options.undo) recorder = [&run]() -> Recorder& { return recorder_of(run); };
-    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(recorder));
-    return {id, run.cancel, report, files, room_for_result(run)};
+    CallFiles::FindRecorder find_recorder;
+    if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
+    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
+    return {call_id, run.cancel, progress, files, room_for_result(run)};
 }
 
-// Lets the host change the result, and makes it fit to be saved and sent.
-static ToolResultBlock checked_result(const Run& run, const ToolUseBlock& call, ToolResult& result) {
-    if (run.options.after_call) {
-        const ToolResult before = result;
-        if (!guarded([&] { run.options.after_call(call, result); })) {
-            result = ToolResult::error("The result is withheld, as the host could not check it");
-            result.stop = before.stop;
-        } else if (result.output != before.output && result.details == before.details) {
-            result.details = nullptr;
-        }
+static std::string unknown_tool_message(const std::string& name, const Tools& tools) {
+    if (tools.size() == 0) return concat("Unknown tool: ", name, ". There are no tools");
+    Strings names;
+    for (const Tool& tool : tools) names.push_back(tool.name());
+    return concat("Unknown tool: ", name, ". The tools are: ", join_with(names, ", "));
+}
+
+class Call {
+public:
+    Call(Run& run, const Message& reply, const ToolUseBlock& asked)
+        : run_(run),
+          reply_(reply),
+          asked_(asked),
+          tool_(run.options.tools.find(asked.name)),
+          wait_(run.log.tree()->wait()),
+          context_(context_for(run, asked.id)) {}
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    // A tool may have kept its context, which must not lead to the run any longer.
+    ~Call() { context_.files->close(); }
+
+    void go() {
+        State state = state_in_log();
+        if (wait_.question && wait_.question->ends_run) run_.end_after_turn();
+        if (state == State::needs_approval) renew_question();
+        while (state != State::finished) state = step(state);
     }
-    const std::size_t own = run.options.max_tool_output,
-                      limit = std::min(own > 0 ? own : SIZE_MAX, room_for_result(run));
-    result.output = mend_utf8(std::move(result.output));
-    if (result.output.size() > limit) result.output = shorten(result.output, limit);
-    if (nests_deeper(result.details, max_json_depth)) result.details = "left out: nested too deeply";
-    return {call.id, std::move(result.output), result.is_error, std::move(result.images),
-            std::move(result.details)};
-}
 
-// Saves the result, and then tells the host.
-static void finalize_call(Run& run, const ToolUseBlock& call, const SessionEntry& entry) {
-    run.log.unsaved_after = run.context().back().id;
-    run.log.append(run.log.unsaved = {entry});
-    run.log.unsaved.clear();
-    const ToolResultBlock& result = *entry.message.content[0].get_if<ToolResultBlock>();
-    run.tell(ToolCallEnd{call.id, call.name, std::string(first_chars(result.content, 500)), result.is_error});
-    run.tell(ToolResultEvent{call.id, call.name, result.details});
-}
+private:
+    enum class State {
+        fresh,
+        asking,
+        ready,
+        has_result,
+        needs_approval,
+        needs_result,
+        allowed,
+        answered,
+        finished
+    };
 
-static SessionEntry waiting_entry(const Run& run, const ToolUseBlock& call, bool needs_result,
-                                  const Json& details, const std::string& change) {
-    return meta_entry("waiting", "call", block_to_json(call), "needs_result", needs_result, "stop",
-                      run.is_done, "folder", run.folder(), "details", details, "change", change);
-}
+    State state_in_log() const {
+        if (!wait_.question) return State::fresh;
+        if (wait_.is_answered()) return State::answered;
+        if (wait_.question->needs_result) return State::needs_result;
+        return wait_.decision ? State::allowed : State::needs_approval;
+    }
 
-[[noreturn]] static void pause_at(const ToolUseBlock& call, bool needs_result) {
-    fail(ErrorKind::paused, "The call of ", call.name, " waits for ",
-         needs_result ? "its result" : "approval");
-}
+    State step(State state) {
+        MINI_AGENT_DETAIL_ASSERT(state != State::finished);
+        switch (state) {
+            case State::fresh: return check();
+            case State::asking: return ask();
+            case State::ready: return run_tool();
+            case State::has_result: return save();
+            case State::needs_approval: pause_for("approval");
+            case State::needs_result: pause_for("its result");
+            case State::allowed: return begin_allowed();
+            case State::answered: return save_answer();
+            case State::finished: break;
+        }
+        return State::finished;
+    }
 
-// Pauses again unless a decision holds. An approval is for the folder in which the question was asked, and
-// for the change that the call would then have made. False if that is another now.
-static bool take_up(Run& run, const Wait& wait, const ToolContext& context) {
-    const WaitingCall& waiting = *wait.waiting;
-    run.is_done = wait.stops || member(wait.decision, "stop") == true;
-    if (wait.decision.contains("result")) return true;
-    if (waiting.needs_result) pause_at(waiting.call, true);
-    const Tool* tool = run.options.tools.find(waiting.call.name);
-    const std::string change = tool ? change_of(*tool, waiting.call.input, context) : "";
-    if (waiting.is_decided && waiting.folder == run.folder()) return change == wait.change;
-    if (change != wait.change || waiting.folder != run.folder())
-        run.log.append({waiting_entry(run, waiting.call, false, waiting.details, change)});
-    pause_at(waiting.call, false);
-}
+    // ---- The steps, in the order of the table
 
-// From here on the call is never run again, whatever is killed.
-static void record_beginning(Run& run, const Wait& wait) {
-    fail_if_cancelled(run.cancel);
-    run.log.append({meta_entry("call_begins")});
-    if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced) {
-        run.log.append({waiting_entry(run, wait.waiting->call, false, wait.waiting->details, wait.change),
-                        meta_entry("decision")});
+    State check() {
+        announce();
+        if (const std::optional<std::string> obstacle = why_it_cannot_run()) return fail_with(*obstacle);
+        return run_.options.approve ? State::asking : State::ready;
+    }
+
+    State ask() {
+        const Result<Json> valid_input = tool_->validate(asked_.input);
+        if (!valid_input) return fail_with(valid_input.error().message);
+        const ToolUseBlock shown = call_with(*valid_input);
+        Result<Verdict> verdict = guarded([&] { return ask_approval(run_, *tool_, shown, context_); });
+        if (run_.cancel.cancelled()) return fail_with(cancel_reason(run_.cancel));
+        if (!verdict) return take(denial("the approval failed: " + verdict.error().message));
+
+        if (!verdict->result) {
+            if (verdict->input && *verdict->input != shown.input) changed_call_ = call_with(*verdict->input);
+            return State::ready;
+        }
+        if (!verdict->result->is_deferred) return take(std::move(*verdict->result));
+        WaitingEntry question = question_on(shown, std::move(*verdict->result));
+        question.change = verdict->shown_change ? *verdict->shown_change : present_change(shown);
+        run_.log.append({meta_entry(std::move(question))});
+        return State::needs_approval;
+    }
+
+    State run_tool() {
+        MINI_AGENT_DETAIL_ASSERT(tool_);
+        done_ = run_watched(run_, *tool_, call().input, context_);
+        if (!done_.result.is_deferred) return State::has_result;
+        WaitingEntry question = question_on(call(), std::move(done_.result));
+        question.needs_result = true;
+        run_.log.append({meta_entry(std::move(question))});
+        return State::needs_result;
+    }
+
+    State save() {
+        ToolResult& result = done_.result;
+        run_.count(result.usage);
+        if (changed_call_) {
+            const std::string input = shorten(dump_json(changed_call_->input), 2000);
+            result.output.insert(0, concat("[The approval changed the input to ", input, "]\n"));
+        }
+        const Block block = checked_result(run_, call(), result);
+        if (result.stop) run_.end_after_turn();
+        save_result(run_, asked_, result_entry(block, notes_on(*block.get_if<ToolResultBlock>())));
+        return State::finished;
+    }
+
+    [[noreturn]] void pause_for(const char* what) const {
+        fail(ErrorKind::paused, "The call of ", asked_.name, " waits for ", what);
+    }
+
+    // An approval is for the folder in which the question was asked, and for the change that the call would
+    // then have made.
+    State begin_allowed() {
+        const WaitingEntry& question = *wait_.question;
+        if (question.folder != run_.folder()) {
+            renew_question();
+            return State::needs_approval;
+        }
+        const bool is_same_change = present_change(*question.call) == question.change;
+        announce();
+        save_beginning();
+        if (const std::optional<std::string> obstacle = why_it_cannot_run()) return fail_with(*obstacle);
+        return is_same_change ? State::ready : take(outdated_approval());
+    }
+
+    State save_answer() {
+        if (wait_.decision->ends_run) run_.end_after_turn();
+        announce();
+        save_result(run_, asked_, answer_entry(wait_));
+        return State::finished;
+    }
+
+    // ---- What the steps need
+
+    // As it runs.
+    const ToolUseBlock& call() const { return changed_call_ ? *changed_call_ : asked_; }
+
+    ToolUseBlock call_with(Json input) const {
+        return {asked_.id, asked_.name, std::move(input), asked_.caller};
+    }
+
+    void announce() { run_.tell(ToolCallStart{asked_.id, asked_.name, asked_.input}); }
+
+    // For a call that does not run.
+    State take(ToolResult result) {
+        done_.result = std::move(result);
+        return State::has_result;
+    }
+    State fail_with(std::string message) { return take(ToolResult::error(std::move(message))); }
+
+    // In words for the model.
+    std::optional<std::string> why_it_cannot_run() const {
+        if (is_cut_off(reply_)) {
+            return concat("This call did not run, as the reply was cut off by ", what_cut_off(reply_),
+                          ". Do less in one reply.");
+        }
+        if (run_.cancel.cancelled()) return cancel_reason(run_.cancel);
+        if (!tool_) return unknown_tool_message(asked_.name, run_.options.tools);
+        if (asked_.input.is_string()) {
+            return "The arguments are not valid JSON, or not an object, so the call did not run: " +
+                   shorten(asked_.input.get_ref<const std::string&>(), 500);
+        }
+        return std::nullopt;
+    }
+
+    std::string present_change(const ToolUseBlock& of) const {
+        return tool_ ? change_of(*tool_, of.input, context_) : "";
+    }
+
+    WaitingEntry question_on(const ToolUseBlock& waiting, ToolResult deferred) {
+        run_.count(deferred.usage);
+        WaitingEntry question;
+        question.call = waiting;
+        question.ends_run = run_.ends_after_turn();
+        question.details = checked_details(run_, waiting, std::move(deferred));
+        question.folder = run_.folder();
+        question.turn = run_.turn();
+        return question;
+    }
+
+    // Saves the question anew if the folder or the change is another now, so that the host shows what an
+    // approval would be for.
+    void renew_question() {
+        WaitingEntry question = *wait_.question;
+        question.folder = run_.folder();
+        question.change = present_change(*question.call);
+        const bool is_same =
+            question.folder == wait_.question->folder && question.change == wait_.question->change;
+        if (!is_same) run_.log.append({meta_entry(std::move(question))});
+    }
+
+    // The entry has to be on the disk before the tool runs. If it cannot be, the call is allowed as before.
+    void save_beginning() {
+        fail_if_cancelled(run_.cancel);
+        run_.log.append({meta_entry(CallBeginsEntry{})});
+        const Result<> synced = guarded([&] { run_.log.sync(); });
+        if (synced) return;
+        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry{})});
         throw Failure(synced.error());
     }
-}
 
-// An error that the call would give anyway says more.
-static ToolResult outdated_approval(const Tool& tool, const Json& input, const ToolContext& context) {
-    const ToolResult preview = tool.preview_result(input, context);
-    return preview.is_error ? preview
-                            : ToolResult::error(
-                                  "This call did not run, as the file has changed while it waited for "
-                                  "approval. Read it again.");
-}
+    ToolResult outdated_approval() const {
+        ToolResult preview = tool_->preview_result(asked_.input, context_);
+        if (preview.is_error) return preview;  // the error that the call would give says more
+        return ToolResult::error(
+            "This call did not run, as the file has changed while it waited for approval. Read it again.");
+    }
+
+    ResultNotes notes_on(const ToolResultBlock& result) {
+        if (!done_.has_run) return {Outcome::not_run};
+        ResultNotes notes;
+        notes.seen = confirmed_sightings(std::move(done_.report.claims), asked_, result);
+        notes.changed = std::move(done_.report.changed);
+        if (run_.options.undo) {
+            notes.coverage = done_.was_scanned ? Coverage::folder : Coverage::writes;
+            notes.effects = tool_->effects();
+        }
+        return notes;
+    }
+
+    Run& run_;
+    const Message& reply_;
+    const ToolUseBlock& asked_;  // as the model has made it
+    const Tool* const tool_;     // null if there is none of that name
+    const Wait wait_;            // as the log had it before the first step
+    const ToolContext context_;
+    std::optional<ToolUseBlock> changed_call_;  // if the approval has changed the input
+    WatchedCall done_;
+};
 
 void run_calls(Run& run) {
+    MINI_AGENT_DETAIL_ASSERT(first_unseen(run.context()) > 0);
     const Message reply = run.context()[first_unseen(run.context()) - 1];
-    for (const ToolUseBlock& asked : open_calls(run.context())) {
-        const Wait wait = run.log.wait();
-        const ToolContext context = context_for(run, asked.id);
-        const bool holds = !wait.waiting || take_up(run, wait, context);
-        run.tell(ToolCallStart{asked.id, asked.name, asked.input});
-        if (wait.decision.contains("result")) {
-            finalize_call(run, asked, closing_entry(wait, asked.id));
-            continue;
-        }
-        if (wait.waiting) record_beginning(run, wait);
-        ToolUseBlock call = asked;
-        const Result<Verdict> verdict =
-            guarded([&] { return prepare_call(run, reply, call, context, wait.waiting.has_value()); });
-        const bool runs = verdict && !verdict->result;
-        const Tool* tool = run.options.tools.find(call.name);
-        WatchedCall ran;
-        ToolResult& result = ran.result;
-        if (!verdict) {
-            result = ToolResult::error(verdict.error().message);
-        } else if (!runs) {
-            result = *verdict->result;
-        } else if (!holds) {
-            result = outdated_approval(*tool, call.input, context);
-        } else {
-            ran = run_watched(run, *tool, call.input, context);
-        }
-        context.files->close();
-        run.count(result.usage);
-        if (result.is_deferred) {
-            std::string change;
-            if (!runs)
-                change =
-                    verdict->shown_change ? *verdict->shown_change : change_of(*tool, call.input, context);
-            run.log.append({waiting_entry(run, call, runs, result.details, change)});
-            pause_at(call, runs);
-        }
-        if (run.options.approve && call.input != asked.input)
-            result.output.insert(0, concat("[The approval changed the input to ",
-                                           shorten(dump_json(call.input), 2000), "]\n"));
-        SessionEntry entry =
-            result_entry(checked_result(run, call, result), ran.has_run ? nullptr : "not_run");
-        const Sightings seen = confirmed_sightings(std::move(ran.report.claims), asked,
-                                                   *entry.message.content[0].get_if<ToolResultBlock>());
-        if (!seen.empty()) entry.data["seen"] = sightings_to_json(seen);
-        if (!ran.report.changed.empty()) entry.data["changed"] = ran.report.changed;
-        if (run.options.undo && ran.has_run) {
-            entry.data["effects"] = effects_names[static_cast<int>(tool->effects())];
-            entry.data["watched"] = ran.was_scanned ? "folder" : "writes";
-        }
-        run.is_done |= result.stop;
-        finalize_call(run, call, entry);
-    }
+    for (const ToolUseBlock& asked : open_calls(run.context())) Call(run, reply, asked).go();
     run.tell(MessageEvent{run.context().back()});
 }
 
+// The host's step, from needs_approval or needs_result to allowed or answered.
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
-    const Wait wait = run.log.wait();
-    const std::optional<WaitingCall>& waiting = wait.waiting;
-    if (!waiting || (id != waiting->id && id != waiting->call.id))
-        fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
-    if (result ? result->is_deferred : waiting->needs_result) reject("The call needs a result");
-    SessionEntry decision = meta_entry("decision");
+    const Wait wait = run.log.tree()->wait();
+    const bool is_that_call = wait.question && (id == wait.question_id || id == wait.question->call->id);
+    if (!is_that_call) fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
+    const bool lacks_result = result ? result->is_deferred : wait.question->needs_result;
+    if (lacks_result) reject("The call needs a result");
+
+    DecisionEntry decision;
     if (result) {
-        if (!wait.decision.contains("result")) run.count(result->usage);
-        const ToolResultBlock block = checked_result(run, waiting->call, *result);
-        decision = meta_entry("decision", "result", block_to_json(block), "stop", result->stop);
-        decision.data["result"]["details"] = block.details;
+        if (!wait.is_answered()) run.count(result->usage);  // a host may repeat its answer
+        decision.result = checked_result(run, *wait.question->call, *result);
+        decision.ends_run = result->stop;
     }
-    run.log.append({std::move(decision)});
+    run.log.append({meta_entry(std::move(decision))});
     run.log.sync();
 }
 

@@ -70,7 +70,8 @@ struct AgentOptions {
     // Is called on the prompting thread with each result, and may change it before it is saved, sent or
     // shown. If it changes `output` but not `details`, the details are dropped, as they may repeat what it
     // has removed. If it throws, the result is withheld. It does not see a tool's progress, which is shown
-    // but never saved or sent.
+    // but never saved or sent. It also sees a deferred result that has details, as those are saved. It can
+    // change them, but not that the call waits.
     std::function<void(const ToolUseBlock& call, ToolResult& result)> after_call{};
 
     // Is called before each turn, on the prompting thread. If it throws, the run ends with an error.

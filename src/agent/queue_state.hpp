@@ -19,11 +19,15 @@ struct MessageQueue::State {
     // The oldest steering message; if there is none and `or_follow_up`, the oldest follow-up.
     std::optional<Message> take(bool or_follow_up) {
         const std::lock_guard lock(mutex);
-        std::list<std::string>& source = steering.empty() && or_follow_up ? follow_ups : steering;
-        if (source.empty()) return std::nullopt;
-        const Block text = TextBlock{std::move(source.front())};
-        source.pop_front();
-        return detail::message_from(&source == &steering ? Author::steering : Author::user, {text});
+        if (!steering.empty()) return take_first(steering, Author::steering);
+        if (or_follow_up && !follow_ups.empty()) return take_first(follow_ups, Author::user);
+        return std::nullopt;
+    }
+
+    static Message take_first(std::list<std::string>& list, Author author) {
+        const Block text = TextBlock{std::move(list.front())};
+        list.pop_front();
+        return detail::message_from(author, {text});
     }
 
     // Empties the queue into `undelivered`.

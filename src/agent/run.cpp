@@ -1,6 +1,6 @@
-#include "agent/run.hpp"
-
+// The loop of a run.
 #include "agent/queue_state.hpp"
+#include "agent/steps.hpp"
 #include "anthropic/anthropic.hpp"
 #include "os/wait.hpp"
 #include "provider/context_size.hpp"
@@ -11,10 +11,9 @@ namespace detail {
 // Each round takes the step that the log calls for, so a fresh run, a resumed one and one after a crash take
 // the same path.
 void Run::loop() {
-    while (!is_done || is_in_turn_) {
+    while (!is_done_ || is_in_turn_) {
         if (!open_calls(context()).empty()) {
-            const bool may_run = is_in_turn_ || (input_.prompt.empty() && log.wait().waiting);
-            may_run ? run_calls(*this) : close_calls(*this);
+            deal_with_open_calls();
         } else if (!input_.prompt.empty()) {
             record(message_from(Author::user, std::exchange(input_.prompt, {})));
         } else if (is_in_turn_) {
@@ -25,158 +24,45 @@ void Run::loop() {
     }
 }
 
+// A call from before this run may have begun already. So it runs only if the log says that it has waited.
+void Run::deal_with_open_calls() {
+    if (is_in_turn_) return run_calls(*this);
+    const Wait wait = log.tree()->wait();
+    const bool resumes_pause = wait.question && input_.prompt.empty();
+    if (resumes_pause) return finish_paused_turn(*wait.question);
+    close_calls(*this);
+}
+
+void Run::finish_paused_turn(const WaitingEntry& question) {
+    const Usage usage_of_reply = context()[first_unseen(context()) - 1].usage;
+    turn_ = static_cast<int>(std::clamp<std::int64_t>(question.turn, 1, INT_MAX - 1));
+    run_calls(*this);
+    announce_end_of_turn(usage_of_reply);
+    turn_ = 0;  // each run counts its own turns
+}
+
+// ---- The beginning of a turn
+
 void Run::begin_turn() {
-    if (!log.tree.project_context() && options.project_context) {
-        const std::string text = mend_utf8(options.project_context(cancel));
-        fail_if_cancelled(cancel);  // it may be incomplete
-        log.append({meta_entry("project_context", "text", text)});
-        system_prompt_ = whole_system_prompt(options, log.tree);
-    }
+    gather_project_context();
     ++turn_;
     let_host_prepare();
-    if (is_done) return record_additions();
+    if (is_done_) return record_additions();
     deliver_queued();
     tell(TurnStart{turn_, options.max_turns});
-    effort = {};
     compact_if_due(*this);
-    effort = {};
     deliver_queued();  // a summary takes a while
     record(next_reply(*this));
     result_.message = context().back();
     is_in_turn_ = true;
 }
 
-void Run::end_turn() {
-    const Message& reply = result_.message;
-    is_in_turn_ = false;
-    log.sync();
-    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
-    tell(TurnEnd{turn_, reply.usage});
-    fail_if_cancelled(cancel);
-    if (is_done) return;
-
-    const bool has_calls = !blocks_of<ToolUseBlock>(reply).empty();
-    cut_offs_ = is_cut_off(reply) ? cut_offs_ + 1 : 0;
-    if (cut_offs_ == 3 || (cut_offs_ > 0 && !has_calls))
-        stop_at_limit(EndReason::max_tokens, "The reply was cut off by " + what_cut_off(reply));
-    server_pauses_ = is_paused(reply) ? server_pauses_ + 1 : 0;
-    if (server_pauses_ > 10)
-        fail(ErrorKind::bad_reply, "The server paused its turn more than 10 times in a row");
-    if (!has_calls && server_pauses_ == 0 && !Access::state(input_.queue).has_waiting()) {
-        const std::optional<std::string> complaint = answer_ ? answer_->complain_about(reply) : std::nullopt;
-        is_done = !complaint;
-        if (is_done) return;
-        additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
-    }
-    if (budget_is_used_up()) {
-        stop_at_limit(EndReason::budget,
-                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
-    }
-    if (turn_ == options.max_turns)
-        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
-}
-
-RunResult Run::go() {
-    tell(AgentStart{});
-    Result<> outcome = guarded([&] {
-        std::optional<CancelTimer> timer;
-        if (options.budget.time.count() > 0)
-            timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
-        std::vector<std::shared_ptr<void>> held;
-        for (const Tool& tool : options.tools) {
-            if (tool.workspace()) held.push_back(tool.workspace()->hold());
-        }
-        if (workspace() && !session_.path().empty()) log.move_with(to_path(workspace()->folder()));
-        check_start();
-        loop();
-    });
-    // Only a budget gives a reason for cancelling. That of a parent's run is on another token.
-    if (!outcome && outcome.error().kind == ErrorKind::aborted && Access::state(cancel).reason)
-        outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
-    // The session may not live to see another run.
-    if (!log.unsaved.empty() && !context().empty() && log.unsaved_after == context().back().id)
-        (void)guarded([&] { close_calls(*this, false); });
-    const Result<> synced = guarded([&] { log.sync(); });
-    if (!synced && (outcome || outcome.error().kind == ErrorKind::paused)) outcome = synced;
-    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
-    if (callback_error_) outcome = *callback_error_;
-    if (!outcome) {
-        const ErrorKind kind = result_.error.emplace(outcome.error()).kind;
-        if (kind != ErrorKind::limit || result_)
-            result_.reason = kind == ErrorKind::aborted  ? EndReason::aborted
-                             : kind == ErrorKind::paused ? EndReason::paused
-                                                         : EndReason::error;
-    }
-    if (result_.reason == EndReason::error) tell(ErrorEvent{outcome.error()});
-    tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
-    Access::state(input_.queue).hand_back(result_.undelivered);
-    return std::move(result_);
-}
-
-Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
-         std::function<void(const Usage&)> on_usage, AnswerCheck* answer)
-    : options(settings),
-      log(log_of(session)),
-      cancel(given.cancel),
-      provider(options.provider ? options.provider : anthropic_provider()),
-      model(options.model),
-      session_(session),
-      input_(std::move(given)),
-      on_usage_(std::move(on_usage)),
-      answer_(answer),
-      tools_(options.tools.schemas()),
-      system_prompt_(whole_system_prompt(options, log.tree)) {
-    if (log.notes.model != model) log.notes = {model};
-}
-
-void Run::check_start() {
-    for (const std::string& warning : log.take_warnings()) tell(Warning{warning});
-    check_tool_definitions(*this);
-    if (model.empty()) reject("The model's id is empty");
-    const auto is_blank_text = [](const Block& b) {
-        return b.get_if<TextBlock>() && is_blank(b.get_if<TextBlock>()->text);
-    };
-    std::vector<Block>& prompt = input_.prompt;
-    if (!prompt.empty() && all_of(prompt, is_blank_text)) reject("The prompt is empty");
-    if (prompt.empty() && context().empty() && !Access::state(input_.queue).has_waiting())
-        reject("There is nothing to resume: the history is empty");
-    if (const std::string move = change_of_folder(); !move.empty()) tell(Warning{move});
-    if (options.audit) {
-        Json tools = Json::array();
-        for (const ToolSchema& tool : tools_)
-            tools.push_back(make_object("name", tool.name, "description", tool.description, "input_schema",
-                                        tool.input_schema));
-        log.append({meta_entry("settings", "model", model, "system_prompt", whole_system_prompt(options, {}),
-                               "tools", std::move(tools))});
-    }
-    if (!answer_) return;
-    for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
-    if (!prompt.empty()) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
-}
-
-std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
-    std::vector<std::shared_ptr<Workspace>> found;
-    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
-        for (const Tool& tool : options.tools) {
-            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
-            if (tool.effects() == effects && tool.workspace() && is_new) found.push_back(tool.workspace());
-        }
-    }
-    return found;
-}
-
-Workspace* Run::workspace() const {
-    const std::vector<std::shared_ptr<Workspace>> all = workspaces();
-    return all.empty() ? nullptr : all.front().get();
-}
-
-// A sentence, or "" if the tools work where they did.
-std::string Run::change_of_folder() const {
-    const std::string& before = log.tree.facts().folder;
-    const std::string now = before.empty() ? "" : folder();
-    return now.empty() || now == before
-               ? ""
-               : concat("The working folder is now ", now, ", and no longer ", before);
+void Run::gather_project_context() {
+    if (log.project_context() || !options.project_context) return;
+    const std::string text = mend_utf8(options.project_context(cancel));
+    fail_if_cancelled(cancel);  // it may be incomplete
+    log.append({meta_entry(ProjectContextEntry{text})});
+    system_prompt_ = whole_system_prompt(options, text);
 }
 
 void Run::let_host_prepare() {
@@ -185,46 +71,98 @@ void Run::let_host_prepare() {
     Turn turn(session_);
     turn.number = turn_;
     turn.usage = result_.usage;
-    turn.model = model;
+    turn.model = model_;
     options.before_turn(turn);
+
     if (turn.model.empty()) reject("The model's id is empty");
-    if (std::exchange(model, turn.model) != turn.model) view = nullptr, max_tokens = 0;
+    if (turn.model != model_) {
+        model_ = turn.model;
+        concessions.view = nullptr;
+        concessions.max_tokens = 0;
+    }
     for (const std::string& text : Access::added(turn)) {
         if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
     }
-    is_done = turn.stop;
+    is_done_ = turn.stop;
 }
 
-void Run::record_additions() {
-    for (Message& message : std::exchange(additions_, {})) record(std::move(message));
+static bool has_model_spoken_last(const Messages& context) {
+    return context.empty() || context.back().role == Role::assistant;
 }
 
+// Saves what the model is to get before its next reply.
 void Run::deliver_queued() {
     fail_if_cancelled(cancel);
+    // The server goes on with a turn that it has paused only if its reply is the last message.
     if (!context().empty() && is_paused(context().back())) return;
-    const auto model_is_done = [&] { return context().empty() || context().back().role == Role::assistant; };
-    while (std::optional<Message> message = Access::state(input_.queue).take(model_is_done())) {
+
+    StateOf<MessageQueue>& queue = Access::state(input_.queue);
+    while (std::optional<Message> message = queue.take(has_model_spoken_last(context()))) {
         result_.undelivered.push_back({message->text()});  // until it is in the session
         record(std::move(*message));
         result_.undelivered.pop_back();
         fail_if_cancelled(cancel);
     }
     record_additions();
-    if (model_is_done()) record(message_from(Author::library, {TextBlock{continue_prompt}}));
-    if (const std::string move = turn_ == 1 ? change_of_folder() : ""; !move.empty()) {
-        record(message_from(Author::library, {TextBlock{concat("[", move, ". Its files may differ.]")}}),
-               make_object("folder", folder()));
-    }
+    if (has_model_spoken_last(context())) record(message_from(Author::library, {TextBlock{continue_prompt}}));
+
+    if (has_looked_at_folder_) return;
+    has_looked_at_folder_ = true;
+    if (const std::string change = change_of_folder(); !change.empty())
+        record(message_from(Author::library, {TextBlock{concat("[", change, ". Its files may differ.]")}}),
+               {folder()});
 }
 
-// Some servers refuse a request whose input and max_tokens together exceed the window.
-Request Run::fitted(Request request) const {
-    const std::int64_t size = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
-    // A quarter of the free room is left for the error of our estimate.
-    const std::int64_t room =
-        size > 0 ? std::max((size - measure_context(request)) / 4 * 3, size / 16 + 1) : 0;
-    request.max_tokens = lower_limit(static_cast<int>(room), max_tokens);
-    return request;
+// ---- The end of a turn
+
+void Run::end_turn() {
+    const Message& reply = result_.message;
+    is_in_turn_ = false;
+    announce_end_of_turn(reply.usage);
+    if (is_done_) return;
+    check_for_endless_replies(reply);
+    is_done_ = !has_more_to_do(reply);
+    if (!is_done_) check_limits();
+}
+
+void Run::announce_end_of_turn(const Usage& usage) {
+    log.sync();
+    pass_on_warnings();
+    tell(TurnEnd{turn_, usage});
+    fail_if_cancelled(cancel);
+}
+
+void Run::check_for_endless_replies(const Message& reply) {
+    constexpr int max_cut_offs = 3;
+    constexpr int max_server_pauses = 10;
+    cut_offs_in_a_row_ = is_cut_off(reply) ? cut_offs_in_a_row_ + 1 : 0;
+    // The results of its calls tell the model to do less. A final answer has no such second chance.
+    const bool is_answer_cut_off = is_cut_off(reply) && !has_calls(reply);
+    if (is_answer_cut_off || cut_offs_in_a_row_ == max_cut_offs)
+        stop_at_limit(EndReason::max_tokens, "The reply was cut off by " + what_cut_off(reply));
+
+    server_pauses_in_a_row_ = is_paused(reply) ? server_pauses_in_a_row_ + 1 : 0;
+    if (server_pauses_in_a_row_ > max_server_pauses)
+        fail(ErrorKind::bad_reply, "The server paused its turn more than ", max_server_pauses,
+             " times in a row");
+}
+
+bool Run::has_more_to_do(const Message& reply) {
+    if (has_calls(reply) || is_paused(reply) || Access::state(input_.queue).has_waiting()) return true;
+    if (!answer_) return false;
+    const std::optional<std::string> complaint = answer_->complain_about(reply);
+    if (complaint) additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
+    return complaint.has_value();
+}
+
+// ---- Limits
+
+void Run::check_limits() {
+    if (budget_is_used_up())
+        stop_at_limit(EndReason::budget,
+                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
+    if (turn_ == options.max_turns)
+        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
 }
 
 bool Run::budget_is_used_up() const {
@@ -242,27 +180,141 @@ void Run::stop_at_limit(EndReason limit, const std::string& message) {
     fail(ErrorKind::limit, message);
 }
 
-void Run::record(Message message, Json facts) {
-    for (Block& block : message.content) {
-        const auto* text = block.get_if<TextBlock>();
-        if (text && message.role == Role::user) block = TextBlock{mend_utf8(text->text)};
+// ---- The start and the end of the run
+
+Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
+         std::function<void(const Usage&)> on_usage, AnswerCheck* answer)
+    : options(settings),
+      log(log_of(session)),
+      carryover(Access::state(session).carryover),
+      cancel(given.cancel),
+      provider(options.provider ? options.provider : anthropic_provider()),
+      session_(session),
+      input_(std::move(given)),
+      on_usage_(std::move(on_usage)),
+      answer_(answer),
+      tools_(options.tools.schemas()),
+      model_(options.model),
+      system_prompt_(whole_system_prompt(options, log.project_context())) {
+    if (carryover.experience.model != model_) carryover.experience = {model_};
+}
+
+RunResult Run::go() {
+    tell(AgentStart{});
+    const Result<> outcome = wind_down(guarded([&] { prepare_and_loop(); }));
+    if (!outcome) report_failure(outcome.error());
+    tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
+    Access::state(input_.queue).hand_back(result_.undelivered);
+    return std::move(result_);
+}
+
+void Run::prepare_and_loop() {
+    std::optional<CancelTimer> timer;
+    if (options.budget.time.count() > 0)
+        timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
+    std::vector<std::shared_ptr<void>> held_workspaces;
+    for (const Tool& tool : options.tools) {
+        if (tool.workspace()) held_workspaces.push_back(tool.workspace()->hold());
     }
-    if (message.role == Role::user && log.tree.facts().folder.empty()) {
-        if (const std::string here = folder(); !here.empty()) facts["folder"] = here;
+    if (workspace() && !session_.path().empty()) log.tie_file_to(to_path(workspace()->folder()));
+    check_start();
+    loop();
+}
+
+static bool is_blank_text(const Block& block) {
+    const auto* text = block.get_if<TextBlock>();
+    return text && is_blank(text->text);
+}
+
+static SessionEntry settings_entry(const AgentOptions& options) {
+    SettingsEntry settings{options.model, whole_system_prompt(options, std::nullopt), Json::array()};
+    for (const ToolSchema& tool : options.tools.schemas()) {
+        settings.tools.push_back(make_object("name", tool.name, "description", tool.description,
+                                             "input_schema", tool.input_schema));
     }
-    if (message.role == Role::user && message.author == Author::user) {
-        recorder.reset();
-        has_new_prompt = true;
+    return meta_entry(std::move(settings));
+}
+
+void Run::check_start() {
+    pass_on_warnings();
+    check_tool_definitions(*this);
+    if (model_.empty()) reject("The model's id is empty");
+    std::vector<Block>& prompt = input_.prompt;
+    const bool is_resume = prompt.empty();
+    if (!is_resume && all_of(prompt, is_blank_text)) reject("The prompt is empty");
+    if (is_resume && context().empty() && !Access::state(input_.queue).has_waiting())
+        reject("There is nothing to resume: the history is empty");
+
+    if (const std::string change = change_of_folder(); !change.empty()) tell(Warning{change});
+    if (options.audit) log.append({settings_entry(options)});
+    if (!answer_) return;
+    for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
+    if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+}
+
+static bool has_failed_with(const Result<>& outcome, ErrorKind kind) {
+    return !outcome && outcome.error().kind == kind;
+}
+
+// Leaves the session safe, however the loop has ended. Returns the outcome to report.
+Result<> Run::wind_down(Result<> outcome) {
+    // Only a budget gives a reason for cancelling. That of a parent's run is on another token.
+    const bool has_run_out = has_failed_with(outcome, ErrorKind::aborted) && Access::state(cancel).reason;
+    if (has_run_out) outcome = guarded([&] { stop_at_limit(EndReason::budget, cancel_reason(cancel)); });
+    retry_unsaved_result(*this);
+    const Result<> synced = guarded([&] { log.sync(); });
+    const bool was_in_order = outcome || has_failed_with(outcome, ErrorKind::paused);
+    if (was_in_order && !synced) outcome = synced;
+    pass_on_warnings();
+    if (callback_error_) return *callback_error_;
+    return outcome;
+}
+
+void Run::report_failure(const Error& error) {
+    result_.error = error;
+    // A host's provider may give that kind too, and then stop_at_limit() has named no limit.
+    const bool is_own_limit = error.kind == ErrorKind::limit && result_.reason != EndReason::completed;
+    if (is_own_limit) return;
+    if (error.kind == ErrorKind::aborted) {
+        result_.reason = EndReason::aborted;
+    } else if (error.kind == ErrorKind::paused) {
+        result_.reason = EndReason::paused;
+    } else {
+        result_.reason = EndReason::error;
+        tell(ErrorEvent{error});
+    }
+}
+
+// ---- What the steps share
+
+void Run::record(Message message, PromptNotes notes) {
+    if (message.role == Role::user) {
+        for (Block& block : message.content) {
+            if (const auto* text = block.get_if<TextBlock>()) block = TextBlock{mend_utf8(text->text)};
+        }
+        if (log.branch().facts().folder.empty()) notes.folder = folder();
+        if (message.author == Author::user) recording = {nullptr, true};
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
-    entries.back().data = std::move(facts);
-    log.append(std::move(entries));
+    write_into(entries.back(), std::move(notes));
+    Access::state(session_).append_messages(std::move(entries));
     tell(MessageEvent{context().back()});
+}
+
+void Run::record_additions() {
+    for (Message& message : std::exchange(additions_, {})) record(std::move(message));
+}
+
+void Run::pass_on_warnings() {
+    for (const std::string& warning : log.warnings(carryover.warnings_told)) {
+        ++carryover.warnings_told;
+        tell(Warning{warning});
+    }
 }
 
 void Run::count(const Usage& usage) {
     result_.usage += usage;
-    log.spent += usage;
+    log.add_cost(usage);
     if (on_usage_) on_usage_(usage);
 }
 
@@ -277,18 +329,63 @@ void Run::tell(const Event& event) {
     }
 }
 
-std::string whole_system_prompt(const AgentOptions& options, const Tree& tree) {
-    const std::string prompt =
+// Some servers reject a request whose input and max_tokens together exceed the window.
+Request Run::fitted(Request request) const {
+    request.max_tokens = concessions.max_tokens;
+    const std::int64_t window = std::min<std::int64_t>(options.compaction.context_window, 1000000000);
+    if (window <= 0) return request;
+    // A quarter of the free room is left for the error of our estimate.
+    const std::int64_t room = (window - measure_context(request)) / 4 * 3;
+    const std::int64_t least_room = window / 16 + 1;
+    request.max_tokens = lower_limit(request.max_tokens, static_cast<int>(std::max(room, least_room)));
+    return request;
+}
+
+std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
+    std::vector<std::shared_ptr<Workspace>> found;
+    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
+        for (const Tool& tool : options.tools) {
+            if (tool.effects() != effects || !tool.workspace()) continue;
+            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
+            if (is_new) found.push_back(tool.workspace());
+        }
+    }
+    return found;
+}
+
+Workspace* Run::workspace() const {
+    const std::vector<std::shared_ptr<Workspace>> all = workspaces();
+    return all.empty() ? nullptr : all.front().get();
+}
+
+std::string Run::folder() const {
+    Workspace* own = workspace();
+    return own ? mend_utf8(own->folder()) : "";
+}
+
+// A sentence, or "" if the tools work where they did.
+std::string Run::change_of_folder() const {
+    const std::string& before = log.branch().facts().folder;
+    if (before.empty()) return "";
+    const std::string now = folder();
+    if (now.empty() || now == before) return "";
+    return concat("The working folder is now ", now, ", and no longer ", before);
+}
+
+std::string whole_system_prompt(const AgentOptions& options,
+                                const std::optional<std::string>& project_context) {
+    std::string prompt =
         options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
-    return tree.project_context() ? prompt + "\n\n" + *tree.project_context() : prompt;
+    if (project_context) prompt += "\n\n" + *project_context;
+    return prompt;
 }
 
 }  // namespace detail
 
 RunResult run_loop(const AgentOptions& options, Session& session, const LoopInput& input) {
-    detail::log_of(session).notes = {};
-    return detail::Run(options, session, {input.prompt, input.on_event, input.queue, input.cancel.child()})
-        .go();
+    detail::Access::state(session).carryover.experience = {};  // each call may bring another provider
+    detail::Run run(options, session, {input.prompt, input.on_event, input.queue, input.cancel.child()});
+    return run.go();
 }
 
 Result<Compaction> compact(const AgentOptions& options, Session& session, const CancelToken& cancel) {

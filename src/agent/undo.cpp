@@ -32,7 +32,7 @@ static void check_folders(const Histories& histories, const UndoTask& task, bool
         any_of(histories.places, [](const PlaceHistory& home) { return !home.changes.empty(); });
     for (const auto& [folder, names] : histories.elsewhere) {
         if (!force || !has_changes_here) {
-            reject("The prompt has changed files in ", mend_utf8(folder), ", so ", task.verb,
+            reject("The prompt has changed files in ", mend_utf8(folder), ", so ", task.verb(),
                    " it there, or where that folder is now");
         }
         for (const std::string& name : names) undone.kept.push_back(mend_utf8(child_name(folder, name)));
@@ -54,34 +54,34 @@ static void describe_plan(const Plan& plan, bool is_main, const Journal& journal
         const bool is_made_or_removed_folder = (step.replaced.is_absent() && step.wanted.is_folder()) ||
                                                (step.replaced.is_folder() && step.wanted.is_absent());
         if (is_made_or_removed_folder && has_steps_below) continue;
-        (step.wanted.is_absent() ? undone.removed : undone.restored).push_back(shown(name));
+        Strings& list = step.wanted.is_absent() ? undone.removed : undone.restored;
+        list.push_back(shown(name));
         if (step.replaced.is_file())
             undone.copies[shown(name)] = to_text(journal.versions() / step.replaced.content);
     }
 }
 
-[[noreturn]] static void refuse_for_conflicts(const Strings& conflicts, const char* verb) {
+[[noreturn]] static void fail_for_conflicts(Strings conflicts, const char* verb) {
     constexpr std::size_t max_named = 20;
-    std::string names;
-    for (std::size_t i = 0; i < std::min(conflicts.size(), max_named); ++i)
-        names += (i == 0 ? "" : ", ") + conflicts[i];
-    if (conflicts.size() > max_named) names += concat(" and ", conflicts.size() - max_named, " more");
+    const std::size_t count = conflicts.size();
+    conflicts.resize(std::min(count, max_named));
+    std::string names = join_with(conflicts, ", ");
+    if (count > max_named) names += concat(" and ", count - max_named, " more");
     fail_with_hint(ErrorKind::conflict,
                    concat("Nothing was changed, as someone else may have changed ", names),
                    concat("a forced ", verb, " goes ahead, and keeps their versions in the journal"));
 }
 
 // The conversation has moved once the entries are saved. Failing after that would invite a second undo.
-static void move_conversation(Run& run, UndoTask task, const std::string& record, Undone& undone) {
-    if (!record.empty()) task.last_entries.back().data["record"] = record;
-    run.log.append(std::move(task.last_entries), task.below);
+static void move_conversation(Run& run, const UndoTask& task, const std::string& record, Undone& undone) {
+    run.log.append(task.last_entries(record), task.new_parent);
     if (const Result<> synced = guarded([&] { run.log.sync(); }); !synced)
         undone.warnings.push_back("The session may not outlive a power cut: " + to_string(synced.error()));
 }
 
 static void change_files_and_conversation(Run& run, const UndoTask& task, Restore& restore, Undone& undone) {
-    const Tree::Position old_leaf = run.log.leaf();
-    run.log.append({meta_entry(concat(task.verb, "_begins").c_str(), "record", restore.record_id())});
+    const Position old_leaf = run.log.tree()->leaf();
+    run.log.append({task.first_entry(restore.record_id())});
     const Result<> done = guarded([&] {
         run.log.sync();
         restore.apply(run.cancel);
@@ -92,10 +92,11 @@ static void change_files_and_conversation(Run& run, const UndoTask& task, Restor
     Error error = done.error();
     if (guarded([&] { restore.roll_back(); })) {
         // This leaves the entry that said that it begins on a branch of its own.
-        (void)guarded([&] { run.log.append({meta_entry("rolled_back")}, old_leaf); });
+        (void)guarded([&] { run.log.append({meta_entry(RolledBackEntry{})}, old_leaf); });
         error.message = "Nothing was changed. " + error.message;
     } else {
-        error.hint = concat("only some files have been changed, so repeat the ", task.verb, " to finish it");
+        error.hint =
+            concat("only some files have been changed, so repeat the ", task.verb(), " to finish it");
     }
     throw Failure(std::move(error));
 }
@@ -115,12 +116,12 @@ static Undone carry_out(Run& run, const UndoTask& task, const UndoOptions& optio
     Histories histories(journal, run.workspaces());
     const bool has_all_records = gather_changes(task, journal, histories);
     check_folders(histories, task, options.force, undone);
-    const bool has_all_listings = histories.sum_up_all(run.log.file_path(), run.cancel);
+    const bool has_all_listings = histories.sum_up_all(run.log.file_names().absolute, run.cancel);
     if (!has_all_records || !has_all_listings) {
         const std::string loss = concat("The journal in ", to_text(journal.folder),
                                         " does not have all that this prompt has changed");
         if (!options.force)
-            fail_with_hint(ErrorKind::not_found, loss, concat("a forced ", task.verb, " does what it can"));
+            fail_with_hint(ErrorKind::not_found, loss, concat("a forced ", task.verb(), " does what it can"));
         undone.warnings.push_back(loss);
     }
 
@@ -133,7 +134,7 @@ static Undone carry_out(Run& run, const UndoTask& task, const UndoOptions& optio
         undone.copies.clear();
         return undone;
     }
-    if (!undone.conflicts.empty()) refuse_for_conflicts(undone.conflicts, task.verb);
+    if (!undone.conflicts.empty()) fail_for_conflicts(undone.conflicts, task.verb());
 
     Restore restore(plans, journal, run.cancel);
     change_files_and_conversation(run, task, restore, undone);

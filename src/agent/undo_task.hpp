@@ -5,7 +5,7 @@
 // the leaf, and the same request takes up its record.
 #pragma once
 
-#include "agent/run.hpp"
+#include "agent/steps.hpp"
 #include "files/old_changes.hpp"
 
 namespace mini_agent::detail {
@@ -20,22 +20,36 @@ struct ChangeSource {
 };
 
 struct UndoTask {
-    const char* verb = "undo";  // or "redo"
+    const char* verb() const { return is_redo ? "redo" : "undo"; }
+
+    SessionEntry first_entry(const std::string& record) const {
+        if (is_redo) return meta_entry(RedoBeginsEntry{{record}});
+        return meta_entry(UndoBeginsEntry{{record}});
+    }
+
+    // When the files are done, these are saved below `new_parent`.
+    std::vector<SessionEntry> last_entries(const std::string& record) const {
+        if (is_redo) return {meta_entry(RedoEntry{prompt.id, record})};
+        std::vector<SessionEntry> entries = new_context;
+        entries.push_back(meta_entry(UndoEntry{prompt.id, old_leaf_id, record}));
+        return entries;
+    }
+
+    bool is_redo = false;
     Message prompt{};
     std::vector<ChangeSource> sources{};  // of what is to be taken back, from the oldest on
     std::vector<ToolUseBlock> lasting_calls{};
     bool has_unwatched_calls = false;
-    // When the files are done, these entries are saved below that position. The last gets the record's id.
-    std::vector<SessionEntry> last_entries{};
-    Tree::Position below = 0;
+    Position new_parent = 0;
+    // For an undo.
+    std::string old_leaf_id{};
+    std::vector<SessionEntry> new_context{};  // empty unless the context at `new_parent` has to be replaced
 };
 
-static bool is_users_prompt(const SessionEntry& entry) {
-    return entry.type == "user" && entry.message.author == Author::user && !entry.data.contains("copy");
-}
+static bool is_copy(const SessionEntry& entry) { return read_as<CommonNotes>(entry).is_copy; }
 
-static std::string record_in(const SessionEntry& entry) {
-    return std::string(string_at(entry.data, "record"));
+static bool is_users_prompt(const SessionEntry& entry) {
+    return is_user_entry(entry) && entry.message.author == Author::user && !is_copy(entry);
 }
 
 // Goes through the entries of a prompt, from the oldest on.
@@ -44,43 +58,46 @@ public:
     PromptReader(const Run& run, UndoTask& task) : run_(run), task_(task) {}
 
     void take(const SessionEntry& entry) {
-        if (entry.data.contains("copy")) return;  // its original has come before
-        const std::string_view type = meta_type(entry);
-        if (type == "journal") task_.sources.push_back({record_in(entry)});
-        if (type == "undo_begins")
-            task_.sources.push_back({record_in(entry), ChangeSource::Kind::interrupted_attempt});
-        if (type == "redo_begins")
-            task_.sources.push_back({record_in(entry), ChangeSource::Kind::interrupted_opposite});
-        if (entry.type == "assistant") {
+        if (is_copy(entry)) return;  // its original has come before
+        if (is_a<JournalEntry>(entry)) {
+            add_record(entry, ChangeSource::Kind::calls);
+        } else if (is_a<UndoBeginsEntry>(entry)) {
+            add_record(entry, ChangeSource::Kind::interrupted_attempt);
+        } else if (is_a<RedoBeginsEntry>(entry)) {
+            add_record(entry, ChangeSource::Kind::interrupted_opposite);
+        } else if (is_reply_entry(entry)) {
             reply_ = entry.message;
             calls_ = blocks_of<ToolUseBlock>(reply_);
             results_ = 0;
+        } else if (is_result_entry(entry) && results_ < calls_.size()) {
+            take_result(*calls_[results_], read_as<ResultNotes>(entry));
+            ++results_;
         }
-        if (entry.type == "tool_result" && results_ < calls_.size()) take_result(*calls_[results_++], entry);
     }
 
 private:
-    void take_result(const ToolUseBlock& call, const SessionEntry& entry) {
-        const std::string_view outcome = string_at(entry.data, "outcome");
-        if (outcome == "not_run") return;
-        const std::string_view watched = string_at(entry.data, "watched");
-        const Json& old_fact = member(entry.data, "file");
-        if (old_fact.contains("changed")) {
-            task_.sources.emplace_back().change = old_change(old_fact);
-        } else if (watched.empty()) {
-            for (const std::string& name : files_changed_by(entry)) add_unrecorded(name);
+    void add_record(const SessionEntry& entry, ChangeSource::Kind kind) {
+        task_.sources.push_back({read_as<WithRecord>(entry).record, kind});
+    }
+
+    void take_result(const ToolUseBlock& call, const ResultNotes& notes) {
+        if (notes.outcome == Outcome::not_run) return;
+        if (notes.has_old_change()) {
+            task_.sources.emplace_back().change = old_change(notes.old_file);
+        } else if (notes.coverage == Coverage::nothing) {
+            for (const std::string& name : notes.changed) add_unrecorded(name);
         }
 
-        if (effects_of(call, entry) != Effects::anything) return;
+        if (effects_of(call, notes) != Effects::anything) return;
         task_.lasting_calls.push_back(call);
         // After a kill, only the record knows.
-        const bool may_be_watched = watched == "folder" || (outcome == "unknown" && !task_.sources.empty());
-        if (!may_be_watched) task_.has_unwatched_calls = true;
+        const bool may_be_in_record = notes.outcome == Outcome::unknown && !task_.sources.empty();
+        if (notes.coverage != Coverage::folder && !may_be_in_record) task_.has_unwatched_calls = true;
     }
 
     // The result says it, unless the call was killed or undo was off.
-    Effects effects_of(const ToolUseBlock& call, const SessionEntry& entry) const {
-        if (entry.data.contains("effects")) return effects_named(string_at(entry.data, "effects"));
+    Effects effects_of(const ToolUseBlock& call, const ResultNotes& notes) const {
+        if (notes.coverage != Coverage::nothing) return notes.effects;
         const Tool* tool = run_.options.tools.find(call.name);
         return tool ? tool->effects() : Effects::anything;
     }
@@ -89,7 +106,8 @@ private:
         Change& change = task_.sources.emplace_back().change;
         change.base.path = run_.folder();
         change.name = name;
-        change.before = change.after = uncopied("unrecorded");
+        change.before = uncopied("unrecorded");
+        change.after = change.before;
     }
 
     const Run& run_;
@@ -100,21 +118,22 @@ private:
 };
 
 // The entries after the newest message, from the leaf up, as far as the newest undo.
-static std::vector<Tree::Entry> entries_since_last_step(const Tree& tree) {
-    std::vector<Tree::Entry> entries;
-    for (Tree::Position at = tree.leaf(); at != 0; at = tree.parent(at)) {
-        const Tree::Entry entry = tree.at(at);
-        if (holds_message(*entry) || meta_type(*entry) == "rewind") break;
+static std::vector<SharedEntry> entries_since_last_step(const Log& log) {
+    std::vector<SharedEntry> entries;
+    for (Position at = log.tree()->leaf(); at != 0; at = log.tree()->parent(at)) {
+        const SharedEntry entry = log.entry(at);
+        if (holds_message(*entry) || is_a<RewindEntry>(*entry)) break;
         entries.push_back(entry);
-        if (meta_type(*entry) == "undo") break;
+        if (is_a<UndoEntry>(*entry)) break;
     }
     return entries;
 }
 
 // Whether replace_messages() has since taken out something from before the prompt.
-static bool drops_older_text(const Tree& tree, const SessionEntry& entry, Tree::Position prompt) {
-    if (meta_type(entry) != "rewind") return false;
-    return tree.find(std::string(string_at(entry.data, "first_dropped_id"))) < prompt;
+static bool drops_older_text(const Log& log, const SessionEntry& entry, Position prompt) {
+    if (!is_a<RewindEntry>(entry)) return false;
+    const std::optional<std::string> first_dropped = read_as<RewindEntry>(entry).first_dropped_id;
+    return !first_dropped || log.tree()->find(*first_dropped) < prompt;
 }
 
 // The branch before the prompt then still has that text. So these entries replace its context with the
@@ -130,70 +149,69 @@ static std::vector<SessionEntry> entries_without_dropped_text(const Messages& co
         reject(
             "The prompt cannot be undone, as that would bring back messages which have been replaced since");
 
-    std::vector<SessionEntry> entries = {meta_entry("rewind", "first_dropped_id", Json())};
-    for (Message message : Messages(context.begin(), end)) {
+    std::vector<SessionEntry> entries = {meta_entry(RewindEntry{})};
+    for (Message& message : Messages(context.begin(), end)) {
         outdate(message);
-        for (SessionEntry& entry : entries_for(std::move(message))) {
-            entry.data["copy"] = true;
-            entries.push_back(std::move(entry));
-        }
+        add_copy_of(std::move(message), entries);
     }
     return entries;
 }
 
-inline UndoTask task_for_undo(Run& run) {
-    const std::vector<SessionEntry> unsaved_results = closing_entries(run);
-    const auto lock = run.log.lock();
-    const Tree& tree = run.log.tree;
-    for (const Tree::Entry& entry : entries_since_last_step(tree)) {
-        if (meta_type(*entry) == "redo_begins") reject("A redo was interrupted, so finish that first");
+inline UndoTask task_for_undo(const Run& run) {
+    const Log& log = run.log;
+    for (const SharedEntry& entry : entries_since_last_step(log)) {
+        if (is_a<RedoBeginsEntry>(*entry)) reject("A redo was interrupted, so finish that first");
     }
 
-    std::vector<Tree::Position> newest_first;
-    Tree::Position prompt = tree.leaf();
-    for (; prompt != 0 && !is_users_prompt(*tree.at(prompt)); prompt = tree.parent(prompt))
+    std::vector<Position> newest_first;
+    Position prompt = log.tree()->leaf();
+    while (prompt != 0 && !is_users_prompt(*log.entry(prompt))) {
         newest_first.push_back(prompt);
+        prompt = log.tree()->parent(prompt);
+    }
     if (prompt == 0) reject("There is no prompt to undo");
 
-    UndoTask task{"undo", tree.at(prompt)->message};
-    task.below = tree.parent(prompt);
+    UndoTask task;
+    task.prompt = log.entry(prompt)->message;
+    task.new_parent = log.tree()->parent(prompt);
+    task.old_leaf_id = task.prompt.id;
     PromptReader reader(run, task);
-    Tree::Position old_leaf = prompt;
     bool has_dropped_text = false;
     for (auto at = newest_first.rbegin(); at != newest_first.rend(); ++at) {
-        const Tree::Entry entry = tree.at(*at);
+        const SharedEntry entry = log.entry(*at);
         reader.take(*entry);
-        has_dropped_text = has_dropped_text || drops_older_text(tree, *entry, prompt);
-        if (meta_type(*entry) != "undo_begins") old_leaf = *at;
+        if (drops_older_text(log, *entry, prompt)) has_dropped_text = true;
+        if (!is_a<UndoBeginsEntry>(*entry)) task.old_leaf_id = entry->id;
     }
-    for (const SessionEntry& result : unsaved_results) reader.take(result);
+    for (const SessionEntry& result : closing_entries(run)) reader.take(result);
 
-    if (has_dropped_text) task.last_entries = entries_without_dropped_text(tree.context(), task.prompt);
-    task.last_entries.push_back(
-        meta_entry("undo", "prompt_id", task.prompt.id, "old_leaf_id", tree.id(old_leaf)));
+    if (has_dropped_text) task.new_context = entries_without_dropped_text(run.context(), task.prompt);
     return task;
 }
 
+static void take_back(const UndoEntry& undo, const Log& log, UndoTask& task) {
+    if (!undo.record.empty()) task.sources.push_back({undo.record});
+    // A fork has neither of these entries.
+    task.new_parent = log.tree()->find(undo.old_leaf_id);
+    const Position prompt = log.tree()->find(undo.prompt_id);
+    if (prompt != 0) task.prompt = log.entry(prompt)->message;
+}
+
 // A redo takes back the changes that the undo has made.
-inline UndoTask task_for_redo(Run& run) {
-    const auto lock = run.log.lock();
-    const Tree& tree = run.log.tree;
-    const std::vector<Tree::Entry> newest_first = entries_since_last_step(tree);
-    UndoTask task{"redo"};
-    for (auto entry = newest_first.rbegin(); entry != newest_first.rend(); ++entry) {
-        const std::string_view type = meta_type(**entry);
-        const std::string record = record_in(**entry);
-        if (type == "undo_begins") reject("An undo was interrupted, so finish that first");
-        if (type == "redo_begins") task.sources.push_back({record, ChangeSource::Kind::interrupted_attempt});
-        if (type != "undo") continue;
-        if (!record.empty()) task.sources.push_back({record});
-        // A fork has neither of these entries.
-        task.below = tree.find(std::string(string_at((*entry)->data, "old_leaf_id")));
-        const Tree::Position prompt = tree.find(std::string(string_at((*entry)->data, "prompt_id")));
-        if (prompt != 0) task.prompt = tree.at(prompt)->message;
+inline UndoTask task_for_redo(const Run& run) {
+    const std::vector<SharedEntry> newest_first = entries_since_last_step(run.log);
+    UndoTask task;
+    task.is_redo = true;
+    for (auto shared = newest_first.rbegin(); shared != newest_first.rend(); ++shared) {
+        const SessionEntry& entry = **shared;
+        if (is_a<UndoBeginsEntry>(entry)) reject("An undo was interrupted, so finish that first");
+        if (is_a<RedoBeginsEntry>(entry))
+            task.sources.push_back(
+                {read_as<WithRecord>(entry).record, ChangeSource::Kind::interrupted_attempt});
+        if (is_a<UndoEntry>(entry)) take_back(read_as<UndoEntry>(entry), run.log, task);
     }
-    if (task.below == 0) reject("There is no undo to take back. A redo works only until the next prompt");
-    task.last_entries = {meta_entry("redo", "prompt_id", task.prompt.id)};
+    if (task.new_parent == 0)
+        reject("There is no undo to take back. A redo works only until the next prompt");
     return task;
 }
 

@@ -1,19 +1,20 @@
 // Running a call so that it can be undone.
-#include "agent/run.hpp"
+#include "agent/steps.hpp"
 
 namespace mini_agent::detail {
 
 Recorder& recorder_of(Run& run) {
-    if (run.recorder) return *run.recorder;
-    const auto session_file = [&log = run.log] { return log.file_path(); };
+    Recording& recording = run.recording;
+    if (recording.recorder) return *recording.recorder;
+    const auto session_file = [&log = run.log] { return log.file_names().absolute; };
     auto recorder = std::make_unique<Recorder>(
-        RecorderSettings{run.options.journal, run.workspaces(), session_file, !run.has_new_prompt},
+        RecorderSettings{run.options.journal, run.workspaces(), session_file, !recording.began_in_this_run},
         run.cancel);
     // An undo finds the record through the session, even if the power fails in the middle of the call.
-    run.log.append({meta_entry("journal", "record", recorder->id())});
+    run.log.append({meta_entry(JournalEntry{{recorder->id()}})});
     run.log.sync();
-    run.recorder = std::move(recorder);
-    return *run.recorder;
+    recording.recorder = std::move(recorder);
+    return *recording.recorder;
 }
 
 // Null if nothing is to be scanned around a call of this tool.
@@ -31,7 +32,7 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
             run.tell(Backup{call_id, static_cast<std::int64_t>(files), static_cast<std::int64_t>(bytes)});
     };
     if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) return true;
-    if (std::exchange(run.log.notes.warned_of_size, true)) return false;
+    if (std::exchange(run.carryover.experience.has_warned_of_size, true)) return false;
     const JournalOptions& bounds = run.options.journal;
     run.tell(
         Warning{concat("Commands cannot be undone in ", mend_utf8(workspace.folder()), ", as it has over ",
@@ -41,7 +42,7 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
 }
 
 static void end_scan(Run& run, Workspace& workspace) {
-    Recorder& recorder = *run.recorder;
+    Recorder& recorder = *run.recording.recorder;
     Result<> ended = guarded([&] { recorder.end_scan(workspace, run.cancel); });
     // A command that the user has aborted is the one most likely to be undone, so its scan gets a moment.
     if (!ended && run.cancel.cancelled()) {

@@ -112,7 +112,8 @@ private:
             paid_failures += is_billed(failure.error) ? 1 : 0;
             // The model was probably still writing. It would be as slow again, and each attempt is paid for.
             const bool too_slow = attempt.timed_out() && (!call.streaming || attempt.was_writing_a_call());
-            if (too_slow || !reached_server_) failure.max_retries = too_slow ? 1 : 2;
+            if (!reached_server_) failure.max_retries = 2;
+            if (too_slow) failure.max_retries = 1;
             failure.may_lie_in_history =
                 failure.transient && failure.error.kind == ErrorKind::network && reached_server_ && !too_slow;
             throw;

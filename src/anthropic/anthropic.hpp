@@ -59,7 +59,7 @@ struct AnthropicOptions {
     Transport transport{};
 
     // Takes the place of `timeout` for an unstreamed request, which is silent until its reply is done. If it
-    // is unset and `timeout` has its default, such a request gets 15 minutes or more.
+    // is unset, such a request gets 15 minutes, or more for a max_tokens over 32,000.
     std::optional<std::chrono::milliseconds> unstreamed_timeout{};
 
     // PEM files for a server that asks for a client certificate: yours and then its intermediates, and the

@@ -66,7 +66,7 @@ private:
                      std::chrono::ceil<Millis>(Clock::now() - last_heard_) >= timeout_;
 
         // An error status or a finished reply stands, whatever then happens to the connection.
-        if (is_refused()) throw api_failure(status_, complaint_);
+        if (has_error_status()) throw api_failure(status_, complaint_);
         try {
             if (thrown) std::rethrow_exception(thrown);
             if (!sent && Clock::now() < deadline_) {
@@ -82,7 +82,7 @@ private:
 
     void take_body(std::string_view bytes) {
         constexpr std::size_t max_complaint = std::size_t{64} << 10;
-        if (is_refused()) {
+        if (has_error_status()) {
             complaint_ += bytes;
             if (complaint_.size() > max_complaint) deadline_ = Clock::now();
             return;
@@ -114,7 +114,7 @@ private:
         return std::max(timeout_.count() > 0 ? std::min(left, timeout_) : left, Millis(1));
     }
 
-    bool is_refused() const { return status_ != 0 && status_ / 100 != 2; }
+    bool has_error_status() const { return status_ != 0 && status_ / 100 != 2; }
     bool is_finished() const { return reader_.has_stop_reason() || reader_.ended(); }
 
     EventSink on_event_;
@@ -127,7 +127,7 @@ private:
     Clock::time_point last_content_ = Clock::now();  // never, once the host has been warned
     int status_ = 0;
     Headers headers_;
-    std::string complaint_;  // the body of a refusal
+    std::string complaint_;  // the body that has come with an error status
 };
 
 }  // namespace mini_agent::detail

@@ -27,7 +27,9 @@ static const Block* block_at(std::string_view path, const std::vector<Part>& par
     if (steps.size() < 4 || !parse_int(steps[1], message) || !parse_int(steps[3], block)) return nullptr;
     for (std::size_t i = 0; i < parts.size(); ++i) {
         if (i > 0 && !share_a_message(parts[i - 1], parts[i])) --message;
-        if (message == 0 && block-- == 0) return parts[i].block;
+        if (message != 0) continue;
+        if (block == 0) return parts[i].block;
+        --block;
     }
     return nullptr;
 }
@@ -44,14 +46,15 @@ inline void relate_to_request(ApiFailure& failure, const Request& request, const
         }
     }
     // A word such as "image" explains nothing about a request that has none.
-    if ((error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment)) ||
-        (error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking))) {
-        error.kind = ErrorKind::api;
-    }
-    if (failure.names_max_tokens && max_tokens.is_number() && max_tokens > least_max_tokens &&
-        request.max_tokens != least_max_tokens) {
-        error.refused_max_tokens = max_tokens.get<int>();
-    }
+    const bool blames_no_image =
+        error.kind == ErrorKind::bad_image && !any_block(request.messages, is_attachment);
+    const bool blames_no_thinking =
+        error.kind == ErrorKind::stale_thinking && !any_block(request.messages, is_thinking);
+    if (blames_no_image || blames_no_thinking) error.kind = ErrorKind::api;
+
+    const bool could_ask_for_less =
+        max_tokens.is_number() && max_tokens > least_max_tokens && request.max_tokens != least_max_tokens;
+    if (failure.names_max_tokens && could_ask_for_less) error.refused_max_tokens = max_tokens.get<int>();
 }
 
 static bool names_its_cause(const Error& error) {
@@ -64,23 +67,23 @@ static bool is_one_prompt_of_text(const Messages& messages) {
            (messages.size() == 1 && blocks_of<TextBlock>(messages[0]).size() == messages[0].content.size());
 }
 
-[[noreturn]] static void fail_as_refusal(Error error) {
-    if (!is_refusal(error)) error.kind = ErrorKind::history_refused;
+[[noreturn]] static void fail_as_rejection(Error error) {
+    if (!is_rejection(error)) error.kind = ErrorKind::history_refused;
     throw Failure(std::move(error));
 }
 
 [[noreturn]] static void fail_for_good(Error error) {
-    if (is_refusal(error)) error.kind = ErrorKind::api;
+    if (is_rejection(error)) error.kind = ErrorKind::api;
     throw Failure(std::move(error));
 }
 
-// Returns the reply if the same request passes now. Otherwise it fails, with an error that is_refusal() only
-// if the server names a cause, or takes a fresh conversation.
+// Returns the reply if the same request passes now. Otherwise it fails, with an error that is_rejection()
+// only if the server names a cause, or takes a fresh conversation.
 inline Message diagnose(const Failure& first, const Request& request, bool is_summary, const Diagnosis& how) {
     Error error = first.error;
     if (names_its_cause(error) || !request.views) throw Failure(error);
     if (!first.may_lie_in_history) fail_for_good(error);
-    if (request.is_trial) fail_as_refusal(error);
+    if (request.is_trial) fail_as_rejection(error);
     if (!is_summary && is_one_prompt_of_text(request.messages)) throw Failure(error);
     if (is_billed(error) && how.paid_failures >= 2) fail_for_good(error);
 
@@ -90,19 +93,18 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
         return how.resend();
     } catch (const Failure& again) {
         if (names_its_cause(again.error)) throw;
-        if (!again.may_lie_in_history || (is_billed(again.error) && how.paid_failures > 0))
-            fail_for_good(again.error);
+        const bool has_paid_twice = is_billed(again.error) && how.paid_failures > 0;
+        if (!again.may_lie_in_history || has_paid_twice) fail_for_good(again.error);
         if (how.on_event) how.on_event(Retry{2, 0, again.error});
     }
     // Some gateways want at least 16 tokens of output.
     const Messages one_line = {{Role::user, {TextBlock{"Say OK."}}}};
-    const Result<Message> taken = guarded([&] {
-        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
-    });
+    const Result<Message> taken = guarded(
+        [&] { return how.probe({request.model, request.system_prompt, one_line, request.tools, 16}); });
     if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
-    error.usage = taken ? taken->usage : taken.error().usage;
+    error.usage = usage_of(taken);
     if (!taken) fail_for_good(error);
-    fail_as_refusal(error);
+    fail_as_rejection(error);
 }
 
 }  // namespace mini_agent::detail

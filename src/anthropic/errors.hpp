@@ -107,7 +107,8 @@ inline ApiFailure api_failure(int status, std::string_view body, bool in_stream 
     const int known = status == 200 ? status_of_type(error.type) : status;
     const Json& number = member(inner, "code");
     const int coded = number.is_number_unsigned() && number >= 400 && number < 600 ? number.get<int>() : 0;
-    const int meant = known != 0 ? known : coded != 0 ? coded : 500;
+    const int stated = known != 0 ? known : coded;
+    const int meant = stated != 0 ? stated : 500;
     const Json& details = member(inner, "details");
     std::string_view code = string_at(details, "error_code");
     if (code.empty()) code = number.is_string() ? string_at(inner, "code") : string_at(inner, "type");
@@ -122,12 +123,18 @@ inline ApiFailure api_failure(int status, std::string_view body, bool in_stream 
     failure.names_max_tokens =
         names_max_tokens(concat(failure.error.message, " ", string_at(inner, "param")));
     // It may be a filter that blocks the reply half way, and each attempt is paid for.
-    if (known == 0 && coded == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
+    if (stated == 0) failure.max_retries = failure.error.kind == ErrorKind::api ? 1 : 0;
     for (const Json& path : member(details, "paths")) {
         if (path.is_string()) failure.paths.push_back(path.get<std::string>());
     }
     if (starts_with(failure.error.message, "messages.")) failure.paths.push_back(failure.error.message);
     return failure;
+}
+
+static std::string rough_duration(double seconds) {
+    if (seconds >= 2 * 86400) return concat(std::llround(seconds / 86400), " days");
+    if (seconds >= 2 * 3600) return concat(std::llround(seconds / 3600), " hours");
+    return concat(std::llround(seconds / 60), " minutes");
 }
 
 // Applies what the response's headers say about retries. Their names are in lower case.
@@ -137,13 +144,12 @@ inline void follow_advice(ApiFailure& failure, const Headers& headers) {
     failure.retry_after = requested_delay(headers);
     const double seconds = std::min(failure.retry_after.value_or(0), 1e12);
     if (seconds <= 600) return;
-    const auto count = [&](double unit) { return std::to_string(std::llround(seconds / unit)); };
-    const std::string roughly = seconds >= 2 * 86400  ? count(86400) + " days"
-                                : seconds >= 2 * 3600 ? count(3600) + " hours"
-                                                      : count(60) + " minutes";
-    failure.error.hint = concat("the server asks to wait ", roughly, " (", count(1), " s)");
-    failure.transient = failure.may_lie_in_history = failure.names_max_tokens = false;
-    if (is_refusal(failure.error)) failure.error.kind = ErrorKind::api;
+    failure.error.hint =
+        concat("the server asks to wait ", rough_duration(seconds), " (", std::llround(seconds), " s)");
+    failure.transient = false;
+    failure.may_lie_in_history = false;
+    failure.names_max_tokens = false;
+    if (is_rejection(failure.error)) failure.error.kind = ErrorKind::api;
 }
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.

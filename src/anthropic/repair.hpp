@@ -79,11 +79,16 @@ public:
             }
             while (!blocks.empty() && is_thinking(*blocks.back())) blocks.pop_back();
             for (const Block* block : blocks) {
-                message.role == Role::user ? add_from_user(*block) : add_from_assistant(*block);
+                if (message.role == Role::user) {
+                    add_from_user(*block);
+                } else {
+                    add_from_assistant(*block);
+                }
             }
         }
         const bool paused = !messages.empty() && is_paused(messages.back());
-        if (!paused || parts_.empty() || user_has_spoken_ || !call_ids_.empty()) close_user_turn();
+        const bool ends_with_reply = !parts_.empty() && !user_has_spoken_ && call_ids_.empty();
+        if (!paused || !ends_with_reply) close_user_turn();
         return std::move(parts_);
     }
 
@@ -122,17 +127,21 @@ private:
     // This runs for every call of the history at each turn, so the usual id is not copied.
     void give_id(Part& part, std::string_view wanted) {
         const auto rename = [&](std::string id) {
-            part.id = *(part.new_id = std::make_shared<const std::string>(std::move(id)));
+            part.new_id = std::make_shared<const std::string>(std::move(id));
+            part.id = *part.new_id;
         };
         part.id = wanted;
-        if (wanted.empty() || wanted.size() > 128 || !all_of(wanted, [](char c) { return is_name_char(c); }))
-            rename(legal_name(wanted));
+        const bool has_legal_length = !wanted.empty() && wanted.size() <= 128;
+        const bool has_legal_letters = all_of(wanted, [](char c) { return is_name_char(c); });
+        if (!has_legal_length || !has_legal_letters) rename(legal_name(wanted));
         const auto base = id_uses_.try_emplace(part.id, 1);
         if (base.second) return;
         const std::string_view name = base.first->first;
         std::size_t& uses = base.first->second;
-        do rename(concat(name, "_", ++uses));
-        while (!id_uses_.try_emplace(part.id, 1).second);
+        do {
+            ++uses;
+            rename(concat(name, "_", uses));
+        } while (!id_uses_.try_emplace(part.id, 1).second);
     }
 
     std::vector<Part> parts_;

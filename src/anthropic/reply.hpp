@@ -91,13 +91,7 @@ public:
             fail_transient(ErrorKind::network, "The server's reply ended before its stop reason");
         for (OpenBlock& block : blocks_) {
             close_block(block);
-            if (!is_blank(block.partial_json)) {
-                std::optional<Json> input = parse_json(block.partial_json);
-                const bool own_call = string_at(block.json, "type") == "tool_use";
-                block.json["input"] = input      ? std::move(*input)
-                                      : own_call ? Json(block.partial_json)
-                                                 : Json::object();
-            }
+            if (!is_blank(block.partial_json)) block.json["input"] = input_of(block);
             // Some gateways encode a call's arguments twice.
             Json decoded = parse_json_or_null(string_at(block.json, "input"));
             if (decoded.is_object()) block.json["input"] = std::move(decoded);
@@ -115,11 +109,19 @@ private:
         bool is_closed = false;
     };
 
+    // If the input of one of our calls is not JSON, it stays as text, so that the model can be shown it.
+    static Json input_of(const OpenBlock& block) {
+        if (std::optional<Json> input = parse_json(block.partial_json)) return std::move(*input);
+        if (string_at(block.json, "type") == "tool_use") return block.partial_json;
+        return Json::object();
+    }
+
     void take_event(std::string_view name, std::string_view data) {
         if (ended_) return;
         if (const Delta* delta = delta_reader_.read_alike(data)) return add_delta(*delta);
         std::optional<Json> event = parse_json(data);
-        if (name == "error" || (event && is_error_body(*event))) throw api_failure(200, data, true);
+        const bool is_error = name == "error" || (event && is_error_body(*event));
+        if (is_error) throw api_failure(200, data, true);
         if (!event) {
             ended_ = trim(data) == "[DONE]";
             const bool matters =
@@ -186,7 +188,7 @@ private:
         }
     }
 
-    // The server has handed a refused request to another model. What the first had begun is void.
+    // The server has handed the request to another model, after a refusal. What the first had begun is void.
     void drop_before_fallback() {
         std::vector<Block>& blocks = message_.content;
         const auto last = std::find_if(blocks.rbegin(), blocks.rend(),
@@ -198,10 +200,12 @@ private:
         for (const OpaqueBlock* block : blocks_of<OpaqueBlock>(message_))
             answered.emplace(string_at(block->json, "tool_use_id"));
         const auto is_void = [&](const Block& block) {
+            if (is_server_call(block)) {
+                const std::string id(string_at(block.get_if<OpaqueBlock>()->json, "id"));
+                return answered.count(id) == 0;
+            }
             return is_thinking(block) || block.get_if<ToolUseBlock>() ||
-                   opaque_type(block) == "connector_text" ||
-                   (is_server_call(block) &&
-                    answered.count(std::string(string_at(block.get_if<OpaqueBlock>()->json, "id"))) == 0);
+                   opaque_type(block) == "connector_text";
         };
         blocks.erase(std::remove_if(blocks.begin(), last.base(), is_void), last.base());
     }
@@ -241,7 +245,8 @@ private:
         // The name of a block's type is also that of its field, except for a call.
         const bool is_own_field = string_at(block.json, "type") == (is_input ? "tool_use" : delta.field);
         if (is_text && !is_own_field) return;
-        (is_input ? block.partial_json : string_in(block.json, std::string(delta.field))) += delta.piece;
+        std::string& field = is_input ? block.partial_json : string_in(block.json, std::string(delta.field));
+        field += delta.piece;
         if (is_own_field) pass_on(position, delta.piece);
     }
 
@@ -282,7 +287,10 @@ private:
         unsent_ += piece;
     }
 
-    void count(std::size_t bytes) { require_within_limit(size_ += bytes, "a reply"); }
+    void count(std::size_t bytes) {
+        size_ += bytes;
+        require_within_limit(size_, "a reply");
+    }
 
     EventSink on_event_;
     SseParser sse_;

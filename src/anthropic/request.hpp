@@ -45,8 +45,33 @@ inline std::string tools_field(const Request& request, const AnthropicOptions& o
                        dump_json(tool.description), R"(,"input_schema":)", dump_json(tool.input_schema),
                        is_eager ? R"(,"eager_input_streaming":true})" : "}");
     }
-    for (const Json& tool : options.server_tools) append_json(list += ',', tool);
+    for (const Json& tool : options.server_tools) list += concat(",", dump_json(tool));
     return list.empty() ? "" : concat(R"(,"tools":[)", std::string_view(list).substr(1), "]");
+}
+
+// These three keep what extra_body has put into the fields.
+
+static void set_container(Json& fields, const std::string& id) {
+    if (id.empty()) return;
+    if (member(fields, "container").is_object()) {
+        fields["container"]["id"] = id;
+    } else {
+        fields["container"] = id;
+    }
+}
+
+static void set_effort(Json& fields, const std::string& effort) {
+    const Json& config = member(fields, "output_config");
+    const bool has_room_for_it = config.is_null() || (config.is_object() && !config.contains("effort"));
+    if (!effort.empty() && has_room_for_it) fields["output_config"]["effort"] = effort;
+}
+
+static void limit_max_tokens(Json& fields, std::int64_t limit) {
+    if (limit <= 0 || !member(fields, "max_tokens").is_number()) return;
+    // The API wants more than the budget for thinking, where a host has set one.
+    const Json& budget = member(member(fields, "thinking"), "budget_tokens");
+    if (budget.is_number()) limit = std::max(limit, count_in(budget) + 1);
+    fields["max_tokens"] = std::min(fields["max_tokens"], Json(limit));
 }
 
 // All fields but "messages" and our "tools".
@@ -70,22 +95,9 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
             fields[extra.key()] = extra.value();
         }
     }
-    if (const std::string id = open_container(request.messages); !id.empty()) {
-        (member(fields, "container").is_object() ? fields["container"]["id"] : fields["container"]) = id;
-    }
-    if (!options.effort.empty() &&
-        (!fields.contains("output_config") || fields["output_config"].is_object())) {
-        if (Json& config = fields["output_config"]; !config.contains("effort"))
-            config["effort"] = options.effort;
-    }
-    if (request.max_tokens > 0 && member(fields, "max_tokens").is_number()) {
-        // The API wants more than the budget for thinking, where a host has set one.
-        const Json& budget = member(member(fields, "thinking"), "budget_tokens");
-        const Json limit = budget.is_number()
-                               ? std::max<std::int64_t>(request.max_tokens, budget.get<int>() + 1LL)
-                               : request.max_tokens;
-        fields["max_tokens"] = std::min(fields["max_tokens"], limit);
-    }
+    set_container(fields, open_container(request.messages));
+    set_effort(fields, options.effort);
+    limit_max_tokens(fields, request.max_tokens);
     if (summary && member(fields, "output_config").is_object()) {
         fields["output_config"].erase("format");
         if (fields["output_config"].empty()) fields.erase("output_config");
@@ -126,7 +138,8 @@ public:
             }
             Json json = part_to_json(part);
             if (!mark.is_null() && i == newest_from_user) json["cache_control"] = mark;
-            if (i + 1 == parts.size() && part.role == Role::assistant && string_at(json, "type") == "text") {
+            const bool ends_paused_reply = i + 1 == parts.size() && part.role == Role::assistant;
+            if (ends_paused_reply && string_at(json, "type") == "text") {
                 // A paused reply that is sent back may not end in white space.
                 auto& text = json["text"].get_ref<std::string&>();
                 text.erase(text.find_last_not_of(" \t\r\n") + 1);
@@ -136,8 +149,11 @@ public:
             written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
                                 std::string(part.id), body.size()});
         }
-        body.append(fields.empty() ? "]}]" : "]}],").append(dump_json(fields), 1).pop_back();
-        body.append(tools).push_back('}');
+        body += fields.empty() ? "]}]" : "]}],";
+        const std::string object = dump_json(fields);
+        body.append(object, 1, object.size() - 2);  // without its braces
+        body += tools;
+        body += '}';
         return request_;
     }
 

@@ -80,8 +80,8 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
 
 // The longest that the server may be silent.
 inline Millis silence_limit(const AnthropicOptions& options, bool streaming) {
-    if (!streaming && options.unstreamed_timeout) return *options.unstreamed_timeout;
-    if (streaming || options.timeout != AnthropicOptions().timeout) return options.timeout;
+    if (streaming) return options.timeout;
+    if (options.unstreamed_timeout) return *options.unstreamed_timeout;
     // A slow reply takes an hour for 128,000 tokens.
     return Millis(std::chrono::hours(1)) * std::max(options.max_tokens, 32000) / 128000;
 }

@@ -11,7 +11,7 @@ inline bool is_named_overflow(const Error& error) {
            error.type != "request_too_large";
 }
 
-// The refusal that a reply amounts to, if the history had left it too little of the window. `asked` is the
+// The rejection that a reply amounts to, if the history had left it too little of the window. `asked` is the
 // request's max_tokens, and `wanted` what that would have been in a larger window.
 inline std::optional<Error> overflow_in(const Message& reply, int asked, int wanted) {
     const std::int64_t input = reported_input(reply);
@@ -23,7 +23,9 @@ inline std::optional<Error> overflow_in(const Message& reply, int asked, int wan
     // llama.cpp has no other stop reason for a full window. No window is under 2,000 tokens, and a round
     // count is a gateway's own limit on replies.
     const bool is_round = output > 0 && (output % 1000 == 0 || output % 256 == 0);
-    const bool is_early = output >= asked ? asked < wanted : output < asked - asked / 10 && !is_round;
+    const bool hit_lowered_limit = output >= asked && asked < wanted;
+    const bool stopped_short = output < asked - asked / 10 && !is_round;
+    const bool is_early = hit_lowered_limit || stopped_short;
     if (input + output < 2000 || !is_early) return std::nullopt;
     return Error{ErrorKind::history_refused, message};
 }

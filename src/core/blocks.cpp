@@ -66,10 +66,10 @@ void add_reply_facts(Json& json, const Message& reply) {
 
 void take_reply_facts(Message& reply, Json& json) {
     reply.stop_reason = take_string(json, "stop_reason");
-    merge_usage(reply.usage, member(json, "usage"));
+    merge_usage(reply.usage, take(json, "usage"));
     reply.container = take_string(json, "container");
     reply.requested_model = take_string(json, "requested_model");
-    reply.context_tokens = count_at(json, "context_tokens");
+    reply.context_tokens = count_in(take(json, "context_tokens"));
     reply.view = take(json, "view");
 }
 
@@ -78,9 +78,9 @@ Json usage_to_json(const Usage& usage) {
                        usage.cache_read, "cache_creation_input_tokens", usage.cache_write);
 }
 
-ToolResultBlock result_from_json(Json json) {
+ToolResultBlock take_result(Json& json) {
     ToolResultBlock result{take_string(json, "tool_use_id")};
-    result.is_error = member(json, "is_error") == true;
+    result.is_error = take(json, "is_error") == true;
     result.details = take(json, "details");
     if (member(json, "content").is_string()) {
         result.content = take_string(json, "content");
@@ -110,7 +110,7 @@ Block block_from_json(Json json) {
         return ToolUseBlock{take_string(json, "id"), take_string(json, "name"),
                             input.is_null() ? Json::object() : std::move(input), take(json, "caller")};
     }
-    if (type == "tool_result") return result_from_json(std::move(json));
+    if (type == "tool_result") return take_result(json);
     return OpaqueBlock{std::move(json)};
 }
 

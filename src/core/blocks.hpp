@@ -31,7 +31,8 @@ Json blocks_to_json(const std::vector<Block>& blocks);
 Json text_to_json(std::string text);
 // As events have it: without the details of results, and without what only the provider needs.
 Json message_to_json(const Message& message);
-// What a reply may have beside the API's fields. The second also takes its stop reason and its usage.
+// What a reply may have beside the API's fields. The second also takes its stop reason and its usage, and
+// leaves null in the place of each field.
 void add_reply_facts(Json& json, const Message& reply);
 void take_reply_facts(Message& reply, Json& json);
 Json usage_to_json(const Usage& usage);
@@ -39,7 +40,8 @@ Json usage_to_json(const Usage& usage);
 // These take whatever they are given: a field of the wrong type counts as missing.
 Block block_from_json(Json json);
 std::vector<Block> blocks_from_json(Json content);
-ToolResultBlock result_from_json(Json json);
+// This one leaves null in the place of each field that it has read.
+ToolResultBlock take_result(Json& json);
 // Whether those would lose nothing of a message's or a result's content.
 bool is_readable_content(const Json& content, bool of_result = false);
 // Overwrites only the counts that `json` has, as the usage in a stream is cumulative.
@@ -87,6 +89,26 @@ std::vector<const T*> blocks_of(const Message& message) {
         if (const T* value = block.get_if<T>()) found.push_back(value);
     }
     return found;
+}
+
+inline bool has_calls(const Message& message) { return !blocks_of<ToolUseBlock>(message).empty(); }
+
+inline bool has_results(const Message& message) {
+    return any_block(message, [](const Block& block) { return block.get_if<ToolResultBlock>() != nullptr; });
+}
+
+// Whether the message is from the user's side, and holds no results.
+inline bool is_prompt(const Message& message) { return message.role == Role::user && !has_results(message); }
+
+// Where the messages begin that follow the newest reply, which the model has therefore not seen.
+inline std::size_t first_unseen(const Messages& context) {
+    std::size_t first = context.size();
+    while (first > 0 && context[first - 1].role == Role::user) --first;
+    return first;
+}
+
+inline Messages first_messages(const Messages& messages, std::size_t count) {
+    return {messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
 }  // namespace mini_agent::detail

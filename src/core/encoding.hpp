@@ -31,7 +31,7 @@ inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size
 
 // Turns each CR that no LF follows into LF.
 inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = 0; (at = text.find('\r', at)) != npos; ++at) {
+    for (std::size_t at = text.find('\r'); at != npos; at = text.find('\r', at + 1)) {
         if (text[at + 1] != '\n') text[at] = '\n';
     }
     return text;
@@ -102,16 +102,25 @@ inline TextForm detect_form(std::string_view start) {
     if (form.encoding != Encoding::utf8) start = decoded;
     form.bom = starts_with(start, utf8_bom);
     // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
-    start.remove_suffix(ends_with(start, "\r\n") ? 2 : ends_with(start, "\n") ? 1 : 0);
+    if (ends_with(start, "\r\n")) {
+        start.remove_suffix(2);
+    } else if (ends_with(start, "\n")) {
+        start.remove_suffix(1);
+    }
     form.cr_endings = !contains(start, "\n") && contains(start, "\r");
     return form;
 }
 
 // Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
 inline std::string describe_form(const TextForm& form, const std::string& endings) {
-    std::string text = form.encoding != Encoding::utf8 ? "UTF-16" : form.bom ? "a BOM" : "";
-    if (!endings.empty()) text += concat(text.empty() ? "" : " and ", endings, " line endings");
-    return text;
+    Strings traits;
+    if (form.encoding != Encoding::utf8) {
+        traits.emplace_back("UTF-16");
+    } else if (form.bom) {
+        traits.emplace_back("a BOM");
+    }
+    if (!endings.empty()) traits.push_back(endings + " line endings");
+    return join_with(traits, " and ");
 }
 
 inline std::string encode_utf16(std::string_view text, Encoding encoding) {

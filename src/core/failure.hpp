@@ -7,6 +7,7 @@
 #include <system_error>
 #include <type_traits>
 
+#include "core/assert.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 

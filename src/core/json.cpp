@@ -27,7 +27,10 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
         value += rest.substr(0, plain);
         rest.remove_prefix(plain);
         if (rest.empty()) return false;
-        if (rest[0] == '"') return text = rest.substr(1), true;
+        if (rest[0] == '"') {
+            text = rest.substr(1);
+            return true;
+        }
         const std::size_t known = rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : npos;
         if (known != npos) {
             value += escaped_bytes[known];
@@ -95,14 +98,17 @@ public:
 
     // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
     std::string take_strings(std::string_view text) {
-        std::string rest, value;
-        for (std::size_t at = 0; (at = text.find('"')) != npos; rest += "\"\"") {
+        std::string rest;
+        std::string value;
+        for (std::size_t at = text.find('"'); at != npos; at = text.find('"')) {
             rest += text.substr(0, at);
             text.remove_prefix(at);
             if (!pop_simple_string(text, value)) break;
             strings_.push_back(value);
+            rest += "\"\"";
         }
-        return rest += text;
+        rest += text;
+        return rest;
     }
 
 private:
@@ -268,13 +274,19 @@ std::string_view string_at(const Json& json, std::string_view key) {
     return value.is_string() ? std::string_view(value.get_ref<const std::string&>()) : "";
 }
 
-std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise) {
-    const Json& value = member(json, key);
-    return value.is_number() ? static_cast<std::int64_t>(std::clamp(value.get<double>(), 0.0, 1e12))
-                             : otherwise;
+std::int64_t count_in(const Json& number, std::int64_t otherwise) {
+    if (!number.is_number()) return otherwise;
+    return static_cast<std::int64_t>(std::clamp(number.get<double>(), 0.0, 1e12));
 }
 
-void ObjectMaker::add(const char* key_or_value) { key ? add(Json(key_or_value)) : void(key = key_or_value); }
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise) {
+    return count_in(member(json, key), otherwise);
+}
+
+void ObjectMaker::add(const char* key_or_value) {
+    if (key) return add(Json(key_or_value));
+    key = key_or_value;
+}
 
 void ObjectMaker::add(Json value) { object.emplace_back(std::exchange(key, nullptr), std::move(value)); }
 

@@ -37,9 +37,10 @@ bool nests_deeper(const Json& json, std::size_t levels);
 const Json& member(const Json& json, std::string_view key);
 // The string under `key`, else "".
 std::string_view string_at(const Json& json, std::string_view key);
-// The number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
+// The number, or the number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
+std::int64_t count_in(const Json& number, std::int64_t otherwise = 0);
 std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise = 0);
-// As member() and string_at(), but the value is moved out.
+// As member() and string_at(), but the value is moved out, which leaves null.
 Json take(Json& json, std::string_view key);
 std::string take_string(Json& json, std::string_view key);
 

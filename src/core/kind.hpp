@@ -39,9 +39,17 @@ struct Kinds {
     template <class T>
     static const T* get_if(const void* value, const Kind& kind, const Kind& wanted) {
         if (&kind == &wanted) return static_cast<const T*>(value);
+        if (kind.name != wanted.name) return nullptr;
+        return static_cast<const T*>(kind.part(value, index_of<T>()));
+    }
+
+    // For a host's type, it is the one past the last.
+    template <class T>
+    static constexpr std::size_t index_of() {
+        const bool is_it[] = {std::is_same_v<Ours, T>..., true};
         std::size_t index = 0;
-        (void)((std::is_same_v<Ours, T> || (++index, false)) || ...);
-        return kind.name == wanted.name ? static_cast<const T*>(kind.part(value, index)) : nullptr;
+        while (!is_it[index]) ++index;
+        return index;
     }
 };
 

@@ -8,13 +8,14 @@
 namespace mini_agent {
 
 std::string to_string(const Error& error) {
-    std::string facts;
-    const auto add = [&](const std::string& fact) { facts += (facts.empty() ? "" : ", ") + fact; };
-    if (error.status != 0) add("HTTP " + std::to_string(error.status));
-    if (!error.type.empty()) add(error.type);
-    if (!error.request_id.empty()) add("request " + error.request_id);
-    return error.message + (facts.empty() ? "" : " (" + facts + ")") +
-           (error.hint.empty() ? "" : "; " + error.hint);
+    detail::Strings facts;
+    if (error.status != 0) facts.push_back(detail::concat("HTTP ", error.status));
+    if (!error.type.empty()) facts.push_back(error.type);
+    if (!error.request_id.empty()) facts.push_back("request " + error.request_id);
+    std::string line = error.message;
+    if (!facts.empty()) line += detail::concat(" (", detail::join_with(facts, ", "), ")");
+    if (!error.hint.empty()) line += "; " + error.hint;
+    return line;
 }
 
 Usage& Usage::operator+=(const Usage& other) {

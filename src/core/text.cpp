@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "core/assert.hpp"
+
 namespace mini_agent::detail {
 
 static constexpr std::string_view ascii_spaces = " \t\r\n\v\f";
@@ -25,6 +27,15 @@ std::string join(std::initializer_list<Piece> pieces) {
                 ? std::to_chars(digits, std::end(digits), static_cast<std::int64_t>(*piece.number))
                 : std::to_chars(digits, std::end(digits), *piece.number);
         text.append(digits, static_cast<std::size_t>(written.ptr - digits));
+    }
+    return text;
+}
+
+std::string join_with(const Strings& parts, std::string_view separator) {
+    std::string text;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        if (i > 0) text += separator;
+        text += parts[i];
     }
     return text;
 }
@@ -86,6 +97,12 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
     return replaced;
 }
 
+std::size_t count_occurrences(std::string_view text, std::string_view part) {
+    std::size_t count = 0;
+    for (std::size_t at = text.find(part); at != npos; at = text.find(part, at + part.size())) ++count;
+    return count;
+}
+
 std::size_t count_newlines(std::string_view text) {
     // Compilers vectorise a loop of fixed length at -O2, which they do not do for std::count.
     constexpr std::size_t block = 128;
@@ -116,19 +133,39 @@ std::string one_line(std::string_view text) {
     return line;
 }
 
+static unsigned bytes_following(unsigned lead) {
+    if (lead < 0xE0) return 1;
+    return lead < 0xF0 ? 2 : 3;
+}
+
+struct ByteRange {
+    unsigned low = 0x80;
+    unsigned high = 0xBF;
+};
+
+// It rules out overlong forms, surrogates and codes past U+10FFFF.
+static ByteRange range_of_second_byte(unsigned lead) {
+    switch (lead) {
+        case 0xE0: return {0xA0, 0xBF};
+        case 0xED: return {0x80, 0x9F};
+        case 0xF0: return {0x90, 0xBF};
+        case 0xF4: return {0x80, 0x8F};
+        default: return {};
+    }
+}
+
 char32_t pop_char(std::string_view& text) {
+    MINI_AGENT_DETAIL_ASSERT(!text.empty());
     const unsigned lead = static_cast<unsigned char>(text.front());
     text.remove_prefix(1);
     if (lead < 0x80) return lead;
     if (lead < 0xC2 || lead > 0xF4) return not_a_char;
-    const unsigned following = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
-    // The range of the second byte rules out overlong forms, surrogates and codes past U+10FFFF.
-    unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    const unsigned following = bytes_following(lead);
     char32_t code = lead & (0x3FU >> following);
-    for (unsigned i = 0; i < following; ++i, low = 0x80, high = 0xBF) {
+    for (unsigned i = 0; i < following; ++i) {
+        const ByteRange range = i == 0 ? range_of_second_byte(lead) : ByteRange();
         const unsigned byte = text.empty() ? 0 : static_cast<unsigned char>(text.front());
-        if (byte < low || byte > high) return not_a_char;
+        if (byte < range.low || byte > range.high) return not_a_char;
         code = code << 6 | (byte & 0x3F);
         text.remove_prefix(1);
     }
@@ -136,10 +173,16 @@ char32_t pop_char(std::string_view& text) {
 }
 
 void append_char(std::string& text, char32_t code) {
-    const unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    const unsigned lead_bits = following == 0 ? 0 : 0xFF80U >> following;
+    if (code < 0x80) return text.push_back(static_cast<char>(code));
+    unsigned following = 1;
+    if (code >= 0x800) ++following;
+    if (code >= 0x10000) ++following;
+    const unsigned lead_bits = 0xFF80U >> following;
     text += static_cast<char>(lead_bits | code >> (6 * following));
-    for (unsigned i = following; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+    while (following > 0) {
+        --following;
+        text += static_cast<char>(0x80 | (code >> (6 * following) & 0x3F));
+    }
 }
 
 std::size_t unfinished_bytes(std::string_view text) {

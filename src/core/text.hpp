@@ -53,6 +53,8 @@ std::string concat(const Parts&... parts) {
     return join({parts...});
 }
 
+std::string join_with(const Strings& parts, std::string_view separator);
+
 // Whether the API allows `c` in the name of a tool or the id of a call.
 bool is_name_char(char c);
 // The name as the API allows it: 1 to 128 of those characters.
@@ -66,6 +68,8 @@ std::string_view trim(std::string_view text);
 // The parts between any of `separators`, empty ones too.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+// `part` is not empty.
+std::size_t count_occurrences(std::string_view text, std::string_view part);
 std::size_t count_newlines(std::string_view text);
 
 // The length of the start of `text` that has no byte which is `special`.

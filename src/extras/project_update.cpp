@@ -1,7 +1,7 @@
 // Telling the model what has changed since its project context was saved.
 #include "core/text.hpp"
 #include "extras/rules_below.hpp"
-#include "session/log.hpp"
+#include "session/state.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -9,8 +9,10 @@ namespace detail {
 // The texts of the sections with this tag. They cannot hold the tag themselves.
 static Strings saved_sections(std::string_view context, const std::string& tag) {
     Strings texts;
-    for (std::size_t end = 0; (end = context.find(concat("\n</", tag, ">"), end)) != npos; ++end) {
-        const std::size_t begin = std::min(context.find('\n', context.rfind("\n<" + tag, end) + 1) + 1, end);
+    const std::string closing = concat("\n</", tag, ">");
+    for (std::size_t end = context.find(closing); end != npos; end = context.find(closing, end + 1)) {
+        const std::size_t opening = context.rfind("\n<" + tag, end) + 1;
+        const std::size_t begin = std::min(context.find('\n', opening) + 1, end);
         texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
     }
     return texts;
@@ -43,9 +45,7 @@ static std::string project_changes(const std::string& saved, const std::string& 
 std::string project_context_update(const Session& session, const Path& directory) {
     using namespace detail;
     Log& log = log_of(session);
-    std::unique_lock lock = log.lock();
-    const std::string saved = log.tree.project_context().value_or("");
-    lock.unlock();
+    const std::string saved = log.tree()->project_context().value_or("");
     const std::vector<std::string> facts = saved_sections(saved, "environment");
     if (facts.empty() || !starts_with(facts[0], directory_label)) return "";
     const std::string saved_directory =
@@ -59,12 +59,11 @@ std::string project_context_update(const Session& session, const Path& directory
         changes.empty()
             ? "[Project update] The working directory and the rules are again those of the system prompt."
             : "[Project update] The project context of the system prompt holds, except for this:" + changes);
-    // The log marks the message that the host makes of the note.
-    lock.lock();
-    log.project_note = note;
-    const std::string& told = log.tree.facts().note;
-    if (note == told || (changes.empty() && told.empty())) return "";
-    if (!project.warnings().empty()) log.warnings.push_back(one_line(project.warnings()));
+    Access::state(session).project_note.expect(note);
+    const std::string last_note = log.tree()->branch().facts().project_note;
+    const bool model_knows = last_note.empty() ? changes.empty() : note == last_note;
+    if (model_knows) return "";
+    if (!project.warnings().empty()) log.warn(one_line(project.warnings()));
     return note;
 }
 

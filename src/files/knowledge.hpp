@@ -20,7 +20,7 @@ struct Sighting {
         read,     // some lines of it
         write,    // all of it, as the model wrote it
         edit,     // how it differs from the version `other`
-        refusal,  // that it holds unseen text, which the content `other` would have replaced
+        warning,  // that it holds unseen text, which the content `other` would have replaced
     };
 
     Kind kind = Kind::read;
@@ -39,7 +39,7 @@ struct Sighting {
 using Sightings = std::vector<Sighting>;
 
 // In the order of Sighting::Kind.
-static constexpr const char* sighting_kinds[] = {"read", "write", "edit", "refusal"};
+static constexpr const char* sighting_kinds[] = {"read", "write", "edit", "warning"};
 
 inline Json sightings_to_json(const Sightings& sightings) {
     Json list = Json::array();
@@ -107,11 +107,11 @@ inline bool knows_version(const Sightings& sightings, const std::string& version
     return known.count(version) != 0;
 }
 
-// Whether the model has been refused this very write, and so repeats it on purpose.
-inline bool has_seen_refusal(const Sightings& sightings, const std::string& version,
-                             const std::string& content) {
+// Whether the guard has stopped this very write before, so that the model repeats it on purpose.
+inline bool has_been_warned(const Sightings& sightings, const std::string& version,
+                            const std::string& content) {
     return any_of(sightings, [&](const Sighting& sighting) {
-        return sighting.kind == Sighting::Kind::refusal && sighting.version == version &&
+        return sighting.kind == Sighting::Kind::warning && sighting.version == version &&
                sighting.other == content;
     });
 }

@@ -145,8 +145,10 @@ private:
             }
         } else if (status->kind == EntryStatus::Kind::file && change.before.is_file()) {
             const FileState on_disk = state_from_status(*status, path);
-            change.before.mode = change.after.mode = on_disk.mode;
-            change.before.inode = change.after.inode = on_disk.inode;
+            for (FileState* state : {&change.before, &change.after}) {
+                state->mode = on_disk.mode;
+                state->inode = on_disk.inode;
+            }
             if (status->has_hard_links) changes = same_change_of_other_names(change, cancel);
         }
         changes.push_back(std::move(change));

@@ -34,9 +34,9 @@ inline std::int64_t reported_input(const Message& reply) {
     const bool made_rounds = any_block(reply, [](const Block& block) {
         return is_server_call(block) || ends_with(opaque_type(block), "_tool_result");
     });
-    return made_rounds || reply.context_tokens > 0 || !reply.view.is_null()
-               ? 0
-               : reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
+    const bool is_sum = made_rounds || reply.context_tokens > 0;
+    if (is_sum || !reply.view.is_null()) return 0;
+    return reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.

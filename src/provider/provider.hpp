@@ -15,9 +15,6 @@ struct Request {
     // The most tokens that the context has room for in the reply, or 0 if that is unknown. If your own limit
     // is lower, use yours.
     int max_tokens = 0;
-    // While recovery tries a changed history, this is the error that the original got. Otherwise it is null.
-    // If the server gives the same error again, a retry is not worth the wait.
-    const Error* previous_error = nullptr;
     // False if the host has turned views off. Then nothing is gained by finding out whether an error lies in
     // the history.
     bool views = true;

@@ -44,13 +44,17 @@ inline Message with_retries(const std::function<Message()>& attempt, const Retry
     }
 }
 
-// Whether the loop may answer this error with a changed request.
-inline bool is_refusal(const Error& error) {
+// Whether the server has rejected the request for what is in it, so that a changed one may pass.
+inline bool is_rejection(const Error& error) {
     return error.kind == ErrorKind::history_refused || error.kind == ErrorKind::context_overflow ||
            error.kind == ErrorKind::stale_thinking || error.kind == ErrorKind::bad_image;
 }
 
 inline bool is_billed(const Error& error) { return all_tokens(error.usage) > 0; }
+
+inline const Usage& usage_of(const Result<Message>& reply) {
+    return reply ? reply->usage : reply.error().usage;
+}
 
 // The error as a run reports it.
 inline Error for_the_host(Error error) {

@@ -40,7 +40,8 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
         line += rest;
     }
     // NULs alone pass for a torn line only after an entry: a file of zeros is somebody else's.
-    end.torn = (has_text || contains(line, "{")) && !trim(line).empty() && is_torn_entry(line);
+    const bool may_be_ours = has_text || contains(line, "{");
+    end.torn = may_be_ours && !trim(line).empty() && is_torn_entry(line);
     end.needs_newline = !end.torn && !line.empty();
     if (end.needs_newline) pass_on(0);
     return end;
@@ -76,7 +77,7 @@ public:
 
     Result<> append(const Strings& lines) override {
         std::string bytes = end_.needs_newline ? "\n" : "";
-        for (const std::string& line : lines) bytes.append(line).push_back('\n');
+        for (const std::string& line : lines) bytes.append(line).append("\n");
         Result<> written = guarded([&] {
             if (end_.torn) file_.truncate(end_.offset);
             file_.write_at(end_.offset, bytes);
@@ -99,7 +100,8 @@ public:
     Result<std::string> line(std::uint64_t number) override {
         return guarded([&] {
             file_.position = starts_.at(number);
-            return file_.read(static_cast<std::size_t>(starts_.at(number + 1) - 1 - file_.position));
+            const std::uint64_t newline = starts_.at(number + 1) - 1;
+            return file_.read(static_cast<std::size_t>(newline - file_.position));
         });
     }
 

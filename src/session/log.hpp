@@ -1,182 +1,200 @@
 // What a Session is to the rest of the library: a tree, and the store that each change goes to first.
+//
+// There are two locks, so that no reader waits for the host's store.
+// - A writer holds `write_mutex_` throughout. It may read the tree, and call the store, with only that.
+// - `state_mutex_` is held just while the tree, the names or the warnings are read by others, or changed.
+//   The host's code never runs under it.
 #pragma once
 
-#include <mutex>
-
-#include "core/access.hpp"
 #include "core/event.hpp"
+#include "session/file_place.hpp"
 #include "session/rescue.hpp"
-#include "session/waiting.hpp"
+#include "session/storage.hpp"
 
 namespace mini_agent::detail {
 
-// One thread at a time changes it, and that thread may use every member. Other threads use only append(),
-// for a custom entry, and what they can reach under the lock. A change that fails has changed nothing.
+// A change that fails has changed nothing.
 class Log {
 public:
-    // These load the entries. Every later one goes to the same place, unless the file is only read.
+    // These load the entries, before any other thread has the log. Later entries go to the same place.
     void open(std::unique_ptr<SessionStore> store) {
-        tree = load_session(*store, "The store", warnings);
-        store_ = std::move(store);
-        read_from(store_);
+        LoadedSession loaded = SessionLoader::load(*store, "The store");
+        start_with(std::move(loaded), std::move(store));
     }
 
-    void open(const fs::path& where, FileStore::Use use) {
-        auto file = std::make_unique<FileStore>(where, use);
-        tree = load_session(*file, to_text(where), warnings);
-        if (file->warning()) warnings.push_back(*file->warning());
-        if (use == FileStore::Use::read) return read_from(tree.is_in_memory() ? nullptr : std::move(file));
-        path = where;
-        absolute_path_ = absolute_path(where);
-        read_from(store_ = file_ = std::move(file));
-    }
-
-    // Puts the entries below the leaf or `below`, and moves the leaf to the last, whose id it returns.
-    std::string append(std::vector<SessionEntry> entries, std::optional<Tree::Position> below = {}) {
-        const auto held = lock();
-        const std::lock_guard store_lock(store_mutex_);
-        keep_file_whole();
-        const bool takes_cost = entries[0].type != "custom";
-        if (takes_cost) add_cost(entries[0]);
-        Strings lines;
-        std::optional<std::string> parent_id;
-        Tree::Position last = below.value_or(tree.leaf());
-        if (last != 0) parent_id = tree.id(last);
-        for (SessionEntry& entry : entries) {
-            while (entry.id.empty() || tree.find(entry.id) != 0) entry.id = random_id();
-            entry.parent_id = std::exchange(parent_id, entry.id);
-            if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
-            if (entry.type == "user" && project_note == entry.message.text())
-                entry.data["project_note"] = true;
-            if (store_) lines.push_back(encode_entry(entry));
-        }
-        if (store_) value_or_fail(store_->append(lines));
-        unsynced_ = true;
-        if (takes_cost) spent = {};
-        for (std::size_t i = 0; i < entries.size(); ++i)
-            tree.move_leaf(last = tree.add(std::move(entries[i]), last, store_ ? lines[i].size() : 0));
-        return *parent_id;
-    }
-
-    // Returns when all that was appended would outlive a power cut. Readers need not wait for the disk.
-    void sync() {
-        if (all_tokens(spent) > 0) append({meta_entry("usage")});
-        const std::lock_guard store_lock(store_mutex_);
-        if (unsynced_ && store_) value_or_fail(store_->sync());
-        unsynced_ = false;
-    }
-
-    // If the file is inside this folder, it is saved there from now on, wherever the folder is moved to.
-    void move_with(const fs::path& folder) {
-        const auto held = lock();
-        const std::optional<fs::path> parent = real_path(absolute_path_.parent_path());
-        const fs::path inside = parent ? parent->lexically_relative(folder) : "";
-        if (!inside.empty() && *inside.begin() != "..") project_ = {folder, inside, open_folder(folder)};
-    }
-
-    // The warnings that no call has returned yet.
-    Strings take_warnings() {
-        const auto held = lock();
-        const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings.size()));
-        return {warnings.begin() + taken, warnings.end()};
-    }
-
-    void for_each(const std::function<void(const SessionEntry&)>& take) {
-        const auto held = lock();
-        for (Tree::Position at = 1; at <= tree.size(); ++at) take(*tree.at_or_lost(at));
-    }
-
-    // Absolute, or empty if there is no file.
-    fs::path file_path() {
-        const auto held = lock();
-        return absolute_path_;
-    }
-
-    Tree::Position leaf() {
-        const auto held = lock();
-        return tree.leaf();
-    }
-
-    Wait wait() {
-        const auto held = lock();
-        return wait_in(tree);
-    }
-
-    // It guards these four.
-    std::unique_lock<std::mutex> lock() { return std::unique_lock<std::mutex>(mutex_); }
-    Tree tree;
-    fs::path path;  // empty unless there is a file
-    Strings warnings;
-    std::optional<std::string> project_note;  // the newest from project_context_update()
-
-    Usage spent;  // what has been billed since the last entry, and is saved with the next
-
-    // Results that the store has failed to take, and the id of the message that they follow.
-    std::vector<SessionEntry> unsaved;
-    std::string unsaved_after;
-
-    // What one run leaves to the next. None of it is saved.
-    struct Notes {
-        std::string model;          // the one that the next two are about
-        std::int64_t tried_at = 0;  // a compaction of this many tokens has failed
-        bool warned_of_cut = false;
-        bool warned_of_size = false;  // of the working folder
-    } notes;
-
-private:
-    void read_from(const std::shared_ptr<SessionStore>& store) {
-        tree.fetch = nullptr;
-        if (!store || !store->can_seek()) return;
-        tree.fetch = [this, store](std::uint64_t line) {
-            const std::lock_guard store_lock(store_mutex_);
-            return value_or_fail(store->line(line));
-        };
-    }
-
-    void add_cost(SessionEntry& entry) const {
-        const Usage& own = entry.message.usage;
-        const Usage other{spent.input - own.input, spent.output - own.output,
-                          spent.cache_read - own.cache_read, spent.cache_write - own.cache_write};
-        if (all_tokens(other) > 0) entry.data["spent"] = usage_to_json(other);
-    }
-
-    void keep_file_whole() {
-        if (path.empty() || file_->is_intact(absolute_path_)) return;
-        // A file that has moved with the project is followed, as saving it again would make the old folder.
-        if (project_.handle && is_missing(project_.name) && file_id(path_of(project_.handle))) {
-            project_.name = path_of(project_.handle);
-            path = absolute_path_ = (project_.name / project_.inside / path.filename()).lexically_normal();
-            if (file_->is_intact(absolute_path_)) return;
-        }
-        if (!tree.facts().folder.empty() && is_missing(to_path(tree.facts().folder)) &&
-            file_->is_intact(file_->place())) {
-            path = absolute_path_ = file_->place();
+    void open(const fs::path& path, FileStore::Use use) {
+        const auto file = std::make_shared<FileStore>(path, use);
+        start_with(SessionLoader::load(*file, to_text(path)), file);
+        if (file->warning()) warnings_.push_back(*file->warning());
+        if (use == FileStore::Use::read) {
+            // A snapshot is never saved, and keeps the file open only to read old entries.
+            storage_.reset();
+            if (tree_.is_in_memory()) tree_.read_lines_with(nullptr);
             return;
         }
-        file_->unlock();  // the file may still be there; old entries are read from it even if it is not
-        Rescued rescued = rescue_session(absolute_path_, tree, owner_.is_other_process());
-        FileStore saved(rescued.path, FileStore::Use::read);
-        tree.take_lines_of(entries_in(saved));
-        owner_.take_over();
-        if (rescued.path != absolute_path_) path = absolute_path_ = rescued.path;
-        if (rescued.warning) warnings.push_back(*rescued.warning);
-        read_from(store_ = file_ = std::move(rescued.store));
+        file_ = file;
+        place_ = FilePlace(path);
+        publish_names();
     }
 
-    std::mutex mutex_;
-    std::recursive_mutex store_mutex_;  // taken second
-    std::shared_ptr<SessionStore> store_;
-    std::shared_ptr<FileStore> file_;  // the store, if it is a file
-    Owner owner_;
-    fs::path absolute_path_;  // the host may change its working directory
-    struct {
-        fs::path name, inside;
-        Handle handle;
-    } project_;
-    std::size_t warnings_taken_ = 0;
-    bool unsynced_ = false;
-};
+    // ---- Writing
 
-Log& log_of(const Session& session);
+    // Puts the entries below the leaf, or below `parent`. The last becomes the leaf, and its id is returned.
+    std::string append(std::vector<SessionEntry> entries, std::optional<Position> parent = {}) {
+        MINI_AGENT_DETAIL_ASSERT(!entries.empty());
+        const std::lock_guard writing(write_mutex_);
+        keep_file_whole();
+        const Tree::Route route = tree_.route_to(parent.value_or(tree_.leaf()));
+        give_ids(entries, route.target);
+        const bool carries_cost = !is_custom_entry(entries.front());
+        if (carries_cost) write_cost_into(entries.front());
+        std::vector<StoredLine> lines(entries.size());
+        if (storage_) lines = storage_->append(entries);
+
+        if (carries_cost) unsaved_cost_ = {};
+        const std::lock_guard changing(state_mutex_);
+        tree_.move_leaf(route);
+        for (std::size_t i = 0; i < entries.size(); ++i) tree_.grow(std::move(entries[i]), lines[i]);
+        return tree_.id(tree_.leaf());
+    }
+
+    // Returns when all that was appended, and all cost, would outlive a power cut.
+    void sync() {
+        if (all_tokens(unsaved_cost_) > 0) append({meta_entry(UsageEntry{})});
+        const std::lock_guard writing(write_mutex_);
+        if (storage_) storage_->sync();
+    }
+
+    void move_leaf(const std::string& id) {
+        const std::lock_guard writing(write_mutex_);
+        const Tree::Route route = tree_.route_to(tree_.require(id));
+        const std::lock_guard changing(state_mutex_);
+        tree_.move_leaf(route);
+    }
+
+    // What has been billed is saved with the next entry. Only the thread of a run calls this.
+    void add_cost(const Usage& usage) { unsaved_cost_ += usage; }
+
+    // See FilePlace::tie_to().
+    void tie_file_to(const fs::path& working_folder) {
+        const std::lock_guard writing(write_mutex_);
+        if (file_) place_.tie_to(working_folder);
+    }
+
+    // ---- Reading, on the thread of a run. Other threads add only custom entries, which change none of this.
+
+    const Branch& branch() const { return tree_.branch(); }
+    const std::optional<std::string>& project_context() const { return tree_.project_context(); }
+
+    // ---- Reading, on any thread
+
+    // The tree does not change while this lives. Do not get() an entry meanwhile.
+    class LockedTree {
+    public:
+        LockedTree(std::mutex& mutex, const Tree& tree) : lock_(mutex), tree_(tree) {}
+        const Tree* operator->() const { return &tree_; }
+
+    private:
+        const std::lock_guard<std::mutex> lock_;
+        const Tree& tree_;
+    };
+    LockedTree tree() const { return {state_mutex_, tree_}; }
+
+    // These may have to ask the store. The first fails if that has lost the entry.
+    SharedEntry entry(Position position) const { return handle(position).get(); }
+    SharedEntry entry_or_lost(Position position) const { return handle(position).get_or_lost(); }
+
+    // Both are empty if there is no file.
+    struct FileNames {
+        fs::path given;
+        fs::path absolute;
+    };
+    FileNames file_names() const {
+        const std::lock_guard lock(state_mutex_);
+        return names_;
+    }
+
+    void warn(std::string warning) {
+        const std::lock_guard lock(state_mutex_);
+        warnings_.push_back(std::move(warning));
+    }
+
+    // All but the first `skipped`.
+    Strings warnings(std::size_t skipped = 0) const {
+        const std::lock_guard lock(state_mutex_);
+        return {warnings_.begin() + static_cast<std::ptrdiff_t>(skipped), warnings_.end()};
+    }
+
+private:
+    EntryHandle handle(Position position) const { return tree()->handle(position); }
+
+    void start_with(LoadedSession loaded, std::shared_ptr<SessionStore> store) {
+        storage_ = std::make_shared<Storage>(std::move(store), loaded.lines);
+        tree_ = std::move(loaded.tree);
+        tree_.read_lines_with(storage_->line_reader());
+        warnings_ = std::move(loaded.warnings);
+    }
+
+    // Chains the entries together. Those of a fork keep their ids and times.
+    void give_ids(std::vector<SessionEntry>& entries, Position parent) const {
+        std::optional<std::string> parent_id = tree_.id_or_nothing(parent);
+        for (SessionEntry& entry : entries) {
+            while (entry.id.empty() || tree_.find(entry.id) != 0) entry.id = random_id();
+            if (entry.timestamp == 0) entry.timestamp = seconds_since_epoch();
+            entry.parent_id = parent_id;
+            parent_id = entry.id;
+        }
+    }
+
+    // The usage of a reply is in the cost, and is saved in the reply itself.
+    void write_cost_into(SessionEntry& entry) const {
+        const Usage& all = unsaved_cost_;
+        const Usage& own = entry.message.usage;
+        const Usage other{all.input - own.input, all.output - own.output, all.cache_read - own.cache_read,
+                          all.cache_write - own.cache_write};
+        write_into(entry, CommonNotes{other});
+    }
+
+    // A command may have moved, removed or overwritten the file since the last entry.
+    void keep_file_whole() {
+        if (!file_ || file_->is_intact(place_.absolute())) return;
+        if (!place_.follow(*file_, branch().facts().folder)) rescue_file();
+        publish_names();
+    }
+
+    void rescue_file() {
+        file_->unlock();  // it stays open, as old entries are read from it
+        Rescued rescued = rescue_session(place_.absolute(), tree_, owner_.is_other_process());
+        FileStore reopened(rescued.path, FileStore::Use::read);
+        const LoadedSession saved = SessionLoader::load(reopened, "");
+
+        owner_.take_over();
+        if (rescued.path != place_.absolute()) place_.move_to(rescued.path);
+        if (rescued.warning) warn(*rescued.warning);
+        file_ = std::move(rescued.store);
+        storage_ = std::make_shared<Storage>(file_, saved.lines);
+        const std::lock_guard changing(state_mutex_);
+        tree_.take_line_numbers_of(saved.tree);
+        tree_.read_lines_with(storage_->line_reader());
+    }
+
+    void publish_names() {
+        const std::lock_guard changing(state_mutex_);
+        names_ = {place_.given(), place_.absolute()};
+    }
+
+    std::mutex write_mutex_;            // for the next four
+    std::shared_ptr<Storage> storage_;  // null for a session in memory
+    std::shared_ptr<FileStore> file_;   // the store, if it is our file
+    FilePlace place_;
+    Owner owner_;  // the process that has opened the file
+
+    mutable std::mutex state_mutex_;  // for the next three; taken second
+    Tree tree_;
+    FileNames names_;
+    Strings warnings_;
+
+    Usage unsaved_cost_;
+};
 
 }  // namespace mini_agent::detail

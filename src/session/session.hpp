@@ -47,7 +47,8 @@ struct WaitingCall {
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
-// All members are safe from any thread, but do not change a session while a run uses it.
+// All members are safe from any thread, but do not change a session while a run uses it. Those that only read
+// never wait for the store, unless they need an old entry that has left memory.
 // One that has been moved from can only be assigned to or destroyed.
 class Session {
 public:

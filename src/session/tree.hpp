@@ -1,87 +1,125 @@
-// The entries of a session, and the context at its leaf. No recursion.
+// All entries of a session, and its leaf.
+//
+// An entry's parent always comes before it, so there can be no cycle, and nothing here recurses. If the store
+// can seek, old entries leave memory, and only their place in the store stays.
 #pragma once
 
 #include <deque>
-#include <unordered_map>
 
-#include "session/facts.hpp"
+#include "session/branch.hpp"
+#include "session/format.hpp"
 
 namespace mini_agent::detail {
 
+using SharedEntry = std::shared_ptr<const SessionEntry>;
+// Gives a line of the store by its number, or fails.
+using LineReader = std::function<std::string(std::uint64_t number)>;
+
+// Fills in what an entry has from its place in the tree, and what its message has from the entry.
+static SharedEntry placed_below(std::optional<std::string> parent_id, SessionEntry entry) {
+    entry.parent_id = std::move(parent_id);
+    if (holds_message(entry)) {
+        entry.message.id = entry.id;
+        entry.message.timestamp = entry.timestamp;
+    }
+    return std::make_shared<const SessionEntry>(std::move(entry));
+}
+
+// An entry, or all that it takes to read it from the store. That may run the host's code, so it is apart from
+// the tree, and needs no lock on it.
+struct EntryHandle {
+    SharedEntry in_memory{};
+    std::string id{};
+    std::optional<std::string> parent_id{};
+    std::uint64_t line = 0;
+    LineReader read_line{};
+
+    // Fails if the store no longer has it.
+    SharedEntry get() const {
+        if (in_memory) return in_memory;
+        std::optional<DecodedEntry> decoded = decode_entry(read_line(line));
+        if (!decoded || decoded->entry.id != id)
+            fail(ErrorKind::file, "The store no longer has the entry ", id);
+        return placed_below(parent_id, std::move(decoded->entry));
+    }
+
+    // Gives a LostEntry instead of failing.
+    SharedEntry get_or_lost() const {
+        if (Result<SharedEntry> entry = guarded([&] { return get(); })) return std::move(*entry);
+        SessionEntry lost = meta_entry(LostEntry{});
+        lost.id = id;
+        return placed_below(parent_id, std::move(lost));
+    }
+};
+
+// Where the store has an entry.
+struct StoredLine {
+    std::uint64_t number = 0;
+    std::size_t bytes = 0;
+};
+
 class Tree {
 public:
-    // An entry's position counts from 1, and 0 stands for the root above all. A parent always comes before
-    // its children, so there can be no cycle.
-    using Position = std::size_t;
+    // Adds the entry below `parent`. It does not move the leaf.
+    Position add(SessionEntry entry, Position parent, StoredLine line) {
+        MINI_AGENT_DETAIL_ASSERT(parent <= size());
+        const Position position = size() + 1;
+        if (is_a<ProjectContextEntry>(entry) && !project_context_)
+            project_context_ = read_as<ProjectContextEntry>(entry).text;
+        const std::optional<CompactionEntry> compaction = compaction_in(entry);
+        Position first_kept = 0;
+        if (compaction) first_kept = compaction->first_kept_id ? find(*compaction->first_kept_id) : position;
+        if (parent != size()) newest_branch_start_ = position;
 
-    using Entry = std::shared_ptr<const SessionEntry>;
+        positions_[entry.id] = position;
+        std::string id = entry.id;
+        SharedEntry shared = placed_below(id_or_nothing(parent), std::move(entry));
+        nodes_.push_back({std::move(id), parent, first_kept, line, std::move(shared)});
+        bytes_in_memory_ += line.bytes;
+        evict_down_to(compaction ? memory_after_compaction : max_memory);
+        return position;
+    }
 
-    // Adds the entry below `parent`. It does not move the leaf. It is the store's next line, of `bytes`
-    // bytes.
-    Position add(SessionEntry entry, Position parent, std::size_t bytes) {
-        if (meta_type(entry) == "project_context" && !project_context_)
-            project_context_ = string_at(entry.data, "text");
-        const bool compacts = meta_type(entry) == "compaction" && !string_at(entry.data, "summary").empty();
-        const Json& kept = member(entry.data, "first_kept_id");
-        const Position start = !compacts        ? 0
-                               : kept.is_null() ? size() + 1
-                                                : find(std::string(string_at(entry.data, "first_kept_id")));
-        nodes_.push_back({entry.id, parent, start, lines++, bytes, finished(std::move(entry), parent)});
-        positions_[nodes_.back().id] = size();
-        // The newest entries stay, as they are likely to be the context.
-        for (held_ += bytes; fetch && held_ > (compacts ? 8U : 32U) << 20 && dropped_ + 1 < size();
-             ++dropped_) {
-            held_ -= nodes_[dropped_].bytes;
-            nodes_[dropped_].entry.reset();
+    // The entries that have to be applied for the leaf to come to `target`.
+    struct Route {
+        Position target = 0;
+        bool starts_at_leaf = false;  // otherwise the branch is worked out anew
+        std::vector<std::pair<Position, SharedEntry>> newest_first{};
+    };
+
+    // It goes up from the target as far as the leaf, the root, or the first entry that the newest compaction
+    // keeps. It may read from the store, and fail.
+    Route route_to(Position target) const {
+        Route route{target};
+        Position first_needed = 0;
+        Position at = target;
+        for (; at != leaf_ && at != 0 && at >= first_needed; at = parent(at)) {
+            if (first_needed == 0) first_needed = node(at).first_kept;
+            route.newest_first.emplace_back(at, handle(at).get());
         }
-        return size();
+        route.starts_at_leaf = at == leaf_;
+        return route;
     }
 
-    // It reads the branch from where its newest compaction begins, unless the old leaf is on that.
-    void move_leaf(Position position) {
-        std::vector<std::pair<Position, Entry>> path;
-        Position ancestor = position;
-        for (Position start = 0; ancestor != leaf_ && ancestor != 0 && ancestor >= start;
-             ancestor = parent(ancestor)) {
-            if (start == 0) start = nodes_[ancestor - 1].start;
-            path.emplace_back(ancestor, at(ancestor));
-        }
-        if (ancestor != leaf_) {
-            context_.clear();
-            origins_.clear();
-            outdated_ = 0;
-            facts_ = {};
-        }
-        for (auto step = path.rbegin(); step != path.rend(); ++step) apply(*step->second, step->first);
-        leaf_ = position;
+    void move_leaf(const Route& route) {
+        if (!route.starts_at_leaf) branch_ = {};
+        for (auto step = route.newest_first.rbegin(); step != route.newest_first.rend(); ++step)
+            branch_.apply(*step->second, step->first, positions_);
+        leaf_ = route.target;
     }
 
-    // Fails if the entry has left memory, and the store no longer has it.
-    Entry at(Position position) const {
-        const Node& node = nodes_[position - 1];
-        if (node.entry) return node.entry;
-        std::optional<DecodedEntry> decoded = decode_entry(fetch(node.line));
-        if (!decoded || decoded->entry.id != node.id)
-            fail(ErrorKind::file, "The store no longer has the entry ", node.id);
-        return finished(std::move(decoded->entry), node.parent);
+    // Adds the entry below the leaf, and makes it the leaf.
+    void grow(SessionEntry entry, StoredLine line) {
+        leaf_ = add(std::move(entry), leaf_, line);
+        branch_.apply(*node(leaf_).entry, leaf_, positions_);
     }
 
-    // In the place of one that cannot be read, it gives a meta entry of the type "lost".
-    Entry at_or_lost(Position position) const {
-        if (Result<Entry> entry = guarded([&] { return at(position); })) return std::move(*entry);
-        SessionEntry lost = meta_entry("lost");
-        lost.id = id(position);
-        return finished(std::move(lost), parent(position));
+    EntryHandle handle(Position position) const {
+        const Node& found = node(position);
+        if (found.entry) return {found.entry};
+        MINI_AGENT_DETAIL_ASSERT(read_line_);
+        return {nullptr, found.id, id_or_nothing(found.parent), found.line.number, read_line_};
     }
-
-    // For another store, which `same` has been loaded from.
-    void take_lines_of(const Tree& same) {
-        for (Position i = 0; i < std::min(size(), same.size()); ++i) nodes_[i].line = same.nodes_[i].line;
-        lines = same.lines;
-    }
-
-    std::function<std::string(std::uint64_t line)> fetch;  // null if the store cannot seek
-    std::uint64_t lines = 0;                               // in the store
 
     // The newest entry with this id, or 0.
     Position find(const std::string& id) const {
@@ -91,118 +129,72 @@ public:
 
     // The same, but it fails on an unknown id, and "" is the root.
     Position require(const std::string& id) const {
-        if (!id.empty() && find(id) == 0) reject("The session has no entry with the id \"", id, "\"");
-        return id.empty() ? 0 : find(id);
+        if (id.empty()) return 0;
+        const Position position = find(id);
+        if (position == 0) reject("The session has no entry with the id \"", id, "\"");
+        return position;
     }
 
-    std::string id(Position position) const { return position == 0 ? "" : nodes_[position - 1].id; }
+    std::string id(Position position) const { return position == 0 ? "" : node(position).id; }
+    std::optional<std::string> id_or_nothing(Position position) const {
+        if (position == 0) return std::nullopt;
+        return id(position);
+    }
+    Position parent(Position position) const { return node(position).parent; }
     Position leaf() const { return leaf_; }
-    Position parent(Position position) const { return nodes_[position - 1].parent; }
-    bool is_in_memory() const { return dropped_ == 0; }
     std::size_t size() const { return nodes_.size(); }
-    const Messages& context() const { return context_; }
-    // The last entry of the context's message with this index; 0 for a summary.
-    Position origin(std::size_t message) const { return origins_[message]; }
-    const Facts& facts() const { return facts_; }
+
+    const Branch& branch() const { return branch_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
+    Wait wait() const { return branch_.waits().wait(leaf_ == size() ? newest_branch_start_ : size() + 1); }
+
+    // Without a reader, all entries stay in memory.
+    void read_lines_with(LineReader reader) { read_line_ = std::move(reader); }
+    bool is_in_memory() const { return evicted_ == 0; }
+
+    // For a move to another store. `copy` has been loaded from that, and has the same entries.
+    void take_line_numbers_of(const Tree& copy) {
+        for (std::size_t i = 0; i < std::min(size(), copy.size()); ++i)
+            nodes_[i].line.number = copy.nodes_[i].line.number;
+    }
 
 private:
+    static constexpr std::size_t max_memory = std::size_t{32} << 20;
+    static constexpr std::size_t memory_after_compaction = std::size_t{8} << 20;
+
     struct Node {
         std::string id;
         Position parent;
-        Position start;  // for a compaction, the first entry that it keeps; else 0
-        std::uint64_t line;
-        std::size_t bytes;
-        Entry entry;  // null once it has left memory
+        Position first_kept;  // for a compaction, the first entry that it keeps; else 0
+        StoredLine line;
+        SharedEntry entry;  // null once it has left memory
     };
 
-    Entry finished(SessionEntry entry, Position parent) const {
-        entry.parent_id = parent == 0 ? std::nullopt : std::optional(id(parent));
-        if (holds_message(entry))
-            std::tie(entry.message.id, entry.message.timestamp) = std::tie(entry.id, entry.timestamp);
-        return std::make_shared<const SessionEntry>(std::move(entry));
+    const Node& node(Position position) const {
+        MINI_AGENT_DETAIL_ASSERT(position >= 1 && position <= size());
+        return nodes_[position - 1];
     }
 
-    void apply(const SessionEntry& entry, Position position) {
-        if (entry.type == "meta") apply_meta(entry);
-        if (!holds_message(entry)) return;
-        facts_.take_message(entry, position);
-        const bool after_result = !context_.empty() && context_.back().role == Role::user &&
-                                  !context_.back().content.empty() &&
-                                  context_.back().content.back().get_if<ToolResultBlock>();
-        if (entry.type == "tool_result" && after_result) {
-            context_.back().content.push_back(entry.message.content.front());
-            context_.back().id = entry.id;
-            origins_.back() = position;
-        } else {
-            context_.push_back(entry.message);
-            origins_.push_back(position);
+    // The oldest entries go first, as the newest are likely to be the context. The very newest always stays.
+    void evict_down_to(std::size_t bytes) {
+        if (!read_line_) return;
+        while (bytes_in_memory_ > bytes && evicted_ + 1 < size()) {
+            Node& oldest = nodes_[evicted_++];
+            bytes_in_memory_ -= oldest.line.bytes;
+            oldest.entry.reset();
         }
-    }
-
-    // Where an entry names one that damage has taken, no message is dropped.
-    void apply_meta(const SessionEntry& entry) {
-        const std::string_view type = string_at(entry.data, "type");
-        if (type == "drop_thinking") {
-            for (Message& message : context_) drop_thinking(message);
-        }
-        if (type == "rewind") {
-            const Json& id = member(entry.data, "first_dropped_id");
-            const std::size_t kept = id.is_null() ? 0 : message_at(id).value_or(context_.size());
-            context_.resize(kept);
-            origins_.resize(kept);
-            outdated_ = std::min(outdated_, kept);
-            facts_.keep_sightings_between(0, origins_.empty() ? 0 : origins_.back());
-            if (kept == 0) facts_.words.clear(), facts_.tokens_after = 0;
-            const auto has_note = [&](const Message& message) {
-                return ends_with(message.text(), facts_.note);
-            };
-            if (!any_of(context_, has_note)) facts_.note.clear();
-        }
-        if (type == "compaction" && !string_at(entry.data, "summary").empty()) {
-            const Json& id = member(entry.data, "first_kept_id");
-            const std::size_t old_summaries = !origins_.empty() && origins_.front() == 0 ? 1 : 0;
-            const auto cut = static_cast<std::ptrdiff_t>(
-                id.is_null() ? context_.size() : message_at(id).value_or(old_summaries));
-            outdate_all();
-            if (cut > 0)
-                facts_.keep_sightings_between(origins_[static_cast<std::size_t>(cut) - 1] + 1, size());
-            if (cut == 0) {
-                context_.insert(context_.begin(), Message());
-                origins_.insert(origins_.begin(), 0);
-            } else {
-                context_.erase(context_.begin() + 1, context_.begin() + cut);
-                origins_.erase(origins_.begin() + 1, origins_.begin() + cut);
-            }
-            context_.front() = summary_message(entry);
-            facts_.take_compaction(entry);
-            origins_.front() = 0;
-            outdated_ = context_.size();
-        }
-    }
-
-    // The index of the message that holds this entry, or of the next one. Nothing if the entry is lost.
-    std::optional<std::size_t> message_at(const Json& id) const {
-        const Position position = id.is_string() ? find(id.get<std::string>()) : 0;
-        if (position == 0) return std::nullopt;
-        return static_cast<std::size_t>(std::lower_bound(origins_.begin(), origins_.end(), position) -
-                                        origins_.begin());
-    }
-
-    void outdate_all() {
-        for (; outdated_ < context_.size(); ++outdated_) outdate(context_[outdated_]);
     }
 
     std::deque<Node> nodes_;
-    std::unordered_map<std::string, Position> positions_;
-    std::size_t dropped_ = 0, held_ = 0;  // the entries that have left memory, and the bytes of the others
+    PositionsById positions_;
     Position leaf_ = 0;
+    Position newest_branch_start_ = 0;  // the newest entry whose parent is not the entry written before it
+    Branch branch_;
     std::optional<std::string> project_context_;
 
-    Facts facts_;
-    Messages context_;
-    std::vector<Position> origins_;  // of each message's last entry; 0 for a summary
-    std::size_t outdated_ = 0;       // this many messages are outdated already
+    LineReader read_line_;
+    std::size_t evicted_ = 0;  // this many of the oldest entries have left memory
+    std::size_t bytes_in_memory_ = 0;
 };
 
 }  // namespace mini_agent::detail

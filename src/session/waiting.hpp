@@ -1,44 +1,61 @@
-// What the log says about the first call that has no result.
+// What a branch says about its first call that has no result. agent/calls.cpp has the states of a call.
 #pragma once
 
-#include "session/tree.hpp"
+#include "session/facts.hpp"
 
 namespace mini_agent::detail {
 
 struct Wait {
-    std::optional<WaitingCall> waiting;
-    Json decision;       // null unless one holds
-    bool stops = false;  // an earlier call of the reply has asked to end the run
-    // Whether no other branch has been written since. If one has, its calls may have run.
-    bool is_newest = false;
-    std::string change{};  // a hash of the change that approval is asked for
+    std::optional<WaitingEntry> question;  // if the call waits
+    std::string question_id;
+    std::optional<DecisionEntry> decision;  // the newest on that question, if it holds
+    // Whether entries of another branch have been written since. The call may have run on that branch.
+    bool is_overtaken = false;
+
+    bool is_answered() const { return decision && decision->result; }
 };
 
-inline Wait wait_in(const Tree& tree) {
-    Wait wait{{}, {}, false, tree.leaf() == tree.size()};
-    Json decision;
-    for (Tree::Position at = tree.leaf(); at != 0; at = tree.parent(at)) {
-        const Tree::Entry held = tree.at_or_lost(at);
-        const SessionEntry& entry = *held;
-        const std::string_view type = meta_type(entry);
-        if (holds_message(entry) || is_one_of(type, {"call_begins", "rewind", "lost"})) break;
-        if (type == "decision" && wait.is_newest && decision.is_null()) decision = entry.data;
-        const Block call = block_from_json(type == "waiting" ? member(entry.data, "call") : Json());
-        if (call.get_if<ToolUseBlock>()) {
-            wait.waiting = {entry.id,
-                            *call.get_if<ToolUseBlock>(),
-                            member(entry.data, "needs_result") == true,
-                            !decision.is_null(),
-                            std::string(string_at(entry.data, "folder")),
-                            member(entry.data, "details")};
-            wait.change = string_at(entry.data, "change");
-            wait.decision = std::move(decision);
-            wait.stops = member(entry.data, "stop") == true;
-            break;
+// Follows the entries of a branch, from the oldest on.
+class WaitTracker {
+public:
+    void apply(const SessionEntry& entry, Position position) {
+        const bool ends_wait = holds_message(entry) || is_a<CallBeginsEntry>(entry) ||
+                               is_a<RewindEntry>(entry) || is_a<LostEntry>(entry);
+        if (ends_wait) {
+            start_over(position);
+        } else if (is_a<WaitingEntry>(entry)) {
+            take_question(entry, position);
+        } else if (is_a<DecisionEntry>(entry) && wait_.question) {
+            wait_.decision = read_as<DecisionEntry>(entry);
+            decided_at_ = position;
         }
-        wait.is_newest = wait.is_newest && tree.parent(at) == at - 1;
     }
-    return wait;
-}
+
+    // All entries that were written after `undisturbed_from` are on this branch.
+    Wait wait(Position undisturbed_from) const {
+        Wait wait = wait_;
+        wait.is_overtaken = since_ < undisturbed_from;
+        if (decided_at_ < undisturbed_from) wait.decision.reset();
+        return wait;
+    }
+
+private:
+    void start_over(Position position) {
+        if (wait_.question) wait_ = {};
+        since_ = position;
+    }
+
+    void take_question(const SessionEntry& entry, Position position) {
+        auto question = read_as<WaitingEntry>(entry);
+        if (!question.call) return;
+        start_over(position);
+        wait_.question = std::move(question);
+        wait_.question_id = entry.id;
+    }
+
+    Wait wait_;
+    Position since_ = 0;  // of the question, or else of the newest entry that would have ended a wait
+    Position decided_at_ = 0;
+};
 
 }  // namespace mini_agent::detail

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/message.hpp"
+#include "files/effects.hpp"
 #include "os/cancel.hpp"
 #include "tools/params.hpp"
 #include "workspace/workspace.hpp"
@@ -44,13 +45,6 @@ struct ToolContext {
     // For the built-in tools, so pass the context on if you wrap one.
     std::shared_ptr<detail::CallFiles> files{};
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
-};
-
-// What a tool's calls may do, which tells undo how to watch them. More may be added at the end.
-enum class Effects {
-    anything,  // the working folder is scanned before and after each call, and Undone::lasting_calls has it
-    reads,     // they change nothing
-    records,   // they change only files, and only through write or edit, to which they pass the context
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents

@@ -15,15 +15,16 @@ struct Assessment {
 TEST_CASE_FIXTURE(Rig,
                   "a typed answer is found at the end of the reply, bare or in a fence, after any calls") {
     const std::string json = R"({"risk": "high", "score": "7"})";
-    for (const std::string& reply :
-         {json, "Like {this}:\n```json\n" + json + "\n```\n", R"(Not {"risk": "low"}, but )" + json + ".",
-          R"(It is 5" [long: {"odd": "}\\\"[\\", )" + json.substr(1)}) {
+    for (const std::string& reply : {json, "Like {this}:\n```json\n" + json + "\n```\n",
+                                     R"(Not {"risk": "low"}, but)" + ("\n`" + json) + "`.",
+                                     "It is 5\" [long:\n  "s + R"({"odd": "}\\\"[\\", )" + json.substr(1)}) {
         model->reply({echo("look")}).say(reply);
         const Assessment answer = must(agent.prompt_as<Assessment>("Judge"));
-        CHECK((answer.risk == Risk::high && answer.score == 7));
+        CHECK(answer.risk == Risk::high);
+        CHECK(answer.score == 7);
     }
     CHECK(has(agent.messages().at(0).text(), R"("enum":["low","high"])"));
-    model->say("I found [1, 2].").say("high\n").say("42");
+    model->say("I found:\n[1,\n2].").say("high\n").say("42");
     CHECK(must(agent.prompt_as<std::vector<int>>("List")) == std::vector<int>{1, 2});
     CHECK(must(agent.prompt_as<Risk>("Rate")) == Risk::high);
     CHECK(must(agent.prompt_as<int>("Count")) == 42);
@@ -65,8 +66,16 @@ TEST_CASE_FIXTURE(Rig, "JSON that is followed by words is no answer") {
     CHECK(!must(agent.prompt_as<bool>("Safe?")));
 }
 
+TEST_CASE_FIXTURE(Rig, "JSON that ends a sentence is no answer") {
+    model->say("```json\n[12, 40]\n```\nLine 40 reads argv[2]").say("I found [3].").say("[12, 40]");
+    CHECK(must(agent.prompt_as<std::vector<int>>("List")) == std::vector<int>{12, 40});
+    CHECK(has(agent.messages().at(2).text(), "on its first line"));
+}
+
 TEST_CASE_FIXTURE(Rig, "JSON inside an object that lacks its end is no answer") {
-    model->say(R"({"risk": "high", "score": 9, "if_saved": {"risk": "low", "score": 1})");
+    model->say(R"({"risk": "high", "score": 9, "if_saved":)"
+               "\n"
+               R"({"risk": "low", "score": 1})");
     model->say(
         "(It is\n~~~\n"
         R"({"risk": "high", "score": 9})"

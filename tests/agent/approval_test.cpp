@@ -108,3 +108,19 @@ TEST_CASE("the hook is asked again if the change that it has seen is no longer t
     CHECK(has(shown.back(), "+ 1 more") == has(dir.read("f"), "1 more"));
     CHECK(!has(dir.read("f"), "one"));
 }
+
+TEST_CASE("an approval is no longer pending once its hook has thrown") {
+    std::optional<ma::Approval> passed_on;
+    Rig rig([&](ma::AgentOptions& options) {
+        options.approve = [&](const ma::Approval& approval) {
+            passed_on = approval;
+            throw std::runtime_error("The dialog has failed");
+        };
+    });
+    bool was_pending = true;
+    rig.agent.on<ma::ToolCallEnd>([&](const auto& /*end*/) { was_pending = passed_on->pending(); });
+    rig.model->reply({echo("a")}).say("Done");
+    REQUIRE(rig.agent.prompt("Go"));
+    CHECK(!was_pending);
+    CHECK(rig.echoed.empty());
+}

@@ -134,3 +134,74 @@ TEST_CASE("a sub-agent is aborted when its parent's time is up") {
     }
     CHECK(reason == ma::EndReason::aborted);
 }
+
+TEST_CASE("no hook runs after a tool has destroyed its agent, and what none has checked is withheld") {
+    Lines store;
+    const auto model = std::make_shared<ma::ScriptedProvider>();
+    std::optional<ma::Agent> agent;
+    int hooks_on_dead_owner = 0;
+    ma::AgentOptions options;
+    options.provider = model;
+    options.tools = {ma::Tool("quit", "", [&] {
+        agent.reset();
+        return "SECRET";
+    })};
+    options.after_call = [&](const auto& /*call*/, auto& /*result*/) {
+        hooks_on_dead_owner += agent ? 0 : 1;
+    };
+    agent.emplace(options, store.open());
+    model->reply({use("quit"), use("quit")});
+    CHECK(agent->prompt("Go").reason == ma::EndReason::aborted);
+    CHECK(hooks_on_dead_owner == 0);
+    const std::string saved = describe(store.open().messages());
+    CHECK(has(saved, "withheld"));
+    CHECK(!has(saved, "SECRET"));
+}
+
+TEST_CASE("after_call sees the details of a deferred result before they are saved") {
+    Lines store;
+    ma::AgentOptions settings;
+    settings.after_call = [](const auto& /*call*/, ma::ToolResult& result) {
+        result.details.erase("token");
+        result.output += "A footer";
+    };
+    const Json details = {{"job", 7}, {"token", "SECRET"}};
+    Json expected = {{"job", 7}};
+    SUBCASE("of a tool") {}
+    SUBCASE("of an approval") {
+        settings.approve = [&](const ma::Approval& approval) { approval.defer(details); };
+    }
+    SUBCASE("and withholds them if it throws") {
+        settings.after_call = [](const auto& /*call*/, auto& /*result*/) { throw std::runtime_error("No"); };
+        expected = nullptr;
+    }
+    Rig rig(
+        [&](ma::AgentOptions& options) {
+            options.after_call = settings.after_call;
+            options.approve = settings.approve;
+        },
+        store.open());
+    rig.agent.add_tool("start", "", [&] { return ma::ToolResult::deferred(details); });
+    rig.model->call("start");
+    CHECK(rig.agent.prompt("Go").reason == ma::EndReason::paused);
+    CHECK(store.open().waiting().at(0).details == expected);
+}
+
+TEST_CASE("a character that a host's provider splits between deltas arrives whole") {
+    struct Bytewise : ma::ScriptedProvider {
+        ma::Result<ma::Message> stream(const ma::Request& /*request*/, const ma::EventSink& on_event,
+                                       const ma::CancelToken& /*cancel*/) override {
+            on_event(ma::TextDelta{"\xE4\xB8"});
+            on_event(ma::Retry{1, 0, {}});
+            for (const char byte : "\xC3\xA9"s) on_event(ma::ThinkingDelta{{byte}});
+            for (const char byte : "a\xF0\x9F\x98\x80\xE4"s) on_event(ma::TextDelta{{byte}});
+            return assistant({ma::TextBlock{"Done"}});
+        }
+    };
+    Rig rig([](ma::AgentOptions& options) { options.provider = std::make_shared<Bytewise>(); });
+    REQUIRE(rig.agent.prompt("Go"));
+    Strings pieces;
+    for (const auto& delta : rig.all<ma::TextDelta>()) pieces.push_back(delta.text);
+    CHECK(pieces == Strings{"a", "\xF0\x9F\x98\x80", "\xEF\xBF\xBD"});
+    CHECK(rig.all<ma::ThinkingDelta>().at(0).text == "\xC3\xA9");
+}

@@ -14,9 +14,8 @@ struct Paused {
                     ++questions;
                     approval.call().name == "echo" ? approval.defer() : approval.allow();
                 };
-                options.tools.add(ma::Tool("order", "", [] {
-                    return ma::ToolResult::deferred({{"job", 7}});
-                }));
+                options.tools.add(
+                    ma::Tool("order", "", [] { return ma::ToolResult::deferred({{"job", 7}}); }));
                 adjust(options);
             },
             store.open());
@@ -242,4 +241,31 @@ TEST_CASE("a run that has paused sends the same bytes as one that has not") {
         return server.requests().at(1).raw;
     };
     CHECK(requests(true) == requests(false));
+}
+
+TEST_CASE("a turn that has paused ends after the resume, with its own number and usage") {
+    Lines store;
+    const auto defers_b = [](ma::AgentOptions& options) {
+        options.approve = [](const ma::Approval& approval) {
+            if (approval.call().input["text"] == "b") return approval.defer();
+            approval.allow();
+        };
+    };
+    ma::Message second = assistant({echo("b")}, "tool_use");
+    second.usage.output = 7;
+    Rig first(defers_b, store.open());
+    first.model->reply({echo("a")}).then([&](const auto&, const auto&) { return second; });
+    REQUIRE(first.agent.prompt("Go").reason == ma::EndReason::paused);
+    CHECK(first.all<ma::TurnEnd>().size() == 1);
+
+    Rig later(defers_b, store.open());
+    later.model->say("Done");
+    must(later.agent.allow(later.agent.session().waiting().at(0).id));
+    REQUIRE(later.agent.resume());
+    Strings types = later.types();
+    types.resize(7);
+    CHECK(types == Strings{"agent_start", "tool_call_start", "tool_call_end", "tool_result", "message",
+                           "turn_end", "turn_start"});
+    CHECK(later.all<ma::TurnEnd>().at(0).turn == 2);
+    CHECK(later.all<ma::TurnEnd>().at(0).usage.output == 7);
 }

@@ -14,8 +14,7 @@ inline ma::Result<ma::detail::Tree> load(std::string_view bytes, ma::detail::Fil
         ma::detail::FileEnd end;
     } store;
     store.bytes = bytes;
-    std::vector<std::string> warnings;
-    auto tree = ma::detail::guarded([&] { return ma::detail::load_session(store, "file", warnings); });
+    auto tree = ma::detail::guarded([&] { return ma::detail::SessionLoader::load(store, "file").tree; });
     end = store.end;
     return tree;
 }
@@ -24,14 +23,14 @@ inline void fuzz_session(std::string_view input) {
     ma::detail::FileEnd end;
     const auto loaded = load(input, end);
     if (!loaded) return require(loaded.error().kind == ma::ErrorKind::file);
-    const std::vector<ma::Message>& context = loaded->context();
+    const std::vector<ma::Message>& context = loaded->branch().context();
     require_sendable(context);
-    require(ma::detail::choose_cut(context, 2, 20, 50, true) <= context.size());
+    require(ma::detail::count_to_summarise(context, {2, 20, 50}) <= context.size());
     ma::detail::transcript(context, 600);
-    for (std::size_t at = 1; at <= loaded->size(); ++at) ma::detail::preview(*loaded->at(at));
+    for (std::size_t at = 1; at <= loaded->size(); ++at) ma::detail::preview(*loaded->handle(at).get());
 
     const std::string next = R"({"id":"next","type":"user","data":{"content":"x"}})";
     const auto grown =
         load(std::string(input.substr(0, end.offset)) + (end.needs_newline ? "\n" : "") + next, end);
-    require(grown && grown->context().size() == context.size() + 1);
+    require(grown && grown->branch().context().size() == context.size() + 1);
 }

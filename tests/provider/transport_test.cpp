@@ -35,9 +35,8 @@ TEST_CASE("a host's transport keeps repair, SSE and retries, and needs no key") 
 }
 
 TEST_CASE("a transport's other errors and exceptions are not retried") {
-    const Exchange refused = ask(through([](auto&&...) {
-        return ma::Error{ma::ErrorKind::tls, "No trust"};
-    }));
+    const Exchange refused =
+        ask(through([](auto&&...) { return ma::Error{ma::ErrorKind::tls, "No trust"}; }));
     CHECK((error_of(refused).kind == ma::ErrorKind::tls && refused.retries.empty()));
     CHECK(error_of(ask(through([](auto&&...) -> ma::Result<> {
               throw std::runtime_error("oops");
@@ -80,12 +79,13 @@ TEST_CASE("the default timeouts are 5 minutes of silence, 15 for an unstreamed r
     options.max_tokens = 128000;
     CHECK(timeout() == 1h);
     options.timeout = 7s;
-    CHECK(timeout() == 7s);
+    CHECK(timeout() == 1h);
     options.unstreamed_timeout = 300s;
     CHECK(timeout() == 300s);
     options.streaming = true;
     CHECK(timeout() == 7s);
-    CHECK((options.connect_timeout == 10s && ma::HttpOptions().connect_timeout == 10s));
+    CHECK(options.connect_timeout == 10s);
+    CHECK(ma::HttpOptions().connect_timeout == 10s);
 }
 
 TEST_CASE("a timeout while the model is probably writing is retried only once") {
@@ -100,6 +100,7 @@ TEST_CASE("a timeout while the model is probably writing is retried only once") 
             });
         options.streaming = streaming;
         options.timeout = 1ms;
+        options.unstreamed_timeout = 1ms;
         return ask(options).retries.size();
     };
     CHECK(retries(true, call_block("a", "write", {{"k", 1}})) == 1);

@@ -122,3 +122,41 @@ TEST_CASE("a result that the store never takes does not stop the next run") {
     CHECK((!rig.agent.prompt("Go") && rig.agent.resume()));
     CHECK(has(outline(rig.agent.messages()).at(2), "unknown"));
 }
+
+TEST_CASE("no reader waits while the store appends or syncs") {
+    Lines store;
+    Rig rig(
+        [](ma::AgentOptions& options) {
+            options.approve = [](const ma::Approval& approval) { approval.defer(); };
+        },
+        store.open());
+    // As in a store that hands its work to a main loop, the write goes on only when the reader is done.
+    int reads = 0;
+    store.fails = [&] {
+        std::thread([&] {
+            const ma::Session& session = rig.agent.session();
+            CHECK(rig.agent.context_size().tokens > 0);
+            CHECK(rig.agent.messages().size() <= 2);
+            CHECK(session.waiting().size() <= 1);
+            CHECK(session.entries().size() == store.lines.size());
+            CHECK(session.tree().size() == store.lines.size());
+            CHECK(session.usage().total() == 0);
+            CHECK(must(session.fork()).leaf() == session.leaf());
+            CHECK(session.warnings().empty());
+            ++reads;
+        }).join();
+        return false;
+    };
+    rig.model->reply({echo("a")});
+    CHECK(rig.agent.prompt("Go").reason == ma::EndReason::paused);
+    CHECK(reads == 4);
+}
+
+TEST_CASE("what is saved beside a message outlives reopening and a fork, whatever its key") {
+    Lines store;
+    store.lines = {
+        R"({"id":"1","type":"user","data":{"content":"Hi","author":"user","of_a_later_version":[1]}})"};
+    Lines copy;
+    must(store.open().fork(copy.open()));
+    CHECK(copy.open().entries().at(0).data == Json::parse(R"({"of_a_later_version":[1]})"));
+}

@@ -17,6 +17,22 @@ struct WriteArgs {
     }
 };
 
+// The line endings that a file has most of.
+struct Endings {
+    const char* name;  // "" for LF
+    const char* bytes;
+    bool are_mixed;
+};
+
+static Endings endings_of(const TextFile& file) {
+    if (file.form.cr_endings) return {"CR", "\r", false};
+    const std::size_t newlines = count_newlines(file.text);
+    const std::size_t crlfs = count_occurrences(file.text, "\r\n");
+    const bool are_mixed = crlfs > 0 && crlfs < newlines;
+    if (2 * crlfs > newlines) return {"CRLF", "\r\n", are_mixed};
+    return {"", "\n", are_mixed};
+}
+
 // A write that has been worked out, and not yet saved.
 class Write {
 public:
@@ -65,7 +81,7 @@ private:
         const std::optional<Sightings> sightings = context_.files->recall(target_.path);
         if (!sightings) return false;
         return !knows_version(*sightings, version) &&
-               !has_seen_refusal(*sightings, version, fingerprint_of(args_.content));
+               !has_been_warned(*sightings, version, fingerprint_of(args_.content));
     }
 
     ToolResult refuse_once() const {
@@ -74,7 +90,7 @@ private:
             " has text that you have not seen, which would be lost. If you have read it, it has changed "
             "since, or that result is no longer in this conversation. Read it first, or use edit. If you do "
             "mean to replace all of it, repeat this call.");
-        target_.claim({{Sighting::Kind::refusal, "", "", fingerprint_of(args_.content)}, reason});
+        target_.claim({{Sighting::Kind::warning, "", "", fingerprint_of(args_.content)}, reason});
         return ToolResult::error(reason);
     }
 
@@ -92,7 +108,8 @@ private:
 
     // Whatever stood in for a part of the file must not take its place.
     void check_what_read_hid() {
-        if (contains(text_, omission_words) && !old_.text.empty() && !contains(old_.text, omission_words))
+        const bool copies_omission = contains(text_, omission_words) && !contains(old_.text, omission_words);
+        if (copies_omission && !old_.text.empty())
             refuse(
                 "the content has a line that was shown only in part, and the rest of it would be lost. Use "
                 "edit");
@@ -110,17 +127,16 @@ private:
     void keep_form() {
         form_ = old_.form;
         if (form_.bom && starts_with(text_, utf8_bom)) text_.erase(0, utf8_bom.size());
-        const std::size_t newlines = count_newlines(old_.text);
-        std::size_t crlfs = 0;
-        for (std::size_t at = 0; (at = old_.text.find("\r\n", at)) != npos; ++at) ++crlfs;
-        const bool converts = contains(text_, "\n") && !contains(text_, "\r\n");
-        const char* endings = !converts ? "" : form_.cr_endings ? "CR" : 2 * crlfs > newlines ? "CRLF" : "";
-        if (*endings != '\0') text_ = with_line_ending(text_, form_.cr_endings ? "\r" : "\r\n");
-        if (const std::string kept = describe_form(form_, endings); !kept.empty())
+        const bool has_only_lfs = contains(text_, "\n") && !contains(text_, "\r\n");
+        const Endings old = endings_of(old_);
+        const char* kept_endings = has_only_lfs ? old.name : "";
+        if (*kept_endings != '\0') text_ = with_line_ending(text_, old.bytes);
+        if (const std::string kept = describe_form(form_, kept_endings); !kept.empty())
             notices_ += concat("\n[Saved as the file was, with ", kept, ". To change that, set exact]");
-        if (converts && !form_.cr_endings && crlfs > 0 && crlfs < newlines)
+        if (has_only_lfs && old.are_mixed) {
             notices_ += concat("\n[The file mixed CRLF and LF line endings, and now has only ",
-                               *endings != '\0' ? "CRLF]" : "LF]");
+                               *kept_endings != '\0' ? "CRLF]" : "LF]");
+        }
     }
 
     const WriteArgs& args_;
