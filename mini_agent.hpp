@@ -7974,8 +7974,10 @@ struct Url {
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
         const std::string name = contains(host, ":") ? concat("[", host, "]") : host;
-        return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
+        return with_port || port != default_port() ? concat(name, ":", port) : name;
     }
+
+    int default_port() const { return tls ? 443 : 80; }
 
     // The scheme and the authority.
     std::string origin() const { return (tls ? "https://" : "http://") + authority(false); }
@@ -8006,12 +8008,11 @@ inline Url parse_url(std::string_view text, const std::string& what) {
         authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
     if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
     url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
-    url.port = url.tls ? 443 : 80;
+    url.port = url.default_port();
     const std::string_view port = authority.substr(host.size());
-    if (!port.empty() &&
-        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
-        refuse("the port must be a number from 1 to 65535");
-    }
+    if (port.empty()) return url;
+    const bool is_number = port[0] == ':' && parse_int(port.substr(1), url.port);
+    if (!is_number || url.port < 1 || url.port > 65535) refuse("the port must be a number from 1 to 65535");
     return url;
 }
 
@@ -8713,10 +8714,10 @@ public:
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
-        if (!types.is_null() && !any_of(types, [&](const Json& type) { return has_type(value, type); }) &&
-            !any_of(types, [&](const Json& type) { return coerce(value, type); })) {
+        const bool fits =
+            types.is_null() || any_of(types, [&](const Json& type) { return has_type(value, type); });
+        if (!fits && !any_of(types, [&](const Json& type) { return coerce(value, type); }))
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
-        }
         const Json& choices = member(schema, "enum");
         if (choices.is_array() && !is_listed(choices, value)) expected("one of " + dump_json(choices));
         if (const Json& bound = member(schema, "minimum"); is_less(value, bound))
@@ -8886,7 +8887,11 @@ public:
         std::string shown;
         for (auto line = kept.rbegin(); line != kept.rend(); ++line) {
             shortened_lines = shortened_lines || is_long(*line);
-            is_long(*line) ? shown += shortened_line(*line) : shown += *line;
+            if (is_long(*line)) {
+                shown += shortened_line(*line);
+            } else {
+                shown += *line;
+            }
         }
         text.assign(shown);  // which keeps the room
     }
@@ -8922,7 +8927,10 @@ public:
         const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
-        if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
+        if (paths_.size() > 16) {
+            remove_quietly(paths_.front());
+            paths_.erase(paths_.begin());
+        }
         return file;
     }
 
@@ -8939,11 +8947,19 @@ public:
 
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
-        saving_ ? spill(bytes) : void(unsaved_ += bytes);
+        if (saving_) {
+            spill(bytes);
+        } else {
+            unsaved_ += bytes;
+        }
         // A plain flood is not copied.
         const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
                               !contains(bytes, "\x1B") && bytes.find('\0') == npos;
-        const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
+        std::string cleaned;
+        if (!is_plain) {
+            unfinished_ += bytes;
+            cleaned = take_plain_text(unfinished_);
+        }
         const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);
         fresh_ += last_bytes(text, max_progress);
@@ -9039,6 +9055,14 @@ static std::string in_seconds(Millis time) {
     return dump_json(ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000)) + " seconds";
 }
 
+// A line, or "" for a command that has succeeded.
+static std::string how_it_ended(const CommandEnd& end, Millis timeout, const CancelToken& cancel) {
+    if (end.was_stopped && cancel.cancelled()) return concat(cancel_reason(cancel), "\n");
+    if (end.was_stopped) return concat("Command timed out after ", in_seconds(timeout), "\n");
+    if (end.exit_code < 0) return "Exit code: unknown\n";
+    return end.exit_code == 0 ? "" : concat("Exit code: ", end.exit_code, "\n");
+}
+
 static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
                               SpillFiles& files, const ToolContext& context) {
     if (command.find('\0') != npos) reject("The command contains a NUL");
@@ -9062,15 +9086,10 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
     report();
     value_or_fail(reported);
 
-    const std::string heading =
-        end.was_stopped ? (context.cancel.cancelled() ? cancel_reason(context.cancel)
-                                                      : "Command timed out after " + in_seconds(timeout)) +
-                              "\n"
-        : end.exit_code == 0
-            ? ""
-            : concat("Exit code: ", end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code), "\n");
+    const std::string heading = how_it_ended(end, timeout, context.cancel);
     // Each stream has half of the room, and what the other leaves.
-    const std::size_t room = room_for_output(context), half = room / 2;
+    const std::size_t room = room_for_output(context);
+    const std::size_t half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
     std::string out = streams[0].render(room - std::min(err_size, half));
@@ -9087,11 +9106,12 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
 static std::string kind_of_command(const std::string& shell) {
     const ShellKind kind = kind_of_shell(shell);
     const std::string name = to_text(to_path(shell).stem());
-    const std::string words = kind == ShellKind::posix ? name + " command"
-                              : kind == ShellKind::cmd ? "cmd command, not bash, on one line"
-                                                       : concat("PowerShell command, not bash",
-                                                                name == "pwsh" ? "" : ", for version 5");
-    return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
+    std::string words = name + " command";
+    if (kind == ShellKind::cmd) words = "cmd command, not bash, on one line";
+    if (kind == ShellKind::powershell) words = "PowerShell command, not bash";
+    if (kind == ShellKind::powershell && name != "pwsh") words += ", for version 5";
+    if (starts_with(platform_name(), "Windows")) words += " on Windows";
+    return words;
 }
 
 Tool make_bash_tool(const Place& place, Millis timeout) {
@@ -9158,7 +9178,10 @@ using Lines = std::vector<std::string_view>;
 
 // These old lines have given way to these new ones. Either range may be empty.
 struct Hunk {
-    std::size_t old_begin, old_end, new_begin, new_end;
+    std::size_t old_begin;
+    std::size_t old_end;
+    std::size_t new_begin;
+    std::size_t new_end;
 };
 
 static constexpr std::size_t context_lines = 2;
@@ -9179,8 +9202,14 @@ static Lines lines_of(std::string_view text, const CancelToken& cancel) {
 static Hunk changed_span(const Lines& before, const Lines& after) {
     Hunk span{0, before.size(), 0, after.size()};
     const auto has_both = [&] { return span.old_begin < span.old_end && span.new_begin < span.new_end; };
-    while (has_both() && before[span.old_begin] == after[span.new_begin]) span.new_begin = ++span.old_begin;
-    for (; has_both() && before[span.old_end - 1] == after[span.new_end - 1]; --span.new_end) --span.old_end;
+    while (has_both() && before[span.old_begin] == after[span.new_begin]) {
+        ++span.old_begin;
+        ++span.new_begin;
+    }
+    while (has_both() && before[span.old_end - 1] == after[span.new_end - 1]) {
+        --span.old_end;
+        --span.new_end;
+    }
     return span;
 }
 
@@ -9190,6 +9219,12 @@ using Furthest = std::vector<std::vector<std::size_t>>;
 
 static bool last_change_adds(const Furthest& furthest, std::size_t changes, std::size_t added) {
     return added == changes || (added > 0 && furthest[changes - 1][added - 1] > furthest[changes - 1][added]);
+}
+
+static std::size_t old_line_after_last_change(const Furthest& furthest, std::size_t changes,
+                                              std::size_t added) {
+    if (last_change_adds(furthest, changes, added)) return furthest[changes - 1][added - 1];
+    return furthest[changes - 1][added] + 1;
 }
 
 static std::vector<Hunk> trace_back(const Furthest& furthest, std::size_t added) {
@@ -9215,16 +9250,19 @@ static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
     Furthest furthest;
-    for (std::size_t changes = 0, steps = 0; changes <= max_changes && steps < max_steps; ++changes) {
+    std::size_t steps = 0;
+    for (std::size_t changes = 0; changes <= max_changes && steps < max_steps; ++changes) {
         furthest.emplace_back();
         for (std::size_t added = 0; added <= changes; ++added) {
-            std::size_t old_line = changes == 0 ? span.old_begin
-                                   : last_change_adds(furthest, changes, added)
-                                       ? furthest[changes - 1][added - 1]
-                                       : furthest[changes - 1][added] + 1;
+            std::size_t old_line =
+                changes == 0 ? span.old_begin : old_line_after_last_change(furthest, changes, added);
             std::size_t new_line = old_line + 2 * added - changes;
-            while (old_line < span.old_end && new_line < span.new_end && before[old_line] == after[new_line])
-                ++old_line, ++new_line, ++steps;
+            while (old_line < span.old_end && new_line < span.new_end &&
+                   before[old_line] == after[new_line]) {
+                ++old_line;
+                ++new_line;
+                ++steps;
+            }
             furthest.back().push_back(old_line);
             if (old_line == span.old_end && new_line == span.new_end) return trace_back(furthest, added);
         }
@@ -9299,7 +9337,8 @@ inline ToolResult previewed(const std::string& path, const std::string* before, 
 // For each start of `text`, the length of the longest shorter start that it also ends with.
 static std::vector<std::size_t> borders_of(std::string_view text) {
     std::vector<std::size_t> borders(text.size() + 1);
-    for (std::size_t end = 2, length = 0; end <= text.size(); ++end) {
+    std::size_t length = 0;
+    for (std::size_t end = 2; end <= text.size(); ++end) {
         while (length > 0 && text[length] != text[end - 1]) length = borders[length];
         if (text[length] == text[end - 1]) ++length;
         borders[end] = length;
@@ -9324,7 +9363,8 @@ public:
     void find_all(Overlaps overlaps, const CancelToken& cancel,
                   const std::function<void(std::size_t end)>& take) const {
         const std::vector<std::size_t> borders = borders_of(wanted_);
-        for (std::size_t at = 0, length = 0; at < content_.size(); ++at) {
+        std::size_t length = 0;  // of the start of `wanted_` that has matched
+        for (std::size_t at = 0; at < content_.size(); ++at) {
             if (at % (std::size_t{1} << 18) == 0) fail_if_cancelled(cancel);
             if (is_folded(at)) continue;
             while (length > 0 && wanted_[length] != content_[at]) length = borders[length];
@@ -9371,20 +9411,40 @@ static std::string_view nearest_lines(std::string_view content, std::string_view
         }
     };
     std::vector<int> lacking(std::size_t{1} << 18);  // by hash, how many more the window should have
-    std::size_t triples = 0, shared = 0, best = 0, begin = 0, end = 0;
-    for_each_triple(wanted, [&](std::uint32_t hash, std::size_t /*at*/) { ++lacking[hash], ++triples; });
-    std::deque<std::pair<std::uint32_t, std::size_t>> window;
-    for_each_triple(content, [&](std::uint32_t hash, std::size_t at) {
-        if (lacking[hash]-- > 0) ++shared;
-        window.emplace_back(hash, at);
-        // It may be longer than `wanted`, as a model more often leaves text out than makes it up.
-        for (; !window.empty() && (window.size() > 2 * triples || lacking[window[0].first] < 0);
-             window.pop_front()) {
-            if (++lacking[window[0].first] > 0) --shared;
-        }
-        if (shared > best) std::tie(best, begin, end) = std::tuple(shared, window[0].second, at);
+    std::size_t triples = 0;
+    for_each_triple(wanted, [&](std::uint32_t hash, std::size_t /*at*/) {
+        ++lacking[hash];
+        ++triples;
     });
-    if (best == 0 || 3 * best < triples) return {};
+
+    struct Triple {
+        std::uint32_t hash;
+        std::size_t at;
+    };
+    std::deque<Triple> window;
+    std::size_t shared = 0;  // between the window and `wanted`
+    // The best window so far.
+    std::size_t most_shared = 0;
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    // It may be longer than `wanted`, as a model more often leaves text out than makes it up.
+    const auto may_shrink = [&] { return window.size() > 2 * triples || lacking[window.front().hash] < 0; };
+    for_each_triple(content, [&](std::uint32_t hash, std::size_t at) {
+        if (lacking[hash] > 0) ++shared;
+        --lacking[hash];
+        window.push_back({hash, at});
+        while (!window.empty() && may_shrink()) {
+            const std::uint32_t leaving = window.front().hash;
+            window.pop_front();
+            ++lacking[leaving];
+            if (lacking[leaving] > 0) --shared;
+        }
+        if (shared <= most_shared) return;
+        most_shared = shared;
+        begin = window.front().at;
+        end = at;
+    });
+    if (most_shared == 0 || 3 * most_shared < triples) return {};
     begin = content.rfind('\n', begin) + 1;
     return content.substr(begin, content.find_first_of("\r\n", end) - begin);
 }
@@ -10952,7 +11012,8 @@ private:
 // How much two names share at their starts and their ends. It is counted again with one mark for each run of
 // bytes beyond ASCII, as those have forms that look the same.
 static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) {
-    std::string a = to_lower(one.substr(0, one.find('/'))), b = to_lower(other);
+    std::string a = to_lower(one.substr(0, one.find('/')));
+    std::string b = to_lower(other);
     const auto shared = [&] {
         return (std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin()) +
                (std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin());
@@ -10963,6 +11024,20 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
         name->erase(std::unique(name->begin(), name->end()), name->end());
     }
     return exactly + shared();
+}
+
+// A list of up to 20 of the names.
+static std::string most_similar(const Strings& names, const std::string& wanted) {
+    constexpr std::size_t max_shown = 20;
+    std::multimap<double, std::string> ranked;
+    for (const std::string& name : names)
+        ranked.emplace(-static_cast<double>(resemblance(name, wanted)), name);
+    Strings shown;
+    for (const auto& [rank, name] : ranked) {
+        if (shown.size() < max_shown) shown.push_back(mend_utf8(name));
+    }
+    if (names.size() > max_shown) shown.emplace_back("...");
+    return join_with(shown, ", ");
 }
 
 static bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
@@ -10980,8 +11055,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
         return !folder.empty() && names_in(workspace, folder, cancel);
     };
     // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
-    if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
-        !exists(path.substr(0, 2)))
+    const bool begins_like_drive = path.size() > 2 && path[0] == '/' && path[2] == '/';
+    if (begins_like_drive && !to_path(path).is_absolute() && !exists(path.substr(0, 2)))
         return concat("Only bash knows this form, so give the drive: ", path.substr(1, 1), ":",
                       path.substr(2));
     const std::string first = path.substr(0, path.find_first_of("/\\"));
@@ -11013,15 +11088,9 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;
-        std::multimap<double, std::string> ranked;
-        for (const std::string& name : *names)
-            ranked.emplace(-static_cast<double>(resemblance(name, to_text(missing.filename()))), name);
-        std::string text;
-        auto entry = ranked.begin();
-        for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
-            text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
-        return concat("The folder ", folder, text.empty() ? " is empty" : mend_utf8(text),
-                      entry == ranked.end() ? "" : ", ...");
+        if (names->empty()) return concat("The folder ", folder, " is empty");
+        return concat("The folder ", folder,
+                      " holds, the most similar first: ", most_similar(*names, to_text(missing.filename())));
     }
     return "";
 }
@@ -11184,7 +11253,10 @@ inline Result<TextFile> load_text(Target& target, IfNoText if_no_text) {
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();
-    if (file.fault) file.text = std::string(), file.form = {};
+    if (file.fault) {
+        file.text = std::string();
+        file.form = {};
+    }
     return file;
 }
 
@@ -11202,7 +11274,11 @@ inline Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel) {
     in_pieces(text, cancel, [&](std::string_view piece) {
         while (!piece.empty()) {
             const char32_t code = pop_char(piece);
-            if (code >= 0x80) ++(code == not_a_char ? counts.invalid : counts.valid);
+            if (code == not_a_char) {
+                ++counts.invalid;
+            } else if (code >= 0x80) {
+                ++counts.valid;
+            }
         }
     });
     return counts;
@@ -11246,7 +11322,8 @@ public:
         const bool all = args.replace_all.value_or(false);
         matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel_,
                          [&](std::size_t end) {
-                             if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
+                             ++count_;
+                             if (count_ <= max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
         const bool wants_ascii = all_of(args.old_text, is_ascii);
@@ -11318,7 +11395,9 @@ private:
         if (newline_ == npos && !last_newline_) last_newline_ = text.rfind('\n');
         const std::size_t at = newline_ != npos ? newline_ : *last_newline_;
         if (at == npos) return "\n";
-        return old_.text[at] == '\r' ? "\r" : at > 0 && text[at - 1] == '\r' ? "\r\n" : "\n";
+        if (old_.text[at] == '\r') return "\r";
+        const bool follows_cr = at > 0 && text[at - 1] == '\r';
+        return follows_cr ? "\r\n" : "\n";
     }
 
     void replace(std::size_t begin, std::size_t end) {
@@ -11334,12 +11413,12 @@ private:
 
     // Such as "at lines 3, 17".
     std::string match_lines() const {
-        std::string list;
+        std::string list = count_ > 1 ? "at lines " : "at line ";
         std::size_t line = 1;
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
             line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
-            list += concat(i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ", line);
+            list += concat(i > 0 ? ", " : "", line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }
@@ -11445,7 +11524,8 @@ public:
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
-        whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
+        whole_lines_ = cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
+        if (column_ > 1U) whole_lines_ = 0;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
             text += concat("\n[truncated: line ", line, " is too long and is shown in part",
@@ -11458,11 +11538,7 @@ public:
             text += concat("\n[truncated: showing lines ", first_, "-", next - 1, " of ", total,
                            "; use offset=", next, " to continue]");
         }
-        const char* endings = form.cr_endings ? "CR"
-                              : !has_crlf_    ? ""
-                              : has_lf_       ? "mixed CRLF and LF"
-                                              : "CRLF";
-        if (const std::string hidden = describe_form(form, endings); !hidden.empty())
+        if (const std::string hidden = describe_form(form, name_of_endings(form)); !hidden.empty())
             text += concat("\n[The file is saved with ", hidden, ", which edit and write keep]");
         if (has_stray_bytes_)
             text +=
@@ -11483,6 +11559,13 @@ private:
         std::string shortened;  // empty unless the line is long
     };
 
+    // "" for LF.
+    const char* name_of_endings(const TextForm& form) const {
+        if (form.cr_endings) return "CR";
+        if (!has_crlf_) return "";
+        return has_lf_ ? "mixed CRLF and LF" : "CRLF";
+    }
+
     void add_to_line(std::string_view part) {
         const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
         if (column_) {
@@ -11496,11 +11579,17 @@ private:
 
     void end_line(bool has_newline) {
         const bool is_crlf = has_newline && ends_with(line_, "\r");
-        if (is_crlf) line_.pop_back(), --line_size_;
+        if (is_crlf) {
+            line_.pop_back();
+            --line_size_;
+        }
         Row row;
         row.whole.reserve(std::min(line_.size(), room_) + 24);
         row.whole.append("\n").append(std::to_string(first_ + rows_.size())).append(": ");
-        if (column_) line_size_ = (line_ = part_of_line(row.whole)).size();
+        if (column_) {
+            line_ = part_of_line(row.whole);
+            line_size_ = line_.size();
+        }
         const auto mended = [&](std::string text) {
             const std::size_t size = text.size();
             text = mend_utf8(std::move(text));
@@ -11509,11 +11598,17 @@ private:
         };
         if (line_size_ > std::min(long_line, room_ / 3) && !column_)
             row.shortened = mended(row.whole + shortened_line(line_, line_size_ - line_.size()));
-        row.whole = line_size_ <= room_ ? mended(std::move(row.whole += line_)) : "";
+        if (line_size_ <= room_) {
+            row.whole += line_;
+            row.whole = mended(std::move(row.whole));
+        } else {
+            row.whole.clear();
+        }
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
         if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
-            if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
+            if (is_crlf) has_crlf_ = true;
+            if (has_newline && !is_crlf) has_lf_ = true;
             rows_.push_back(std::move(row));
         }
         full_ = least_size_ > room_ || rows_.size() == limit_;
@@ -11537,7 +11632,8 @@ private:
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
     const std::size_t room_;
-    std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
+    std::uint64_t ended_lines_ = 0;
+    std::uint64_t whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;
 
@@ -11586,7 +11682,10 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     std::string binary;
     const std::uint64_t size = target.require(target.read([&](std::string piece, bool last) {
-        if (!decoder) decoder.emplace(form = detect_form(piece));
+        if (!decoder) {
+            form = detect_form(piece);
+            decoder.emplace(form);
+        }
         if (form.encoding == Encoding::binary) return binary.append(piece).size() <= max_image_size;
         page.add(decoder->decode(std::move(piece), last));
         return true;
@@ -11814,8 +11913,8 @@ static Json& innermost(Json& schema) {
 // Sets a bound, unless the schema has a tighter one.
 static void tighten(Json& schema, const char* key, double bound, double direction) {
     const Json& before = member(schema, key);
-    if (!std::isfinite(bound) || (before.is_number() && (bound - before.get<double>()) * direction <= 0))
-        return;
+    const bool has_tighter = before.is_number() && (bound - before.get<double>()) * direction <= 0;
+    if (has_tighter || !std::isfinite(bound)) return;
     const bool whole = std::trunc(bound) == bound && std::abs(bound) < 9e18;
     schema[key] = whole ? Json(static_cast<std::int64_t>(bound)) : Json(bound);
 }
@@ -11828,8 +11927,8 @@ Param::Param(Json& schema, std::string name, std::vector<std::string>* warnings)
 bool Param::fits(const char* narrowing, bool wants_string) const {
     if (!schema_) return false;
     const std::string type(detail::string_at(*schema_, "type"));
-    if (type.empty() || (wants_string ? type == "string" : type == "number" || type == "integer"))
-        return true;
+    const bool is_wanted = wants_string ? type == "string" : detail::is_one_of(type, {"number", "integer"});
+    if (type.empty() || is_wanted) return true;
     if (warnings_)
         warnings_->push_back(narrowing + (" is ignored on the " + type) + " parameter \"" + name_ + "\"");
     return false;
@@ -11862,7 +11961,9 @@ Param Params::add(const std::string& name, Json schema, const std::string& descr
     if (is_required) schema_["required"].push_back(name);
     const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
     if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
-    return {schema_["properties"][name] = std::move(schema), name, warnings_};
+    Json& property = schema_["properties"][name];
+    property = std::move(schema);
+    return {property, name, warnings_};
 }
 
 Json Params::typed(const char* type) { return detail::make_object("type", type); }
@@ -18219,34 +18320,52 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 
 namespace mini_agent::detail {
 
+// How many hex digits follow a backslash and this letter.
+static std::size_t digits_of_escape(char letter) {
+    switch (letter) {
+        case 'x': return 2;
+        case 'u': return 4;
+        case 'U': return 8;
+        default: return 0;
+    }
+}
+
+// Appends what the escape stands for whose backslash is at `at`, and returns its length.
+static std::size_t append_unescaped(std::string& text, const std::string& value, std::size_t at) {
+    const char letter = value[at + 1];
+    const std::size_t digits = digits_of_escape(letter);
+    int code = 0;
+    if (digits == 0 || !parse_int(value.substr(at + 2, digits), code, 16)) {
+        const bool is_white_space = contains("nrt", {&letter, 1});
+        text += is_white_space ? ' ' : letter;
+        return 2;
+    }
+    const std::size_t length = 2 + digits;
+    const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
+    // A pair is JSON's form of a character beyond the first plane.
+    const unsigned next = escaped_unit(value, at + length);
+    const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
+    append_char(text, is_pair ? from_surrogates(unit, next) : unit);
+    return is_pair ? length + 6 : length;
+}
+
 // The text inside YAML's quotes. If anything but a comment follows them, they are part of the text.
 inline std::string unquoted(const std::string& value) {
+    const char quote = value[0];
     std::string text;
-    for (std::size_t at = 1; at < value.size(); ++at) {
+    for (std::size_t at = 1; at < value.size();) {
         const char c = value[at];
-        if (c == '\\' && value[0] == '"') {
-            const char letter = value[++at];
-            const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-            int code = 0;
-            if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
-                at += digits;
-                const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
-                // A pair is JSON's form of a character beyond the first plane.
-                const unsigned next = escaped_unit(value, at + 1);
-                const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
-                append_char(text, is_pair ? from_surrogates(unit, next) : unit);
-                if (is_pair) at += 6;
-            } else {
-                text += contains("nrt", {&letter, 1}) ? ' ' : letter;
-            }
-        } else if (c != value[0]) {
+        if (c == '\\' && quote == '"') {
+            at += append_unescaped(text, value, at);
+        } else if (c != quote) {
             text += c;
-        } else if (c == '\'' && value[at + 1] == c) {
-            text += value[++at];
-        } else if (at + 1 < value.size() && value.compare(at + 1, 2, " #") != 0) {
-            return value;
+            ++at;
+        } else if (quote == '\'' && value[at + 1] == quote) {
+            text += quote;
+            at += 2;
         } else {
-            break;
+            const bool is_end = at + 1 == value.size() || value.compare(at + 1, 2, " #") == 0;
+            return is_end ? one_line(text) : value;
         }
     }
     return one_line(text);
@@ -18273,7 +18392,11 @@ inline std::string front_matter_field(std::string_view text, const std::string& 
         if (form == '|' || form == '>') value.clear();
         for (++i; is_indented(i) || (is_quoted && is_words(i)); ++i) {
             // In double quotes, a backslash at the end of a line takes the place of the space.
-            form == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
+            if (form == '"' && value.back() == '\\') {
+                value.pop_back();
+            } else {
+                value += ' ';
+            }
             value += trim(lines[i]);
         }
         return is_quoted ? unquoted(one_line(value)) : one_line(value);
@@ -18409,7 +18532,7 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
         return run_git(project.here(),
                        {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
     });
-    std::string paths = listed ? *listed : "", text;
+    std::string paths = listed ? *listed : "";
     Strings folders = {""};
     for (std::size_t i = 0; i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled(); ++i) {
         for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
@@ -18418,12 +18541,14 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
                 folders.push_back(folders[i] + name);
         }
     }
+    std::string text;
     std::set<std::string> seen = {""};
     for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
         if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
             text += "\n" + one_line(path);
     }
-    if (text.size() > 16000 || (!listed && folders.size() > 2000))
+    const bool was_search_cut_short = !listed && folders.size() > 2000;
+    if (text.size() > 16000 || was_search_cut_short)
         project.warn(project.here(), "may have more rule files below it than are named");
     const char* advice =
         "Before you work in the folder of one of these, or below it, read it. The nearest has the last word.";
@@ -18452,11 +18577,11 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
                 std::string name(first_chars(front_matter_field(text, "name"), 64));
                 name = name.substr(0, name.find(" #"));
                 if (name.empty()) name = to_text(path.parent_path().filename());
-                if (text.empty() || !seen.insert(to_text(real_path(path).value_or(path))).second ||
-                    !seen.insert(name).second)
-                    continue;
-                const std::string line = "- " + name + ": " +=
-                    first_chars(front_matter_field(text, "description"), 1024);
+                if (text.empty()) continue;
+                const bool is_new_file = seen.insert(to_text(real_path(path).value_or(path))).second;
+                if (!is_new_file || !seen.insert(name).second) continue;
+                const std::string description = front_matter_field(text, "description");
+                const std::string line = concat("- ", name, ": ", first_chars(description, 1024));
                 if (first_chars(index, 80000).size() < index.size()) {
                     project.warn(path, "is left out: there is no room for more skills");
                 } else {
@@ -18536,7 +18661,8 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     add({"rules_below", rules_below(project, cancel)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
-    std::string skills, warnings;
+    std::string skills;
+    std::string warnings;
     const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
     // A repository of dotfiles makes the home folder the root of every folder in it.
     list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"},
@@ -18674,7 +18800,8 @@ static std::string take_tls_error(const char* otherwise = "the server closed the
     const int number = ERR_SYSTEM_ERROR(first) ? ERR_GET_REASON(first) : errno;
     const char* reason = ERR_SYSTEM_ERROR(first) ? nullptr : ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : otherwise;
+    if (reason) return reason;
+    return number != 0 ? errno_text(number) : otherwise;
 }
 
 static void require_tls(bool done, const std::string& step) {
@@ -18687,8 +18814,8 @@ static void require_tls(bool done, const std::string& step) {
 // With TLS 1.3, a server objects to our certificate only after the handshake.
 static void fail_if_client_is_refused() {
     const int alert = ERR_GET_REASON(ERR_peek_last_error()) - SSL_AD_REASON_OFFSET;
-    if (alert != SSL_AD_CERTIFICATE_REQUIRED && (alert < SSL_AD_BAD_CERTIFICATE || alert > SSL_AD_UNKNOWN_CA))
-        return;
+    const bool is_bad_certificate = alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_UNKNOWN_CA;
+    if (!is_bad_certificate && alert != SSL_AD_CERTIFICATE_REQUIRED) return;
     fail_with_hint(ErrorKind::tls, "The server refuses this client: " + take_tls_error(),
                    "set a client certificate that it trusts");
 }
@@ -18854,14 +18981,17 @@ private:
         const std::string& file = static_cast<Tls*>(self)->ca_file_;
         X509_STORE* store = X509_STORE_CTX_get0_store(verification);
         STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
-        file.empty() ? load_system_authorities(store, chain) : load_relevant_certificates(store, file, chain);
+        if (file.empty()) {
+            load_system_authorities(store, chain);
+        } else {
+            load_relevant_certificates(store, file, chain);
+        }
         const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
                                                                                X509_STORE_CTX_free);
-        if (!trial ||
-            X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
-            X509_verify_cert(trial.get()) != 1) {
-            if (!file.empty()) X509_STORE_load_file(store, file.c_str());
-        }
+        X509* certificate = X509_STORE_CTX_get0_cert(verification);
+        const bool do_suffice = trial && X509_STORE_CTX_init(trial.get(), store, certificate, chain) == 1 &&
+                                X509_verify_cert(trial.get()) == 1;
+        if (!do_suffice && !file.empty()) X509_STORE_load_file(store, file.c_str());
         ERR_clear_error();
         return X509_verify_cert(verification) == 1 ? 1 : 0;
     }
@@ -19226,10 +19356,13 @@ static bool in_address_range(const std::string& host, std::string_view range) {
     const std::string address = ip_address_bytes(host);
     const std::string base = ip_address_bytes(std::string(parts.front()));
     int bits = static_cast<int>(base.size()) * 8;
-    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
-        return false;
-    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
-        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
+    if (base.empty() || base.size() != address.size()) return false;
+    if (parts.size() > 1 && !parse_int(parts[1], bits)) return false;
+    for (std::size_t i = 0; i < base.size() && bits > 0; ++i) {
+        const auto difference = static_cast<unsigned char>(base[i] ^ address[i]);
+        const int free_bits = std::max(8 - bits, 0);
+        if (difference >> free_bits != 0) return false;
+        bits -= 8;
     }
     return true;
 }
@@ -19296,13 +19429,13 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
     Headers headers = {{"host", target}};
     add_proxy_credentials(headers, proxy);
     connection.write(request_head("CONNECT", target, headers), limits);
-    Error refusal{ErrorKind::network,
-                  concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
-    const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
+    Error error{ErrorKind::network,
+                concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
+    const HttpReceiver receiver{[&](int status, const Headers&) { error.status = status; },
                                 [](std::string_view) { return true; }, [&] { return limits.timeout; }};
     read_response(connection, "CONNECT", receiver, limits);
-    if (refusal.status == 407) refusal.hint = proxy_password_hint;
-    if (refusal.status / 100 != 2) throw Failure(std::move(refusal));
+    if (error.status == 407) error.hint = proxy_password_hint;
+    if (error.status / 100 != 2) throw Failure(std::move(error));
 }
 
 class HttpClient {

@@ -5,34 +5,52 @@
 
 namespace mini_agent::detail {
 
+// How many hex digits follow a backslash and this letter.
+static std::size_t digits_of_escape(char letter) {
+    switch (letter) {
+        case 'x': return 2;
+        case 'u': return 4;
+        case 'U': return 8;
+        default: return 0;
+    }
+}
+
+// Appends what the escape stands for whose backslash is at `at`, and returns its length.
+static std::size_t append_unescaped(std::string& text, const std::string& value, std::size_t at) {
+    const char letter = value[at + 1];
+    const std::size_t digits = digits_of_escape(letter);
+    int code = 0;
+    if (digits == 0 || !parse_int(value.substr(at + 2, digits), code, 16)) {
+        const bool is_white_space = contains("nrt", {&letter, 1});
+        text += is_white_space ? ' ' : letter;
+        return 2;
+    }
+    const std::size_t length = 2 + digits;
+    const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
+    // A pair is JSON's form of a character beyond the first plane.
+    const unsigned next = escaped_unit(value, at + length);
+    const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
+    append_char(text, is_pair ? from_surrogates(unit, next) : unit);
+    return is_pair ? length + 6 : length;
+}
+
 // The text inside YAML's quotes. If anything but a comment follows them, they are part of the text.
 inline std::string unquoted(const std::string& value) {
+    const char quote = value[0];
     std::string text;
-    for (std::size_t at = 1; at < value.size(); ++at) {
+    for (std::size_t at = 1; at < value.size();) {
         const char c = value[at];
-        if (c == '\\' && value[0] == '"') {
-            const char letter = value[++at];
-            const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-            int code = 0;
-            if (digits > 0 && parse_int(value.substr(at + 1, digits), code, 16)) {
-                at += digits;
-                const unsigned unit = std::min(static_cast<unsigned>(code), 0x10FFFFU);
-                // A pair is JSON's form of a character beyond the first plane.
-                const unsigned next = escaped_unit(value, at + 1);
-                const bool is_pair = is_high_surrogate(unit) && is_low_surrogate(next);
-                append_char(text, is_pair ? from_surrogates(unit, next) : unit);
-                if (is_pair) at += 6;
-            } else {
-                text += contains("nrt", {&letter, 1}) ? ' ' : letter;
-            }
-        } else if (c != value[0]) {
+        if (c == '\\' && quote == '"') {
+            at += append_unescaped(text, value, at);
+        } else if (c != quote) {
             text += c;
-        } else if (c == '\'' && value[at + 1] == c) {
-            text += value[++at];
-        } else if (at + 1 < value.size() && value.compare(at + 1, 2, " #") != 0) {
-            return value;
+            ++at;
+        } else if (quote == '\'' && value[at + 1] == quote) {
+            text += quote;
+            at += 2;
         } else {
-            break;
+            const bool is_end = at + 1 == value.size() || value.compare(at + 1, 2, " #") == 0;
+            return is_end ? one_line(text) : value;
         }
     }
     return one_line(text);
@@ -59,7 +77,11 @@ inline std::string front_matter_field(std::string_view text, const std::string& 
         if (form == '|' || form == '>') value.clear();
         for (++i; is_indented(i) || (is_quoted && is_words(i)); ++i) {
             // In double quotes, a backslash at the end of a line takes the place of the space.
-            form == '"' && value.back() == '\\' ? value.pop_back() : value.push_back(' ');
+            if (form == '"' && value.back() == '\\') {
+                value.pop_back();
+            } else {
+                value += ' ';
+            }
             value += trim(lines[i]);
         }
         return is_quoted ? unquoted(one_line(value)) : one_line(value);

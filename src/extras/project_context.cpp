@@ -25,11 +25,11 @@ static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std:
                 std::string name(first_chars(front_matter_field(text, "name"), 64));
                 name = name.substr(0, name.find(" #"));
                 if (name.empty()) name = to_text(path.parent_path().filename());
-                if (text.empty() || !seen.insert(to_text(real_path(path).value_or(path))).second ||
-                    !seen.insert(name).second)
-                    continue;
-                const std::string line = "- " + name + ": " +=
-                    first_chars(front_matter_field(text, "description"), 1024);
+                if (text.empty()) continue;
+                const bool is_new_file = seen.insert(to_text(real_path(path).value_or(path))).second;
+                if (!is_new_file || !seen.insert(name).second) continue;
+                const std::string description = front_matter_field(text, "description");
+                const std::string line = concat("- ", name, ": ", first_chars(description, 1024));
                 if (first_chars(index, 80000).size() < index.size()) {
                     project.warn(path, "is left out: there is no room for more skills");
                 } else {
@@ -109,7 +109,8 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     add({"rules_below", rules_below(project, cancel)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
     std::set<std::string> seen;
-    std::string skills, warnings;
+    std::string skills;
+    std::string warnings;
     const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
     // A repository of dotfiles makes the home folder the root of every folder in it.
     list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"},

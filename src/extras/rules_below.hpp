@@ -20,7 +20,7 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
         return run_git(project.here(),
                        {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
     });
-    std::string paths = listed ? *listed : "", text;
+    std::string paths = listed ? *listed : "";
     Strings folders = {""};
     for (std::size_t i = 0; i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled(); ++i) {
         for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
@@ -29,12 +29,14 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
                 folders.push_back(folders[i] + name);
         }
     }
+    std::string text;
     std::set<std::string> seen = {""};
     for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
         if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
             text += "\n" + one_line(path);
     }
-    if (text.size() > 16000 || (!listed && folders.size() > 2000))
+    const bool was_search_cut_short = !listed && folders.size() > 2000;
+    if (text.size() > 16000 || was_search_cut_short)
         project.warn(project.here(), "may have more rule files below it than are named");
     const char* advice =
         "Before you work in the folder of one of these, or below it, read it. The nearest has the last word.";

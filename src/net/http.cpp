@@ -20,13 +20,13 @@ static void open_tunnel(Connection& connection, const Url& proxy, const Url& ser
     Headers headers = {{"host", target}};
     add_proxy_credentials(headers, proxy);
     connection.write(request_head("CONNECT", target, headers), limits);
-    Error refusal{ErrorKind::network,
-                  concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
-    const HttpReceiver receiver{[&](int status, const Headers&) { refusal.status = status; },
+    Error error{ErrorKind::network,
+                concat("The proxy ", proxy.authority(true), " refused to connect to ", target)};
+    const HttpReceiver receiver{[&](int status, const Headers&) { error.status = status; },
                                 [](std::string_view) { return true; }, [&] { return limits.timeout; }};
     read_response(connection, "CONNECT", receiver, limits);
-    if (refusal.status == 407) refusal.hint = proxy_password_hint;
-    if (refusal.status / 100 != 2) throw Failure(std::move(refusal));
+    if (error.status == 407) error.hint = proxy_password_hint;
+    if (error.status / 100 != 2) throw Failure(std::move(error));
 }
 
 class HttpClient {

@@ -22,10 +22,13 @@ static bool in_address_range(const std::string& host, std::string_view range) {
     const std::string address = ip_address_bytes(host);
     const std::string base = ip_address_bytes(std::string(parts.front()));
     int bits = static_cast<int>(base.size()) * 8;
-    if (base.empty() || base.size() != address.size() || (parts.size() > 1 && !parse_int(parts[1], bits)))
-        return false;
-    for (std::size_t i = 0; i < base.size() && bits > 0; ++i, bits -= 8) {
-        if (static_cast<unsigned char>(base[i] ^ address[i]) >> std::max(8 - bits, 0) != 0) return false;
+    if (base.empty() || base.size() != address.size()) return false;
+    if (parts.size() > 1 && !parse_int(parts[1], bits)) return false;
+    for (std::size_t i = 0; i < base.size() && bits > 0; ++i) {
+        const auto difference = static_cast<unsigned char>(base[i] ^ address[i]);
+        const int free_bits = std::max(8 - bits, 0);
+        if (difference >> free_bits != 0) return false;
+        bits -= 8;
     }
     return true;
 }

@@ -20,7 +20,8 @@ static std::string take_tls_error(const char* otherwise = "the server closed the
     const int number = ERR_SYSTEM_ERROR(first) ? ERR_GET_REASON(first) : errno;
     const char* reason = ERR_SYSTEM_ERROR(first) ? nullptr : ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
-    return reason ? reason : number != 0 ? errno_text(number) : otherwise;
+    if (reason) return reason;
+    return number != 0 ? errno_text(number) : otherwise;
 }
 
 static void require_tls(bool done, const std::string& step) {
@@ -33,8 +34,8 @@ static void require_tls(bool done, const std::string& step) {
 // With TLS 1.3, a server objects to our certificate only after the handshake.
 static void fail_if_client_is_refused() {
     const int alert = ERR_GET_REASON(ERR_peek_last_error()) - SSL_AD_REASON_OFFSET;
-    if (alert != SSL_AD_CERTIFICATE_REQUIRED && (alert < SSL_AD_BAD_CERTIFICATE || alert > SSL_AD_UNKNOWN_CA))
-        return;
+    const bool is_bad_certificate = alert >= SSL_AD_BAD_CERTIFICATE && alert <= SSL_AD_UNKNOWN_CA;
+    if (!is_bad_certificate && alert != SSL_AD_CERTIFICATE_REQUIRED) return;
     fail_with_hint(ErrorKind::tls, "The server refuses this client: " + take_tls_error(),
                    "set a client certificate that it trusts");
 }
@@ -200,14 +201,17 @@ private:
         const std::string& file = static_cast<Tls*>(self)->ca_file_;
         X509_STORE* store = X509_STORE_CTX_get0_store(verification);
         STACK_OF(X509)* chain = X509_STORE_CTX_get0_untrusted(verification);
-        file.empty() ? load_system_authorities(store, chain) : load_relevant_certificates(store, file, chain);
+        if (file.empty()) {
+            load_system_authorities(store, chain);
+        } else {
+            load_relevant_certificates(store, file, chain);
+        }
         const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> trial(X509_STORE_CTX_new(),
                                                                                X509_STORE_CTX_free);
-        if (!trial ||
-            X509_STORE_CTX_init(trial.get(), store, X509_STORE_CTX_get0_cert(verification), chain) != 1 ||
-            X509_verify_cert(trial.get()) != 1) {
-            if (!file.empty()) X509_STORE_load_file(store, file.c_str());
-        }
+        X509* certificate = X509_STORE_CTX_get0_cert(verification);
+        const bool do_suffice = trial && X509_STORE_CTX_init(trial.get(), store, certificate, chain) == 1 &&
+                                X509_verify_cert(trial.get()) == 1;
+        if (!do_suffice && !file.empty()) X509_STORE_load_file(store, file.c_str());
         ERR_clear_error();
         return X509_verify_cert(verification) == 1 ? 1 : 0;
     }

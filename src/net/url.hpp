@@ -30,8 +30,10 @@ struct Url {
     // host:port, as HTTP writes it. The scheme's own port is left out unless `with_port`.
     std::string authority(bool with_port) const {
         const std::string name = contains(host, ":") ? concat("[", host, "]") : host;
-        return with_port || port != (tls ? 443 : 80) ? concat(name, ":", port) : name;
+        return with_port || port != default_port() ? concat(name, ":", port) : name;
     }
+
+    int default_port() const { return tls ? 443 : 80; }
 
     // The scheme and the authority.
     std::string origin() const { return (tls ? "https://" : "http://") + authority(false); }
@@ -62,12 +64,11 @@ inline Url parse_url(std::string_view text, const std::string& what) {
         authority.substr(0, bracketed ? authority.find(']') + 1 : authority.find(':'));
     if (host.size() < (bracketed ? 3U : 1U)) refuse("it names no host");
     url.host = to_lower(bracketed ? host.substr(1, host.size() - 2) : host);
-    url.port = url.tls ? 443 : 80;
+    url.port = url.default_port();
     const std::string_view port = authority.substr(host.size());
-    if (!port.empty() &&
-        (port[0] != ':' || !parse_int(port.substr(1), url.port) || url.port < 1 || url.port > 65535)) {
-        refuse("the port must be a number from 1 to 65535");
-    }
+    if (port.empty()) return url;
+    const bool is_number = port[0] == ':' && parse_int(port.substr(1), url.port);
+    if (!is_number || url.port < 1 || url.port > 65535) refuse("the port must be a number from 1 to 65535");
     return url;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace mini_agent {
 namespace detail {
@@ -17,8 +18,8 @@ static Json& innermost(Json& schema) {
 // Sets a bound, unless the schema has a tighter one.
 static void tighten(Json& schema, const char* key, double bound, double direction) {
     const Json& before = member(schema, key);
-    if (!std::isfinite(bound) || (before.is_number() && (bound - before.get<double>()) * direction <= 0))
-        return;
+    const bool has_tighter = before.is_number() && (bound - before.get<double>()) * direction <= 0;
+    if (has_tighter || !std::isfinite(bound)) return;
     const bool whole = std::trunc(bound) == bound && std::abs(bound) < 9e18;
     schema[key] = whole ? Json(static_cast<std::int64_t>(bound)) : Json(bound);
 }
@@ -31,8 +32,8 @@ Param::Param(Json& schema, std::string name, std::vector<std::string>* warnings)
 bool Param::fits(const char* narrowing, bool wants_string) const {
     if (!schema_) return false;
     const std::string type(detail::string_at(*schema_, "type"));
-    if (type.empty() || (wants_string ? type == "string" : type == "number" || type == "integer"))
-        return true;
+    const bool is_wanted = wants_string ? type == "string" : detail::is_one_of(type, {"number", "integer"});
+    if (type.empty() || is_wanted) return true;
     if (warnings_)
         warnings_->push_back(narrowing + (" is ignored on the " + type) + " parameter \"" + name_ + "\"");
     return false;
@@ -65,7 +66,9 @@ Param Params::add(const std::string& name, Json schema, const std::string& descr
     if (is_required) schema_["required"].push_back(name);
     const bool is_empty_text = initial.is_string() && initial.get_ref<const std::string&>().empty();
     if (!is_required && !initial.is_null() && !is_empty_text) schema["default"] = initial;
-    return {schema_["properties"][name] = std::move(schema), name, warnings_};
+    Json& property = schema_["properties"][name];
+    property = std::move(schema);
+    return {property, name, warnings_};
 }
 
 Json Params::typed(const char* type) { return detail::make_object("type", type); }

@@ -68,10 +68,10 @@ public:
         };
         const Json& types = member(schema, "type");
         // Iterating over a string gives that string once.
-        if (!types.is_null() && !any_of(types, [&](const Json& type) { return has_type(value, type); }) &&
-            !any_of(types, [&](const Json& type) { return coerce(value, type); })) {
+        const bool fits =
+            types.is_null() || any_of(types, [&](const Json& type) { return has_type(value, type); });
+        if (!fits && !any_of(types, [&](const Json& type) { return coerce(value, type); }))
             return expected(types.is_string() ? types.get<std::string>() : dump_json(types));
-        }
         const Json& choices = member(schema, "enum");
         if (choices.is_array() && !is_listed(choices, value)) expected("one of " + dump_json(choices));
         if (const Json& bound = member(schema, "minimum"); is_less(value, bound))

@@ -24,6 +24,14 @@ static std::string in_seconds(Millis time) {
     return dump_json(ms % 1000 == 0 ? Json(ms / 1000) : Json(static_cast<double>(ms) / 1000)) + " seconds";
 }
 
+// A line, or "" for a command that has succeeded.
+static std::string how_it_ended(const CommandEnd& end, Millis timeout, const CancelToken& cancel) {
+    if (end.was_stopped && cancel.cancelled()) return concat(cancel_reason(cancel), "\n");
+    if (end.was_stopped) return concat("Command timed out after ", in_seconds(timeout), "\n");
+    if (end.exit_code < 0) return "Exit code: unknown\n";
+    return end.exit_code == 0 ? "" : concat("Exit code: ", end.exit_code, "\n");
+}
+
 static ToolResult run_command(Workspace& workspace, const std::string& command, Millis timeout,
                               SpillFiles& files, const ToolContext& context) {
     if (command.find('\0') != npos) reject("The command contains a NUL");
@@ -47,15 +55,10 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
     report();
     value_or_fail(reported);
 
-    const std::string heading =
-        end.was_stopped ? (context.cancel.cancelled() ? cancel_reason(context.cancel)
-                                                      : "Command timed out after " + in_seconds(timeout)) +
-                              "\n"
-        : end.exit_code == 0
-            ? ""
-            : concat("Exit code: ", end.exit_code < 0 ? "unknown" : std::to_string(end.exit_code), "\n");
+    const std::string heading = how_it_ended(end, timeout, context.cancel);
     // Each stream has half of the room, and what the other leaves.
-    const std::size_t room = room_for_output(context), half = room / 2;
+    const std::size_t room = room_for_output(context);
+    const std::size_t half = room / 2;
     const std::size_t out_size = streams[0].finish();
     const std::size_t err_size = streams[1].finish();
     std::string out = streams[0].render(room - std::min(err_size, half));
@@ -72,11 +75,12 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
 static std::string kind_of_command(const std::string& shell) {
     const ShellKind kind = kind_of_shell(shell);
     const std::string name = to_text(to_path(shell).stem());
-    const std::string words = kind == ShellKind::posix ? name + " command"
-                              : kind == ShellKind::cmd ? "cmd command, not bash, on one line"
-                                                       : concat("PowerShell command, not bash",
-                                                                name == "pwsh" ? "" : ", for version 5");
-    return words + (starts_with(platform_name(), "Windows") ? " on Windows" : "");
+    std::string words = name + " command";
+    if (kind == ShellKind::cmd) words = "cmd command, not bash, on one line";
+    if (kind == ShellKind::powershell) words = "PowerShell command, not bash";
+    if (kind == ShellKind::powershell && name != "pwsh") words += ", for version 5";
+    if (starts_with(platform_name(), "Windows")) words += " on Windows";
+    return words;
 }
 
 Tool make_bash_tool(const Place& place, Millis timeout) {

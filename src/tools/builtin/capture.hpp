@@ -30,7 +30,10 @@ public:
         const std::lock_guard lock(mutex_);
         if (owner_.take_over()) paths_.clear();
         paths_.push_back(path);
-        if (paths_.size() > 16) remove_quietly(paths_.front()), paths_.erase(paths_.begin());
+        if (paths_.size() > 16) {
+            remove_quietly(paths_.front());
+            paths_.erase(paths_.begin());
+        }
         return file;
     }
 
@@ -47,11 +50,19 @@ public:
 
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
-        saving_ ? spill(bytes) : void(unsaved_ += bytes);
+        if (saving_) {
+            spill(bytes);
+        } else {
+            unsaved_ += bytes;
+        }
         // A plain flood is not copied.
         const bool is_plain = unfinished_.empty() && unfinished_bytes(bytes) == 0 &&
                               !contains(bytes, "\x1B") && bytes.find('\0') == npos;
-        const std::string cleaned = is_plain ? "" : take_plain_text(unfinished_ += bytes);
+        std::string cleaned;
+        if (!is_plain) {
+            unfinished_ += bytes;
+            cleaned = take_plain_text(unfinished_);
+        }
         const std::string_view text = is_plain ? bytes : cleaned;
         tail_.add(text);
         fresh_ += last_bytes(text, max_progress);

@@ -16,7 +16,10 @@ using Lines = std::vector<std::string_view>;
 
 // These old lines have given way to these new ones. Either range may be empty.
 struct Hunk {
-    std::size_t old_begin, old_end, new_begin, new_end;
+    std::size_t old_begin;
+    std::size_t old_end;
+    std::size_t new_begin;
+    std::size_t new_end;
 };
 
 static constexpr std::size_t context_lines = 2;
@@ -37,8 +40,14 @@ static Lines lines_of(std::string_view text, const CancelToken& cancel) {
 static Hunk changed_span(const Lines& before, const Lines& after) {
     Hunk span{0, before.size(), 0, after.size()};
     const auto has_both = [&] { return span.old_begin < span.old_end && span.new_begin < span.new_end; };
-    while (has_both() && before[span.old_begin] == after[span.new_begin]) span.new_begin = ++span.old_begin;
-    for (; has_both() && before[span.old_end - 1] == after[span.new_end - 1]; --span.new_end) --span.old_end;
+    while (has_both() && before[span.old_begin] == after[span.new_begin]) {
+        ++span.old_begin;
+        ++span.new_begin;
+    }
+    while (has_both() && before[span.old_end - 1] == after[span.new_end - 1]) {
+        --span.old_end;
+        --span.new_end;
+    }
     return span;
 }
 
@@ -48,6 +57,12 @@ using Furthest = std::vector<std::vector<std::size_t>>;
 
 static bool last_change_adds(const Furthest& furthest, std::size_t changes, std::size_t added) {
     return added == changes || (added > 0 && furthest[changes - 1][added - 1] > furthest[changes - 1][added]);
+}
+
+static std::size_t old_line_after_last_change(const Furthest& furthest, std::size_t changes,
+                                              std::size_t added) {
+    if (last_change_adds(furthest, changes, added)) return furthest[changes - 1][added - 1];
+    return furthest[changes - 1][added] + 1;
 }
 
 static std::vector<Hunk> trace_back(const Furthest& furthest, std::size_t added) {
@@ -73,16 +88,19 @@ static std::vector<Hunk> diff_lines(const Lines& before, const Lines& after) {
     constexpr std::size_t max_steps = 10000000;
     const Hunk span = changed_span(before, after);
     Furthest furthest;
-    for (std::size_t changes = 0, steps = 0; changes <= max_changes && steps < max_steps; ++changes) {
+    std::size_t steps = 0;
+    for (std::size_t changes = 0; changes <= max_changes && steps < max_steps; ++changes) {
         furthest.emplace_back();
         for (std::size_t added = 0; added <= changes; ++added) {
-            std::size_t old_line = changes == 0 ? span.old_begin
-                                   : last_change_adds(furthest, changes, added)
-                                       ? furthest[changes - 1][added - 1]
-                                       : furthest[changes - 1][added] + 1;
+            std::size_t old_line =
+                changes == 0 ? span.old_begin : old_line_after_last_change(furthest, changes, added);
             std::size_t new_line = old_line + 2 * added - changes;
-            while (old_line < span.old_end && new_line < span.new_end && before[old_line] == after[new_line])
-                ++old_line, ++new_line, ++steps;
+            while (old_line < span.old_end && new_line < span.new_end &&
+                   before[old_line] == after[new_line]) {
+                ++old_line;
+                ++new_line;
+                ++steps;
+            }
             furthest.back().push_back(old_line);
             if (old_line == span.old_end && new_line == span.new_end) return trace_back(furthest, added);
         }

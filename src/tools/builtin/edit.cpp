@@ -38,7 +38,8 @@ public:
         const bool all = args.replace_all.value_or(false);
         matcher.find_all(all ? Matcher::Overlaps::skip : Matcher::Overlaps::count, cancel_,
                          [&](std::size_t end) {
-                             if (count_++ < max_listed) begins_.push_back(matcher.begin_of(end));
+                             ++count_;
+                             if (count_ <= max_listed) begins_.push_back(matcher.begin_of(end));
                              if (all || count_ == 1) replace(matcher.begin_of(end), end);
                          });
         const bool wants_ascii = all_of(args.old_text, is_ascii);
@@ -110,7 +111,9 @@ private:
         if (newline_ == npos && !last_newline_) last_newline_ = text.rfind('\n');
         const std::size_t at = newline_ != npos ? newline_ : *last_newline_;
         if (at == npos) return "\n";
-        return old_.text[at] == '\r' ? "\r" : at > 0 && text[at - 1] == '\r' ? "\r\n" : "\n";
+        if (old_.text[at] == '\r') return "\r";
+        const bool follows_cr = at > 0 && text[at - 1] == '\r';
+        return follows_cr ? "\r\n" : "\n";
     }
 
     void replace(std::size_t begin, std::size_t end) {
@@ -126,12 +129,12 @@ private:
 
     // Such as "at lines 3, 17".
     std::string match_lines() const {
-        std::string list;
+        std::string list = count_ > 1 ? "at lines " : "at line ";
         std::size_t line = 1;
         for (std::size_t i = 0; i < begins_.size(); ++i) {
             const std::size_t from = i == 0 ? 0 : begins_[i - 1];
             line += count_newlines(std::string_view(view()).substr(from, begins_[i] - from));
-            list += concat(i > 0 ? ", " : count_ > 1 ? "at lines " : "at line ", line);
+            list += concat(i > 0 ? ", " : "", line);
         }
         return list + (count_ > max_listed ? " and more" : "");
     }

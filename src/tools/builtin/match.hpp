@@ -14,7 +14,8 @@ namespace mini_agent::detail {
 // For each start of `text`, the length of the longest shorter start that it also ends with.
 static std::vector<std::size_t> borders_of(std::string_view text) {
     std::vector<std::size_t> borders(text.size() + 1);
-    for (std::size_t end = 2, length = 0; end <= text.size(); ++end) {
+    std::size_t length = 0;
+    for (std::size_t end = 2; end <= text.size(); ++end) {
         while (length > 0 && text[length] != text[end - 1]) length = borders[length];
         if (text[length] == text[end - 1]) ++length;
         borders[end] = length;
@@ -39,7 +40,8 @@ public:
     void find_all(Overlaps overlaps, const CancelToken& cancel,
                   const std::function<void(std::size_t end)>& take) const {
         const std::vector<std::size_t> borders = borders_of(wanted_);
-        for (std::size_t at = 0, length = 0; at < content_.size(); ++at) {
+        std::size_t length = 0;  // of the start of `wanted_` that has matched
+        for (std::size_t at = 0; at < content_.size(); ++at) {
             if (at % (std::size_t{1} << 18) == 0) fail_if_cancelled(cancel);
             if (is_folded(at)) continue;
             while (length > 0 && wanted_[length] != content_[at]) length = borders[length];

@@ -11,7 +11,8 @@ namespace mini_agent::detail {
 // How much two names share at their starts and their ends. It is counted again with one mark for each run of
 // bytes beyond ASCII, as those have forms that look the same.
 static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) {
-    std::string a = to_lower(one.substr(0, one.find('/'))), b = to_lower(other);
+    std::string a = to_lower(one.substr(0, one.find('/')));
+    std::string b = to_lower(other);
     const auto shared = [&] {
         return (std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin()) +
                (std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin());
@@ -22,6 +23,20 @@ static std::ptrdiff_t resemblance(std::string_view one, std::string_view other) 
         name->erase(std::unique(name->begin(), name->end()), name->end());
     }
     return exactly + shared();
+}
+
+// A list of up to 20 of the names.
+static std::string most_similar(const Strings& names, const std::string& wanted) {
+    constexpr std::size_t max_shown = 20;
+    std::multimap<double, std::string> ranked;
+    for (const std::string& name : names)
+        ranked.emplace(-static_cast<double>(resemblance(name, wanted)), name);
+    Strings shown;
+    for (const auto& [rank, name] : ranked) {
+        if (shown.size() < max_shown) shown.push_back(mend_utf8(name));
+    }
+    if (names.size() > max_shown) shown.emplace_back("...");
+    return join_with(shown, ", ");
 }
 
 static bool can_read(Workspace& workspace, const std::string& path, const CancelToken& cancel) {
@@ -39,8 +54,8 @@ inline std::string unexpanded_hint(Workspace& workspace, const std::string& path
         return !folder.empty() && names_in(workspace, folder, cancel);
     };
     // Git's bash on Windows, where such a path is not absolute, writes C:/ as /c/.
-    if (path.size() > 2 && path[0] == '/' && path[2] == '/' && !to_path(path).is_absolute() &&
-        !exists(path.substr(0, 2)))
+    const bool begins_like_drive = path.size() > 2 && path[0] == '/' && path[2] == '/';
+    if (begins_like_drive && !to_path(path).is_absolute() && !exists(path.substr(0, 2)))
         return concat("Only bash knows this form, so give the drive: ", path.substr(1, 1), ":",
                       path.substr(2));
     const std::string first = path.substr(0, path.find_first_of("/\\"));
@@ -72,15 +87,9 @@ inline std::string what_is_near(Workspace& workspace, const std::string& path, c
         const std::string folder = missing.has_parent_path() ? to_text(missing.parent_path()) : ".";
         const auto names = names_in(workspace, folder, cancel);
         if (!names) continue;
-        std::multimap<double, std::string> ranked;
-        for (const std::string& name : *names)
-            ranked.emplace(-static_cast<double>(resemblance(name, to_text(missing.filename()))), name);
-        std::string text;
-        auto entry = ranked.begin();
-        for (int shown = 0; entry != ranked.end() && shown < 20; ++shown, ++entry)
-            text += (shown == 0 ? " holds, the most similar first: " : ", ") + entry->second;
-        return concat("The folder ", folder, text.empty() ? " is empty" : mend_utf8(text),
-                      entry == ranked.end() ? "" : ", ...");
+        if (names->empty()) return concat("The folder ", folder, " is empty");
+        return concat("The folder ", folder,
+                      " holds, the most similar first: ", most_similar(*names, to_text(missing.filename())));
     }
     return "";
 }

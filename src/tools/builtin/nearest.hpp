@@ -22,20 +22,40 @@ static std::string_view nearest_lines(std::string_view content, std::string_view
         }
     };
     std::vector<int> lacking(std::size_t{1} << 18);  // by hash, how many more the window should have
-    std::size_t triples = 0, shared = 0, best = 0, begin = 0, end = 0;
-    for_each_triple(wanted, [&](std::uint32_t hash, std::size_t /*at*/) { ++lacking[hash], ++triples; });
-    std::deque<std::pair<std::uint32_t, std::size_t>> window;
-    for_each_triple(content, [&](std::uint32_t hash, std::size_t at) {
-        if (lacking[hash]-- > 0) ++shared;
-        window.emplace_back(hash, at);
-        // It may be longer than `wanted`, as a model more often leaves text out than makes it up.
-        for (; !window.empty() && (window.size() > 2 * triples || lacking[window[0].first] < 0);
-             window.pop_front()) {
-            if (++lacking[window[0].first] > 0) --shared;
-        }
-        if (shared > best) std::tie(best, begin, end) = std::tuple(shared, window[0].second, at);
+    std::size_t triples = 0;
+    for_each_triple(wanted, [&](std::uint32_t hash, std::size_t /*at*/) {
+        ++lacking[hash];
+        ++triples;
     });
-    if (best == 0 || 3 * best < triples) return {};
+
+    struct Triple {
+        std::uint32_t hash;
+        std::size_t at;
+    };
+    std::deque<Triple> window;
+    std::size_t shared = 0;  // between the window and `wanted`
+    // The best window so far.
+    std::size_t most_shared = 0;
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    // It may be longer than `wanted`, as a model more often leaves text out than makes it up.
+    const auto may_shrink = [&] { return window.size() > 2 * triples || lacking[window.front().hash] < 0; };
+    for_each_triple(content, [&](std::uint32_t hash, std::size_t at) {
+        if (lacking[hash] > 0) ++shared;
+        --lacking[hash];
+        window.push_back({hash, at});
+        while (!window.empty() && may_shrink()) {
+            const std::uint32_t leaving = window.front().hash;
+            window.pop_front();
+            ++lacking[leaving];
+            if (lacking[leaving] > 0) --shared;
+        }
+        if (shared <= most_shared) return;
+        most_shared = shared;
+        begin = window.front().at;
+        end = at;
+    });
+    if (most_shared == 0 || 3 * most_shared < triples) return {};
     begin = content.rfind('\n', begin) + 1;
     return content.substr(begin, content.find_first_of("\r\n", end) - begin);
 }

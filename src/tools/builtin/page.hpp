@@ -49,7 +49,8 @@ public:
             text += is_cut ? rows_[i].shortened : rows_[i].whole;
             if (is_cut || next_column_ != 0) cut_lines.push_back(first_ + i);
         }
-        whole_lines_ = column_ > 1U ? 0 : cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
+        whole_lines_ = cut_lines.empty() ? rows_.size() : cut_lines[0] - first_;
+        if (column_ > 1U) whole_lines_ = 0;
         if (!cut_lines.empty()) {
             const std::string line = std::to_string(cut_lines.front());
             text += concat("\n[truncated: line ", line, " is too long and is shown in part",
@@ -62,11 +63,7 @@ public:
             text += concat("\n[truncated: showing lines ", first_, "-", next - 1, " of ", total,
                            "; use offset=", next, " to continue]");
         }
-        const char* endings = form.cr_endings ? "CR"
-                              : !has_crlf_    ? ""
-                              : has_lf_       ? "mixed CRLF and LF"
-                                              : "CRLF";
-        if (const std::string hidden = describe_form(form, endings); !hidden.empty())
+        if (const std::string hidden = describe_form(form, name_of_endings(form)); !hidden.empty())
             text += concat("\n[The file is saved with ", hidden, ", which edit and write keep]");
         if (has_stray_bytes_)
             text +=
@@ -87,6 +84,13 @@ private:
         std::string shortened;  // empty unless the line is long
     };
 
+    // "" for LF.
+    const char* name_of_endings(const TextForm& form) const {
+        if (form.cr_endings) return "CR";
+        if (!has_crlf_) return "";
+        return has_lf_ ? "mixed CRLF and LF" : "CRLF";
+    }
+
     void add_to_line(std::string_view part) {
         const std::uint64_t before = std::exchange(line_size_, line_size_ + part.size());
         if (column_) {
@@ -100,11 +104,17 @@ private:
 
     void end_line(bool has_newline) {
         const bool is_crlf = has_newline && ends_with(line_, "\r");
-        if (is_crlf) line_.pop_back(), --line_size_;
+        if (is_crlf) {
+            line_.pop_back();
+            --line_size_;
+        }
         Row row;
         row.whole.reserve(std::min(line_.size(), room_) + 24);
         row.whole.append("\n").append(std::to_string(first_ + rows_.size())).append(": ");
-        if (column_) line_size_ = (line_ = part_of_line(row.whole)).size();
+        if (column_) {
+            line_ = part_of_line(row.whole);
+            line_size_ = line_.size();
+        }
         const auto mended = [&](std::string text) {
             const std::size_t size = text.size();
             text = mend_utf8(std::move(text));
@@ -113,11 +123,17 @@ private:
         };
         if (line_size_ > std::min(long_line, room_ / 3) && !column_)
             row.shortened = mended(row.whole + shortened_line(line_, line_size_ - line_.size()));
-        row.whole = line_size_ <= room_ ? mended(std::move(row.whole += line_)) : "";
+        if (line_size_ <= room_) {
+            row.whole += line_;
+            row.whole = mended(std::move(row.whole));
+        } else {
+            row.whole.clear();
+        }
         least_size_ += (row.shortened.empty() ? row.whole : row.shortened).size();
         if (least_size_ <= room_) {
             whole_size_ += row.whole.empty() ? line_size_ : row.whole.size();
-            if (has_newline) (is_crlf ? has_crlf_ : has_lf_) = true;
+            if (is_crlf) has_crlf_ = true;
+            if (has_newline && !is_crlf) has_lf_ = true;
             rows_.push_back(std::move(row));
         }
         full_ = least_size_ > room_ || rows_.size() == limit_;
@@ -141,7 +157,8 @@ private:
     const std::uint64_t limit_;
     const std::optional<std::uint64_t> column_;
     const std::size_t room_;
-    std::uint64_t ended_lines_ = 0, whole_lines_ = 0;
+    std::uint64_t ended_lines_ = 0;
+    std::uint64_t whole_lines_ = 0;
     bool in_line_ = false;
     bool full_ = false;
 

@@ -38,7 +38,10 @@ static ToolResult read_file(Workspace& workspace, const ReadArgs& args, const To
     // Text may begin with the letters of a GIF's signature, but every image has a NUL early on.
     std::string binary;
     const std::uint64_t size = target.require(target.read([&](std::string piece, bool last) {
-        if (!decoder) decoder.emplace(form = detect_form(piece));
+        if (!decoder) {
+            form = detect_form(piece);
+            decoder.emplace(form);
+        }
         if (form.encoding == Encoding::binary) return binary.append(piece).size() <= max_image_size;
         page.add(decoder->decode(std::move(piece), last));
         return true;

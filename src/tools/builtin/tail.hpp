@@ -81,7 +81,11 @@ public:
         std::string shown;
         for (auto line = kept.rbegin(); line != kept.rend(); ++line) {
             shortened_lines = shortened_lines || is_long(*line);
-            is_long(*line) ? shown += shortened_line(*line) : shown += *line;
+            if (is_long(*line)) {
+                shown += shortened_line(*line);
+            } else {
+                shown += *line;
+            }
         }
         text.assign(shown);  // which keeps the room
     }

@@ -56,7 +56,10 @@ inline Result<TextFile> load_text(Target& target, IfNoText if_no_text) {
     });
     if (!done) return done.error();
     file.damaged_utf16 = !decoder->was_valid();
-    if (file.fault) file.text = std::string(), file.form = {};
+    if (file.fault) {
+        file.text = std::string();
+        file.form = {};
+    }
     return file;
 }
 
@@ -74,7 +77,11 @@ inline Utf8Counts count_utf8(std::string_view text, const CancelToken& cancel) {
     in_pieces(text, cancel, [&](std::string_view piece) {
         while (!piece.empty()) {
             const char32_t code = pop_char(piece);
-            if (code >= 0x80) ++(code == not_a_char ? counts.invalid : counts.valid);
+            if (code == not_a_char) {
+                ++counts.invalid;
+            } else if (code >= 0x80) {
+                ++counts.valid;
+            }
         }
     });
     return counts;
