@@ -4112,20 +4112,14 @@ std::string default_shell();
 // The same for a shell of the kind posix or cmd, which depends on the system.
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text);
 
-// Passes on a command's output. On Windows, a line that is not UTF-8 is converted from the OEM code page.
-// `pending` holds the start of a character between calls, and empty `bytes` mark the end.
-void decode_output(std::string& pending, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take);
-
 // It is judged by the program's name.
 inline ShellKind kind_of_shell(const std::string& shell) {
     const std::string name = to_lower(to_text(to_path(shell).stem()));
-    return name == "cmd"                             ? ShellKind::cmd
-           : is_one_of(name, {"pwsh", "powershell"}) ? ShellKind::powershell
-                                                     : ShellKind::posix;
+    if (name == "cmd") return ShellKind::cmd;
+    return is_one_of(name, {"pwsh", "powershell"}) ? ShellKind::powershell : ShellKind::posix;
 }
 
-// Adds to `command` what makes `shell` run `text`.
+// Adds to `command` what makes `shell` run `text`, and print in UTF-8.
 inline void add_shell_call(Command& command, const std::string& shell, const std::string& text) {
     if (kind_of_shell(shell) != ShellKind::powershell) return add_native_shell_call(command, shell, text);
     // Left alone, it would print in the OEM code page, and turn each failing status into 1. Version 5 would
@@ -4193,7 +4187,7 @@ inline Handle make_event() { return owned(::CreateEventW(nullptr, TRUE, FALSE, n
 
 inline std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
 
-std::wstring to_wide(std::string_view text, UINT code_page = CP_UTF8);
+std::wstring to_wide(std::string_view text);
 std::string to_utf8(std::wstring_view text);
 
 // For a function that fills a buffer, or returns the size that it needs. "" if it fails.
@@ -4428,16 +4422,18 @@ static void require_no_link(const Location& where, const Handle& opened) {
         fail(ErrorKind::file, to_text(where.path), " has become a link");
 }
 
+static DWORD disposition_for(File::Mode mode) {
+    if (mode == File::Mode::read || mode == File::Mode::write) return OPEN_EXISTING;
+    return mode == File::Mode::update_private ? OPEN_ALWAYS : CREATE_NEW;
+}
+
 File::File(const Location& where, Mode mode) : path_(where.path) {
     const DWORD access = mode == Mode::read ? GENERIC_READ : GENERIC_READ | GENERIC_WRITE;
-    const DWORD disposition = mode == Mode::read || mode == Mode::write ? OPEN_EXISTING
-                              : mode == Mode::update_private            ? OPEN_ALWAYS
-                                                                        : CREATE_NEW;
     std::optional<PrivateAccess> only_us;
     if (mode == Mode::create_private || mode == Mode::update_private) only_us.emplace();
     handle_ = owned(::CreateFileW(
         long_name(where.name).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-        only_us ? only_us->get() : nullptr, disposition, FILE_ATTRIBUTE_NORMAL, nullptr));
+        only_us ? only_us->get() : nullptr, disposition_for(mode), FILE_ATTRIBUTE_NORMAL, nullptr));
     if (!handle_) {
         LastError error;
         if (is_folder(where.name))
@@ -4482,11 +4478,14 @@ std::string File::read(std::size_t limit) {
 }
 
 void File::write_at(std::uint64_t offset, std::string_view bytes) {
-    for (DWORD count = 0; !bytes.empty(); bytes.remove_prefix(count), offset += count) {
+    while (!bytes.empty()) {
+        DWORD count = 0;
         OVERLAPPED place = at_offset(offset);
         const auto size = static_cast<DWORD>(std::min(bytes.size(), 256 * chunk_size));
         if (!::WriteFile(native(handle_), bytes.data(), size, &count, &place))
             LastError().cannot("write", path_);
+        bytes.remove_prefix(count);
+        offset += count;
     }
 }
 
@@ -4814,7 +4813,11 @@ Process::Process(Command command) {
 }
 
 Process::~Process() {
-    !status_ || pipes_open() ? void(end_all(true)) : void(end_with_last_handle(group_, false));
+    if (!status_ || pipes_open()) {
+        end_all(true);
+    } else {
+        end_with_last_handle(group_, false);
+    }
 }
 
 // There is no gentler way that every program heeds.
@@ -5036,27 +5039,18 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     command.verbatim = concat(" \"", to_text(system_folder() / "chcp.com"), " 65001 >nul & ", line, "\"");
 }
 
-void decode_output(std::string& pending, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take) {
-    std::string text = std::exchange(pending, {}).append(bytes);
-    if (!bytes.empty()) pending = text.substr(text.size() - unfinished_bytes(text));
-    text.resize(text.size() - pending.size());
-    std::string decoded;
-    for (std::size_t at = 0; at < text.size();) {
-        const std::string line = text.substr(at, std::min(text.find('\n', at), text.size()) + 1 - at);
-        decoded += mend_utf8(line) == line ? line : to_utf8(to_wide(line, CP_OEMCP));
-        at += line.size();
-    }
-    if (!decoded.empty()) take(decoded);
-}
-
 // ---- src/os/windows/system.cpp ----
 
 Handle::Handle(int fd) : fd_(fd) {}
 
 Handle::~Handle() {
     const LastError kept;
-    if (*this) close_ ? close_(fd_) : void(::CloseHandle(native(fd_)));
+    if (!*this) return;
+    if (close_) {
+        close_(fd_);
+    } else {
+        ::CloseHandle(native(fd_));
+    }
     ::SetLastError(kept.code);
 }
 
@@ -5071,11 +5065,11 @@ std::string random_id() {
     return id;
 }
 
-std::wstring to_wide(std::string_view text, UINT code_page) {
+std::wstring to_wide(std::string_view text) {
     std::wstring wide(text.size(), L'\0');
     const int size = static_cast<int>(text.size());
     wide.resize(
-        static_cast<std::size_t>(::MultiByteToWideChar(code_page, 0, text.data(), size, wide.data(), size)));
+        static_cast<std::size_t>(::MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size)));
     return wide;
 }
 
@@ -5477,14 +5471,17 @@ namespace mini_agent::detail {
 fs::path to_path(std::string_view text) { return text; }
 std::string to_text(const fs::path& path) { return path.string(); }
 
+static const char* kind_of_special_file(mode_t mode) {
+    if (S_ISDIR(mode)) return "directory";
+    if (S_ISFIFO(mode)) return "FIFO";
+    if (S_ISLNK(mode)) return "symbolic link";
+    return S_ISSOCK(mode) ? "socket" : "device";
+}
+
 static void require_regular(const struct stat& status, const fs::path& path) {
     if (S_ISREG(status.st_mode)) return;
-    const char* kind = S_ISDIR(status.st_mode)    ? "directory"
-                       : S_ISFIFO(status.st_mode) ? "FIFO"
-                       : S_ISLNK(status.st_mode)  ? "symbolic link"
-                       : S_ISSOCK(status.st_mode) ? "socket"
-                                                  : "device";
-    fail(ErrorKind::file, path.string(), " is a ", kind, ", not a regular file");
+    fail(ErrorKind::file, path.string(), " is a ", kind_of_special_file(status.st_mode),
+         ", not a regular file");
 }
 
 static int open_flags(File::Mode mode) {
@@ -5497,7 +5494,7 @@ static int open_flags(File::Mode mode) {
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
-    struct stat before {};
+    struct stat before{};
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
@@ -5506,7 +5503,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 }
 
 struct stat status_of(const File& file) {
-    struct stat found {};
+    struct stat found{};
     if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
@@ -5519,7 +5516,7 @@ bool File::is_at(const fs::path& path, std::uint64_t size) const {
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
     return FileId(status.st_dev, status.st_ino);
 }
@@ -5638,7 +5635,7 @@ void for_each_entry(const Location& where, const std::function<bool(int folder, 
 Strings list_directory(const Location& where, std::size_t limit) {
     Strings names;
     for_each_entry(where, [&](int folder, const dirent& entry) {
-        struct stat status {};
+        struct stat status{};
         const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
         if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
         const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
@@ -5650,7 +5647,7 @@ Strings list_directory(const Location& where, std::size_t limit) {
 }
 
 std::optional<double> modified_time(const fs::path& path) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
 #ifdef __APPLE__
     const timespec time = status.st_mtimespec;
@@ -5679,11 +5676,6 @@ std::string default_shell() { return "bash"; }
 
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
     command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
-}
-
-void decode_output(std::string& /*pending*/, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take) {
-    if (!bytes.empty()) take(bytes);
 }
 
 std::string signal_name(int number) { return ::strsignal(number); }
@@ -5766,7 +5758,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
 
 // A host that ignores or handles SIGCHLD may take a child's status before we can.
 static bool host_takes_exit_status() {
-    struct sigaction action {};
+    struct sigaction action{};
     ::sigaction(SIGCHLD, nullptr, &action);
     return action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0;
 }
@@ -5815,10 +5807,16 @@ std::vector<int> Process::end_all(bool by_force) const {
     for (const pid_t pid : members) {
         if (::getsid(pid) != pid_) continue;
         // Programs such as timeout(1) move to a process group of their own, but stay in the session.
-        if (::kill(pid, ::getpgid(pid) != pid_ ? number : 0) != 0 && errno == EPERM)
-            out_of_reach.push_back(pid);
+        const bool has_had_signal = ::getpgid(pid) == pid_;
+        const bool failed = ::kill(pid, has_had_signal ? 0 : number) != 0;
+        if (failed && errno == EPERM) out_of_reach.push_back(pid);
     }
     return out_of_reach;
+}
+
+static ExitStatus exit_status_in(const siginfo_t& info) {
+    if (info.si_code == CLD_EXITED) return {info.si_status, 0};
+    return {128 + info.si_status, info.si_status};
 }
 
 void Process::look_for_exit() {
@@ -5836,10 +5834,9 @@ void Process::look_for_exit() {
         // macOS also reports a child that has only been stopped.
         const bool ended =
             info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
-        if (!lost && (info.si_pid == 0 || !ended)) return;
-        status_ = lost                         ? ExitStatus{}
-                  : info.si_code == CLD_EXITED ? ExitStatus{info.si_status, 0}
-                                               : ExitStatus{128 + info.si_status, info.si_status};
+        const bool still_runs = info.si_pid == 0 || !ended;
+        if (!lost && still_runs) return;
+        status_ = lost ? ExitStatus{} : exit_status_in(info);
     }
     exit_notice_ = Handle();
 }
@@ -5863,7 +5860,8 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     std::vector<pollfd> fds = {
         {pipes_[0].get(), POLLIN, 0}, {pipes_[1].get(), POLLIN, 0}, {exit_notice_.get(), POLLIN, 0}};
     const bool must_ask = !status_ && !exit_notice_;
-    const auto next_look = must_ask ? deadline_after(Millis(pipes_open() ? 20 : 1)) : never;
+    const Millis between_looks(pipes_open() ? 20 : 1);
+    const auto next_look = must_ask ? deadline_after(between_looks) : never;
     wait_ready(fds, std::min(deadline, next_look), cancel);
     for (const std::size_t stream : {0U, 1U}) {
         if (fds[stream].revents != 0) read_pipe(stream, reader);
@@ -6077,7 +6075,12 @@ Handle::Handle(int fd) : fd_(fd) {
 }
 
 Handle::~Handle() {
-    if (fd_ >= 0) close_ ? close_(fd_) : void(::close(fd_));
+    if (fd_ < 0) return;
+    if (close_) {
+        close_(fd_);
+    } else {
+        ::close(fd_);
+    }
 }
 
 Pipe::Pipe() {
@@ -8408,8 +8411,10 @@ public:
                                const CancelToken& /*cancel*/) override {
         return at(path, [&](const Location& where) {
             File file(where);
-            for (std::string piece;
-                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
+            while (true) {
+                const std::string piece = file.read(chunk_size);
+                const bool wants_more = !piece.empty() && take(piece);
+                if (!wants_more || piece.size() < chunk_size) break;
             }
             return file.position < chunk_size ? file.position : file.size();
         });
@@ -8446,23 +8451,17 @@ public:
             auto process = std::make_unique<Process>(std::move(command));
             has_run_ = true;
 
-            std::array<std::string, 2> undecoded;
-            const auto take = [&](std::size_t stream, std::string_view bytes) {
-                decode_output(undecoded[stream], bytes,
-                              [&](std::string_view piece) { output(stream, piece); });
-            };
             const Clock::time_point deadline = deadline_after(timeout);
             while (!end.was_stopped &&
-                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
+                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, output)) {
                 output(0, {});
                 end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
             }
             if (end.was_stopped) {
-                for (const int pid : process->terminate(Millis(500), cancel, take))
+                for (const int pid : process->terminate(Millis(500), cancel, output))
                     end.remarks +=
                         concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
             }
-            for (const std::size_t stream : {0U, 1U}) take(stream, {});
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
                 end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
@@ -8514,7 +8513,8 @@ public:
         const fs::path here = find_folder();
         const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
-        if (!held) held_ = held = std::make_shared<Handle>(open_folder(here));
+        if (!held) held = std::make_shared<Handle>(open_folder(here));
+        held_ = held;
         return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
                     const std::lock_guard last_look(self->mutex_);
                     self->moved_ = path_of(*held);
@@ -8581,10 +8581,12 @@ private:
             const Location where = options_.confined
                                        ? locate_beneath(find_folder(), to_path(path), make_folders)
                                        : to_path(path);
-            if constexpr (std::is_void_v<decltype(work(where))>)
-                return work(where), Result<>();
-            else
+            if constexpr (std::is_void_v<decltype(work(where))>) {
+                work(where);
+                return {};
+            } else {
                 return work(where);
+            }
         } catch (Failure& failure) {
             if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
             return failure.error;
@@ -8595,7 +8597,8 @@ private:
     const WorkspaceOptions options_;
     std::mutex mutex_;  // for the next five
     std::map<LockKey, Found> found_;
-    fs::path name_ = given_, moved_;
+    fs::path name_ = given_;
+    fs::path moved_;
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
     std::atomic<bool> has_run_{false};

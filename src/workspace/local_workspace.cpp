@@ -44,8 +44,10 @@ public:
                                const CancelToken& /*cancel*/) override {
         return at(path, [&](const Location& where) {
             File file(where);
-            for (std::string piece;
-                 !(piece = file.read(chunk_size)).empty() && take(piece) && piece.size() == chunk_size;) {
+            while (true) {
+                const std::string piece = file.read(chunk_size);
+                const bool wants_more = !piece.empty() && take(piece);
+                if (!wants_more || piece.size() < chunk_size) break;
             }
             return file.position < chunk_size ? file.position : file.size();
         });
@@ -82,23 +84,17 @@ public:
             auto process = std::make_unique<Process>(std::move(command));
             has_run_ = true;
 
-            std::array<std::string, 2> undecoded;
-            const auto take = [&](std::size_t stream, std::string_view bytes) {
-                decode_output(undecoded[stream], bytes,
-                              [&](std::string_view piece) { output(stream, piece); });
-            };
             const Clock::time_point deadline = deadline_after(timeout);
             while (!end.was_stopped &&
-                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, take)) {
+                   !process->wait(std::min(deadline, deadline_after(Millis(100))), cancel, output)) {
                 output(0, {});
                 end.was_stopped = cancel.cancelled() || Clock::now() >= deadline;
             }
             if (end.was_stopped) {
-                for (const int pid : process->terminate(Millis(500), cancel, take))
+                for (const int pid : process->terminate(Millis(500), cancel, output))
                     end.remarks +=
                         concat("Process ", pid, " is another user's and cannot be ended, so it still runs\n");
             }
-            for (const std::size_t stream : {0U, 1U}) take(stream, {});
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
                 end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
@@ -150,7 +146,8 @@ public:
         const fs::path here = find_folder();
         const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
-        if (!held) held_ = held = std::make_shared<Handle>(open_folder(here));
+        if (!held) held = std::make_shared<Handle>(open_folder(here));
+        held_ = held;
         return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
                     const std::lock_guard last_look(self->mutex_);
                     self->moved_ = path_of(*held);
@@ -217,10 +214,12 @@ private:
             const Location where = options_.confined
                                        ? locate_beneath(find_folder(), to_path(path), make_folders)
                                        : to_path(path);
-            if constexpr (std::is_void_v<decltype(work(where))>)
-                return work(where), Result<>();
-            else
+            if constexpr (std::is_void_v<decltype(work(where))>) {
+                work(where);
+                return {};
+            } else {
                 return work(where);
+            }
         } catch (Failure& failure) {
             if (failure.is_missing) failure.error.kind = ErrorKind::not_found;
             return failure.error;
@@ -231,7 +230,8 @@ private:
     const WorkspaceOptions options_;
     std::mutex mutex_;  // for the next five
     std::map<LockKey, Found> found_;
-    fs::path name_ = given_, moved_;
+    fs::path name_ = given_;
+    fs::path moved_;
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
     std::atomic<bool> has_run_{false};

@@ -51,12 +51,10 @@ TEST_CASE_FIXTURE(Cmd, "arguments reach a program as they were written") {
     CHECK(out("cd").find(R"([][a b\][say "hi"][\"\\"][x\y][cmd])") == 0);
 }
 
-TEST_CASE_FIXTURE(Cmd, "output arrives as UTF-8, also from a program that prints in the OEM code page") {
+TEST_CASE_FIXTURE(Cmd, "the shell is told to print UTF-8, and no line is taken for another encoding") {
     CHECK(out("echo é世界") == "é世界\r\n");
-    char old[8] = {};
-    ::WideCharToMultiByte(CP_OEMCP, 0, L"\u00E9", 1, old, sizeof old, nullptr, nullptr);
-    dir.write("mixed", "世\ncaf"s + old + "\n");
-    CHECK(out(help + "print mixed 1") == "世\ncafé\n");
+    dir.write("damaged", "世\x82\n");
+    CHECK(out(help + "print damaged 1") == "世\xEF\xBF\xBD\n");
     dir.write("long", repeat("世", 999) + "\n");
     const std::string flood = out(help + "print long 3000");
     CHECK((has(flood, "of 3000 lines") && flood.substr(flood.size() - 2998) == dir.read("long")));

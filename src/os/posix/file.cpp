@@ -11,14 +11,17 @@ namespace mini_agent::detail {
 fs::path to_path(std::string_view text) { return text; }
 std::string to_text(const fs::path& path) { return path.string(); }
 
+static const char* kind_of_special_file(mode_t mode) {
+    if (S_ISDIR(mode)) return "directory";
+    if (S_ISFIFO(mode)) return "FIFO";
+    if (S_ISLNK(mode)) return "symbolic link";
+    return S_ISSOCK(mode) ? "socket" : "device";
+}
+
 static void require_regular(const struct stat& status, const fs::path& path) {
     if (S_ISREG(status.st_mode)) return;
-    const char* kind = S_ISDIR(status.st_mode)    ? "directory"
-                       : S_ISFIFO(status.st_mode) ? "FIFO"
-                       : S_ISLNK(status.st_mode)  ? "symbolic link"
-                       : S_ISSOCK(status.st_mode) ? "socket"
-                                                  : "device";
-    fail(ErrorKind::file, path.string(), " is a ", kind, ", not a regular file");
+    fail(ErrorKind::file, path.string(), " is a ", kind_of_special_file(status.st_mode),
+         ", not a regular file");
 }
 
 static int open_flags(File::Mode mode) {
@@ -31,7 +34,7 @@ static int open_flags(File::Mode mode) {
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
-    struct stat before {};
+    struct stat before{};
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
@@ -40,7 +43,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 }
 
 struct stat status_of(const File& file) {
-    struct stat found {};
+    struct stat found{};
     if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
@@ -53,7 +56,7 @@ bool File::is_at(const fs::path& path, std::uint64_t size) const {
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
     return FileId(status.st_dev, status.st_ino);
 }
@@ -172,7 +175,7 @@ void for_each_entry(const Location& where, const std::function<bool(int folder, 
 Strings list_directory(const Location& where, std::size_t limit) {
     Strings names;
     for_each_entry(where, [&](int folder, const dirent& entry) {
-        struct stat status {};
+        struct stat status{};
         const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
         if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
         const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
@@ -184,7 +187,7 @@ Strings list_directory(const Location& where, std::size_t limit) {
 }
 
 std::optional<double> modified_time(const fs::path& path) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
 #ifdef __APPLE__
     const timespec time = status.st_mtimespec;

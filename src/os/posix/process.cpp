@@ -28,11 +28,6 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
 }
 
-void decode_output(std::string& /*pending*/, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take) {
-    if (!bytes.empty()) take(bytes);
-}
-
 std::string signal_name(int number) { return ::strsignal(number); }
 
 #ifdef __APPLE__
@@ -113,7 +108,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
 
 // A host that ignores or handles SIGCHLD may take a child's status before we can.
 static bool host_takes_exit_status() {
-    struct sigaction action {};
+    struct sigaction action{};
     ::sigaction(SIGCHLD, nullptr, &action);
     return action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0;
 }
@@ -162,10 +157,16 @@ std::vector<int> Process::end_all(bool by_force) const {
     for (const pid_t pid : members) {
         if (::getsid(pid) != pid_) continue;
         // Programs such as timeout(1) move to a process group of their own, but stay in the session.
-        if (::kill(pid, ::getpgid(pid) != pid_ ? number : 0) != 0 && errno == EPERM)
-            out_of_reach.push_back(pid);
+        const bool has_had_signal = ::getpgid(pid) == pid_;
+        const bool failed = ::kill(pid, has_had_signal ? 0 : number) != 0;
+        if (failed && errno == EPERM) out_of_reach.push_back(pid);
     }
     return out_of_reach;
+}
+
+static ExitStatus exit_status_in(const siginfo_t& info) {
+    if (info.si_code == CLD_EXITED) return {info.si_status, 0};
+    return {128 + info.si_status, info.si_status};
 }
 
 void Process::look_for_exit() {
@@ -183,10 +184,9 @@ void Process::look_for_exit() {
         // macOS also reports a child that has only been stopped.
         const bool ended =
             info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
-        if (!lost && (info.si_pid == 0 || !ended)) return;
-        status_ = lost                         ? ExitStatus{}
-                  : info.si_code == CLD_EXITED ? ExitStatus{info.si_status, 0}
-                                               : ExitStatus{128 + info.si_status, info.si_status};
+        const bool still_runs = info.si_pid == 0 || !ended;
+        if (!lost && still_runs) return;
+        status_ = lost ? ExitStatus{} : exit_status_in(info);
     }
     exit_notice_ = Handle();
 }
@@ -210,7 +210,8 @@ bool Process::read_when_ready(Clock::time_point deadline, const CancelToken& can
     std::vector<pollfd> fds = {
         {pipes_[0].get(), POLLIN, 0}, {pipes_[1].get(), POLLIN, 0}, {exit_notice_.get(), POLLIN, 0}};
     const bool must_ask = !status_ && !exit_notice_;
-    const auto next_look = must_ask ? deadline_after(Millis(pipes_open() ? 20 : 1)) : never;
+    const Millis between_looks(pipes_open() ? 20 : 1);
+    const auto next_look = must_ask ? deadline_after(between_looks) : never;
     wait_ready(fds, std::min(deadline, next_look), cancel);
     for (const std::size_t stream : {0U, 1U}) {
         if (fds[stream].revents != 0) read_pipe(stream, reader);

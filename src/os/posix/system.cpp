@@ -17,7 +17,12 @@ Handle::Handle(int fd) : fd_(fd) {
 }
 
 Handle::~Handle() {
-    if (fd_ >= 0) close_ ? close_(fd_) : void(::close(fd_));
+    if (fd_ < 0) return;
+    if (close_) {
+        close_(fd_);
+    } else {
+        ::close(fd_);
+    }
 }
 
 Pipe::Pipe() {

@@ -37,16 +37,18 @@ static void require_no_link(const Location& where, const Handle& opened) {
         fail(ErrorKind::file, to_text(where.path), " has become a link");
 }
 
+static DWORD disposition_for(File::Mode mode) {
+    if (mode == File::Mode::read || mode == File::Mode::write) return OPEN_EXISTING;
+    return mode == File::Mode::update_private ? OPEN_ALWAYS : CREATE_NEW;
+}
+
 File::File(const Location& where, Mode mode) : path_(where.path) {
     const DWORD access = mode == Mode::read ? GENERIC_READ : GENERIC_READ | GENERIC_WRITE;
-    const DWORD disposition = mode == Mode::read || mode == Mode::write ? OPEN_EXISTING
-                              : mode == Mode::update_private            ? OPEN_ALWAYS
-                                                                        : CREATE_NEW;
     std::optional<PrivateAccess> only_us;
     if (mode == Mode::create_private || mode == Mode::update_private) only_us.emplace();
     handle_ = owned(::CreateFileW(
         long_name(where.name).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-        only_us ? only_us->get() : nullptr, disposition, FILE_ATTRIBUTE_NORMAL, nullptr));
+        only_us ? only_us->get() : nullptr, disposition_for(mode), FILE_ATTRIBUTE_NORMAL, nullptr));
     if (!handle_) {
         LastError error;
         if (is_folder(where.name))
@@ -91,11 +93,14 @@ std::string File::read(std::size_t limit) {
 }
 
 void File::write_at(std::uint64_t offset, std::string_view bytes) {
-    for (DWORD count = 0; !bytes.empty(); bytes.remove_prefix(count), offset += count) {
+    while (!bytes.empty()) {
+        DWORD count = 0;
         OVERLAPPED place = at_offset(offset);
         const auto size = static_cast<DWORD>(std::min(bytes.size(), 256 * chunk_size));
         if (!::WriteFile(native(handle_), bytes.data(), size, &count, &place))
             LastError().cannot("write", path_);
+        bytes.remove_prefix(count);
+        offset += count;
     }
 }
 

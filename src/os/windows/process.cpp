@@ -87,7 +87,11 @@ Process::Process(Command command) {
 }
 
 Process::~Process() {
-    !status_ || pipes_open() ? void(end_all(true)) : void(end_with_last_handle(group_, false));
+    if (!status_ || pipes_open()) {
+        end_all(true);
+    } else {
+        end_with_last_handle(group_, false);
+    }
 }
 
 // There is no gentler way that every program heeds.

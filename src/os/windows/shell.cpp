@@ -47,18 +47,4 @@ void add_native_shell_call(Command& command, const std::string& shell, const std
     command.verbatim = concat(" \"", to_text(system_folder() / "chcp.com"), " 65001 >nul & ", line, "\"");
 }
 
-void decode_output(std::string& pending, std::string_view bytes,
-                   const std::function<void(std::string_view)>& take) {
-    std::string text = std::exchange(pending, {}).append(bytes);
-    if (!bytes.empty()) pending = text.substr(text.size() - unfinished_bytes(text));
-    text.resize(text.size() - pending.size());
-    std::string decoded;
-    for (std::size_t at = 0; at < text.size();) {
-        const std::string line = text.substr(at, std::min(text.find('\n', at), text.size()) + 1 - at);
-        decoded += mend_utf8(line) == line ? line : to_utf8(to_wide(line, CP_OEMCP));
-        at += line.size();
-    }
-    if (!decoded.empty()) take(decoded);
-}
-
 }  // namespace mini_agent::detail

@@ -11,7 +11,12 @@ Handle::Handle(int fd) : fd_(fd) {}
 
 Handle::~Handle() {
     const LastError kept;
-    if (*this) close_ ? close_(fd_) : void(::CloseHandle(native(fd_)));
+    if (!*this) return;
+    if (close_) {
+        close_(fd_);
+    } else {
+        ::CloseHandle(native(fd_));
+    }
     ::SetLastError(kept.code);
 }
 
@@ -26,11 +31,11 @@ std::string random_id() {
     return id;
 }
 
-std::wstring to_wide(std::string_view text, UINT code_page) {
+std::wstring to_wide(std::string_view text) {
     std::wstring wide(text.size(), L'\0');
     const int size = static_cast<int>(text.size());
     wide.resize(
-        static_cast<std::size_t>(::MultiByteToWideChar(code_page, 0, text.data(), size, wide.data(), size)));
+        static_cast<std::size_t>(::MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size)));
     return wide;
 }
 

@@ -18,7 +18,7 @@ inline Handle make_event() { return owned(::CreateEventW(nullptr, TRUE, FALSE, n
 
 inline std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32 | low; }
 
-std::wstring to_wide(std::string_view text, UINT code_page = CP_UTF8);
+std::wstring to_wide(std::string_view text);
 std::string to_utf8(std::wstring_view text);
 
 // For a function that fills a buffer, or returns the size that it needs. "" if it fails.
