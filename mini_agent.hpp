@@ -10203,6 +10203,8 @@ public:
         if (base.path != base_) add_base(base);
         pending_ += concat("kept\t", escape_field(name), "\n");
     }
+    // The mode of the file that the last change has made, which was not known before.
+    void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
     // Ends the changes that were added since the last such line.
     void add_outcome(WriteOutcome outcome) {
         constexpr const char* lines[] = {"done\n", "failed\n", "unknown\n"};
@@ -10279,6 +10281,10 @@ private:
             return take_change(fields);
         } else if (word == "kept" && fields.size() == 2) {
             changes_.emplace_back(Change{base_, unescape_field(fields[1])}).is_kept = true;
+        } else if (word == "mode" && fields.size() == 2) {
+            int mode = 0;
+            if (!parse_int(fields[1], mode, 8)) return false;
+            if (!open_.empty()) open_.back().after.mode = static_cast<unsigned>(mode);
         } else if (word == "done") {
             changes_.insert(changes_.end(), open_.begin(), open_.end());
             open_.clear();
@@ -10770,12 +10776,14 @@ public:
         journal_.sync();
         std::vector<Change> changes = {change};
         if (workspace.is_local()) changes = as_on_this_machine(std::move(change), to_path(path), cancel);
+        new_file_ = workspace.is_local() && !old ? to_path(path) : fs::path();
         for (const Change& one : changes) record_->add(one);
         record_->save();
     }
 
     // Without this line, an undo takes the file for either version, so a failure here loses nothing.
     void end_write(WriteOutcome outcome, const CancelToken& cancel) {
+        if (outcome == WriteOutcome::done && !new_file_.empty()) add_mode_of(new_file_);
         record_->add_outcome(outcome);
         (void)guarded([&] { record_->save(); });
         count_and_prune(journal_, cancel);
@@ -10824,6 +10832,13 @@ private:
         EntryStatus file;
         Listing listing;
     };
+
+    // So that an undo can tell if someone else changes it. A workspace may have kept the file off the disk.
+    void add_mode_of(const fs::path& path) {
+        const auto status = guarded([&] { return entry_status(path); });
+        if (status && *status && (*status)->kind == EntryStatus::Kind::file)
+            record_->add_mode((*status)->mode);
+    }
 
     bool is_runs_folder(const std::string& folder) const {
         return any_of(settings_.workspaces,
@@ -10894,6 +10909,7 @@ private:
     Journal journal_;
     std::optional<RecordWriter> record_;
     std::set<std::string> too_large_;  // folders that are not scanned again
+    fs::path new_file_;                // if the write that is going on makes one on this machine
     int scans_ = 0;
     struct {
         BaseFolder base;
@@ -17975,6 +17991,7 @@ public:
 
     // Takes back all that apply() has done. It cannot be aborted.
     void roll_back() {
+        if (begun_ > 0) mend_if_half_written(moves_[begun_ - 1]);
         for (; begun_ > 0; --begun_) {
             const Move& move = moves_[begun_ - 1];
             const Result<> undone = guarded([&] { make(move, move.to, move.from, {}); });
@@ -18035,6 +18052,15 @@ private:
         }
         for (auto last = plan.steps.rbegin(); last != plan.steps.rend(); ++last)
             add(last->first, last->second, writable(last->second.wanted), last->second.wanted);
+    }
+
+    // A write in place that fails may leave a part of each version, which is nobody else's work.
+    void mend_if_half_written(const Move& move) const {
+        std::string bytes;
+        const FileState now = move.place->look(move.name, move.reach, {}, &bytes);
+        const bool is_whole = now.content == move.from.content || now.content == move.to.content;
+        if (is_whole || !is_mixture(now, bytes, {{}, move.name, move.from, move.to}, journal_)) return;
+        move.place->change(move.name, move.reach, now, move.from, journal_, {});
     }
 
     void make(const Move& move, const FileState& from, const FileState& to, const CancelToken& cancel) const {

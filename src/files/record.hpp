@@ -61,6 +61,8 @@ public:
         if (base.path != base_) add_base(base);
         pending_ += concat("kept\t", escape_field(name), "\n");
     }
+    // The mode of the file that the last change has made, which was not known before.
+    void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
     // Ends the changes that were added since the last such line.
     void add_outcome(WriteOutcome outcome) {
         constexpr const char* lines[] = {"done\n", "failed\n", "unknown\n"};
@@ -137,6 +139,10 @@ private:
             return take_change(fields);
         } else if (word == "kept" && fields.size() == 2) {
             changes_.emplace_back(Change{base_, unescape_field(fields[1])}).is_kept = true;
+        } else if (word == "mode" && fields.size() == 2) {
+            int mode = 0;
+            if (!parse_int(fields[1], mode, 8)) return false;
+            if (!open_.empty()) open_.back().after.mode = static_cast<unsigned>(mode);
         } else if (word == "done") {
             changes_.insert(changes_.end(), open_.begin(), open_.end());
             open_.clear();

@@ -47,12 +47,14 @@ public:
         journal_.sync();
         std::vector<Change> changes = {change};
         if (workspace.is_local()) changes = as_on_this_machine(std::move(change), to_path(path), cancel);
+        new_file_ = workspace.is_local() && !old ? to_path(path) : fs::path();
         for (const Change& one : changes) record_->add(one);
         record_->save();
     }
 
     // Without this line, an undo takes the file for either version, so a failure here loses nothing.
     void end_write(WriteOutcome outcome, const CancelToken& cancel) {
+        if (outcome == WriteOutcome::done && !new_file_.empty()) add_mode_of(new_file_);
         record_->add_outcome(outcome);
         (void)guarded([&] { record_->save(); });
         count_and_prune(journal_, cancel);
@@ -101,6 +103,13 @@ private:
         EntryStatus file;
         Listing listing;
     };
+
+    // So that an undo can tell if someone else changes it. A workspace may have kept the file off the disk.
+    void add_mode_of(const fs::path& path) {
+        const auto status = guarded([&] { return entry_status(path); });
+        if (status && *status && (*status)->kind == EntryStatus::Kind::file)
+            record_->add_mode((*status)->mode);
+    }
 
     bool is_runs_folder(const std::string& folder) const {
         return any_of(settings_.workspaces,
@@ -171,6 +180,7 @@ private:
     Journal journal_;
     std::optional<RecordWriter> record_;
     std::set<std::string> too_large_;  // folders that are not scanned again
+    fs::path new_file_;                // if the write that is going on makes one on this machine
     int scans_ = 0;
     struct {
         BaseFolder base;

@@ -39,6 +39,7 @@ public:
 
     // Takes back all that apply() has done. It cannot be aborted.
     void roll_back() {
+        if (begun_ > 0) mend_if_half_written(moves_[begun_ - 1]);
         for (; begun_ > 0; --begun_) {
             const Move& move = moves_[begun_ - 1];
             const Result<> undone = guarded([&] { make(move, move.to, move.from, {}); });
@@ -99,6 +100,15 @@ private:
         }
         for (auto last = plan.steps.rbegin(); last != plan.steps.rend(); ++last)
             add(last->first, last->second, writable(last->second.wanted), last->second.wanted);
+    }
+
+    // A write in place that fails may leave a part of each version, which is nobody else's work.
+    void mend_if_half_written(const Move& move) const {
+        std::string bytes;
+        const FileState now = move.place->look(move.name, move.reach, {}, &bytes);
+        const bool is_whole = now.content == move.from.content || now.content == move.to.content;
+        if (is_whole || !is_mixture(now, bytes, {{}, move.name, move.from, move.to}, journal_)) return;
+        move.place->change(move.name, move.reach, now, move.from, journal_, {});
     }
 
     void make(const Move& move, const FileState& from, const FileState& to, const CancelToken& cancel) const {

@@ -26,13 +26,16 @@ bool is_within(const std::string& name, const std::string& folder) {
     return name == folder || name.rfind(folder + "/", 0) == 0;
 }
 
+std::string without_mode(const std::string& entry) { return entry.substr(entry.find(' ') + 1); }
+
 // What the test knows of a prompt that is on the session's branch.
 struct Prompt {
     FolderTree before;
     // For each path, what others have left there since the prompt began. The newest is last.
     std::map<std::string, Strings> by_others{};
-    bool was_disturbed = false;  // by a kill or a full disk
-    bool may_ignore_d = false;   // the folder d may have been outside of what undo covers
+    std::set<std::string> written_by_others{};  // those of which they have changed more than the mode
+    bool was_disturbed = false;                 // by a kill or a full disk
+    bool may_ignore_d = false;                  // the folder d may have been outside of what undo covers
 };
 
 enum Status { succeeded, failed, unfinished, killed = status_of_kill };
@@ -192,7 +195,11 @@ private:
     void note_others_changes(const FolderTree& before) {
         const FolderTree now = tree();
         for (const std::string& name : names_that_differ(before, now)) {
-            for (Prompt& prompt : prompts_) prompt.by_others[name].push_back(entry_in(now, name));
+            const bool is_chmod = without_mode(entry_in(before, name)) == without_mode(entry_in(now, name));
+            for (Prompt& prompt : prompts_) {
+                prompt.by_others[name].push_back(entry_in(now, name));
+                if (!is_chmod) prompt.written_by_others.insert(name);
+            }
         }
     }
 
@@ -274,6 +281,9 @@ private:
         if (force) return;
         for (const auto& [name, theirs] : prompt.by_others) {
             if (has_hard_links(name)) continue;
+            // A new file's mode is recorded after its write. If a fault comes between, a chmod is not
+            // noticed.
+            if (prompt.was_disturbed && prompt.written_by_others.count(name) == 0) continue;
             const bool was_still_theirs =
                 has(theirs.back(), " file") && entry_in(before_undo, name) == theirs.back();
             require(!was_still_theirs || entry_in(now, name) == theirs.back(),

@@ -59,6 +59,12 @@ TEST_CASE_FIXTURE(Watched, "undo takes back modes, links and odd names, and foll
     shell("chmod 700 locked");
 }
 
+TEST_CASE_FIXTURE(Watched, "the user's chmod of a file that write has made holds an undo up") {
+    run({write("script", "echo")});
+    shell("chmod +x script");
+    CHECK(must(agent().undo({true, false})).conflicts == Strings{"script"});
+}
+
 TEST_CASE_FIXTURE(Watched, "undo keeps the hard links that were there, and writes through no new one") {
     shell("echo old >f && ln f ../outside && echo g >g && echo h >h");
     run({bash("echo more >>f; ln -f g h"), write("f", "written")});
