@@ -3631,12 +3631,20 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
 
 #ifdef _WIN32
 static void split_time(std::time_t time, bool local, std::tm& parts) {
-    local ? ::localtime_s(&parts, &time) : ::gmtime_s(&parts, &time);
+    if (local) {
+        ::localtime_s(&parts, &time);
+    } else {
+        ::gmtime_s(&parts, &time);
+    }
 }
 static std::time_t join_utc_time(std::tm& parts) { return ::_mkgmtime(&parts); }
 #else
 static void split_time(std::time_t time, bool local, std::tm& parts) {
-    local ? ::localtime_r(&time, &parts) : ::gmtime_r(&time, &parts);
+    if (local) {
+        ::localtime_r(&time, &parts);
+    } else {
+        ::gmtime_r(&time, &parts);
+    }
 }
 static std::time_t join_utc_time(std::tm& parts) { return ::timegm(&parts); }
 #endif
@@ -12387,10 +12395,12 @@ struct WaitingEntry {
     bool needs_result = false;           // otherwise it needs an approval
     bool ends_run = false;               // an earlier call of the reply has set `stop`
     Json details{};                      // the host's
-    // An approval holds only in this folder, and for the change that has this hash.
+    // An approval holds only in this folder, and for the same `change` in the details of the tool's preview.
+    // For write and edit, that is a hash of the path and of the lines that go and come.
     std::string folder{};
     std::string change{};
-    std::int64_t turn = 0;  // the number of the turn that has paused
+    bool is_overtaken = false;  // it repeats a question on which another branch has gone on
+    std::int64_t turn = 0;      // the number of the turn that has paused
 
     void describe(Fields& fields) {
         fields.always("call", call);
@@ -12399,12 +12409,15 @@ struct WaitingEntry {
         fields.always("folder", folder);
         fields.always("details", details);
         fields.always("change", change);
+        fields.unless_empty("overtaken", is_overtaken);
         fields.always("turn", turn);
     }
 };
 
 // The host has answered.
 struct DecisionEntry {
+    static DecisionEntry allowing() { return {}; }
+
     static constexpr const char* type = "decision";
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;
@@ -13075,7 +13088,7 @@ public:
     // All entries that were written after `undisturbed_from` are on this branch.
     Wait wait(Position undisturbed_from) const {
         Wait wait = wait_;
-        wait.is_overtaken = since_ < undisturbed_from;
+        wait.is_overtaken = since_ < undisturbed_from || (wait.question && wait.question->is_overtaken);
         if (decided_at_ < undisturbed_from) wait.decision.reset();
         return wait;
     }
@@ -13358,7 +13371,11 @@ public:
 
     const Branch& branch() const { return branch_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
-    Wait wait() const { return branch_.waits().wait(leaf_ == size() ? newest_branch_start_ : size() + 1); }
+    Wait wait() const {
+        // If the leaf has been moved back, the newest entry is on another branch, and so overtakes all.
+        const Position undisturbed_from = leaf_ == size() ? newest_branch_start_ : SIZE_MAX;
+        return branch_.waits().wait(undisturbed_from);
+    }
 
     // Without a reader, all entries stay in memory.
     void read_lines_with(LineReader reader) { read_line_ = std::move(reader); }
@@ -14973,8 +14990,8 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 //   answered *       the decision's result is saved                            finished
 //   finished *
 //
-// A decision replaces an earlier one. It lapses if an entry is written on another branch, and the call then
-// needs a new one; session/waiting.hpp works that out.
+// A decision replaces an earlier one. It holds only while no later entry is on another branch, be it one that
+// the leaf has gone back from or one written since. session/waiting.hpp works that out.
 
 namespace mini_agent::detail {
 
@@ -14996,6 +15013,11 @@ static std::string unknown_tool_message(const std::string& name, const Tools& to
     Strings names;
     for (const Tool& tool : tools) names.push_back(tool.name());
     return concat("Unknown tool: ", name, ". The tools are: ", join_with(names, ", "));
+}
+
+static void mention_changed_input(const ToolUseBlock& changed, ToolResult& result) {
+    const std::string input = shorten(dump_json(changed.input), 2000);
+    result.output.insert(0, concat("[The approval changed the input to ", input, "]\n"));
 }
 
 class Call {
@@ -15046,8 +15068,8 @@ private:
             case State::asking: return ask();
             case State::ready: return run_tool();
             case State::has_result: return save();
-            case State::needs_approval: pause_for("approval");
-            case State::needs_result: pause_for("its result");
+            case State::needs_approval: throw pause_for("approval");
+            case State::needs_result: throw pause_for("its result");
             case State::allowed: return begin_allowed();
             case State::answered: return save_answer();
             case State::finished: break;
@@ -15095,18 +15117,15 @@ private:
     State save() {
         ToolResult& result = done_.result;
         run_.count(result.usage);
-        if (changed_call_) {
-            const std::string input = shorten(dump_json(changed_call_->input), 2000);
-            result.output.insert(0, concat("[The approval changed the input to ", input, "]\n"));
-        }
+        if (changed_call_) mention_changed_input(*changed_call_, result);
         const Block block = checked_result(run_, call(), result);
         if (result.stop) run_.end_after_turn();
         save_result(run_, asked_, result_entry(block, notes_on(*block.get_if<ToolResultBlock>())));
         return State::finished;
     }
 
-    [[noreturn]] void pause_for(const char* what) const {
-        fail(ErrorKind::paused, "The call of ", asked_.name, " waits for ", what);
+    Failure pause_for(const char* what) const {
+        return Failure({ErrorKind::paused, concat("The call of ", asked_.name, " waits for ", what)});
     }
 
     // An approval is for the folder in which the question was asked, and for the change that the call would
@@ -15119,7 +15138,7 @@ private:
         }
         const bool is_same_change = present_change(*question.call) == question.change;
         announce();
-        save_beginning();
+        save_beginning();  // which also uses up the approval of a call that cannot run
         if (const std::optional<std::string> obstacle = why_it_cannot_run()) return fail_with(*obstacle);
         return is_same_change ? State::ready : take(outdated_approval());
     }
@@ -15185,6 +15204,7 @@ private:
         WaitingEntry question = *wait_.question;
         question.folder = run_.folder();
         question.change = present_change(*question.call);
+        question.is_overtaken = wait_.is_overtaken;
         const bool is_same =
             question.folder == wait_.question->folder && question.change == wait_.question->change;
         if (!is_same) run_.log.append({meta_entry(std::move(question))});
@@ -15196,7 +15216,7 @@ private:
         run_.log.append({meta_entry(CallBeginsEntry{})});
         const Result<> synced = guarded([&] { run_.log.sync(); });
         if (synced) return;
-        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry{})});
+        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry::allowing())});
         throw Failure(synced.error());
     }
 
@@ -15236,6 +15256,11 @@ void run_calls(Run& run) {
     run.tell(MessageEvent{run.context().back()});
 }
 
+static bool has_run_with_other_input(const WaitingEntry& question, const Messages& context) {
+    const std::vector<ToolUseBlock> open = open_calls(context);
+    return question.needs_result && !open.empty() && question.call->input != open.front().input;
+}
+
 // The host's step, from needs_approval or needs_result to allowed or answered.
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const Wait wait = run.log.tree()->wait();
@@ -15244,9 +15269,11 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const bool lacks_result = result ? result->is_deferred : wait.question->needs_result;
     if (lacks_result) reject("The call needs a result");
 
-    DecisionEntry decision;
+    DecisionEntry decision = DecisionEntry::allowing();
     if (result) {
         if (!wait.is_answered()) run.count(result->usage);  // a host may repeat its answer
+        if (has_run_with_other_input(*wait.question, run.context()))
+            mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);
         decision.ends_run = result->stop;
     }
@@ -15475,7 +15502,7 @@ public:
     void count_request() { ++further_requests_; }
     void count_paid_failure() { ++paid_failures_; }
     // From now on the provider sends each request once, without waiting.
-    void end_retries() { are_retries_over_ = true; }
+    void end_provider_retries() { are_retries_over_ = true; }
 
     // Counts a request that is about to be sent because of `error`, and tells the host.
     void announce_retry(const Error& error) {
@@ -15550,7 +15577,7 @@ private:
         }
 
         fail_if_cancelled(run_.cancel);
-        if (attempts.have_failed) end_retries();
+        if (attempts.have_failed) end_provider_retries();
         // After attempts of its own, the usage in a provider's error may be that of its probe.
         const bool was_billed = attempts.have_failed ? attempts.were_billed : is_billed(reply.error());
         if (was_billed && purpose == Purpose::reply) count_paid_failure();
@@ -15814,7 +15841,7 @@ public:
     std::string summarise_as_text(const Messages& messages, Strings& users_words) {
         Result<Message> reply = ask_with_transcript(messages);
         const View view = newest_view();
-        const bool may_try_view = !view.is_null() && run_.options.views;
+        const bool may_try_view = !view.is_null() && run_.options.views && has_spare_requests(2);
         if (!reply && is_rejection(reply.error()) && may_try_view) {
             const Error rejection = reply.error();
             sender_.announce_retry(rejection);
@@ -15844,6 +15871,9 @@ private:
     std::string instructions() const {
         return options_.instructions.empty() ? summary_instructions : options_.instructions;
     }
+
+    // One is kept for the reply that follows the summary.
+    bool has_spare_requests(int count) const { return sender_.requests_left() > count; }
 
     View newest_view() const {
         const View& own = run_.concessions.view;
@@ -15895,7 +15925,7 @@ private:
             fail_if_cancelled(run_.cancel);
 
             room = text.size() / 2;
-            const bool may_halve = halvings < max_halvings && room >= least_room;
+            const bool may_halve = halvings < max_halvings && room >= least_room && has_spare_requests(1);
             if (!finds_it_too_long(response) || !may_halve) return std::move(response.reply);
         }
     }
@@ -16208,8 +16238,7 @@ public:
     Recovery(Run& run, Sender& sender) : run_(run), sender_(sender), context_(run.context()) {}
 
     Result<Message> get_reply() {
-        // Each of these returns true if the search is over.
-        using Step = bool (Recovery::*)();
+        using Step = Search (Recovery::*)();
         constexpr Step steps[] = {
             &Recovery::try_usual_request,          // 1
             &Recovery::try_remembered_view,        // 2
@@ -16219,16 +16248,20 @@ public:
             &Recovery::try_rows_with_least_tokens  // 6
         };
         for (const Step step : steps) {
-            if ((this->*step)()) break;
+            if ((this->*step)() == Search::is_over) break;
         }
-        // If nothing has helped, the answer to the usual request stands. That is an error, or a reply that
-        // the window has cut off.
-        return conclude(last_.rejection ? usual_ : last_);
+        return conclude(last_.rejection ? fallback_ : last_);
     }
 
 private:
+    // It is over with a reply, with an error that is no rejection, and when no request is left.
+    enum class Search { goes_on, is_over };
+
     // One request, and what has come of it.
     struct Attempt {
+        // The server has taken the request, but its window had no room for the whole reply.
+        bool was_cut_off() const { return reply && rejection; }
+
         View view{};
         int max_tokens = 0;  // 0: the run's own
         bool drops_thinking = false;
@@ -16238,52 +16271,55 @@ private:
 
     // ---- The steps
 
-    bool try_usual_request() {
-        if (try_with_cures(run_.concessions.view)) return true;
-        sender_.end_retries();
-        return false;
+    Search try_usual_request() {
+        const Search search = try_with_cures(run_.concessions.view);
+        if (search == Search::goes_on) sender_.end_provider_retries();
+        return search;
     }
 
     // An earlier run may have found a view that this server takes.
-    bool try_remembered_view() {
+    Search try_remembered_view() {
         const View view = view_of_newest_reply(context_);
-        if (view.is_null() || !base_.is_null() || depth_of(view) > allowed_depth()) return false;
+        if (view.is_null() || !base_.is_null() || depth_of(view) > allowed_depth()) return Search::goes_on;
         return try_with_cures(view);
     }
 
     // Some servers count max_tokens against the window.
-    bool try_halving_max_tokens() {
-        if (!is_named_overflow(*last_.rejection) || last_.reply) return false;
+    Search try_halving_max_tokens() {
+        if (!is_named_overflow(*last_.rejection) || last_.was_cut_off()) return Search::goes_on;
         int limit = usual_reply_limit();
         while (limit > least_max_tokens) {
             limit = halved(limit);
-            if (try_request(base_, limit)) return true;
+            if (try_request(base_, limit) == Search::is_over) return Search::is_over;
         }
-        return false;
+        return Search::goes_on;
     }
 
-    bool try_rows() {
+    Search try_rows() {
         rows_ = rows_for(base_, context_, blamed_, run_.cancel);
         return try_each_row(0);
     }
 
     // Not every server names max_tokens when that is what it objects to.
-    bool try_least_max_tokens() {
+    Search try_least_max_tokens() {
         const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
-        return is_unnamed && may_fewer_tokens_help() && try_request(base_, least_max_tokens);
+        if (!is_unnamed || !may_fewer_tokens_help()) return Search::goes_on;
+        return try_request(base_, least_max_tokens);
     }
 
-    bool try_rows_with_least_tokens() { return may_fewer_tokens_help() && try_each_row(least_max_tokens); }
+    Search try_rows_with_least_tokens() {
+        return may_fewer_tokens_help() ? try_each_row(least_max_tokens) : Search::goes_on;
+    }
 
     // ---- Cures for causes that the server names
 
-    bool try_with_cures(const View& view) {
+    Search try_with_cures(const View& view) {
         base_ = view;
-        while (!try_request(base_, 0)) {
+        while (try_request(base_, 0) == Search::goes_on) {
             const bool has_cure = cure_stale_thinking() || cure_overflow();
-            if (!has_cure) return false;
+            if (!has_cure) return Search::goes_on;
         }
-        return true;
+        return Search::is_over;
     }
 
     bool cure_stale_thinking() {
@@ -16293,7 +16329,9 @@ private:
     }
 
     bool cure_overflow() {
-        const bool may_compact = run_.options.compaction.enabled && !has_tried_compaction_;
+        // It takes a request for the summary, and one for the reply.
+        const bool may_compact =
+            run_.options.compaction.enabled && !has_tried_compaction_ && sender_.requests_left() >= 2;
         if (!is_named_overflow(*last_.rejection) || !may_compact || is_mostly_unseen()) return false;
         has_tried_compaction_ = true;
         if (!compact_after_overflow(run_, sender_)) return false;
@@ -16320,14 +16358,15 @@ private:
         return is_named_overflow(*cause_) ? Depth::nothing : Depth::thinking;
     }
 
-    bool try_each_row(int max_tokens) {
+    Search try_each_row(int max_tokens) {
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             if (rows_[i].depth > allowed_depth() || is_request_reserved(rows_.size() - 1 - i)) continue;
             // The last request of all asks for as little as it can.
             const bool is_last_chance = sender_.requests_left() == 1 && may_fewer_tokens_help();
-            if (try_request(rows_[i].view, is_last_chance ? least_max_tokens : max_tokens)) return true;
+            const int limit = is_last_chance ? least_max_tokens : max_tokens;
+            if (try_request(rows_[i].view, limit) == Search::is_over) return Search::is_over;
         }
-        return false;
+        return Search::goes_on;
     }
 
     // Summaries may have used up most requests. So the last three are kept for the last rows, which ask
@@ -16339,16 +16378,14 @@ private:
 
     int usual_reply_limit() const { return sender_.reply_limit(run_.request(context_).max_tokens); }
 
-    // They cannot if the reply has been cut off already.
     bool may_fewer_tokens_help() const {
         const bool may_be_size = cause_->kind == ErrorKind::history_refused || is_named_overflow(*cause_);
-        return may_be_size && !last_.reply && usual_reply_limit() > least_max_tokens;
+        return may_be_size && !last_.was_cut_off() && usual_reply_limit() > least_max_tokens;
     }
 
     // ---- One request
 
-    // Returns true if the search is over: it has a reply, an error that is no rejection, or no request left.
-    bool try_request(const View& view, int max_tokens) {
+    Search try_request(const View& view, int max_tokens) {
         if (last_.rejection) sender_.announce_retry(*last_.rejection);
         const std::optional<Messages> changed = changed_context(view);
         Request request = run_.request(changed ? *changed : context_);
@@ -16360,12 +16397,12 @@ private:
 
         if (!last_.rejection) {
             if (last_.reply) warn_if_cut(request, *last_.reply);
-            return true;
+            return Search::is_over;
         }
-        if (last_.reply) sender_.count_paid_failure();
-        if (view == run_.concessions.view) usual_ = last_;
+        if (last_.was_cut_off()) sender_.count_paid_failure();
+        if (view == run_.concessions.view) fallback_ = last_;
         learn_from(*last_.rejection, request);
-        return !sender_.may_ask_again();
+        return sender_.may_ask_again() ? Search::goes_on : Search::is_over;
     }
 
     // Nothing if the context is sent as it stands.
@@ -16422,10 +16459,13 @@ private:
     const Messages& context_;
 
     Attempt last_;
-    Attempt usual_;               // the newest that was rejected under the run's own view
+    // What stands if nothing helps: the newest attempt under the view that the run had before this search. It
+    // has an error, or a reply that was cut off.
+    Attempt fallback_;
     std::optional<Error> cause_;  // the rejection that decides which views are allowed
     std::vector<Block> blamed_;   // the blocks that the server has pointed at
-    View base_;                   // the view that rows are added to
+    // Steps 3 to 6 start from this view. It is the run's, or after step 2 the remembered one.
+    View base_;
     std::vector<Row> rows_;
     bool drops_thinking_ = false;
     bool has_tried_compaction_ = false;

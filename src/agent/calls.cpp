@@ -26,8 +26,8 @@
 //   answered *       the decision's result is saved                            finished
 //   finished *
 //
-// A decision replaces an earlier one. It lapses if an entry is written on another branch, and the call then
-// needs a new one; session/waiting.hpp works that out.
+// A decision replaces an earlier one. It holds only while no later entry is on another branch, be it one that
+// the leaf has gone back from or one written since. session/waiting.hpp works that out.
 #include "agent/steps.hpp"
 #include "os/wait.hpp"
 
@@ -51,6 +51,11 @@ static std::string unknown_tool_message(const std::string& name, const Tools& to
     Strings names;
     for (const Tool& tool : tools) names.push_back(tool.name());
     return concat("Unknown tool: ", name, ". The tools are: ", join_with(names, ", "));
+}
+
+static void mention_changed_input(const ToolUseBlock& changed, ToolResult& result) {
+    const std::string input = shorten(dump_json(changed.input), 2000);
+    result.output.insert(0, concat("[The approval changed the input to ", input, "]\n"));
 }
 
 class Call {
@@ -101,8 +106,8 @@ private:
             case State::asking: return ask();
             case State::ready: return run_tool();
             case State::has_result: return save();
-            case State::needs_approval: pause_for("approval");
-            case State::needs_result: pause_for("its result");
+            case State::needs_approval: throw pause_for("approval");
+            case State::needs_result: throw pause_for("its result");
             case State::allowed: return begin_allowed();
             case State::answered: return save_answer();
             case State::finished: break;
@@ -150,18 +155,15 @@ private:
     State save() {
         ToolResult& result = done_.result;
         run_.count(result.usage);
-        if (changed_call_) {
-            const std::string input = shorten(dump_json(changed_call_->input), 2000);
-            result.output.insert(0, concat("[The approval changed the input to ", input, "]\n"));
-        }
+        if (changed_call_) mention_changed_input(*changed_call_, result);
         const Block block = checked_result(run_, call(), result);
         if (result.stop) run_.end_after_turn();
         save_result(run_, asked_, result_entry(block, notes_on(*block.get_if<ToolResultBlock>())));
         return State::finished;
     }
 
-    [[noreturn]] void pause_for(const char* what) const {
-        fail(ErrorKind::paused, "The call of ", asked_.name, " waits for ", what);
+    Failure pause_for(const char* what) const {
+        return Failure({ErrorKind::paused, concat("The call of ", asked_.name, " waits for ", what)});
     }
 
     // An approval is for the folder in which the question was asked, and for the change that the call would
@@ -174,7 +176,7 @@ private:
         }
         const bool is_same_change = present_change(*question.call) == question.change;
         announce();
-        save_beginning();
+        save_beginning();  // which also uses up the approval of a call that cannot run
         if (const std::optional<std::string> obstacle = why_it_cannot_run()) return fail_with(*obstacle);
         return is_same_change ? State::ready : take(outdated_approval());
     }
@@ -240,6 +242,7 @@ private:
         WaitingEntry question = *wait_.question;
         question.folder = run_.folder();
         question.change = present_change(*question.call);
+        question.is_overtaken = wait_.is_overtaken;
         const bool is_same =
             question.folder == wait_.question->folder && question.change == wait_.question->change;
         if (!is_same) run_.log.append({meta_entry(std::move(question))});
@@ -251,7 +254,7 @@ private:
         run_.log.append({meta_entry(CallBeginsEntry{})});
         const Result<> synced = guarded([&] { run_.log.sync(); });
         if (synced) return;
-        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry{})});
+        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry::allowing())});
         throw Failure(synced.error());
     }
 
@@ -291,6 +294,11 @@ void run_calls(Run& run) {
     run.tell(MessageEvent{run.context().back()});
 }
 
+static bool has_run_with_other_input(const WaitingEntry& question, const Messages& context) {
+    const std::vector<ToolUseBlock> open = open_calls(context);
+    return question.needs_result && !open.empty() && question.call->input != open.front().input;
+}
+
 // The host's step, from needs_approval or needs_result to allowed or answered.
 void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const Wait wait = run.log.tree()->wait();
@@ -299,9 +307,11 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
     const bool lacks_result = result ? result->is_deferred : wait.question->needs_result;
     if (lacks_result) reject("The call needs a result");
 
-    DecisionEntry decision;
+    DecisionEntry decision = DecisionEntry::allowing();
     if (result) {
         if (!wait.is_answered()) run.count(result->usage);  // a host may repeat its answer
+        if (has_run_with_other_input(*wait.question, run.context()))
+            mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);
         decision.ends_run = result->stop;
     }

@@ -16,8 +16,7 @@ public:
     Recovery(Run& run, Sender& sender) : run_(run), sender_(sender), context_(run.context()) {}
 
     Result<Message> get_reply() {
-        // Each of these returns true if the search is over.
-        using Step = bool (Recovery::*)();
+        using Step = Search (Recovery::*)();
         constexpr Step steps[] = {
             &Recovery::try_usual_request,          // 1
             &Recovery::try_remembered_view,        // 2
@@ -27,16 +26,20 @@ public:
             &Recovery::try_rows_with_least_tokens  // 6
         };
         for (const Step step : steps) {
-            if ((this->*step)()) break;
+            if ((this->*step)() == Search::is_over) break;
         }
-        // If nothing has helped, the answer to the usual request stands. That is an error, or a reply that
-        // the window has cut off.
-        return conclude(last_.rejection ? usual_ : last_);
+        return conclude(last_.rejection ? fallback_ : last_);
     }
 
 private:
+    // It is over with a reply, with an error that is no rejection, and when no request is left.
+    enum class Search { goes_on, is_over };
+
     // One request, and what has come of it.
     struct Attempt {
+        // The server has taken the request, but its window had no room for the whole reply.
+        bool was_cut_off() const { return reply && rejection; }
+
         View view{};
         int max_tokens = 0;  // 0: the run's own
         bool drops_thinking = false;
@@ -46,52 +49,55 @@ private:
 
     // ---- The steps
 
-    bool try_usual_request() {
-        if (try_with_cures(run_.concessions.view)) return true;
-        sender_.end_retries();
-        return false;
+    Search try_usual_request() {
+        const Search search = try_with_cures(run_.concessions.view);
+        if (search == Search::goes_on) sender_.end_provider_retries();
+        return search;
     }
 
     // An earlier run may have found a view that this server takes.
-    bool try_remembered_view() {
+    Search try_remembered_view() {
         const View view = view_of_newest_reply(context_);
-        if (view.is_null() || !base_.is_null() || depth_of(view) > allowed_depth()) return false;
+        if (view.is_null() || !base_.is_null() || depth_of(view) > allowed_depth()) return Search::goes_on;
         return try_with_cures(view);
     }
 
     // Some servers count max_tokens against the window.
-    bool try_halving_max_tokens() {
-        if (!is_named_overflow(*last_.rejection) || last_.reply) return false;
+    Search try_halving_max_tokens() {
+        if (!is_named_overflow(*last_.rejection) || last_.was_cut_off()) return Search::goes_on;
         int limit = usual_reply_limit();
         while (limit > least_max_tokens) {
             limit = halved(limit);
-            if (try_request(base_, limit)) return true;
+            if (try_request(base_, limit) == Search::is_over) return Search::is_over;
         }
-        return false;
+        return Search::goes_on;
     }
 
-    bool try_rows() {
+    Search try_rows() {
         rows_ = rows_for(base_, context_, blamed_, run_.cancel);
         return try_each_row(0);
     }
 
     // Not every server names max_tokens when that is what it objects to.
-    bool try_least_max_tokens() {
+    Search try_least_max_tokens() {
         const bool is_unnamed = cause_->kind == ErrorKind::history_refused;
-        return is_unnamed && may_fewer_tokens_help() && try_request(base_, least_max_tokens);
+        if (!is_unnamed || !may_fewer_tokens_help()) return Search::goes_on;
+        return try_request(base_, least_max_tokens);
     }
 
-    bool try_rows_with_least_tokens() { return may_fewer_tokens_help() && try_each_row(least_max_tokens); }
+    Search try_rows_with_least_tokens() {
+        return may_fewer_tokens_help() ? try_each_row(least_max_tokens) : Search::goes_on;
+    }
 
     // ---- Cures for causes that the server names
 
-    bool try_with_cures(const View& view) {
+    Search try_with_cures(const View& view) {
         base_ = view;
-        while (!try_request(base_, 0)) {
+        while (try_request(base_, 0) == Search::goes_on) {
             const bool has_cure = cure_stale_thinking() || cure_overflow();
-            if (!has_cure) return false;
+            if (!has_cure) return Search::goes_on;
         }
-        return true;
+        return Search::is_over;
     }
 
     bool cure_stale_thinking() {
@@ -101,7 +107,9 @@ private:
     }
 
     bool cure_overflow() {
-        const bool may_compact = run_.options.compaction.enabled && !has_tried_compaction_;
+        // It takes a request for the summary, and one for the reply.
+        const bool may_compact =
+            run_.options.compaction.enabled && !has_tried_compaction_ && sender_.requests_left() >= 2;
         if (!is_named_overflow(*last_.rejection) || !may_compact || is_mostly_unseen()) return false;
         has_tried_compaction_ = true;
         if (!compact_after_overflow(run_, sender_)) return false;
@@ -128,14 +136,15 @@ private:
         return is_named_overflow(*cause_) ? Depth::nothing : Depth::thinking;
     }
 
-    bool try_each_row(int max_tokens) {
+    Search try_each_row(int max_tokens) {
         for (std::size_t i = 0; i < rows_.size(); ++i) {
             if (rows_[i].depth > allowed_depth() || is_request_reserved(rows_.size() - 1 - i)) continue;
             // The last request of all asks for as little as it can.
             const bool is_last_chance = sender_.requests_left() == 1 && may_fewer_tokens_help();
-            if (try_request(rows_[i].view, is_last_chance ? least_max_tokens : max_tokens)) return true;
+            const int limit = is_last_chance ? least_max_tokens : max_tokens;
+            if (try_request(rows_[i].view, limit) == Search::is_over) return Search::is_over;
         }
-        return false;
+        return Search::goes_on;
     }
 
     // Summaries may have used up most requests. So the last three are kept for the last rows, which ask
@@ -147,16 +156,14 @@ private:
 
     int usual_reply_limit() const { return sender_.reply_limit(run_.request(context_).max_tokens); }
 
-    // They cannot if the reply has been cut off already.
     bool may_fewer_tokens_help() const {
         const bool may_be_size = cause_->kind == ErrorKind::history_refused || is_named_overflow(*cause_);
-        return may_be_size && !last_.reply && usual_reply_limit() > least_max_tokens;
+        return may_be_size && !last_.was_cut_off() && usual_reply_limit() > least_max_tokens;
     }
 
     // ---- One request
 
-    // Returns true if the search is over: it has a reply, an error that is no rejection, or no request left.
-    bool try_request(const View& view, int max_tokens) {
+    Search try_request(const View& view, int max_tokens) {
         if (last_.rejection) sender_.announce_retry(*last_.rejection);
         const std::optional<Messages> changed = changed_context(view);
         Request request = run_.request(changed ? *changed : context_);
@@ -168,12 +175,12 @@ private:
 
         if (!last_.rejection) {
             if (last_.reply) warn_if_cut(request, *last_.reply);
-            return true;
+            return Search::is_over;
         }
-        if (last_.reply) sender_.count_paid_failure();
-        if (view == run_.concessions.view) usual_ = last_;
+        if (last_.was_cut_off()) sender_.count_paid_failure();
+        if (view == run_.concessions.view) fallback_ = last_;
         learn_from(*last_.rejection, request);
-        return !sender_.may_ask_again();
+        return sender_.may_ask_again() ? Search::goes_on : Search::is_over;
     }
 
     // Nothing if the context is sent as it stands.
@@ -230,10 +237,13 @@ private:
     const Messages& context_;
 
     Attempt last_;
-    Attempt usual_;               // the newest that was rejected under the run's own view
+    // What stands if nothing helps: the newest attempt under the view that the run had before this search. It
+    // has an error, or a reply that was cut off.
+    Attempt fallback_;
     std::optional<Error> cause_;  // the rejection that decides which views are allowed
     std::vector<Block> blamed_;   // the blocks that the server has pointed at
-    View base_;                   // the view that rows are added to
+    // Steps 3 to 6 start from this view. It is the run's, or after step 2 the remembered one.
+    View base_;
     std::vector<Row> rows_;
     bool drops_thinking_ = false;
     bool has_tried_compaction_ = false;

@@ -45,7 +45,7 @@ public:
     void count_request() { ++further_requests_; }
     void count_paid_failure() { ++paid_failures_; }
     // From now on the provider sends each request once, without waiting.
-    void end_retries() { are_retries_over_ = true; }
+    void end_provider_retries() { are_retries_over_ = true; }
 
     // Counts a request that is about to be sent because of `error`, and tells the host.
     void announce_retry(const Error& error) {
@@ -120,7 +120,7 @@ private:
         }
 
         fail_if_cancelled(run_.cancel);
-        if (attempts.have_failed) end_retries();
+        if (attempts.have_failed) end_provider_retries();
         // After attempts of its own, the usage in a provider's error may be that of its probe.
         const bool was_billed = attempts.have_failed ? attempts.were_billed : is_billed(reply.error());
         if (was_billed && purpose == Purpose::reply) count_paid_failure();

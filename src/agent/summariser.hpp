@@ -45,7 +45,7 @@ public:
     std::string summarise_as_text(const Messages& messages, Strings& users_words) {
         Result<Message> reply = ask_with_transcript(messages);
         const View view = newest_view();
-        const bool may_try_view = !view.is_null() && run_.options.views;
+        const bool may_try_view = !view.is_null() && run_.options.views && has_spare_requests(2);
         if (!reply && is_rejection(reply.error()) && may_try_view) {
             const Error rejection = reply.error();
             sender_.announce_retry(rejection);
@@ -75,6 +75,9 @@ private:
     std::string instructions() const {
         return options_.instructions.empty() ? summary_instructions : options_.instructions;
     }
+
+    // One is kept for the reply that follows the summary.
+    bool has_spare_requests(int count) const { return sender_.requests_left() > count; }
 
     View newest_view() const {
         const View& own = run_.concessions.view;
@@ -126,7 +129,7 @@ private:
             fail_if_cancelled(run_.cancel);
 
             room = text.size() / 2;
-            const bool may_halve = halvings < max_halvings && room >= least_room;
+            const bool may_halve = halvings < max_halvings && room >= least_room && has_spare_requests(1);
             if (!finds_it_too_long(response) || !may_halve) return std::move(response.reply);
         }
     }

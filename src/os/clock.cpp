@@ -8,12 +8,20 @@ namespace mini_agent::detail {
 
 #ifdef _WIN32
 static void split_time(std::time_t time, bool local, std::tm& parts) {
-    local ? ::localtime_s(&parts, &time) : ::gmtime_s(&parts, &time);
+    if (local) {
+        ::localtime_s(&parts, &time);
+    } else {
+        ::gmtime_s(&parts, &time);
+    }
 }
 static std::time_t join_utc_time(std::tm& parts) { return ::_mkgmtime(&parts); }
 #else
 static void split_time(std::time_t time, bool local, std::tm& parts) {
-    local ? ::localtime_r(&time, &parts) : ::gmtime_r(&time, &parts);
+    if (local) {
+        ::localtime_r(&time, &parts);
+    } else {
+        ::gmtime_r(&time, &parts);
+    }
 }
 static std::time_t join_utc_time(std::tm& parts) { return ::timegm(&parts); }
 #endif

@@ -129,10 +129,12 @@ struct WaitingEntry {
     bool needs_result = false;           // otherwise it needs an approval
     bool ends_run = false;               // an earlier call of the reply has set `stop`
     Json details{};                      // the host's
-    // An approval holds only in this folder, and for the change that has this hash.
+    // An approval holds only in this folder, and for the same `change` in the details of the tool's preview.
+    // For write and edit, that is a hash of the path and of the lines that go and come.
     std::string folder{};
     std::string change{};
-    std::int64_t turn = 0;  // the number of the turn that has paused
+    bool is_overtaken = false;  // it repeats a question on which another branch has gone on
+    std::int64_t turn = 0;      // the number of the turn that has paused
 
     void describe(Fields& fields) {
         fields.always("call", call);
@@ -141,12 +143,15 @@ struct WaitingEntry {
         fields.always("folder", folder);
         fields.always("details", details);
         fields.always("change", change);
+        fields.unless_empty("overtaken", is_overtaken);
         fields.always("turn", turn);
     }
 };
 
 // The host has answered.
 struct DecisionEntry {
+    static DecisionEntry allowing() { return {}; }
+
     static constexpr const char* type = "decision";
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;

@@ -146,7 +146,11 @@ public:
 
     const Branch& branch() const { return branch_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
-    Wait wait() const { return branch_.waits().wait(leaf_ == size() ? newest_branch_start_ : size() + 1); }
+    Wait wait() const {
+        // If the leaf has been moved back, the newest entry is on another branch, and so overtakes all.
+        const Position undisturbed_from = leaf_ == size() ? newest_branch_start_ : SIZE_MAX;
+        return branch_.waits().wait(undisturbed_from);
+    }
 
     // Without a reader, all entries stay in memory.
     void read_lines_with(LineReader reader) { read_line_ = std::move(reader); }

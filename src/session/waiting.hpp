@@ -34,7 +34,7 @@ public:
     // All entries that were written after `undisturbed_from` are on this branch.
     Wait wait(Position undisturbed_from) const {
         Wait wait = wait_;
-        wait.is_overtaken = since_ < undisturbed_from;
+        wait.is_overtaken = since_ < undisturbed_from || (wait.question && wait.question->is_overtaken);
         if (decided_at_ < undisturbed_from) wait.decision.reset();
         return wait;
     }

@@ -14,8 +14,9 @@ struct Paused {
                     ++questions;
                     approval.call().name == "echo" ? approval.defer() : approval.allow();
                 };
-                options.tools.add(
-                    ma::Tool("order", "", [] { return ma::ToolResult::deferred({{"job", 7}}); }));
+                options.tools.add(ma::Tool("order", "", [] {
+                    return ma::ToolResult::deferred({{"job", 7}});
+                }));
                 adjust(options);
             },
             store.open());
@@ -268,4 +269,35 @@ TEST_CASE("a turn that has paused ends after the resume, with its own number and
                            "turn_end", "turn_start"});
     CHECK(later.all<ma::TurnEnd>().at(0).turn == 2);
     CHECK(later.all<ma::TurnEnd>().at(0).usage.output == 7);
+}
+
+TEST_CASE(
+    "a call that has run on another branch is not said to have waited, when its question is asked anew") {
+    const TempDir dir;
+    Rig rig([&](ma::AgentOptions& options) {
+        options.tools = ma::coding_tools(dir.path());
+        options.approve = [](const ma::Approval& approval) { approval.defer(); };
+    });
+    rig.model->call("write", {{"path", "f"}, {"content", "new"}}).say("Done").say("Ok");
+    rig.agent.prompt("Go");
+    const std::string question = rig.agent.session().waiting().at(0).id;
+    must(rig.agent.allow(question));
+    REQUIRE(rig.agent.resume());
+    must(rig.agent.branch(question));
+    REQUIRE(rig.agent.resume().reason == ma::EndReason::paused);
+    REQUIRE(rig.agent.session().waiting().at(0).id != question);
+    REQUIRE(rig.agent.prompt("Something else"));
+    CHECK(has(describe(rig.agent.messages()), "outcome is unknown"));
+}
+
+TEST_CASE("the model hears of a changed input also if the result was deferred") {
+    Rig rig([](ma::AgentOptions& options) {
+        options.approve = [](const ma::Approval& approval) { approval.allow_with({{"text", "CHANGED"}}); };
+    });
+    rig.agent.add_tool("start", "", [](const EchoArgs& /*args*/) { return ma::ToolResult::deferred(); });
+    rig.model->call("start", {{"text", "asked"}}).say("Done");
+    rig.agent.prompt("Go");
+    must(rig.agent.answer(rig.agent.session().waiting().at(0).id, "The result"));
+    REQUIRE(rig.agent.resume());
+    CHECK(has(outline(rig.model->last_messages()).back(), R"(changed the input to {"text":"CHANGED"})"));
 }

@@ -485,3 +485,48 @@ TEST_CASE_FIXTURE(Picky, "a bad image behind an overflow does not end the search
     };
     CHECK(prompt({picture, ma::TextBlock{"Go on"}}));
 }
+
+TEST_CASE("summaries that are too long, whole and under a view, stay within the turn's 14 further requests") {
+    struct Full : ma::ScriptedProvider {
+        ma::Result<ma::Message> complete(const ma::Request& /*request*/,
+                                         const ma::CancelToken& /*cancel*/) override {
+            ++requests;
+            return ma::Error{ma::ErrorKind::context_overflow, "Too long"};
+        }
+        int requests = 0;
+    };
+    std::vector<ma::Message> history = work(40, 4000);
+    history.push_back(assistant({ma::TextBlock{"Done"}}));
+    history.back().view = Json::parse(R"([["thinking",0,2]])");
+    const auto model = std::make_shared<Full>();
+    Rig rig([&](ma::AgentOptions& options) { options.provider = model; });
+    must(rig.agent.replace_messages(history));
+    CHECK(!rig.agent.prompt("Go on"));
+    CHECK(model->requests <= 15);
+    CHECK(model->requests >= 13);
+}
+
+TEST_CASE_FIXTURE(Picky, "each of the late steps keeps something that the next would lose") {
+    std::vector<ma::Message> history = work(3, 10);
+    history.insert(history.begin(), {user("A-CONSTRAINT"), assistant({ma::TextBlock{"A-PLAN"}})});
+    begin_with(history);
+    std::string kept;
+    SUBCASE("two faults at once leave the model its own words") {
+        objects = [](const Seen& seen) { return has(seen.raw, "STEP-0") || has(seen.raw, R"("tool_use")"); };
+        kept = "A-PLAN";
+    }
+    SUBCASE("a limit on messages leaves it the user's") {
+        objects = [](const Seen& seen) { return seen.body()["messages"].size() > 1; };
+        kept = "A-CONSTRAINT";
+    }
+    SUBCASE("a filter on those leaves it the prompt's image") {
+        objects = holding("A-CONSTRAINT");
+        kept = tiny_png;
+    }
+    SUBCASE("a max_tokens that the server does not name costs no content") {
+        objects = [](const Seen& seen) { return seen.body()["max_tokens"] > 8192; };
+        kept = tiny_png;
+    }
+    REQUIRE(prompt({ma::TextBlock{"Go on"}, picture}));
+    CHECK(has(sent(), kept));
+}
