@@ -353,6 +353,8 @@ struct ToolUseBlock {
     std::string name{};
     Json input = Json::object();  // a string if what the model wrote is not valid JSON
     Json caller{};  // which of the server's own tools makes this call, or null; it is sent back as it came
+    std::string
+        toolset_name{};  // if the tool is one of a toolset of the API's; its result is sent with it too
 };
 
 // The answer to a call.
@@ -427,6 +429,9 @@ struct Message {
     // Assistant messages only.
     std::string stop_category{};      // of a refusal, such as "cyber"; not saved
     std::int64_t context_tokens = 0;  // with this reply, if the server has run several rounds and tells that
+    double container_expires_at = 0;  // seconds since the epoch; 0 if the server has not said
+    std::string response_id{};        // the server's id for this reply, such as "msg_..."
+    std::string request_id{};         // and for its request, from the header request-id
 
     // Joins the text of all its TextBlocks.
     std::string text() const;
@@ -778,7 +783,8 @@ struct AnthropicOptions {
     std::string auth_token{};  // ANTHROPIC_AUTH_TOKEN; sent as a Bearer token
     std::string base_url{};    // ANTHROPIC_BASE_URL, else https://api.anthropic.com
 
-    int max_tokens = 32000;      // for one reply, thinking included
+    // For one reply, thinking included. 0: 128,000 on Anthropic's own host, and 32,000 on any other.
+    int max_tokens = 0;
     bool streaming = true;       // false for a server that cannot stream
     bool prompt_caching = true;  // marks the system prompt and the newest user block
 
@@ -2186,7 +2192,7 @@ inline std::int64_t all_tokens(const Usage& usage) {
     return usage.total() + usage.cache_read + usage.cache_write;
 }
 
-// About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
+// About the bytes that the model reads. An image or a PDF counts as the text that would cost as much.
 std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
@@ -2241,66 +2247,16 @@ inline std::size_t first_unseen(const Messages& context) {
     return first;
 }
 
-inline Messages first_messages(const Messages& messages, std::size_t count) {
-    return {messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count)};
+// The newest message that names a sandbox of the server's, or null. A summary does so for what it replaces.
+inline const Message* newest_with_container(const Messages& messages) {
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+        if (!message->container.empty()) return &*message;
+    }
+    return nullptr;
 }
 
-// ---- src/core/json.hpp ----
-
-// Parsing, reading and writing JSON without ever making nlohmann/json throw: in a program that has files
-// built with -fno-exceptions, the linker may pick their copy of it, which aborts instead.
-
-inline constexpr std::size_t max_json_depth = 200;
-
-// Nothing if `text` is not JSON. Mends invalid UTF-8 and lone surrogates. Fails if it nests too deeply.
-std::optional<Json> parse_json(std::string_view text, std::size_t max_depth = max_json_depth);
-
-// The same, but null if `text` is not JSON or nests too deeply.
-Json parse_json_or_null(std::string_view text, std::size_t max_depth = max_json_depth);
-
-// Whether all that is wrong with `text` is that it ends too soon.
-bool is_unfinished_json(std::string_view text, std::size_t max_depth);
-
-// Whether `text` is exactly one valid JSON string. If so, `value` gets it; if not, it is spoilt.
-bool parse_json_string(std::string_view text, std::string& value);
-
-// Compact, with invalid UTF-8 replaced.
-std::string dump_json(const Json& json);
-void append_json(std::string& out, const Json& json);
-
-// About the size of dump_json(json), without building it.
-std::size_t json_size(const Json& json);
-
-bool nests_deeper(const Json& json, std::size_t levels);
-
-// The value under `key`; null if there is none, or `json` is no object.
-const Json& member(const Json& json, std::string_view key);
-// The string under `key`, else "".
-std::string_view string_at(const Json& json, std::string_view key);
-// The number, or the number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
-std::int64_t count_in(const Json& number, std::int64_t otherwise = 0);
-std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise = 0);
-// As member() and string_at(), but the value is moved out, which leaves null.
-Json take(Json& json, std::string_view key);
-std::string take_string(Json& json, std::string_view key);
-
-// Takes keys and values in turn.
-struct ObjectMaker {
-    void add(const char* key_or_value);
-    void add(Json value);
-    void add(std::nullptr_t) = delete;
-
-    Json::object_t object;
-    const char* key = nullptr;
-};
-
-// An object from keys and values in turn. Unlike an initializer list, this copies no value as it grows.
-template <class... Members>
-Json make_object(Members&&... members) {
-    ObjectMaker maker;
-    maker.object.reserve(sizeof...(members) / 2 + 1);
-    (maker.add(std::forward<Members>(members)), ...);
-    return std::move(maker.object);
+inline Messages first_messages(const Messages& messages, std::size_t count) {
+    return {messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
 // ---- src/core/text.hpp ----
@@ -2403,6 +2359,407 @@ std::string_view first_chars(std::string_view text, std::size_t count);
 // Keeps `limit` bytes, half from each end, and puts a notice between them.
 std::string shorten(std::string_view text, std::size_t limit);
 
+// ---- src/core/encoding.hpp ----
+
+// The encodings of text files.
+
+enum class Encoding { utf8, utf16le, utf16be, binary };
+
+// How a text file is saved.
+struct TextForm {
+    Encoding encoding = Encoding::utf8;
+    bool bom = false;
+    bool cr_endings = false;  // lines end with CR alone
+};
+
+// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
+inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
+    std::uint32_t number = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+        const std::size_t index = at + (big_endian ? i : size - 1 - i);
+        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
+    }
+    return number;
+}
+
+// Turns each CR that no LF follows into LF.
+inline std::string cr_to_lf(std::string text) {
+    for (std::size_t at = text.find('\r'); at != npos; at = text.find('\r', at + 1)) {
+        if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
+
+// Turns a file, in pieces, into UTF-8 that is not mended, without a BOM, and with LF for CR endings.
+class TextDecoder {
+public:
+    explicit TextDecoder(const TextForm& form) : form_(form) {}
+
+    std::string decode(std::string bytes, bool last) {
+        if (form_.encoding != Encoding::utf8) bytes = from_utf16(bytes, last);
+        if (std::exchange(form_.bom, false)) bytes.erase(0, utf8_bom.size());
+        return form_.cr_endings ? cr_to_lf(std::move(bytes)) : std::move(bytes);
+    }
+
+    bool was_valid() const { return valid_; }
+
+private:
+    // Lone surrogates become U+FFFD.
+    std::string from_utf16(std::string_view bytes, bool last) {
+        const bool big_endian = form_.encoding == Encoding::utf16be;
+        pending_ += bytes;
+        std::string text;
+        std::size_t at = 0;
+        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
+            const std::uint32_t unit = number_at(pending_, at, 2, big_endian);
+            const std::uint32_t next =
+                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
+            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
+                append_char(text, from_surrogates(unit, next));
+                at += 2;
+            } else {
+                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
+                valid_ = valid_ && !is_lone;
+                append_char(text, is_lone ? 0xFFFD : unit);
+            }
+        }
+        pending_.erase(0, at);
+        if (last && !pending_.empty()) {
+            valid_ = false;
+            append_char(text, 0xFFFD);
+        }
+        return text;
+    }
+
+    TextForm form_;
+    bool valid_ = true;
+    std::string pending_;
+};
+
+inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
+
+static Encoding detect_encoding(std::string_view start) {
+    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
+    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
+    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
+    const bool has_nul = start.substr(0, 8192).find('\0') != npos;
+    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
+}
+
+// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
+inline TextForm detect_form(std::string_view start) {
+    TextForm form{detect_encoding(start)};
+    if (form.encoding == Encoding::binary) return form;
+    const std::string decoded =
+        form.encoding == Encoding::utf8 ? "" : TextDecoder(form).decode(std::string(start), true);
+    if (form.encoding != Encoding::utf8) start = decoded;
+    form.bom = starts_with(start, utf8_bom);
+    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
+    if (ends_with(start, "\r\n")) {
+        start.remove_suffix(2);
+    } else if (ends_with(start, "\n")) {
+        start.remove_suffix(1);
+    }
+    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
+    return form;
+}
+
+// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
+inline std::string describe_form(const TextForm& form, const std::string& endings) {
+    Strings traits;
+    if (form.encoding != Encoding::utf8) {
+        traits.emplace_back("UTF-16");
+    } else if (form.bom) {
+        traits.emplace_back("a BOM");
+    }
+    if (!endings.empty()) traits.push_back(endings + " line endings");
+    return join_with(traits, " and ");
+}
+
+inline std::string encode_utf16(std::string_view text, Encoding encoding) {
+    std::string bytes;
+    const auto put = [&](char32_t unit) {
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
+        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
+    };
+    while (!text.empty()) {
+        const char32_t code = pop_char(text);
+        if (code == not_a_char) {
+            put(0xFFFD);
+        } else if (code < 0x10000) {
+            put(code);
+        } else {
+            put(0xD800 + ((code - 0x10000) >> 10));
+            put(0xDC00 + (code & 0x3FF));
+        }
+    }
+    return bytes;
+}
+
+// ---- src/core/base64.hpp ----
+
+// Base64. OpenSSL has it too, but only net/ may depend on that.
+
+static constexpr std::string_view base64_digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+inline std::string encode_base64(std::string_view bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4, '=');
+    for (std::size_t at = 0; at < bytes.size(); at += 3) {
+        const std::uint32_t group = number_at(bytes, at, 3, true);
+        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
+            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
+        }
+    }
+    return text;
+}
+
+// It stops at the first character that is no digit.
+inline std::string decode_base64(std::string_view base64) {
+    std::string bytes;
+    std::size_t group = 0;
+    for (std::size_t i = 0; i < base64.size(); ++i) {
+        const std::size_t digit = base64_digits.find(base64[i]);
+        if (digit == npos) break;
+        group = group << 6 | digit;
+        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
+    }
+    return bytes;
+}
+
+}  // namespace mini_agent::detail
+
+// ---- src/core/assert.hpp ----
+
+// Assertions, for what cannot happen unless the library has a bug. Bad input is an error, never an assertion.
+// Our tests define MINI_AGENT_DETAIL_ASSERTIONS. In a user's build the condition is compiled, but not run.
+
+#ifdef MINI_AGENT_DETAIL_ASSERTIONS
+#define MINI_AGENT_DETAIL_ASSERT(condition) assert(condition)
+#else
+#define MINI_AGENT_DETAIL_ASSERT(condition) static_cast<void>(false && (condition))
+#endif
+
+// ---- src/core/failure.hpp ----
+
+// Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
+
+namespace mini_agent::detail {
+
+struct Failure : std::exception {
+    explicit Failure(Error cause, bool may_pass = false, bool missing = false)
+        : error(std::move(cause)), transient(may_pass), is_missing(missing) {}
+    const char* what() const noexcept override { return error.message.c_str(); }
+
+    Error error;
+    bool transient;                     // the same request may work later
+    bool is_missing;                    // there is no such file
+    int max_retries = INT_MAX;          // what it is worth, if that is less than usual
+    bool may_lie_in_history = false;    // a request with less in it may work
+    std::optional<double> retry_after;  // the seconds that the server asks us to wait
+};
+
+[[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
+    throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
+}
+[[noreturn]] inline void fail_joined(ErrorKind kind, std::initializer_list<Piece> pieces) {
+    fail_with_hint(kind, join(pieces), "");
+}
+template <class... Parts>
+[[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
+    fail_joined(kind, {parts...});
+}
+// For a bad argument or setting.
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+    fail_joined(ErrorKind::invalid_argument, {parts...});
+}
+[[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
+    throw Failure({kind, std::move(message)}, true);
+}
+
+inline std::string errno_text(int number) { return std::generic_category().message(number); }
+// Fails with "{action}: {what errno says}".
+[[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
+    throw Failure({ErrorKind::file, concat(action, ": ", errno_text(number))}, false, number == ENOENT);
+}
+
+// Describes the exception that is being handled.
+inline Error current_error() {
+    try {
+        throw;
+    } catch (const Failure& failure) {
+        return failure.error;
+    } catch (const std::bad_alloc&) {
+        return {ErrorKind::other, "Out of memory"};
+    } catch (const std::exception& exception) {
+        return {ErrorKind::other, exception.what()};
+    } catch (...) {
+        return {ErrorKind::other, "an exception of unknown type"};
+    }
+}
+
+// The reverse of guarded().
+template <class T>
+T value_or_fail(Result<T> result) {  // NOLINT(performance-unnecessary-value-param): moved, unless void
+    if (!result) throw Failure(result.error());
+    if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+template <class F>
+auto guarded(F&& work) -> Result<decltype(work())> {
+    try {
+        if constexpr (std::is_void_v<decltype(work())>) {
+            work();
+            return {};
+        } else {
+            return work();
+        }
+    } catch (...) {
+        return current_error();
+    }
+}
+
+// ---- src/core/image.hpp ----
+
+// The image formats that the API takes.
+
+// The largest image that every platform of the API takes.
+inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
+inline constexpr std::size_t max_image_size = max_image_base64 / 4 * 3;
+inline constexpr std::uint32_t max_image_side = 8000;
+
+// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
+inline std::string_view image_media_type(std::string_view start) {
+    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
+    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
+    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
+    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
+    return "";
+}
+
+using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
+
+static ImageSize jpeg_size(std::string_view bytes) {
+    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
+        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
+        const bool starts_frame =
+            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+        if (starts_frame && at + 9 > bytes.size()) break;
+        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
+        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
+    }
+    return {};
+}
+
+static ImageSize webp_size(std::string_view bytes) {
+    const auto at = [&](std::size_t offset, std::size_t size) {
+        return number_at(bytes, offset, size, false);
+    };
+    const std::string_view form = bytes.substr(12, 4);
+    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
+    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
+    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
+    return {};
+}
+
+// The width and the height, or zeros if the file does not start as an image that gives them.
+static ImageSize size_of_image(std::string_view start) {
+    const std::string_view type = image_media_type(start);
+    if (type == "image/png") return {number_at(start, 16, 4, true), number_at(start, 20, 4, true)};
+    if (type == "image/gif") return {number_at(start, 6, 2, false), number_at(start, 8, 2, false)};
+    if (type == "image/jpeg") return jpeg_size(start);
+    if (type == "image/webp") return webp_size(start);
+    return {};
+}
+
+// The same for a file in base64, of which it decodes little. Only a JPEG may have much before its size.
+inline ImageSize size_of_encoded_image(std::string_view base64) {
+    for (std::size_t length = 64;; length *= 8) {
+        const std::string start = decode_base64(base64.substr(0, length));
+        const ImageSize size = size_of_image(start);
+        const bool may_come_later = size.first == 0 && image_media_type(start) == "image/jpeg";
+        if (!may_come_later || length >= base64.size()) return size;
+    }
+}
+
+// The longer side in pixels, or nothing if the file is damaged.
+inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
+    const bool is_cut_short = image_media_type(bytes) == "image/png" && !contains(bytes, "IEND");
+    const auto [width, height] = size_of_image(bytes);
+    if (is_cut_short || width == 0 || height == 0) return std::nullopt;
+    return std::max(width, height);
+}
+
+// The block for the image file `name`. Fails if it is damaged or too large.
+inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
+    if (bytes.size() > max_image_size)
+        fail(ErrorKind::file, name, " is too large an image: over 5 MB as base64");
+    const std::optional<std::uint32_t> side = image_longer_side(bytes);
+    if (!side) fail(ErrorKind::file, name, " begins like an image, but is damaged");
+    if (*side > max_image_side)
+        fail(ErrorKind::file, name, " is too large an image: over 8000 pixels a side");
+    return {encode_base64(bytes), std::string(image_media_type(bytes))};
+}
+
+// ---- src/core/json.hpp ----
+
+// Parsing, reading and writing JSON without ever making nlohmann/json throw: in a program that has files
+// built with -fno-exceptions, the linker may pick their copy of it, which aborts instead.
+
+inline constexpr std::size_t max_json_depth = 200;
+
+// Nothing if `text` is not JSON. Mends invalid UTF-8 and lone surrogates. Fails if it nests too deeply.
+std::optional<Json> parse_json(std::string_view text, std::size_t max_depth = max_json_depth);
+
+// The same, but null if `text` is not JSON or nests too deeply.
+Json parse_json_or_null(std::string_view text, std::size_t max_depth = max_json_depth);
+
+// Whether all that is wrong with `text` is that it ends too soon.
+bool is_unfinished_json(std::string_view text, std::size_t max_depth);
+
+// Whether `text` is exactly one valid JSON string. If so, `value` gets it; if not, it is spoilt.
+bool parse_json_string(std::string_view text, std::string& value);
+
+// Compact, with invalid UTF-8 replaced.
+std::string dump_json(const Json& json);
+void append_json(std::string& out, const Json& json);
+
+// About the size of dump_json(json), without building it.
+std::size_t json_size(const Json& json);
+
+bool nests_deeper(const Json& json, std::size_t levels);
+
+// The value under `key`; null if there is none, or `json` is no object.
+const Json& member(const Json& json, std::string_view key);
+// The string under `key`, else "".
+std::string_view string_at(const Json& json, std::string_view key);
+// The number, or the number under `key`, else `otherwise`. It is bounded, so that no sum of such overflows.
+std::int64_t count_in(const Json& number, std::int64_t otherwise = 0);
+std::int64_t count_at(const Json& json, std::string_view key, std::int64_t otherwise = 0);
+// As member() and string_at(), but the value is moved out, which leaves null.
+Json take(Json& json, std::string_view key);
+std::string take_string(Json& json, std::string_view key);
+
+// Takes keys and values in turn.
+struct ObjectMaker {
+    void add(const char* key_or_value);
+    void add(Json value);
+    void add(std::nullptr_t) = delete;
+
+    Json::object_t object;
+    const char* key = nullptr;
+};
+
+// An object from keys and values in turn. Unlike an initializer list, this copies no value as it grows.
+template <class... Members>
+Json make_object(Members&&... members) {
+    ObjectMaker maker;
+    maker.object.reserve(sizeof...(members) / 2 + 1);
+    (maker.add(std::forward<Members>(members)), ...);
+    return std::move(maker.object);
+}
+
 // ---- src/core/blocks.cpp ----
 
 Json text_to_json(std::string text) { return make_object("type", "text", "text", std::move(text)); }
@@ -2429,6 +2786,7 @@ Json block_to_json(const Block& block) {
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         Json json = make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
         if (!call->caller.is_null()) json["caller"] = call->caller;
+        if (!call->toolset_name.empty()) json["toolset_name"] = call->toolset_name;
         return json;
     }
     if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
@@ -2442,6 +2800,11 @@ Json blocks_to_json(const std::vector<Block>& blocks) {
     return json;
 }
 
+static void add_ids(Json& json, const Message& reply) {
+    if (!reply.response_id.empty()) json["response_id"] = reply.response_id;
+    if (!reply.request_id.empty()) json["request_id"] = reply.request_id;
+}
+
 Json message_to_json(const Message& message) {
     Json json = make_object("id", message.id, "role", message.role == Role::user ? "user" : "assistant",
                             "content", blocks_to_json(message.content), "timestamp", message.timestamp);
@@ -2449,6 +2812,7 @@ Json message_to_json(const Message& message) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;
         json["usage"] = usage_to_json(message.usage);
+        add_ids(json, message);
     } else {
         json["author"] = name_of(message.author);
     }
@@ -2457,6 +2821,8 @@ Json message_to_json(const Message& message) {
 
 void add_reply_facts(Json& json, const Message& reply) {
     if (!reply.container.empty()) json["container"] = reply.container;
+    if (reply.container_expires_at > 0) json["container_expires_at"] = reply.container_expires_at;
+    add_ids(json, reply);
     if (!reply.requested_model.empty()) json["requested_model"] = reply.requested_model;
     if (reply.context_tokens > 0) json["context_tokens"] = reply.context_tokens;
     if (!reply.view.is_null()) json["view"] = reply.view;
@@ -2466,6 +2832,9 @@ void take_reply_facts(Message& reply, Json& json) {
     reply.stop_reason = take_string(json, "stop_reason");
     merge_usage(reply.usage, take(json, "usage"));
     reply.container = take_string(json, "container");
+    reply.container_expires_at = static_cast<double>(count_in(take(json, "container_expires_at")));
+    reply.response_id = take_string(json, "response_id");
+    reply.request_id = take_string(json, "request_id");
     reply.requested_model = take_string(json, "requested_model");
     reply.context_tokens = count_in(take(json, "context_tokens"));
     reply.view = take(json, "view");
@@ -2506,7 +2875,8 @@ Block block_from_json(Json json) {
     if (type == "tool_use") {
         Json input = take(json, "input");
         return ToolUseBlock{take_string(json, "id"), take_string(json, "name"),
-                            input.is_null() ? Json::object() : std::move(input), take(json, "caller")};
+                            input.is_null() ? Json::object() : std::move(input), take(json, "caller"),
+                            take_string(json, "toolset_name")};
     }
     if (type == "tool_result") return take_result(json);
     return OpaqueBlock{std::move(json)};
@@ -2539,7 +2909,17 @@ void merge_usage(Usage& usage, const Json& json) {
              count_at(json, "cache_creation_input_tokens", usage.cache_write)};
 }
 
+// For an image or a PDF whose size is not known: as much as 1,600 tokens of text.
 static constexpr std::size_t image_bytes = 6400;
+
+// Newer models take a token for each square of 28 pixels, and scale down an image that would take more than
+// 4,784. Older ones take no more.
+static std::size_t size_as_text(const ImageBlock& image) {
+    const auto [width, height] = size_of_encoded_image(image.data);
+    if (width == 0 || height == 0) return image_bytes;
+    const std::uint64_t squares = ((width + std::uint64_t{27}) / 28) * ((height + std::uint64_t{27}) / 28);
+    return 4 * static_cast<std::size_t>(std::min<std::uint64_t>(squares, 4784));
+}
 
 // The tokens of a file go by its pages or pixels, so the length of its base64 says little.
 static std::size_t opaque_size(const Json& json) {
@@ -2555,8 +2935,11 @@ std::size_t block_size(const Block& block) {
     if (const auto* call = block.get_if<ToolUseBlock>())
         return call->id.size() + call->name.size() + json_size(call->input);
     if (const auto* result = block.get_if<ToolResultBlock>()) {
-        return result->tool_use_id.size() + result->content.size() + result->images.size() * image_bytes;
+        std::size_t size = result->tool_use_id.size() + result->content.size();
+        for (const ImageBlock& image : result->images) size += size_as_text(image);
+        return size;
     }
+    if (const auto* image = block.get_if<ImageBlock>()) return size_as_text(*image);
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? opaque_size(opaque->json) : image_bytes;
 }
@@ -2691,98 +3074,9 @@ Json Event::to_json() const {
 
 }  // namespace mini_agent
 
-// ---- src/core/assert.hpp ----
-
-// Assertions, for what cannot happen unless the library has a bug. Bad input is an error, never an assertion.
-// Our tests define MINI_AGENT_DETAIL_ASSERTIONS. In a user's build the condition is compiled, but not run.
-
-#ifdef MINI_AGENT_DETAIL_ASSERTIONS
-#define MINI_AGENT_DETAIL_ASSERT(condition) assert(condition)
-#else
-#define MINI_AGENT_DETAIL_ASSERT(condition) static_cast<void>(false && (condition))
-#endif
-
-// ---- src/core/failure.hpp ----
-
-// Inside the library an Error travels as an exception; guarded() turns it into a value at the API's edge.
+// ---- src/core/json.cpp ----
 
 namespace mini_agent::detail {
-
-struct Failure : std::exception {
-    explicit Failure(Error cause, bool may_pass = false, bool missing = false)
-        : error(std::move(cause)), transient(may_pass), is_missing(missing) {}
-    const char* what() const noexcept override { return error.message.c_str(); }
-
-    Error error;
-    bool transient;                     // the same request may work later
-    bool is_missing;                    // there is no such file
-    int max_retries = INT_MAX;          // what it is worth, if that is less than usual
-    bool may_lie_in_history = false;    // a request with less in it may work
-    std::optional<double> retry_after;  // the seconds that the server asks us to wait
-};
-
-[[noreturn]] inline void fail_with_hint(ErrorKind kind, std::string message, std::string hint) {
-    throw Failure({kind, std::move(message), 0, "", "", std::move(hint)});
-}
-[[noreturn]] inline void fail_joined(ErrorKind kind, std::initializer_list<Piece> pieces) {
-    fail_with_hint(kind, join(pieces), "");
-}
-template <class... Parts>
-[[noreturn]] void fail(ErrorKind kind, const Parts&... parts) {
-    fail_joined(kind, {parts...});
-}
-// For a bad argument or setting.
-template <class... Parts>
-[[noreturn]] void reject(const Parts&... parts) {
-    fail_joined(ErrorKind::invalid_argument, {parts...});
-}
-[[noreturn]] inline void fail_transient(ErrorKind kind, std::string message) {
-    throw Failure({kind, std::move(message)}, true);
-}
-
-inline std::string errno_text(int number) { return std::generic_category().message(number); }
-// Fails with "{action}: {what errno says}".
-[[noreturn]] inline void fail_errno(const std::string& action, int number = errno) {
-    throw Failure({ErrorKind::file, concat(action, ": ", errno_text(number))}, false, number == ENOENT);
-}
-
-// Describes the exception that is being handled.
-inline Error current_error() {
-    try {
-        throw;
-    } catch (const Failure& failure) {
-        return failure.error;
-    } catch (const std::bad_alloc&) {
-        return {ErrorKind::other, "Out of memory"};
-    } catch (const std::exception& exception) {
-        return {ErrorKind::other, exception.what()};
-    } catch (...) {
-        return {ErrorKind::other, "an exception of unknown type"};
-    }
-}
-
-// The reverse of guarded().
-template <class T>
-T value_or_fail(Result<T> result) {  // NOLINT(performance-unnecessary-value-param): moved, unless void
-    if (!result) throw Failure(result.error());
-    if constexpr (!std::is_void_v<T>) return std::move(*result);
-}
-
-template <class F>
-auto guarded(F&& work) -> Result<decltype(work())> {
-    try {
-        if constexpr (std::is_void_v<decltype(work())>) {
-            work();
-            return {};
-        } else {
-            return work();
-        }
-    } catch (...) {
-        return current_error();
-    }
-}
-
-// ---- src/core/json.cpp ----
 
 // Whether a string in JSON may hold this byte only with a closer look.
 static constexpr auto needs_care = [](char c) {
@@ -6802,6 +7096,8 @@ private:
         const Json& index_json = member(*event, "index");
         const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
         if (type == "message_start") take_message(take(*event, "message"));
+        // A stream may be only its start and its stop. Until that stop, a reason in the start proves nothing.
+        if (type == "message_stop" && !has_stop_reason()) take_stop(start_);
         if (type == "content_block_start") start_block(index, take(*event, "content_block"));
         if (type == "content_block_delta") {
             add_delta(delta_reader_.read(index, *event, data));
@@ -6824,7 +7120,9 @@ private:
         message_.model = string_at(message, "model");
         take_container(message);
         take_usage(member(message, "usage"));
+        message_.response_id = string_at(message, "id");
         Json content = take(message, "content");
+        start_ = std::move(message);
         if (content.is_string())
             content = Json::array({make_object("type", "text", "text", std::move(content))});
         if (!content.is_array()) return;
@@ -6880,7 +7178,11 @@ private:
 
     void take_container(const Json& holder) {
         const std::string_view id = string_at(member(holder, "container"), "id");
-        if (!id.empty()) message_.container = id;
+        if (id.empty()) return;
+        message_.container = id;
+        // Such as "2026-04-24T11:14:17.825248Z".
+        const std::string time(string_at(member(holder, "container"), "expires_at").substr(0, 19));
+        message_.container_expires_at = parse_utc_time(time, "%Y-%m-%dT%H:%M:%S").value_or(0);
     }
 
     void start_block(std::uint64_t index, Json block) {
@@ -6966,6 +7268,7 @@ private:
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
     std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
+    Json start_;  // the message as it began, without its content
     Json rounds_;
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index
@@ -7046,7 +7349,9 @@ private:
         } catch (const Failure& failure) {
             if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
         }
-        return reader_.finish();
+        Message reply = reader_.finish();
+        reply.request_id = mend_utf8(header_value(headers_, "request-id"));
+        return reply;
     }
 
     void take_body(std::string_view bytes) {
@@ -7098,241 +7403,6 @@ private:
     Headers headers_;
     std::string complaint_;  // the body that has come with an error status
 };
-
-// ---- src/core/encoding.hpp ----
-
-// The encodings of text files.
-
-enum class Encoding { utf8, utf16le, utf16be, binary };
-
-// How a text file is saved.
-struct TextForm {
-    Encoding encoding = Encoding::utf8;
-    bool bom = false;
-    bool cr_endings = false;  // lines end with CR alone
-};
-
-// The unsigned number in `size` bytes at `at`. Bytes past the end count as 0.
-inline std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
-    std::uint32_t number = 0;
-    for (std::size_t i = 0; i < size; ++i) {
-        const std::size_t index = at + (big_endian ? i : size - 1 - i);
-        number = number << 8 | (index < bytes.size() ? static_cast<unsigned char>(bytes[index]) : 0U);
-    }
-    return number;
-}
-
-// Turns each CR that no LF follows into LF.
-inline std::string cr_to_lf(std::string text) {
-    for (std::size_t at = text.find('\r'); at != npos; at = text.find('\r', at + 1)) {
-        if (text[at + 1] != '\n') text[at] = '\n';
-    }
-    return text;
-}
-
-// Turns a file, in pieces, into UTF-8 that is not mended, without a BOM, and with LF for CR endings.
-class TextDecoder {
-public:
-    explicit TextDecoder(const TextForm& form) : form_(form) {}
-
-    std::string decode(std::string bytes, bool last) {
-        if (form_.encoding != Encoding::utf8) bytes = from_utf16(bytes, last);
-        if (std::exchange(form_.bom, false)) bytes.erase(0, utf8_bom.size());
-        return form_.cr_endings ? cr_to_lf(std::move(bytes)) : std::move(bytes);
-    }
-
-    bool was_valid() const { return valid_; }
-
-private:
-    // Lone surrogates become U+FFFD.
-    std::string from_utf16(std::string_view bytes, bool last) {
-        const bool big_endian = form_.encoding == Encoding::utf16be;
-        pending_ += bytes;
-        std::string text;
-        std::size_t at = 0;
-        for (; at + (last ? 2 : 4) <= pending_.size(); at += 2) {
-            const std::uint32_t unit = number_at(pending_, at, 2, big_endian);
-            const std::uint32_t next =
-                at + 4 <= pending_.size() ? number_at(pending_, at + 2, 2, big_endian) : 0;
-            if (is_high_surrogate(unit) && is_low_surrogate(next)) {
-                append_char(text, from_surrogates(unit, next));
-                at += 2;
-            } else {
-                const bool is_lone = is_high_surrogate(unit) || is_low_surrogate(unit);
-                valid_ = valid_ && !is_lone;
-                append_char(text, is_lone ? 0xFFFD : unit);
-            }
-        }
-        pending_.erase(0, at);
-        if (last && !pending_.empty()) {
-            valid_ = false;
-            append_char(text, 0xFFFD);
-        }
-        return text;
-    }
-
-    TextForm form_;
-    bool valid_ = true;
-    std::string pending_;
-};
-
-inline bool is_pdf(std::string_view start) { return starts_with(start, "%PDF-"); }
-
-static Encoding detect_encoding(std::string_view start) {
-    const bool utf32 = starts_with(start, std::string_view("\xFF\xFE\0\0", 4));
-    if (starts_with(start, "\xFF\xFE") && !utf32) return Encoding::utf16le;
-    if (starts_with(start, "\xFE\xFF")) return Encoding::utf16be;
-    const bool has_nul = start.substr(0, 8192).find('\0') != npos;
-    return has_nul || is_pdf(start) ? Encoding::binary : Encoding::utf8;
-}
-
-// Judges by the start of a file. UTF-16 has a BOM. A PDF is binary, and so is any other file with a NUL.
-inline TextForm detect_form(std::string_view start) {
-    TextForm form{detect_encoding(start)};
-    if (form.encoding == Encoding::binary) return form;
-    const std::string decoded =
-        form.encoding == Encoding::utf8 ? "" : TextDecoder(form).decode(std::string(start), true);
-    if (form.encoding != Encoding::utf8) start = decoded;
-    form.bom = starts_with(start, utf8_bom);
-    // An editor may have added one LF at the end. Among other LFs, a CR is text, as it is for grep and sed.
-    if (ends_with(start, "\r\n")) {
-        start.remove_suffix(2);
-    } else if (ends_with(start, "\n")) {
-        start.remove_suffix(1);
-    }
-    form.cr_endings = !contains(start, "\n") && contains(start, "\r");
-    return form;
-}
-
-// Such as "UTF-16 and CRLF line endings", or "" for plain UTF-8. `endings` is their name, or "" for LF.
-inline std::string describe_form(const TextForm& form, const std::string& endings) {
-    Strings traits;
-    if (form.encoding != Encoding::utf8) {
-        traits.emplace_back("UTF-16");
-    } else if (form.bom) {
-        traits.emplace_back("a BOM");
-    }
-    if (!endings.empty()) traits.push_back(endings + " line endings");
-    return join_with(traits, " and ");
-}
-
-inline std::string encode_utf16(std::string_view text, Encoding encoding) {
-    std::string bytes;
-    const auto put = [&](char32_t unit) {
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit >> 8 : unit);
-        bytes += static_cast<char>(encoding == Encoding::utf16be ? unit : unit >> 8);
-    };
-    while (!text.empty()) {
-        const char32_t code = pop_char(text);
-        if (code == not_a_char) {
-            put(0xFFFD);
-        } else if (code < 0x10000) {
-            put(code);
-        } else {
-            put(0xD800 + ((code - 0x10000) >> 10));
-            put(0xDC00 + (code & 0x3FF));
-        }
-    }
-    return bytes;
-}
-
-// ---- src/core/base64.hpp ----
-
-// Base64. OpenSSL has it too, but only net/ may depend on that.
-
-static constexpr std::string_view base64_digits =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-inline std::string encode_base64(std::string_view bytes) {
-    std::string text((bytes.size() + 2) / 3 * 4, '=');
-    for (std::size_t at = 0; at < bytes.size(); at += 3) {
-        const std::uint32_t group = number_at(bytes, at, 3, true);
-        for (std::size_t i = 0; i < 4 && at + i <= bytes.size(); ++i) {
-            text[at / 3 * 4 + i] = base64_digits[group >> (18 - 6 * i) & 63];
-        }
-    }
-    return text;
-}
-
-// It stops at the first character that is no digit.
-inline std::string decode_base64(std::string_view base64) {
-    std::string bytes;
-    std::size_t group = 0;
-    for (std::size_t i = 0; i < base64.size(); ++i) {
-        const std::size_t digit = base64_digits.find(base64[i]);
-        if (digit == npos) break;
-        group = group << 6 | digit;
-        if (i % 4 > 0) bytes += static_cast<char>(group >> (6 - i % 4 * 2));
-    }
-    return bytes;
-}
-
-// ---- src/core/image.hpp ----
-
-// The image formats that the API takes.
-
-// The largest image that every platform of the API takes.
-inline constexpr std::size_t max_image_base64 = std::size_t{5} << 20;
-inline constexpr std::size_t max_image_size = max_image_base64 / 4 * 3;
-inline constexpr std::uint32_t max_image_side = 8000;
-
-// The media type of a PNG, JPEG, GIF or WebP file that starts so, else "".
-inline std::string_view image_media_type(std::string_view start) {
-    if (starts_with(start, "\x89PNG\r\n\x1A\n")) return "image/png";
-    if (starts_with(start, "\xFF\xD8\xFF")) return "image/jpeg";
-    if (starts_with(start, "GIF87a") || starts_with(start, "GIF89a")) return "image/gif";
-    if (starts_with(start, "RIFF") && start.size() >= 12 && start.substr(8, 4) == "WEBP") return "image/webp";
-    return "";
-}
-
-using ImageSize = std::pair<std::uint32_t, std::uint32_t>;
-
-static ImageSize jpeg_size(std::string_view bytes) {
-    for (std::size_t at = 2; number_at(bytes, at, 1, true) == 0xFF;) {
-        const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
-        const bool starts_frame =
-            (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
-        if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
-        at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
-    }
-    return {};
-}
-
-static ImageSize webp_size(std::string_view bytes) {
-    const auto at = [&](std::size_t offset, std::size_t size) {
-        return number_at(bytes, offset, size, false);
-    };
-    const std::string_view form = bytes.substr(12, 4);
-    if (form == "VP8X") return {at(24, 3) + 1, at(27, 3) + 1};
-    if (form == "VP8L") return {(at(21, 4) & 0x3FFF) + 1, (at(21, 4) >> 14 & 0x3FFF) + 1};
-    if (form == "VP8 ") return {at(26, 2) & 0x3FFF, at(28, 2) & 0x3FFF};
-    return {};
-}
-
-// The longer side in pixels, or nothing if the file is damaged.
-inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
-    const std::string_view type = image_media_type(bytes);
-    ImageSize size;
-    if (type == "image/png" && contains(bytes, "IEND")) {
-        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
-    }
-    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
-    if (type == "image/jpeg") size = jpeg_size(bytes);
-    if (type == "image/webp") size = webp_size(bytes);
-    if (size.first == 0 || size.second == 0) return std::nullopt;
-    return std::max(size.first, size.second);
-}
-
-// The block for the image file `name`. Fails if it is damaged or too large.
-inline ImageBlock checked_image(const std::string& name, std::string_view bytes) {
-    if (bytes.size() > max_image_size)
-        fail(ErrorKind::file, name, " is too large an image: over 5 MB as base64");
-    const std::optional<std::uint32_t> side = image_longer_side(bytes);
-    if (!side) fail(ErrorKind::file, name, " begins like an image, but is damaged");
-    if (*side > max_image_side)
-        fail(ErrorKind::file, name, " is too large an image: over 8000 pixels a side");
-    return {encode_base64(bytes), std::string(image_media_type(bytes))};
-}
 
 // ---- src/core/open_calls.hpp ----
 
@@ -7394,6 +7464,7 @@ struct Part {
     const Block* block;                           // in the history; null if the repair supplies it
     std::string_view id{};                        // the call's id as it is sent, for a call or a result
     std::shared_ptr<const std::string> new_id{};  // holds that, if it is not the call's own
+    std::string_view toolset_name{};              // for a result, that of its call
 };
 
 // What follows results gets a message of its own, as llama.cpp would move it in front of them.
@@ -7488,7 +7559,8 @@ private:
     void close_user_turn() {
         if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr});
         for (std::size_t i = 0; i < call_ids_.size(); ++i) {
-            parts_.push_back({Role::user, calls_.pairs()[i].result, call_ids_[i]});
+            const auto& [call, result] = calls_.pairs()[i];
+            parts_.push_back({Role::user, result, call_ids_[i], nullptr, call->toolset_name});
         }
         parts_.insert(parts_.end(), rest_.begin(), rest_.end());
         calls_.clear();
@@ -7560,14 +7632,19 @@ static Json mended_result(std::string_view id, const Block& block) {
     return json;
 }
 
-// The part as it is sent, with what the API refuses inside a block mended.
+static Json result_part_to_json(const Part& part) {
+    Json json = part.block ? mended_result(part.id, *part.block)
+                           : block_to_json(unknown_outcome(std::string(part.id)));
+    if (!part.toolset_name.empty()) json["toolset_name"] = part.toolset_name;
+    return json;
+}
+
+// The part as it is sent, with what the API would reject inside a block mended.
 inline Json part_to_json(const Part& part) {
-    if (!part.block)
-        return part.id.empty() ? text_to_json(continue_prompt)
-                               : block_to_json(unknown_outcome(std::string(part.id)));
+    if (part.role == Role::user && !part.id.empty()) return result_part_to_json(part);
+    if (!part.block) return text_to_json(continue_prompt);
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
-    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
     Json json = block_to_json(block);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         json["id"] = part.id;
@@ -7589,7 +7666,6 @@ inline std::int64_t tokens_in(std::size_t bytes) {
     return static_cast<std::int64_t>(bytes / bytes_per_token);
 }
 
-// A quarter of the bytes, and 1,600 for each image or PDF.
 inline std::int64_t estimate_tokens(const Message& message) {
     std::size_t bytes = 0;
     for (const Block& block : message.content) bytes += block_size(block);
@@ -7814,11 +7890,18 @@ inline bool shapes_the_answer(std::string_view field) {
 
 // The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
 static std::string open_container(const Messages& messages) {
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& message) { return message.role == Role::assistant; });
-    const bool is_open =
-        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
-    return is_open ? reply->container : "";
+    const std::size_t after_reply = first_unseen(messages);
+    if (after_reply == 0) return "";
+    const Message& reply = messages[after_reply - 1];
+    return is_paused(reply) || has_calls(reply) ? reply.container : "";
+}
+
+// The newest sandbox, which still has its files, unless it expires before a request could reach it.
+static std::string lasting_container(const Messages& messages) {
+    constexpr double seconds_to_spare = 10;
+    const Message* newest = newest_with_container(messages);
+    const bool lasts = newest && newest->container_expires_at > seconds_since_epoch() + seconds_to_spare;
+    return lasts ? newest->container : "";
 }
 
 // The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
@@ -7837,7 +7920,11 @@ inline std::string tools_field(const Request& request, const AnthropicOptions& o
 
 // These three keep what extra_body has put into the fields.
 
-static void set_container(Json& fields, const std::string& id) {
+static void set_container(Json& fields, const Messages& messages) {
+    const Json& given = member(fields, "container");
+    const bool host_names_one = given.is_string() || given.contains("id");
+    std::string id = open_container(messages);
+    if (id.empty() && !host_names_one) id = lasting_container(messages);
     if (id.empty()) return;
     if (member(fields, "container").is_object()) {
         fields["container"]["id"] = id;
@@ -7881,7 +7968,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
             fields[extra.key()] = extra.value();
         }
     }
-    set_container(fields, open_container(request.messages));
+    set_container(fields, request.messages);
     set_effort(fields, options.effort);
     limit_max_tokens(fields, request.max_tokens);
     if (summary && member(fields, "output_config").is_object()) {
@@ -7899,12 +7986,11 @@ public:
     HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark,
                        const std::string& tools = "") {
         std::string& body = request_.body;
-        std::size_t newest_from_user = parts.size() - 1;
-        while (parts[newest_from_user].role != Role::user) --newest_from_user;
+        const std::size_t last_mark = newest_from_user(parts, parts.size());
+        const std::size_t first_mark = place_of_first_mark(parts, last_mark);
 
         std::size_t kept = 0;
-        while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept]))
-            ++kept;
+        while (kept < std::min(written_.size(), first_mark) && same(written_[kept], parts[kept])) ++kept;
         written_.resize(kept);
         body.resize(kept == 0 ? 0 : written_.back().end);
         // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
@@ -7923,7 +8009,8 @@ public:
                                                 : R"({"role":"assistant","content":[)";
             }
             Json json = part_to_json(part);
-            if (!mark.is_null() && i == newest_from_user) json["cache_control"] = mark;
+            const bool is_marked = i == first_mark || i == last_mark;
+            if (is_marked && !mark.is_null()) json["cache_control"] = mark;
             const bool ends_paused_reply = i + 1 == parts.size() && part.role == Role::assistant;
             if (ends_paused_reply && string_at(json, "type") == "text") {
                 // A paused reply that is sent back may not end in white space.
@@ -7931,7 +8018,7 @@ public:
                 text.erase(text.find_last_not_of(" \t\r\n") + 1);
             }
             append_json(body, json);
-            if (i >= newest_from_user) continue;
+            if (i >= first_mark) continue;
             written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
                                 std::string(part.id), body.size()});
         }
@@ -7951,6 +8038,25 @@ private:
         std::size_t end;  // in the body
     };
 
+    // Among the parts before `end`. The first part of all is the user's.
+    static std::size_t newest_from_user(const std::vector<Part>& parts, std::size_t end) {
+        MINI_AGENT_DETAIL_ASSERT(end > 0 && parts[0].role == Role::user);
+        std::size_t at = end - 1;
+        while (parts[at].role != Role::user) --at;
+        return at;
+    }
+
+    // A mark finds an earlier entry of the cache only within 20 blocks. If the end of the request for the
+    // newest reply is further back, that gets a mark too.
+    static std::size_t place_of_first_mark(const std::vector<Part>& parts, std::size_t last_mark) {
+        constexpr std::size_t reach = 20;
+        std::size_t after_reply = last_mark;
+        while (after_reply > 0 && parts[after_reply - 1].role == Role::user) --after_reply;
+        if (after_reply == 0) return last_mark;
+        const std::size_t earlier_end = newest_from_user(parts, after_reply);
+        return last_mark - earlier_end < reach ? last_mark : earlier_end;
+    }
+
     static bool same(const Written& written, const Part& part) {
         const void* before = written.block ? Access::identity(*written.block) : nullptr;
         const void* now = part.block ? Access::identity(*part.block) : nullptr;
@@ -7958,7 +8064,7 @@ private:
     }
 
     HttpRequest request_;
-    std::vector<Written> written_;  // the parts before the cache mark
+    std::vector<Written> written_;  // the parts before the first cache mark
 };
 
 // ---- src/net/url.hpp ----
@@ -8088,7 +8194,7 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
     const auto require = [](bool holds, const char* rule) {
         if (!holds) reject(rule);
     };
-    require(options.max_tokens > 0, "max_tokens must be at least 1");
+    require(options.max_tokens >= 0, "max_tokens cannot be negative");
     require(options.extra_body.is_null() || options.extra_body.is_object(),
             "extra_body must be a JSON object");
     require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");
@@ -8198,8 +8304,10 @@ public:
           endpoint_(guarded([this] { return make_endpoint(options_); })),
           transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
-        if (endpoint_ && !options_.eager_input_streaming)
-            options_.eager_input_streaming = endpoint_->is_anthropic;
+        const bool is_anthropic = endpoint_ && endpoint_->is_anthropic;
+        if (!options_.eager_input_streaming) options_.eager_input_streaming = is_anthropic;
+        // Thinking can use up 32,000 tokens and leave no answer, but other servers may not take more.
+        if (options_.max_tokens == 0) options_.max_tokens = is_anthropic ? 128000 : 32000;
     }
 
     Result<Message> complete(const Request& request, const CancelToken& cancel) override {
@@ -12349,6 +12457,9 @@ struct CompactionEntry {
     Strings users_words{};
     std::string changed_files{};  // the newest first, each after a newline
     std::int64_t tokens_after = 0;
+    // The newest sandbox of the server's.
+    std::string container{};
+    std::int64_t container_expires_at = 0;
 
     void describe(Fields& fields) {
         fields.always("summary", summary);
@@ -12358,6 +12469,8 @@ struct CompactionEntry {
         fields.always("words", users_words);
         fields.always("changed", changed_files);
         fields.always("tokens_after", tokens_after);
+        fields.unless_empty("container", container);
+        if (!container.empty()) fields.always("container_expires_at", container_expires_at);
     }
 };
 
@@ -12615,6 +12728,8 @@ inline Message summary_message(const CompactionEntry& compaction) {
     Message message = message_from(Author::library, {TextBlock{summary_heading + compaction.summary}});
     std::string carried = carried_text(compaction);
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
+    message.container = compaction.container;
+    message.container_expires_at = static_cast<double>(compaction.container_expires_at);
     return message;
 }
 
@@ -15156,7 +15271,7 @@ private:
     const ToolUseBlock& call() const { return changed_call_ ? *changed_call_ : asked_; }
 
     ToolUseBlock call_with(Json input) const {
-        return {asked_.id, asked_.name, std::move(input), asked_.caller};
+        return {asked_.id, asked_.name, std::move(input), asked_.caller, asked_.toolset_name};
     }
 
     void announce() { run_.tell(ToolCallStart{asked_.id, asked_.name, asked_.input}); }
@@ -16017,6 +16132,10 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.project_note = facts.project_note;
     entry.users_words = users_words(facts.users_words, older, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
+    if (const Message* newest = newest_with_container(older)) {
+        entry.container = newest->container;
+        entry.container_expires_at = static_cast<std::int64_t>(newest->container_expires_at);
+    }
     return entry;
 }
 

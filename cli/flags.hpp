@@ -47,7 +47,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --base-url URL      default: $ANTHROPIC_BASE_URL, else Anthropic's
   --client-cert FILE  a PEM certificate for a gateway that asks for one
   --client-key FILE   its key, unless that is in the same file
-  --max-tokens N      for one reply (default: 32000)
+  --max-tokens N      for one reply (default: 128000 on Anthropic's host, else 32000)
   --timeout SECONDS   without a byte from the server (default: 300)
   --no-stream         for a server that cannot stream
   --no-views          if the server refuses the conversation, fail, and do not send the model less of it

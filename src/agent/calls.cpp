@@ -194,7 +194,7 @@ private:
     const ToolUseBlock& call() const { return changed_call_ ? *changed_call_ : asked_; }
 
     ToolUseBlock call_with(Json input) const {
-        return {asked_.id, asked_.name, std::move(input), asked_.caller};
+        return {asked_.id, asked_.name, std::move(input), asked_.caller, asked_.toolset_name};
     }
 
     void announce() { run_.tell(ToolCallStart{asked_.id, asked_.name, asked_.input}); }

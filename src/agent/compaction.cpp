@@ -29,6 +29,10 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.project_note = facts.project_note;
     entry.users_words = users_words(facts.users_words, older, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
+    if (const Message* newest = newest_with_container(older)) {
+        entry.container = newest->container;
+        entry.container_expires_at = static_cast<std::int64_t>(newest->container_expires_at);
+    }
     return entry;
 }
 

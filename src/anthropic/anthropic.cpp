@@ -21,8 +21,10 @@ public:
           endpoint_(guarded([this] { return make_endpoint(options_); })),
           transport_(options_.transport ? options_.transport : http_transport(http_options(options_))),
           writers_(options_.max_idle_connections, options_.idle_timeout) {
-        if (endpoint_ && !options_.eager_input_streaming)
-            options_.eager_input_streaming = endpoint_->is_anthropic;
+        const bool is_anthropic = endpoint_ && endpoint_->is_anthropic;
+        if (!options_.eager_input_streaming) options_.eager_input_streaming = is_anthropic;
+        // Thinking can use up 32,000 tokens and leave no answer, but other servers may not take more.
+        if (options_.max_tokens == 0) options_.max_tokens = is_anthropic ? 128000 : 32000;
     }
 
     Result<Message> complete(const Request& request, const CancelToken& cancel) override {

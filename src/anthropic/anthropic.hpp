@@ -16,7 +16,8 @@ struct AnthropicOptions {
     std::string auth_token{};  // ANTHROPIC_AUTH_TOKEN; sent as a Bearer token
     std::string base_url{};    // ANTHROPIC_BASE_URL, else https://api.anthropic.com
 
-    int max_tokens = 32000;      // for one reply, thinking included
+    // For one reply, thinking included. 0: 128,000 on Anthropic's own host, and 32,000 on any other.
+    int max_tokens = 0;
     bool streaming = true;       // false for a server that cannot stream
     bool prompt_caching = true;  // marks the system prompt and the newest user block
 

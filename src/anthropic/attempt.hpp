@@ -77,7 +77,9 @@ private:
         } catch (const Failure& failure) {
             if (!is_finished() || !failure.transient || failure.error.kind == ErrorKind::api) throw;
         }
-        return reader_.finish();
+        Message reply = reader_.finish();
+        reply.request_id = mend_utf8(header_value(headers_, "request-id"));
+        return reply;
     }
 
     void take_body(std::string_view bytes) {

@@ -21,6 +21,7 @@ struct Part {
     const Block* block;                           // in the history; null if the repair supplies it
     std::string_view id{};                        // the call's id as it is sent, for a call or a result
     std::shared_ptr<const std::string> new_id{};  // holds that, if it is not the call's own
+    std::string_view toolset_name{};              // for a result, that of its call
 };
 
 // What follows results gets a message of its own, as llama.cpp would move it in front of them.
@@ -115,7 +116,8 @@ private:
     void close_user_turn() {
         if (call_ids_.empty() && rest_.empty()) parts_.push_back({Role::user, nullptr});
         for (std::size_t i = 0; i < call_ids_.size(); ++i) {
-            parts_.push_back({Role::user, calls_.pairs()[i].result, call_ids_[i]});
+            const auto& [call, result] = calls_.pairs()[i];
+            parts_.push_back({Role::user, result, call_ids_[i], nullptr, call->toolset_name});
         }
         parts_.insert(parts_.end(), rest_.begin(), rest_.end());
         calls_.clear();
@@ -187,14 +189,19 @@ static Json mended_result(std::string_view id, const Block& block) {
     return json;
 }
 
-// The part as it is sent, with what the API refuses inside a block mended.
+static Json result_part_to_json(const Part& part) {
+    Json json = part.block ? mended_result(part.id, *part.block)
+                           : block_to_json(unknown_outcome(std::string(part.id)));
+    if (!part.toolset_name.empty()) json["toolset_name"] = part.toolset_name;
+    return json;
+}
+
+// The part as it is sent, with what the API would reject inside a block mended.
 inline Json part_to_json(const Part& part) {
-    if (!part.block)
-        return part.id.empty() ? text_to_json(continue_prompt)
-                               : block_to_json(unknown_outcome(std::string(part.id)));
+    if (part.role == Role::user && !part.id.empty()) return result_part_to_json(part);
+    if (!part.block) return text_to_json(continue_prompt);
     const Block& block = *part.block;
     if (const auto* image = block.get_if<ImageBlock>()) return image_json(*image);
-    if (block.get_if<ToolResultBlock>()) return mended_result(part.id, block);
     Json json = block_to_json(block);
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         json["id"] = part.id;

@@ -11,6 +11,7 @@
 #include "core/event.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "os/clock.hpp"
 
 namespace mini_agent::detail {
 
@@ -134,6 +135,8 @@ private:
         const Json& index_json = member(*event, "index");
         const std::uint64_t index = index_json.is_number_unsigned() ? index_json.get<std::uint64_t>() : 0;
         if (type == "message_start") take_message(take(*event, "message"));
+        // A stream may be only its start and its stop. Until that stop, a reason in the start proves nothing.
+        if (type == "message_stop" && !has_stop_reason()) take_stop(start_);
         if (type == "content_block_start") start_block(index, take(*event, "content_block"));
         if (type == "content_block_delta") {
             add_delta(delta_reader_.read(index, *event, data));
@@ -156,7 +159,9 @@ private:
         message_.model = string_at(message, "model");
         take_container(message);
         take_usage(member(message, "usage"));
+        message_.response_id = string_at(message, "id");
         Json content = take(message, "content");
+        start_ = std::move(message);
         if (content.is_string())
             content = Json::array({make_object("type", "text", "text", std::move(content))});
         if (!content.is_array()) return;
@@ -212,7 +217,11 @@ private:
 
     void take_container(const Json& holder) {
         const std::string_view id = string_at(member(holder, "container"), "id");
-        if (!id.empty()) message_.container = id;
+        if (id.empty()) return;
+        message_.container = id;
+        // Such as "2026-04-24T11:14:17.825248Z".
+        const std::string time(string_at(member(holder, "container"), "expires_at").substr(0, 19));
+        message_.container_expires_at = parse_utc_time(time, "%Y-%m-%dT%H:%M:%S").value_or(0);
     }
 
     void start_block(std::uint64_t index, Json block) {
@@ -298,6 +307,7 @@ private:
     enum class Form { unknown, stream, plain } form_ = Form::unknown;
     std::string plain_;  // the body so far; of a stream, an event without a type, which may be an error
     Message message_{Role::assistant};
+    Json start_;  // the message as it began, without its content
     Json rounds_;
     std::vector<OpenBlock> blocks_;
     std::map<std::uint64_t, std::size_t> block_at_;  // by the stream's index

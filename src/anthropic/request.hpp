@@ -7,6 +7,7 @@
 #include "anthropic/repair.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
+#include "core/event.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 
@@ -28,11 +29,18 @@ inline bool shapes_the_answer(std::string_view field) {
 
 // The sandbox that waits for the results of the newest reply's calls, or for its paused turn to go on.
 static std::string open_container(const Messages& messages) {
-    const auto reply = std::find_if(messages.rbegin(), messages.rend(),
-                                    [](const Message& message) { return message.role == Role::assistant; });
-    const bool is_open =
-        reply != messages.rend() && (is_paused(*reply) || !blocks_of<ToolUseBlock>(*reply).empty());
-    return is_open ? reply->container : "";
+    const std::size_t after_reply = first_unseen(messages);
+    if (after_reply == 0) return "";
+    const Message& reply = messages[after_reply - 1];
+    return is_paused(reply) || has_calls(reply) ? reply.container : "";
+}
+
+// The newest sandbox, which still has its files, unless it expires before a request could reach it.
+static std::string lasting_container(const Messages& messages) {
+    constexpr double seconds_to_spare = 10;
+    const Message* newest = newest_with_container(messages);
+    const bool lasts = newest && newest->container_expires_at > seconds_since_epoch() + seconds_to_spare;
+    return lasts ? newest->container : "";
 }
 
 // The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
@@ -51,7 +59,11 @@ inline std::string tools_field(const Request& request, const AnthropicOptions& o
 
 // These three keep what extra_body has put into the fields.
 
-static void set_container(Json& fields, const std::string& id) {
+static void set_container(Json& fields, const Messages& messages) {
+    const Json& given = member(fields, "container");
+    const bool host_names_one = given.is_string() || given.contains("id");
+    std::string id = open_container(messages);
+    if (id.empty() && !host_names_one) id = lasting_container(messages);
     if (id.empty()) return;
     if (member(fields, "container").is_object()) {
         fields["container"]["id"] = id;
@@ -95,7 +107,7 @@ inline Json request_fields(const Request& request, const AnthropicOptions& optio
             fields[extra.key()] = extra.value();
         }
     }
-    set_container(fields, open_container(request.messages));
+    set_container(fields, request.messages);
     set_effort(fields, options.effort);
     limit_max_tokens(fields, request.max_tokens);
     if (summary && member(fields, "output_config").is_object()) {
@@ -113,12 +125,11 @@ public:
     HttpRequest& write(const std::vector<Part>& parts, const Json& fields, const Json& mark,
                        const std::string& tools = "") {
         std::string& body = request_.body;
-        std::size_t newest_from_user = parts.size() - 1;
-        while (parts[newest_from_user].role != Role::user) --newest_from_user;
+        const std::size_t last_mark = newest_from_user(parts, parts.size());
+        const std::size_t first_mark = place_of_first_mark(parts, last_mark);
 
         std::size_t kept = 0;
-        while (kept < std::min(written_.size(), newest_from_user) && same(written_[kept], parts[kept]))
-            ++kept;
+        while (kept < std::min(written_.size(), first_mark) && same(written_[kept], parts[kept])) ++kept;
         written_.resize(kept);
         body.resize(kept == 0 ? 0 : written_.back().end);
         // A resumed history comes all at once, and growing to its size in steps would touch twice the memory.
@@ -137,7 +148,8 @@ public:
                                                 : R"({"role":"assistant","content":[)";
             }
             Json json = part_to_json(part);
-            if (!mark.is_null() && i == newest_from_user) json["cache_control"] = mark;
+            const bool is_marked = i == first_mark || i == last_mark;
+            if (is_marked && !mark.is_null()) json["cache_control"] = mark;
             const bool ends_paused_reply = i + 1 == parts.size() && part.role == Role::assistant;
             if (ends_paused_reply && string_at(json, "type") == "text") {
                 // A paused reply that is sent back may not end in white space.
@@ -145,7 +157,7 @@ public:
                 text.erase(text.find_last_not_of(" \t\r\n") + 1);
             }
             append_json(body, json);
-            if (i >= newest_from_user) continue;
+            if (i >= first_mark) continue;
             written_.push_back({part.role, part.block ? std::optional(*part.block) : std::nullopt,
                                 std::string(part.id), body.size()});
         }
@@ -165,6 +177,25 @@ private:
         std::size_t end;  // in the body
     };
 
+    // Among the parts before `end`. The first part of all is the user's.
+    static std::size_t newest_from_user(const std::vector<Part>& parts, std::size_t end) {
+        MINI_AGENT_DETAIL_ASSERT(end > 0 && parts[0].role == Role::user);
+        std::size_t at = end - 1;
+        while (parts[at].role != Role::user) --at;
+        return at;
+    }
+
+    // A mark finds an earlier entry of the cache only within 20 blocks. If the end of the request for the
+    // newest reply is further back, that gets a mark too.
+    static std::size_t place_of_first_mark(const std::vector<Part>& parts, std::size_t last_mark) {
+        constexpr std::size_t reach = 20;
+        std::size_t after_reply = last_mark;
+        while (after_reply > 0 && parts[after_reply - 1].role == Role::user) --after_reply;
+        if (after_reply == 0) return last_mark;
+        const std::size_t earlier_end = newest_from_user(parts, after_reply);
+        return last_mark - earlier_end < reach ? last_mark : earlier_end;
+    }
+
     static bool same(const Written& written, const Part& part) {
         const void* before = written.block ? Access::identity(*written.block) : nullptr;
         const void* now = part.block ? Access::identity(*part.block) : nullptr;
@@ -172,7 +203,7 @@ private:
     }
 
     HttpRequest request_;
-    std::vector<Written> written_;  // the parts before the cache mark
+    std::vector<Written> written_;  // the parts before the first cache mark
 };
 
 }  // namespace mini_agent::detail

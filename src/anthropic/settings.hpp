@@ -67,7 +67,7 @@ inline Endpoint make_endpoint(const AnthropicOptions& options) {
     const auto require = [](bool holds, const char* rule) {
         if (!holds) reject(rule);
     };
-    require(options.max_tokens > 0, "max_tokens must be at least 1");
+    require(options.max_tokens >= 0, "max_tokens cannot be negative");
     require(options.extra_body.is_null() || options.extra_body.is_object(),
             "extra_body must be a JSON object");
     require(!options.extra_body.contains("messages"), "extra_body cannot set \"messages\"");

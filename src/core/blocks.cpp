@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/image.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 
@@ -31,6 +32,7 @@ Json block_to_json(const Block& block) {
     if (const auto* call = block.get_if<ToolUseBlock>()) {
         Json json = make_object("type", "tool_use", "id", call->id, "name", call->name, "input", call->input);
         if (!call->caller.is_null()) json["caller"] = call->caller;
+        if (!call->toolset_name.empty()) json["toolset_name"] = call->toolset_name;
         return json;
     }
     if (const auto* result = block.get_if<ToolResultBlock>()) return result_to_json(*result);
@@ -44,6 +46,11 @@ Json blocks_to_json(const std::vector<Block>& blocks) {
     return json;
 }
 
+static void add_ids(Json& json, const Message& reply) {
+    if (!reply.response_id.empty()) json["response_id"] = reply.response_id;
+    if (!reply.request_id.empty()) json["request_id"] = reply.request_id;
+}
+
 Json message_to_json(const Message& message) {
     Json json = make_object("id", message.id, "role", message.role == Role::user ? "user" : "assistant",
                             "content", blocks_to_json(message.content), "timestamp", message.timestamp);
@@ -51,6 +58,7 @@ Json message_to_json(const Message& message) {
         json["stop_reason"] = message.stop_reason;
         json["model"] = message.model;
         json["usage"] = usage_to_json(message.usage);
+        add_ids(json, message);
     } else {
         json["author"] = name_of(message.author);
     }
@@ -59,6 +67,8 @@ Json message_to_json(const Message& message) {
 
 void add_reply_facts(Json& json, const Message& reply) {
     if (!reply.container.empty()) json["container"] = reply.container;
+    if (reply.container_expires_at > 0) json["container_expires_at"] = reply.container_expires_at;
+    add_ids(json, reply);
     if (!reply.requested_model.empty()) json["requested_model"] = reply.requested_model;
     if (reply.context_tokens > 0) json["context_tokens"] = reply.context_tokens;
     if (!reply.view.is_null()) json["view"] = reply.view;
@@ -68,6 +78,9 @@ void take_reply_facts(Message& reply, Json& json) {
     reply.stop_reason = take_string(json, "stop_reason");
     merge_usage(reply.usage, take(json, "usage"));
     reply.container = take_string(json, "container");
+    reply.container_expires_at = static_cast<double>(count_in(take(json, "container_expires_at")));
+    reply.response_id = take_string(json, "response_id");
+    reply.request_id = take_string(json, "request_id");
     reply.requested_model = take_string(json, "requested_model");
     reply.context_tokens = count_in(take(json, "context_tokens"));
     reply.view = take(json, "view");
@@ -108,7 +121,8 @@ Block block_from_json(Json json) {
     if (type == "tool_use") {
         Json input = take(json, "input");
         return ToolUseBlock{take_string(json, "id"), take_string(json, "name"),
-                            input.is_null() ? Json::object() : std::move(input), take(json, "caller")};
+                            input.is_null() ? Json::object() : std::move(input), take(json, "caller"),
+                            take_string(json, "toolset_name")};
     }
     if (type == "tool_result") return take_result(json);
     return OpaqueBlock{std::move(json)};
@@ -141,7 +155,17 @@ void merge_usage(Usage& usage, const Json& json) {
              count_at(json, "cache_creation_input_tokens", usage.cache_write)};
 }
 
+// For an image or a PDF whose size is not known: as much as 1,600 tokens of text.
 static constexpr std::size_t image_bytes = 6400;
+
+// Newer models take a token for each square of 28 pixels, and scale down an image that would take more than
+// 4,784. Older ones take no more.
+static std::size_t size_as_text(const ImageBlock& image) {
+    const auto [width, height] = size_of_encoded_image(image.data);
+    if (width == 0 || height == 0) return image_bytes;
+    const std::uint64_t squares = ((width + std::uint64_t{27}) / 28) * ((height + std::uint64_t{27}) / 28);
+    return 4 * static_cast<std::size_t>(std::min<std::uint64_t>(squares, 4784));
+}
 
 // The tokens of a file go by its pages or pixels, so the length of its base64 says little.
 static std::size_t opaque_size(const Json& json) {
@@ -157,8 +181,11 @@ std::size_t block_size(const Block& block) {
     if (const auto* call = block.get_if<ToolUseBlock>())
         return call->id.size() + call->name.size() + json_size(call->input);
     if (const auto* result = block.get_if<ToolResultBlock>()) {
-        return result->tool_use_id.size() + result->content.size() + result->images.size() * image_bytes;
+        std::size_t size = result->tool_use_id.size() + result->content.size();
+        for (const ImageBlock& image : result->images) size += size_as_text(image);
+        return size;
     }
+    if (const auto* image = block.get_if<ImageBlock>()) return size_as_text(*image);
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? opaque_size(opaque->json) : image_bytes;
 }

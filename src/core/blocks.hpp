@@ -52,7 +52,7 @@ inline std::int64_t all_tokens(const Usage& usage) {
     return usage.total() + usage.cache_read + usage.cache_write;
 }
 
-// About the bytes that the model reads. An image or a PDF counts as much as 1,600 tokens of text.
+// About the bytes that the model reads. An image or a PDF counts as the text that would cost as much.
 std::size_t block_size(const Block& block);
 
 // The API's type of an opaque block, else "".
@@ -105,6 +105,14 @@ inline std::size_t first_unseen(const Messages& context) {
     std::size_t first = context.size();
     while (first > 0 && context[first - 1].role == Role::user) --first;
     return first;
+}
+
+// The newest message that names a sandbox of the server's, or null. A summary does so for what it replaces.
+inline const Message* newest_with_container(const Messages& messages) {
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+        if (!message->container.empty()) return &*message;
+    }
+    return nullptr;
 }
 
 inline Messages first_messages(const Messages& messages, std::size_t count) {

@@ -34,6 +34,7 @@ static ImageSize jpeg_size(std::string_view bytes) {
         const std::uint32_t marker = number_at(bytes, at + 1, 1, true);
         const bool starts_frame =
             (marker & 0xF0) == 0xC0 && marker != 0xC4 && marker != 0xC8 && marker != 0xCC;
+        if (starts_frame && at + 9 > bytes.size()) break;
         if (starts_frame) return {number_at(bytes, at + 7, 2, true), number_at(bytes, at + 5, 2, true)};
         at += marker == 0xFF ? 1 : 2 + number_at(bytes, at + 2, 2, true);
     }
@@ -51,18 +52,32 @@ static ImageSize webp_size(std::string_view bytes) {
     return {};
 }
 
+// The width and the height, or zeros if the file does not start as an image that gives them.
+static ImageSize size_of_image(std::string_view start) {
+    const std::string_view type = image_media_type(start);
+    if (type == "image/png") return {number_at(start, 16, 4, true), number_at(start, 20, 4, true)};
+    if (type == "image/gif") return {number_at(start, 6, 2, false), number_at(start, 8, 2, false)};
+    if (type == "image/jpeg") return jpeg_size(start);
+    if (type == "image/webp") return webp_size(start);
+    return {};
+}
+
+// The same for a file in base64, of which it decodes little. Only a JPEG may have much before its size.
+inline ImageSize size_of_encoded_image(std::string_view base64) {
+    for (std::size_t length = 64;; length *= 8) {
+        const std::string start = decode_base64(base64.substr(0, length));
+        const ImageSize size = size_of_image(start);
+        const bool may_come_later = size.first == 0 && image_media_type(start) == "image/jpeg";
+        if (!may_come_later || length >= base64.size()) return size;
+    }
+}
+
 // The longer side in pixels, or nothing if the file is damaged.
 inline std::optional<std::uint32_t> image_longer_side(std::string_view bytes) {
-    const std::string_view type = image_media_type(bytes);
-    ImageSize size;
-    if (type == "image/png" && contains(bytes, "IEND")) {
-        size = {number_at(bytes, 16, 4, true), number_at(bytes, 20, 4, true)};
-    }
-    if (type == "image/gif") size = {number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false)};
-    if (type == "image/jpeg") size = jpeg_size(bytes);
-    if (type == "image/webp") size = webp_size(bytes);
-    if (size.first == 0 || size.second == 0) return std::nullopt;
-    return std::max(size.first, size.second);
+    const bool is_cut_short = image_media_type(bytes) == "image/png" && !contains(bytes, "IEND");
+    const auto [width, height] = size_of_image(bytes);
+    if (is_cut_short || width == 0 || height == 0) return std::nullopt;
+    return std::max(width, height);
 }
 
 // The block for the image file `name`. Fails if it is damaged or too large.

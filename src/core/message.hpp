@@ -33,6 +33,8 @@ struct ToolUseBlock {
     std::string name{};
     Json input = Json::object();  // a string if what the model wrote is not valid JSON
     Json caller{};  // which of the server's own tools makes this call, or null; it is sent back as it came
+    std::string
+        toolset_name{};  // if the tool is one of a toolset of the API's; its result is sent with it too
 };
 
 // The answer to a call.
@@ -107,6 +109,9 @@ struct Message {
     // Assistant messages only.
     std::string stop_category{};      // of a refusal, such as "cyber"; not saved
     std::int64_t context_tokens = 0;  // with this reply, if the server has run several rounds and tells that
+    double container_expires_at = 0;  // seconds since the epoch; 0 if the server has not said
+    std::string response_id{};        // the server's id for this reply, such as "msg_..."
+    std::string request_id{};         // and for its request, from the header request-id
 
     // Joins the text of all its TextBlocks.
     std::string text() const;

@@ -14,7 +14,6 @@ inline std::int64_t tokens_in(std::size_t bytes) {
     return static_cast<std::int64_t>(bytes / bytes_per_token);
 }
 
-// A quarter of the bytes, and 1,600 for each image or PDF.
 inline std::int64_t estimate_tokens(const Message& message) {
     std::size_t bytes = 0;
     for (const Block& block : message.content) bytes += block_size(block);

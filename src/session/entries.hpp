@@ -83,6 +83,9 @@ struct CompactionEntry {
     Strings users_words{};
     std::string changed_files{};  // the newest first, each after a newline
     std::int64_t tokens_after = 0;
+    // The newest sandbox of the server's.
+    std::string container{};
+    std::int64_t container_expires_at = 0;
 
     void describe(Fields& fields) {
         fields.always("summary", summary);
@@ -92,6 +95,8 @@ struct CompactionEntry {
         fields.always("words", users_words);
         fields.always("changed", changed_files);
         fields.always("tokens_after", tokens_after);
+        fields.unless_empty("container", container);
+        if (!container.empty()) fields.always("container_expires_at", container_expires_at);
     }
 };
 

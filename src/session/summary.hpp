@@ -23,6 +23,8 @@ inline Message summary_message(const CompactionEntry& compaction) {
     Message message = message_from(Author::library, {TextBlock{summary_heading + compaction.summary}});
     std::string carried = carried_text(compaction);
     if (!carried.empty()) message.content.emplace_back(TextBlock{std::move(carried)});
+    message.container = compaction.container;
+    message.container_expires_at = static_cast<double>(compaction.container_expires_at);
     return message;
 }
 

@@ -94,7 +94,7 @@ TEST_CASE("the context is measured by all four counts of usage, which a compacti
     CHECK(c.model->summary_requests.size() == 1);
 }
 
-TEST_CASE("an image counts as 1,600 tokens, whatever its size") {
+TEST_CASE("an image whose size cannot be read counts as 1,600 tokens") {
     Compacting c;
     c.model->say("Seen");
     c.rig.agent.prompt({ma::ImageBlock{repeat("A", 100000), "image/png"}});

@@ -173,7 +173,7 @@ TEST_CASE("bad settings are named before anything is sent") {
     CHECK(has(complaint([](auto& o) { o.base_url = ""; }), "No API key; set ANTHROPIC_API_KEY"));
     CHECK(complaint([](auto& o) { o.api_key = "a\r\nEvil: b"; }) ==
           "The header \"x-api-key\" has a character that HTTP forbids");
-    CHECK(has(complaint([](auto& o) { o.max_tokens = 0; }), "max_tokens"));
+    CHECK(has(complaint([](auto& o) { o.max_tokens = -1; }), "max_tokens"));
     CHECK(has(complaint([](auto& o) { o.extra_body = 5; }), "extra_body"));
 }
 

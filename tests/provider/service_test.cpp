@@ -87,3 +87,103 @@ TEST_CASE("a PDF is attached as a document") {
         (block["type"] == "document" && block["source"]["data"] == "JVBERi0x" && block["title"] == "a.pdf"));
     CHECK(has(ma::attachment("b.pdf", "%PDF-" + std::string(21 << 20, 'x')).error().message, "20 MiB"));
 }
+
+TEST_CASE("a stream of only a start and a stop is a whole reply, and without the stop it is none") {
+    const Json message = {{"content", {call_block("a", "echo", {{"text", "x"}})}},
+                          {"stop_reason", "tool_use"}};
+    const std::string start = event({{"type", "message_start"}, {"message", message}});
+    const Exchange done = answered_by({stream({start}), stream({start, event({{"type", "message_stop"}})})});
+    CHECK(done.retries.size() == 1);
+    CHECK(content_of(done) == message["content"]);
+}
+
+TEST_CASE_FIXTURE(Service, "the server's sandbox is named until it expires, also after a summary") {
+    const auto in_sandbox = [](const char* id, const char* until) {
+        return Json{{"content", "Ok"},
+                    {"stop_reason", "end_turn"},
+                    {"container", {{"id", id}, {"expires_at", until}}}};
+    };
+    const Json plain = {{"content", "Ok"}, {"stop_reason", "end_turn"}};
+    const auto sent = [&] { return server.requests().back().body().value("container", "none"); };
+    answered({in_sandbox("box", "2999-01-01T00:00:00.5Z")});
+    for (int prompt = 0; prompt < 4; ++prompt) answered({plain});
+    CHECK(sent() == "box");
+    server.then(say("A summary"));
+    REQUIRE(must(rig->agent.compact()).usage.output > 0);
+    answered({in_sandbox("gone", "2020-01-01T00:00:00Z")});
+    CHECK(sent() == "box");
+    answered({plain});
+    CHECK(sent() == "none");
+}
+
+TEST_CASE_FIXTURE(Service, "a toolset's name goes back with its call and with the result") {
+    Json call = call_block("a", "echo", {{"text", "x"}});
+    call["toolset_name"] = "browser";
+    answered({{{"content", {call}}, {"stop_reason", "tool_use"}},
+              {{"content", "Ok"}, {"stop_reason", "end_turn"}}});
+    answered({{{"content", "Ok"}, {"stop_reason", "end_turn"}}});
+    const Json messages = server.requests().back().body()["messages"];
+    CHECK(messages[1]["content"][0] == call);
+    CHECK(messages[2]["content"][0]["toolset_name"] == "browser");
+}
+
+TEST_CASE_FIXTURE(Service, "a reply carries the server's ids, in its event and in the session") {
+    const Json reply = {{"id", "msg_1"}, {"content", "Ok"}, {"stop_reason", "end_turn"}};
+    server.then(respond(200, reply.dump(), "request-id: req_1\r\n"));
+    REQUIRE(answered({}));
+    const Json told = ma::Event(rig->all<ma::MessageEvent>().back()).to_json()["data"];
+    CHECK(told["response_id"] == "msg_1");
+    CHECK(told["request_id"] == "req_1");
+    const ma::Message saved = must(ma::Message::from_json(store.open().messages().back().to_json()));
+    CHECK(saved.response_id + saved.request_id == "msg_1req_1");
+}
+
+TEST_CASE("the end of the request before is marked too, if the cache would not find it") {
+    Server server;
+    server.fallback = say("Ok");
+    const auto provider = ma::anthropic_provider(server.options());
+    std::vector<ma::Message> history = {user("First")};
+    const auto marked_after = [&](std::size_t blocks) {
+        history.push_back(assistant(std::vector<ma::Block>(blocks, ma::TextBlock{"A sentence."})));
+        history.push_back(user("After " + std::to_string(blocks)));
+        must(ask(*provider, history).reply);
+        const Json body = server.requests().back().body();
+        Strings marked;
+        for (const Json& message : body["messages"]) {
+            if (message["content"].back().contains("cache_control"))
+                marked.push_back(message["content"][0]["text"]);
+        }
+        return marked;
+    };
+    CHECK(marked_after(18) == Strings{"After 18"});
+    CHECK(marked_after(19) == Strings{"After 18", "After 19"});
+    CHECK(marked_after(1) == Strings{"After 1"});
+}
+
+TEST_CASE("max_tokens is 128,000 on Anthropic's host and 32,000 on others, unless the host sets it") {
+    AnthropicHost host;
+    Server other;
+    host.server.fallback = say("Ok");
+    other.fallback = say("Ok");
+    ma::AnthropicOptions options = host.options();
+    ask(options);
+    options.max_tokens = 32000;
+    ask(options);
+    ask(other.options());
+    CHECK(host.server.requests().front().body()["max_tokens"] == 128000);
+    CHECK(host.server.requests().back().body()["max_tokens"] == 32000);
+    CHECK(other.requests().back().body()["max_tokens"] == 32000);
+}
+
+TEST_CASE("an image is estimated by its size") {
+    const auto tokens_of = [](const std::string& file) {
+        Rig rig;
+        const std::int64_t before = rig.agent.context_size().tokens;
+        must(rig.agent.replace_messages({{ma::Role::user, {must(ma::attachment("image", file))}}}));
+        return rig.agent.context_size().tokens - before;
+    };
+    CHECK(tokens_of("GIF89a\x18\x01\x1D\0"s) == 10 * 2);
+    CHECK(tokens_of("GIF89a\xA0\x0F\xA0\x0F\0"s) == 4784);
+    const std::string metadata = "\xFF\xE1\xFF\xFF"s + std::string(0xFFFD, '\0');
+    CHECK(tokens_of("\xFF\xD8"s + metadata + "\xFF\xC0\0\x11\x08\x04\x38\x07\x80"s) == 39 * 69);
+}

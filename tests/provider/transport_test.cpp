@@ -72,9 +72,13 @@ TEST_CASE("the default timeouts are 5 minutes of silence, 15 for an unstreamed r
             seen = receiver.timeout();
             return answer(receiver, 401, "");
         });
-    const auto timeout = [&] { return ask(options), seen; };
+    const auto timeout = [&] {
+        ask(options);
+        return seen;
+    };
     CHECK(timeout() == 5min);
     options.streaming = false;
+    options.max_tokens = 1000;
     CHECK(timeout() == 15min);
     options.max_tokens = 128000;
     CHECK(timeout() == 1h);
