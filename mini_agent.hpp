@@ -46,8 +46,8 @@
 //   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
 //   Undo        UndoOptions, Undone, JournalOptions, Effects
 //   Control     CancelToken, Approval, WaitingCall
-//   Watching    Event, and its kinds from AgentStart to AgentEnd
-//   Your tools  Tool, Tools, Params, ToolContext, ToolResult
+//   Watching    Event, and its kinds from AgentStart to SubAgentEvent
+//   Your tools  Tool, Tools, Params, ToolContext, ToolResult, agent_tool
 //   Our tools   coding_tools, confined_file_tools, bash_tool, read_tool, write_tool, edit_tool, list_dir_tool
 //   Their place Workspace, local_workspace
 //   Messages    Message, Block, Author, Usage, attachment
@@ -453,6 +453,8 @@ struct ToolSchema {
     std::string name{};
     std::string description{};
     Json input_schema{};
+    // Further fields of the API's tool object, such as {"defer_loading": true}, or null. They override ours.
+    Json extra{};
 };
 
 // ---- src/core/event.hpp ----
@@ -483,7 +485,7 @@ struct AgentStart {
 // A turn begins. A turn is one reply of the model and the calls in it.
 struct TurnStart {
     static constexpr std::string_view event_type = "turn_start";
-    int turn = 0;       // from 1
+    int turn = 0;       // from 1; it counts on after a pause
     int max_turns = 0;  // 0: no limit
 };
 
@@ -618,18 +620,21 @@ struct AgentEnd {
     Usage usage{};       // of the whole run
 };
 
+struct SubAgentEvent;
+
 namespace detail {
 double seconds_since_epoch();
 
 using EventKinds =
     Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
-          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup>;
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup, SubAgentEvent>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail
 
-// One of the events above; more kinds may be added. It can be kept, and passed to another thread.
+// One of the events above, or a SubAgentEvent; more kinds may be added. It can be kept, and passed to another
+// thread.
 class Event {
 public:
     template <class T, class = decltype(T::event_type)>
@@ -656,6 +661,14 @@ private:
     const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
     double timestamp_;
+};
+
+// An event of the sub-agent that a call runs. That of its own sub-agent is a SubAgentEvent in turn.
+struct SubAgentEvent {
+    static constexpr std::string_view event_type = "sub_agent";
+    std::string id;  // of the call
+    std::string name;
+    Event event;
 };
 
 // A callback for events. Copy the Event to keep it after the call.
@@ -909,7 +922,7 @@ using Path = std::filesystem::path;
 enum class Effects {
     anything,  // the working folder is scanned before and after each call, and Undone::lasting_calls has it
     reads,     // they change nothing
-    records,   // they change only files, and only through write or edit, to which they pass the context
+    records,   // they change things only through write, edit or a sub-agent, to which they pass the context
 };
 
 }  // namespace mini_agent
@@ -1221,6 +1234,7 @@ std::shared_ptr<Workspace> local_workspace(Path directory = {}, WorkspaceOptions
 
 namespace detail {
 class CallFiles;
+class Delegation;
 }  // namespace detail
 
 // What a tool returns. A string converts to one.
@@ -1238,20 +1252,21 @@ struct ToolResult {
     Json details;                    // for the host and the session
     bool is_error = false;
     bool stop = false;  // ends the run as completed, after the other calls of this reply
-    Usage usage;        // a sub-agent's, which is added to the run's
+    Usage usage;        // what the tool has spent on a model, which is added to the run's
     bool is_deferred = false;
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
 struct ToolContext {
     std::string id{};      // of the call
-    CancelToken cancel{};  // cancelled when the run is aborted; pass it on to a sub-agent
+    CancelToken cancel{};  // cancelled when the run is aborted
     // Sends a ToolOutput event. Call it on the thread that called the tool.
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
 
     // For the built-in tools, so pass the context on if you wrap one.
     std::shared_ptr<detail::CallFiles> files{};
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
+    std::shared_ptr<detail::Delegation> delegation{};  // for a tool from agent_tool()
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -1304,6 +1319,10 @@ public:
     // They are Effects::anything unless you say otherwise, in a copy that the second makes.
     Effects effects() const;
     Tool with_effects(Effects effects) const;
+
+    // Makes a copy whose ToolSchema::extra is `fields`. With "strict", our provider sends the schema in the
+    // form that the API then demands.
+    Tool with_extra(Json fields) const;
 
     // That of a built-in tool, else null.
     const std::shared_ptr<Workspace>& workspace() const;
@@ -1511,6 +1530,8 @@ struct WaitingCall {
     bool is_decided = false;    // all that it lacks is resume()
     std::string folder{};       // in which the built-in tools worked, or ""
     Json details{};             // what deferred() or defer() was given
+    // If `call` is a sub-agent's, these are the calls that have led to it, from the outermost on.
+    std::vector<ToolUseBlock> parents{};
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.
@@ -1660,12 +1681,14 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
-// Limits for each run. A run that reaches one ends with EndReason::budget. 0 is no limit.
+// A run that reaches one of these limits ends with EndReason::budget. They count from the prompt, across
+// pauses, and anew for a resume after any other end. 0 is no limit, and a negative one is used up.
 struct Budget {
-    // Input, output and cached tokens together. They are checked between turns and before each retry, so the
-    // last request may go over.
+    // Input, output and cached tokens together, with those of sub-agents. They are checked before each turn
+    // and each retry, so the last request may go over.
     std::int64_t tokens = 0;
-    // When the time is up, a reply, a call or a wait for approval ends as if it were aborted.
+    // When the time is up, a reply, a call or a wait for approval ends as if it were aborted. A pause is
+    // free.
     std::chrono::milliseconds time{0};
 };
 
@@ -1677,10 +1700,16 @@ public:
     explicit Turn(const Session& of) : session(of) {}
 
     const Session& session;  // the run's
-    int number = 0;          // from 1
-    Usage usage{};           // of the run so far
-    std::string model{};     // a change holds for the rest of the run
+    int number = 0;          // from 1; it counts as max_turns does
+    Usage usage{};           // so far, as the budget counts it
+    std::string model{};     // a change holds for the rest of the run, also after a pause
     bool stop = false;       // ends the run as completed; what is queued comes back as undelivered
+    // A change holds as one of `model` does. It costs the prompt cache, and the model's signed thinking.
+    Tools tools{};
+    std::optional<Error> error{};  // ends the run with EndReason::error, and this as its error
+    // A session cannot save a tool. So if the hook has added or replaced one and the run has then paused, it
+    // is called again for the paused turn, with this set. Only `tools` and `error` then count.
+    bool is_resumed = false;
 
     // Saves the text as a user message at the end of the history, which keeps the prompt cache valid. Blank
     // text is ignored.
@@ -1696,7 +1725,7 @@ struct AgentOptions {
     std::string model = "claude-sonnet-5-5";
     std::optional<std::string> system_prompt{};  // unset: default_system_prompt(tools)
     Tools tools = coding_tools();
-    int max_turns = 0;                     // for each run; 0: no limit
+    int max_turns = 0;                     // they count as the budget does; 0: no limit
     std::size_t max_tool_output = 100000;  // bytes of a result's text, cut in the middle; 0: no limit
     CompactionOptions compaction{};
 
@@ -1735,6 +1764,16 @@ struct AgentOptions {
     bool undo = false;
     JournalOptions journal{};
 };
+
+// Makes a tool that gives a task to a fresh agent with these options, and returns its last reply. Its input
+// is
+// {"task": "..."}. The sub-agent is a part of the run that calls it:
+// - It spends from that run's budget as well as its own, and is aborted with it.
+// - It has that run's provider, approve and after_call where it has none, and always its undo and journal.
+// - Its events come as SubAgentEvent, and its entries are saved in that run's session.
+// - If its call waits, that run pauses, and Session::waiting() has the sub-agent's call.
+// A tool of yours may pass its context on to this one, once in a call. After a pause, it is called again.
+Tool agent_tool(std::string name, std::string description, AgentOptions options);
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
 // lists the tools.
@@ -3059,6 +3098,8 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<ErrorEvent>()) return make_object("error", error_to_json(e->error));
     if (const auto* e = event.get_if<AgentEnd>())
         return make_object("reason", json_name(e->reason), "text", e->text, "usage", usage_to_json(e->usage));
+    if (const auto* e = event.get_if<SubAgentEvent>())
+        return make_object("id", e->id, "name", e->name, "event", e->event.to_json());
     return Json::object();
 }
 
@@ -5796,7 +5837,7 @@ static int open_flags(File::Mode mode) {
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
-    struct stat before{};
+    struct stat before {};
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
@@ -5805,7 +5846,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 }
 
 struct stat status_of(const File& file) {
-    struct stat found{};
+    struct stat found {};
     if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
@@ -5818,7 +5859,7 @@ bool File::is_at(const fs::path& path, std::uint64_t size) const {
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
-    struct stat status{};
+    struct stat status {};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
     return FileId(status.st_dev, status.st_ino);
 }
@@ -5937,7 +5978,7 @@ void for_each_entry(const Location& where, const std::function<bool(int folder, 
 Strings list_directory(const Location& where, std::size_t limit) {
     Strings names;
     for_each_entry(where, [&](int folder, const dirent& entry) {
-        struct stat status{};
+        struct stat status {};
         const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
         if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
         const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
@@ -5949,7 +5990,7 @@ Strings list_directory(const Location& where, std::size_t limit) {
 }
 
 std::optional<double> modified_time(const fs::path& path) {
-    struct stat status{};
+    struct stat status {};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
 #ifdef __APPLE__
     const timespec time = status.st_mtimespec;
@@ -6060,7 +6101,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
 
 // A host that ignores or handles SIGCHLD may take a child's status before we can.
 static bool host_takes_exit_status() {
-    struct sigaction action{};
+    struct sigaction action {};
     ::sigaction(SIGCHLD, nullptr, &action);
     return action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0;
 }
@@ -7690,6 +7731,11 @@ inline std::int64_t reported_input(const Message& reply) {
     return reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
+// The model does not see such a tool until it has searched for it.
+inline bool is_loaded_on_demand(const ToolSchema& tool) {
+    return member(tool.extra, "defer_loading") == true;
+}
+
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
@@ -7700,8 +7746,9 @@ inline std::int64_t measure_context(const Request& request) {
         tokens += estimate_tokens(*message);
     }
     std::size_t bytes = request.system_prompt.size();
-    for (const ToolSchema& tool : request.tools)
-        bytes += tool.description.size() + json_size(tool.input_schema);
+    for (const ToolSchema& tool : request.tools) {
+        if (!is_loaded_on_demand(tool)) bytes += tool.description.size() + json_size(tool.input_schema);
+    }
     return tokens + tokens_in(bytes);
 }
 
@@ -7862,12 +7909,58 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
     }
     // Some gateways want at least 16 tokens of output.
     const Messages one_line = {{Role::user, {TextBlock{"Say OK."}}}};
-    const Result<Message> taken = guarded(
-        [&] { return how.probe({request.model, request.system_prompt, one_line, request.tools, 16}); });
+    const Result<Message> taken = guarded([&] {
+        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
+    });
     if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
     error.usage = usage_of(taken);
     if (!taken) fail_for_good(error);
     fail_as_rejection(error);
+}
+
+// ---- src/anthropic/tools.hpp ----
+
+// The tools in the body of a request.
+
+// A strict tool's objects must be closed, and it may have no bounds. Validation still knows of them.
+static void make_strict(Json& schema) {
+    if (!schema.is_object()) return;
+    for (const char* bound : {"minimum", "maximum", "minLength", "maxLength"}) schema.erase(bound);
+    if (string_at(schema, "type") == "object" && !schema.contains("additionalProperties"))
+        schema["additionalProperties"] = false;
+    if (schema.contains("items")) make_strict(schema["items"]);
+    for (const char* holder : {"properties", "anyOf", "$defs"}) {
+        if (!schema.contains(holder)) continue;
+        for (Json& inner : schema[holder]) make_strict(inner);
+    }
+}
+
+static std::string tool_with_extra(const ToolSchema& tool, bool is_eager) {
+    Json json =
+        make_object("name", tool.name, "description", tool.description, "input_schema", tool.input_schema);
+    if (is_eager) json["eager_input_streaming"] = true;
+    if (member(tool.extra, "strict") == true) make_strict(json["input_schema"]);
+    json.update(tool.extra);
+    return dump_json(json);
+}
+
+// It is written as text, as a tree would copy each schema at each turn.
+static std::string plain_tool(const ToolSchema& tool, bool is_eager) {
+    return concat(R"({"name":)", dump_json(tool.name), R"(,"description":)", dump_json(tool.description),
+                  R"(,"input_schema":)", dump_json(tool.input_schema),
+                  is_eager ? R"(,"eager_input_streaming":true})" : "}");
+}
+
+// The field "tools" with a comma before it, or "".
+inline std::string tools_field(const Request& request, const AnthropicOptions& options, bool streaming) {
+    if (options.extra_body.contains("tools")) return "";
+    const bool is_eager = streaming && options.eager_input_streaming.value_or(false);
+    Strings tools;
+    for (const ToolSchema& tool : request.tools)
+        tools.push_back(tool.extra.is_object() ? tool_with_extra(tool, is_eager)
+                                               : plain_tool(tool, is_eager));
+    for (const Json& tool : options.server_tools) tools.push_back(dump_json(tool));
+    return tools.empty() ? "" : concat(R"(,"tools":[)", join_with(tools, ","), "]");
 }
 
 // ---- src/anthropic/request.hpp ----
@@ -7902,20 +7995,6 @@ static std::string lasting_container(const Messages& messages) {
     const Message* newest = newest_with_container(messages);
     const bool lasts = newest && newest->container_expires_at > seconds_since_epoch() + seconds_to_spare;
     return lasts ? newest->container : "";
-}
-
-// The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
-inline std::string tools_field(const Request& request, const AnthropicOptions& options, bool streaming) {
-    if (options.extra_body.contains("tools")) return "";
-    const bool is_eager = streaming && options.eager_input_streaming.value_or(false);
-    std::string list;
-    for (const ToolSchema& tool : request.tools) {
-        list += concat(R"(,{"name":)", dump_json(tool.name), R"(,"description":)",
-                       dump_json(tool.description), R"(,"input_schema":)", dump_json(tool.input_schema),
-                       is_eager ? R"(,"eager_input_streaming":true})" : "}");
-    }
-    for (const Json& tool : options.server_tools) list += concat(",", dump_json(tool));
-    return list.empty() ? "" : concat(R"(,"tools":[)", std::string_view(list).substr(1), "]");
 }
 
 // These three keep what extra_body has put into the fields.
@@ -8784,6 +8863,13 @@ Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
 
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects);
+
+// For a tool that has no copies yet, and runs a sub-agent.
+Tool with_sub_agent(Tool tool, const Tools& its_tools);
+const std::vector<Tool>& sub_agent_tools_of(const Tool& tool);
+
+// Whether one is a plain copy of the other.
+bool is_same_tool(const Tool& a, const Tool& b);
 
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();
@@ -12136,6 +12222,7 @@ struct Tool::State {
     std::optional<Tool> previewer{};  // its output is the preview
     std::shared_ptr<Workspace> workspace{};
     Effects effects = Effects::anything;
+    std::vector<Tool> sub_agent_tools{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -12155,6 +12242,7 @@ Tool Tool::wrap(Function function) const {
     state.warnings = state_->warnings;
     state.previewer = state_->previewer;
     state.workspace = state_->workspace;
+    state.sub_agent_tools = state_->sub_agent_tools;
     if (effects() == Effects::reads) state.effects = Effects::reads;
     return wrapper;
 }
@@ -12176,6 +12264,12 @@ Tool Tool::with_effects(Effects effects) const {
     return changed;
 }
 
+Tool Tool::with_extra(Json fields) const {
+    Tool changed = copy();
+    changed.state_->schema.extra = std::move(fields);
+    return changed;
+}
+
 ToolResult Tool::json_result(const Json& json) {
     return json.is_string() ? json.get<std::string>() : detail::dump_json(json);
 }
@@ -12188,6 +12282,18 @@ Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects e
     Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
 }
+
+Tool detail::with_sub_agent(Tool tool, const Tools& its_tools) {
+    Access::state(tool).effects = Effects::records;
+    Access::state(tool).sub_agent_tools.assign(its_tools.begin(), its_tools.end());
+    return tool;
+}
+
+const std::vector<Tool>& detail::sub_agent_tools_of(const Tool& tool) {
+    return Access::state(tool).sub_agent_tools;
+}
+
+bool detail::is_same_tool(const Tool& a, const Tool& b) { return &Access::state(a) == &Access::state(b); }
 
 const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
 
@@ -12317,6 +12423,19 @@ inline Json field_to_json(const std::optional<ToolUseBlock>& value) {
 inline void read_field(const Json& json, std::optional<ToolUseBlock>& value) {
     const Block block = block_from_json(json);
     if (const auto* call = block.get_if<ToolUseBlock>()) value = *call;
+}
+
+inline Json field_to_json(const std::vector<ToolUseBlock>& value) {
+    Json list = Json::array();
+    for (const ToolUseBlock& call : value) list.push_back(block_to_json(call));
+    return list;
+}
+inline void read_field(const Json& json, std::vector<ToolUseBlock>& value) {
+    for (const Json& item : json) {
+        std::optional<ToolUseBlock> call;
+        read_field(item, call);
+        if (call) value.push_back(std::move(*call));
+    }
 }
 
 inline Json field_to_json(const std::optional<ToolResultBlock>& value) {
@@ -12457,6 +12576,7 @@ struct CompactionEntry {
     Strings users_words{};
     std::string changed_files{};  // the newest first, each after a newline
     std::int64_t tokens_after = 0;
+    std::string tools_hash{};  // of the newest ToolsEntry
     // The newest sandbox of the server's.
     std::string container{};
     std::int64_t container_expires_at = 0;
@@ -12469,6 +12589,7 @@ struct CompactionEntry {
         fields.always("words", users_words);
         fields.always("changed", changed_files);
         fields.always("tokens_after", tokens_after);
+        fields.unless_empty("tools", tools_hash);
         fields.unless_empty("container", container);
         if (!container.empty()) fields.always("container_expires_at", container_expires_at);
     }
@@ -12491,6 +12612,14 @@ struct DropThinkingEntry : WithoutFields {
     static constexpr const char* type = "drop_thinking";
 };
 
+// Requests have other tools from here on. Thinking is signed for the tools too, so it is outdated.
+struct ToolsEntry {
+    static constexpr const char* type = "tools";
+    std::string hash{};  // of those that before_turn has chosen; "" for the agent's own
+
+    void describe(Fields& fields) { fields.always("hash", hash); }
+};
+
 // The text that follows the system prompt. The first in a session holds on every branch.
 struct ProjectContextEntry {
     static constexpr const char* type = "project_context";
@@ -12500,6 +12629,26 @@ struct ProjectContextEntry {
 };
 
 // ---- Meta entries on a call that waits. agent/calls.cpp has the states of a call.
+
+// How far a run has come, so that the one which resumes it goes on as if there had been no pause.
+struct Progress {
+    std::int64_t turn = 0;
+    Usage usage{};
+    std::int64_t milliseconds = 0;
+    // What before_turn has changed.
+    std::string model{};
+    Strings removed_tools{};  // also those that it has replaced
+    bool has_added_tools = false;
+
+    void describe(Fields& fields) {
+        fields.always("turn", turn);
+        fields.unless_empty("usage", usage);
+        fields.always("milliseconds", milliseconds);
+        fields.unless_empty("model", model);
+        fields.unless_empty("removed_tools", removed_tools);
+        fields.unless_empty("has_added_tools", has_added_tools);
+    }
+};
 
 // The run has paused at the first call that has no result.
 struct WaitingEntry {
@@ -12513,7 +12662,12 @@ struct WaitingEntry {
     std::string folder{};
     std::string change{};
     bool is_overtaken = false;  // it repeats a question on which another branch has gone on
-    std::int64_t turn = 0;      // the number of the turn that has paused
+    Progress progress{};
+    // If `call` is a sub-agent's, the calls that have led to it, as they ran. The first is this session's
+    // own.
+    std::vector<ToolUseBlock> parents{};
+
+    bool is_sub_agents() const { return !parents.empty(); }
 
     void describe(Fields& fields) {
         fields.always("call", call);
@@ -12523,7 +12677,8 @@ struct WaitingEntry {
         fields.always("details", details);
         fields.always("change", change);
         fields.unless_empty("overtaken", is_overtaken);
-        fields.always("turn", turn);
+        fields.unless_empty("parents", parents);
+        progress.describe(fields);
     }
 };
 
@@ -12534,9 +12689,11 @@ struct DecisionEntry {
     static constexpr const char* type = "decision";
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;
+    Usage usage{};  // of the result, for the budget
 
     void describe(Fields& fields) {
         fields.unless_empty("result", result);
+        fields.unless_empty("usage", usage);
         if (result) fields.always("stop", ends_run);
     }
 };
@@ -12544,6 +12701,15 @@ struct DecisionEntry {
 // The allowed call is about to run, and is never run again.
 struct CallBeginsEntry : WithoutFields {
     static constexpr const char* type = "call_begins";
+};
+
+// One entry of the session of a sub-agent, which the first call without a result runs. It ends that call's
+// wait, as the sub-agent has gone on.
+struct SubAgentEntry {
+    static constexpr const char* type = "sub_agent";
+    Json entry{};  // as a line of its file would have it
+
+    void describe(Fields& fields) { fields.always("entry", entry); }
 };
 
 // ---- Meta entries for undo. A `record` is the id of one in the journal.
@@ -13120,6 +13286,7 @@ struct Facts {
     Position project_note_position = 0;  // 0 if the summary carries it
     Strings users_words;                 // from before the summary
     std::int64_t tokens_after_summary = 0;
+    std::string tools_hash;  // of the newest ToolsEntry
 
     void take_prompt(const SessionEntry& entry, Position position) {
         auto notes = read_as<PromptNotes>(entry);
@@ -13145,6 +13312,7 @@ struct Facts {
         project_note_position = 0;
         users_words = compaction.users_words;
         tokens_after_summary = compaction.tokens_after;
+        tools_hash = compaction.tools_hash;
     }
 
     // The messages after `last_kept` have left the context.
@@ -13189,7 +13357,8 @@ class WaitTracker {
 public:
     void apply(const SessionEntry& entry, Position position) {
         const bool ends_wait = holds_message(entry) || is_a<CallBeginsEntry>(entry) ||
-                               is_a<RewindEntry>(entry) || is_a<LostEntry>(entry);
+                               is_a<SubAgentEntry>(entry) || is_a<RewindEntry>(entry) ||
+                               is_a<LostEntry>(entry);
         if (ends_wait) {
             start_over(position);
         } else if (is_a<WaitingEntry>(entry)) {
@@ -13252,6 +13421,9 @@ public:
             add_message(entry, position);
         } else if (is_a<DropThinkingEntry>(entry)) {
             for (Message& message : context_) drop_thinking(message);
+        } else if (is_a<ToolsEntry>(entry)) {
+            facts_.tools_hash = read_as<ToolsEntry>(entry).hash;
+            outdate_from(0);
         } else if (is_a<RewindEntry>(entry)) {
             rewind(read_as<RewindEntry>(entry), positions);
         } else if (const std::optional<CompactionEntry> compaction = compaction_in(entry)) {
@@ -13308,13 +13480,18 @@ private:
         if (compaction.first_kept_id)
             replaced = index_of(*compaction.first_kept_id, positions).value_or(older_summaries);
         facts_.take_compaction(compaction, replaced == 0 ? 0 : origins_[replaced - 1]);
-        for (std::size_t i = std::max(outdated_, replaced); i < context_.size(); ++i) outdate(context_[i]);
+        outdate_from(replaced);
 
         Message summary = summary_message(compaction);
         summary.id = entry.id;
         summary.timestamp = entry.timestamp;
         replace_first(context_, replaced, std::move(summary));
         replace_first(origins_, replaced, Position{0});
+        outdated_ = context_.size();
+    }
+
+    void outdate_from(std::size_t first) {
+        for (std::size_t i = std::max(outdated_, first); i < context_.size(); ++i) outdate(context_[i]);
         outdated_ = context_.size();
     }
 
@@ -14240,7 +14417,7 @@ std::vector<WaitingCall> Session::waiting() const {
     const detail::WaitingEntry& question = *wait.question;
     const bool is_decided = wait.decision.has_value();
     return {WaitingCall{wait.question_id, *question.call, question.needs_result, is_decided, question.folder,
-                        question.details}};
+                        question.details, question.parents}};
 }
 
 std::string Session::folder() const { return state_->log.tree()->branch().facts().folder; }
@@ -14292,12 +14469,33 @@ std::vector<std::string> Session::warnings() const { return state_->log.warnings
 
 }  // namespace mini_agent
 
+// ---- src/agent/hooks.hpp ----
+
+// Each run copies the options. The copies of a hook share what it remembers, as those of a tool do.
+
+namespace mini_agent::detail {
+
+template <class R, class... A>
+static void share_between_copies(std::function<R(A...)>& hook) {
+    using Hook = std::function<R(A...)>;
+    if (!hook) return;
+    hook = [shared = share<Hook>(std::move(hook))](A... arguments) {
+        const Hook& original = *static_cast<const Hook*>(shared.get());
+        return original(std::forward<A>(arguments)...);
+    };
+}
+
+inline void share_hooks_between_copies(AgentOptions& options) {
+    share_between_copies(options.approve);
+    share_between_copies(options.project_context);
+    share_between_copies(options.after_call);
+    share_between_copies(options.before_turn);
+}
+
 // ---- src/agent/answer.hpp ----
 
 // A typed answer. It is asked for in words: that works on any server, and a tool or an output format would
 // change the request's start, which the prompt cache and thinking signatures depend on.
-
-namespace mini_agent::detail {
 
 static bool is_escaped(std::string_view text, std::size_t at) {
     const std::size_t backslashes = at - (text.substr(0, at).find_last_not_of('\\') + 1);
@@ -14385,6 +14583,147 @@ private:
     Schemas schemas_;
     std::optional<Json> answer_;
     int bad_replies_ = 0;
+};
+
+// ---- src/agent/meter.hpp ----
+
+// What a run has used of its limits. It counts from the prompt, so a run that resumes a pause starts with
+// what the run before it had used.
+
+class Meter {
+public:
+    // A sub-agent also spends from the budget that `parent` counts.
+    Meter(const Budget& budget, const Meter* parent) : budget_(budget), parent_(parent) {}
+
+    int turn() const { return turn_; }
+    void begin_turn() { ++turn_; }
+
+    const Usage& usage() const { return usage_; }
+    void add(const Usage& usage) { usage_ += usage; }
+
+    // The budget of tokens, of this run or one above it, that is used up. Nothing if none is.
+    std::optional<std::int64_t> spent_budget() const {
+        for (const Meter* meter = this; meter; meter = meter->parent_) {
+            const std::int64_t tokens = meter->budget_.tokens;
+            if (tokens != 0 && all_tokens(meter->usage_) >= tokens) return tokens;
+        }
+        return std::nullopt;
+    }
+
+    // From the first call on, time passes, and `run` is cancelled when none is left.
+    void start_clock(const CancelToken& run) {
+        if (started_) return;
+        started_ = Clock::now();
+        if (budget_.time.count() == 0) return;
+        const char* reason = "Stopped, as the budget of time is used up";
+        if (budget_.time <= earlier_time_) return cancel_because(run, reason);
+        timer_.emplace(run, budget_.time - earlier_time_, reason);
+    }
+    void stop_timer() { timer_.reset(); }
+
+    void save_into(Progress& progress) const {
+        Millis time = earlier_time_;
+        if (started_) time += std::chrono::floor<Millis>(Clock::now() - *started_);
+        progress.turn = turn_;
+        progress.usage = usage_;
+        progress.milliseconds = time.count();
+    }
+
+    void go_on_from(const Progress& progress) {
+        MINI_AGENT_DETAIL_ASSERT(turn_ == 0 && !started_);
+        // 0.3.0 has saved no number.
+        turn_ = static_cast<int>(std::clamp<std::int64_t>(progress.turn, 1, INT_MAX / 2));
+        usage_ = progress.usage;
+        earlier_time_ = Millis(progress.milliseconds);
+    }
+
+private:
+    const Budget budget_;
+    const Meter* const parent_;
+    int turn_ = 0;
+    Usage usage_;
+    Millis earlier_time_{0};
+    std::optional<Clock::time_point> started_;
+    std::optional<CancelTimer> timer_;
+};
+
+// ---- src/agent/toolbox.hpp ----
+
+// The tools of a run: the agent's own, until before_turn chooses others.
+
+class Toolbox {
+public:
+    explicit Toolbox(const Tools& own) : own_(own), tools_(own), schemas_(own.schemas()) {}
+
+    const Tools& tools() const { return tools_; }
+    const std::vector<ToolSchema>& schemas() const { return schemas_; }
+    // For ToolsEntry. It is "" while the model is offered the same as with the agent's own tools.
+    const std::string& hash() const { return hash_; }
+
+    // False if these are the tools already.
+    bool change_to(Tools tools) {
+        if (std::equal(tools.begin(), tools.end(), tools_.begin(), tools_.end(), is_same_tool)) return false;
+        tools_ = std::move(tools);
+        schemas_ = tools_.schemas();
+        hash_ = hash_of(schemas_);
+        if (hash_ == hash_of(own_.schemas())) hash_.clear();
+        return true;
+    }
+
+    void save_into(Progress& progress) const {
+        for (const Tool& tool : own_) {
+            if (!holds(tools_, tool)) progress.removed_tools.push_back(tool.name());
+        }
+        progress.has_added_tools = any_of(tools_, [&](const Tool& tool) { return !holds(own_, tool); });
+    }
+
+    // As much as a session can tell of the tools that a run had when it paused.
+    Tools own_tools_at(const Progress& progress) const {
+        Tools tools = own_;
+        for (const std::string& name : progress.removed_tools) tools.remove(name);
+        return tools;
+    }
+
+    // Those of the built-in tools, and then those of sub-agents. The first is the run's own: that of write
+    // and edit, if they are there. An undo has only the agent's own tools, so theirs count even if they are
+    // removed.
+    std::vector<std::shared_ptr<Workspace>> workspaces() const {
+        std::vector<std::shared_ptr<Workspace>> found;
+        add_workspaces(own_, found);
+        add_workspaces(tools_, found);
+        return found;
+    }
+
+private:
+    static bool holds(const Tools& tools, const Tool& tool) {
+        const Tool* found = tools.find(tool.name());
+        return found && is_same_tool(*found, tool);
+    }
+
+    static std::string hash_of(const std::vector<ToolSchema>& schemas) {
+        std::string text;
+        for (const ToolSchema& tool : schemas)
+            text += concat(tool.name, "\n", tool.description, dump_json(tool.input_schema),
+                           dump_json(tool.extra));
+        return Blake2b::hash(text);
+    }
+
+    template <class List>
+    static void add_workspaces(const List& tools, std::vector<std::shared_ptr<Workspace>>& found) {
+        for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
+            for (const Tool& tool : tools) {
+                if (tool.effects() != effects || !tool.workspace()) continue;
+                const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
+                if (is_new) found.push_back(tool.workspace());
+            }
+        }
+        for (const Tool& tool : tools) add_workspaces(sub_agent_tools_of(tool), found);
+    }
+
+    const Tools& own_;
+    Tools tools_;
+    std::vector<ToolSchema> schemas_;
+    std::string hash_;
 };
 
 // ---- src/agent/view.hpp ----
@@ -14493,7 +14832,8 @@ inline View view_of_newest_reply(const Messages& context) {
 
 // ---- src/agent/run.hpp ----
 
-// One run, and what the steps of its loop share. run.cpp has the loop, and steps.hpp lists the steps.
+// One run, and what the steps of its loop share. run.cpp has the loop, turn.cpp the beginning of a turn, and
+// steps.hpp lists the other steps.
 
 // What recovery has given up so that the server takes a request. It holds until the run ends.
 struct Concessions {
@@ -14504,17 +14844,27 @@ struct Concessions {
     bool has_reported_max_tokens = false;
 };
 
-// The journal's record of the newest prompt.
+// The journal's record of the newest prompt. Sub-agents use that of the outermost run.
 struct Recording {
     std::unique_ptr<Recorder> recorder;  // null until a call needs it
     bool began_in_this_run = false;      // the prompt did
+    Workspace* scanned = nullptr;        // from the scan before a call until the scan after it
+};
+
+class Run;
+
+// What a run belongs to. All of it outlives the run.
+struct RunLinks {
+    std::function<void(const Usage&)> on_usage{};
+    AnswerCheck* answer = nullptr;  // the run goes on until this is satisfied
+    const std::atomic<bool>* is_agent_destroyed = nullptr;
+    Run* parent = nullptr;  // if this is a sub-agent's
 };
 
 class Run {
 public:
-    // It may cancel `given.cancel`. With `answer`, it goes on until that is satisfied.
-    Run(const AgentOptions& settings, const Session& session, LoopInput given,
-        std::function<void(const Usage&)> on_usage = nullptr, AnswerCheck* answer = nullptr);
+    // It may cancel `given.cancel`.
+    Run(const AgentOptions& settings, const Session& session, LoopInput given, RunLinks links = {});
     RunResult go();
 
     // These two throw nothing.
@@ -14525,20 +14875,30 @@ public:
     const Messages& context() const { return log.branch().context(); }
     // The request for the reply to these messages.
     Request request(const Messages& messages) const {
-        return fitted({model_, system_prompt_, messages, tools_});
+        return fitted({model_, system_prompt_, messages, toolbox_.schemas()});
     }
     // Limits the reply to what the window has left, and to what recovery has conceded.
     Request fitted(Request request) const;
     const std::string& model() const { return model_; }
-    // The number of the turn that is going on.
-    int turn() const { return turn_; }
+    const Tools& tools() const { return toolbox_.tools(); }
+    // For a pause.
+    Progress progress() const;
 
-    // Those of the built-in tools. The first is the run's own: that of write and edit, if they are there.
-    std::vector<std::shared_ptr<Workspace>> workspaces() const;
+    std::vector<std::shared_ptr<Workspace>> workspaces() const { return toolbox_.workspaces(); }
     // The run's own, or null and "".
     Workspace* workspace() const;
     std::string folder() const;
 
+    // The run that this one is a sub-agent of, or of its sub-agent and so on; else this one.
+    Run& outermost() { return links_.parent ? links_.parent->outermost() : *this; }
+    // Once a callback or a tool has destroyed the Agent, what its hooks use may be gone too.
+    bool is_agent_destroyed() const {
+        if (links_.parent) return links_.parent->is_agent_destroyed();
+        return links_.is_agent_destroyed && *links_.is_agent_destroyed;
+    }
+
+    // The budget of time runs from a run's first step that cannot be taken again.
+    void start_clock() { meter_.start_clock(cancel); }
     // Makes this turn the last, as a result with `stop` does.
     void end_after_turn() { is_done_ = true; }
     bool ends_after_turn() const { return is_done_; }
@@ -14554,53 +14914,59 @@ public:
     Recording recording;
 
 private:
-    // In the order in which they come.
-    void prepare_and_loop();
+    // run.cpp, in the order in which they come.
     void check_start();
     void loop();
     void deal_with_open_calls();
-    void finish_paused_turn(const WaitingEntry& question);
-    void begin_turn();
-    void gather_project_context();
-    void let_host_prepare();
-    void deliver_queued();
+    void finish_paused_turn(const Wait& wait);
     void end_turn();
     void announce_end_of_turn(const Usage& usage);
     void check_for_endless_replies(const Message& reply);
     bool has_more_to_do(const Message& reply);
-    void check_limits();
     Result<> wind_down(Result<> outcome);
     void report_failure(const Error& error);
+
+    // turn.cpp
+    void begin_turn();
+    void check_limits();
+    void gather_project_context();
+    void let_host_prepare();
+    Turn ask_host(bool is_resumed);
+    void restore_choices_of_host(const Progress& progress);
+    void use_tools(Tools tools);
+    void save_change_of_tools();
+    void deliver_queued();
 
     // Saves the message, and tells the host.
     void record(Message message, PromptNotes notes = {});
     void record_additions();
     void pass_on_warnings();
+    void hold_workspaces();
+    void renew_system_prompt();
     std::string change_of_folder() const;
-    bool budget_is_used_up() const;
     [[noreturn]] void stop_at_limit(EndReason limit, const std::string& message);
 
     const Session& session_;
     LoopInput input_;
-    const std::function<void(const Usage&)> on_usage_;
-    AnswerCheck* const answer_;
-    const std::vector<ToolSchema> tools_;
+    const RunLinks links_;
+    Meter meter_;
+    Toolbox toolbox_;
+    std::map<const Workspace*, std::shared_ptr<void>> held_workspaces_;
     std::string model_;
     std::string system_prompt_;
 
     Messages additions_;  // for the next turn; they wait while the server has paused one
-    int turn_ = 0;
     bool has_looked_at_folder_ = false;
     bool is_in_turn_ = false;  // its reply is saved, and it has not ended
     bool is_done_ = false;
     int cut_offs_in_a_row_ = 0;
     int server_pauses_in_a_row_ = 0;
     RunResult result_;
-    std::optional<Error> callback_error_;
+    std::optional<Error> hosts_error_;  // a callback has thrown it, or before_turn has set it
 };
 
 // The host's system prompt or ours, followed by the session's project context.
-std::string whole_system_prompt(const AgentOptions& options,
+std::string whole_system_prompt(const AgentOptions& options, const Tools& tools,
                                 const std::optional<std::string>& project_context);
 
 // The tighter of two limits, for each of which 0 means none.
@@ -14658,7 +15024,7 @@ ToolResult denial(const std::string& reason);
 // watch.cpp
 
 // Starts a record in the journal if the prompt has none in this run, and names it in the session.
-Recorder& recorder_of(Run& run);
+Recorder& recorder_of(Run& caller);
 struct WatchedCall {
     ToolResult result;
     bool has_run = false;
@@ -14668,6 +15034,9 @@ struct WatchedCall {
 // Runs the tool, with a scan before and after if undo needs that. Without a copy of the files, it does not
 // run.
 WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const ToolContext& context);
+// A sub-agent's calls have scans of their own. So if a tool that is being scanned runs one, its scan ends
+// before that, and begins anew after it.
+void run_outside_of_scan(Run& run, const std::string& call_id, const std::function<void()>& work);
 
 // results.cpp
 
@@ -14711,22 +15080,6 @@ Undone redo_prompt(Run& run, const UndoOptions& options);
 // ---- src/agent/agent.cpp ----
 
 namespace mini_agent {
-namespace detail {
-
-// Each run copies the options. The copies of a hook share what it remembers, as those of a tool do. Once the
-// agent is destroyed, what the hook uses may be gone too, so it fails without being called.
-template <class R, class... A>
-static void adopt_hook(std::function<R(A...)>& hook, const std::atomic<bool>& is_destroyed) {
-    using Hook = std::function<R(A...)>;
-    if (!hook) return;
-    hook = [shared = share<Hook>(std::move(hook)), &is_destroyed](A... arguments) {
-        if (is_destroyed) fail(ErrorKind::aborted, "The agent has been destroyed");
-        const Hook& original = *static_cast<const Hook*>(shared.get());
-        return original(std::forward<A>(arguments)...);
-    };
-}
-
-}  // namespace detail
 
 struct Agent::State : std::enable_shared_from_this<State> {
     struct Subscriber {
@@ -14759,15 +15112,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     RunResult run(std::vector<Block> prompt, const CancelToken& cancel,
                   detail::AnswerCheck* answer = nullptr) {
-        Result<RunResult> result = exclusively(cancel, [&](const AgentOptions& current,
-                                                           const CancelToken& token) {
-            const auto on_event = [this](const Event& event) { tell(event); };
-            const auto on_usage = [this](const Usage& more) { count(more); };
-            detail::Run one(current, session, {std::move(prompt), on_event, queue, token}, on_usage, answer);
-            return one.go();
-        });
+        Result<RunResult> result =
+            exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
+                const auto on_event = [this](const Event& event) { tell(event); };
+                detail::Run one(current, session, {std::move(prompt), on_event, queue, token}, links(answer));
+                return one.go();
+            });
         if (!result) return {EndReason::error, {}, {}, result.error()};
         return std::move(*result);
+    }
+
+    detail::RunLinks links(detail::AnswerCheck* answer) {
+        return {[this](const Usage& more) { count(more); }, answer, &is_destroyed};
     }
 
     // For work beside the runs. Its events follow what is in the session already, so a callback that throws
@@ -14776,8 +15132,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     auto between_runs(const CancelToken& cancel, F work) {
         return exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
             const auto sink = [&](const Event& event) { (void)detail::guarded([&] { tell(event); }); };
-            detail::Run step(current, session, {{}, sink, {}, token},
-                             [&](const Usage& more) { count(more); });
+            detail::Run step(current, session, {{}, sink, {}, token}, links(nullptr));
             return work(step);
         });
     }
@@ -14836,11 +15191,8 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
     if (!options.provider) options.provider = anthropic_provider();
+    detail::share_hooks_between_copies(options);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
-    detail::adopt_hook(state_->options.approve, state_->is_destroyed);
-    detail::adopt_hook(state_->options.project_context, state_->is_destroyed);
-    detail::adopt_hook(state_->options.after_call, state_->is_destroyed);
-    detail::adopt_hook(state_->options.before_turn, state_->is_destroyed);
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
@@ -14973,7 +15325,8 @@ ContextSize Agent::context_size() const {
     const AgentOptions options = state_->options;
     lock.unlock();
     const auto tree = detail::log_of(state_->session).tree();
-    const std::string system_prompt = detail::whole_system_prompt(options, tree->project_context());
+    const std::string system_prompt =
+        detail::whole_system_prompt(options, options.tools, tree->project_context());
     const std::vector<ToolSchema> tools = options.tools.schemas();
     ContextSize size;
     size.tokens = detail::measure_context({options.model, system_prompt, tree->branch().context(), tools});
@@ -15075,6 +15428,54 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 }  // namespace detail
 }  // namespace mini_agent
 
+// ---- src/agent/delegation.hpp ----
+
+// What ties a sub-agent to the call that runs it. It comes with the ToolContext, so it reaches a tool from
+// agent_tool() under any name and in any wrapper.
+//
+// A sub-agent is a Run of its own, on a session whose entries are saved inside the parent's. If it pauses,
+// the parent saves a copy of its question, and so waits too. The host decides on that copy. When the parent
+// resumes, it calls the tool again, which reopens the sub-agent's session, passes the decision on and resumes
+// it. The same then happens in each further generation.
+
+namespace mini_agent::detail {
+
+class Delegation {
+public:
+    // Both outlive close().
+    Delegation(Run& parent, const ToolUseBlock& call) : parent_(parent), call_(call) {}
+
+    // Makes the sub-agent go on from its question, in place of starting on its task.
+    void resume_with(DecisionEntry decision) { decision_ = std::move(decision); }
+
+    // For the tool, from any thread. The result is deferred if the sub-agent has paused.
+    ToolResult run_sub_agent(const AgentOptions& options, const std::string& task, const CancelToken& cancel);
+
+    // Waits for the sub-agent, and lets no other begin.
+    void close() {
+        is_taken_ = true;
+        const std::lock_guard lock(mutex_);
+        is_closed_ = true;
+    }
+
+    // These two are for after close(). The first is the sub-agent's, if it has paused.
+    const std::optional<WaitingEntry>& question() const { return question_; }
+    const std::optional<Error>& store_failure() const { return store_failure_; }
+
+private:
+    AgentOptions with_parents_settings(AgentOptions options) const;
+    void pass_decision_on(const AgentOptions& options, const Session& session);
+
+    Run& parent_;
+    const ToolUseBlock& call_;
+    std::atomic<bool> is_taken_{false};
+    std::mutex mutex_;  // is held while the sub-agent runs
+    bool is_closed_ = false;
+    std::optional<DecisionEntry> decision_;
+    std::optional<WaitingEntry> question_;
+    std::optional<Error> store_failure_;
+};
+
 // ---- src/agent/calls.cpp ----
 
 // Taking a reply's calls to their results, one after another.
@@ -15094,6 +15495,7 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 //                    the hook defers, which saves a `waiting` entry            needs_approval
 //   ready            the tool returns a result                                 has_result
 //                    the tool defers, which saves a `waiting` entry            needs_result
+//                    its sub-agent pauses, and that question is saved here too needs_...
 //   has_result       after_call sees the result, and it is saved               finished
 //
 //   needs_approval * the run pauses; then Agent::allow() saves a `decision`    allowed
@@ -15103,14 +15505,14 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 //                    it saves `call_begins`, but cannot run as it was allowed  has_result
 //                    it saves `call_begins`                                    ready
 //   answered *       the decision's result is saved                            finished
+//   passing_on *     a decision on a sub-agent's question; `call_begins`        ready
 //   finished *
 //
 // A decision replaces an earlier one. It holds only while no later entry is on another branch, be it one that
 // the leaf has gone back from or one written since. session/waiting.hpp works that out.
 
-namespace mini_agent::detail {
-
-static ToolContext context_for(Run& run, const std::string& call_id) {
+static ToolContext context_for(Run& run, const ToolUseBlock& call) {
+    const std::string& call_id = call.id;
     const auto progress = [&run, call_id](std::string_view text) {
         run.tell(ToolOutput{call_id, mend_utf8(std::string(text))});
     };
@@ -15120,7 +15522,8 @@ static ToolContext context_for(Run& run, const std::string& call_id) {
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
     const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
-    return {call_id, run.cancel, progress, files, room_for_result(run)};
+    return {call_id, run.cancel,           progress,
+            files,   room_for_result(run), std::make_shared<Delegation>(run, call)};
 }
 
 static std::string unknown_tool_message(const std::string& name, const Tools& tools) {
@@ -15141,18 +15544,21 @@ public:
         : run_(run),
           reply_(reply),
           asked_(asked),
-          tool_(run.options.tools.find(asked.name)),
+          tool_(run.tools().find(asked.name)),
           wait_(run.log.tree()->wait()),
-          context_(context_for(run, asked.id)) {}
+          context_(context_for(run, asked)) {}
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
     // A tool may have kept its context, which must not lead to the run any longer.
-    ~Call() { context_.files->close(); }
+    ~Call() {
+        context_.files->close();
+        context_.delegation->close();
+    }
 
     void go() {
         State state = state_in_log();
         if (wait_.question && wait_.question->ends_run) run_.end_after_turn();
-        if (state == State::needs_approval) renew_question();
+        if (state == State::needs_approval && !wait_.question->is_sub_agents()) renew_question();
         while (state != State::finished) state = step(state);
     }
 
@@ -15166,11 +15572,13 @@ private:
         needs_result,
         allowed,
         answered,
+        passing_on,
         finished
     };
 
     State state_in_log() const {
         if (!wait_.question) return State::fresh;
+        if (wait_.decision && wait_.question->is_sub_agents()) return State::passing_on;
         if (wait_.is_answered()) return State::answered;
         if (wait_.question->needs_result) return State::needs_result;
         return wait_.decision ? State::allowed : State::needs_approval;
@@ -15187,6 +15595,7 @@ private:
             case State::needs_result: throw pause_for("its result");
             case State::allowed: return begin_allowed();
             case State::answered: return save_answer();
+            case State::passing_on: return pass_on_decision();
             case State::finished: break;
         }
         return State::finished;
@@ -15222,11 +15631,23 @@ private:
     State run_tool() {
         MINI_AGENT_DETAIL_ASSERT(tool_);
         done_ = run_watched(run_, *tool_, call().input, context_);
+        const Delegation& delegation = *context_.delegation;
+        if (delegation.store_failure()) throw Failure(*delegation.store_failure());
         if (!done_.result.is_deferred) return State::has_result;
+        if (delegation.question()) return wait_with_sub_agent(*delegation.question());
         WaitingEntry question = question_on(call(), std::move(done_.result));
         question.needs_result = true;
         run_.log.append({meta_entry(std::move(question))});
         return State::needs_result;
+    }
+
+    State wait_with_sub_agent(WaitingEntry question) {
+        question.parents.insert(question.parents.begin(), call());
+        question.ends_run = run_.ends_after_turn();
+        question.progress = run_.progress();
+        const State next = question.needs_result ? State::needs_result : State::needs_approval;
+        run_.log.append({meta_entry(std::move(question))});
+        return next;
     }
 
     State save() {
@@ -15262,7 +15683,20 @@ private:
         if (wait_.decision->ends_run) run_.end_after_turn();
         announce();
         save_result(run_, asked_, answer_entry(wait_));
+        run_.start_clock();
         return State::finished;
+    }
+
+    // The tool is called again, as it was before, and its sub-agent goes on.
+    State pass_on_decision() {
+        const ToolUseBlock& as_it_ran = wait_.question->parents.front();
+        if (as_it_ran.input != asked_.input) changed_call_ = call_with(as_it_ran.input);
+        announce();
+        save_beginning();
+        done_.has_run = true;  // before the pause
+        if (!tool_) return fail_with(unknown_tool_message(asked_.name, run_.tools()));
+        context_.delegation->resume_with(*wait_.decision);
+        return State::ready;
     }
 
     // ---- What the steps need
@@ -15290,7 +15724,7 @@ private:
                           ". Do less in one reply.");
         }
         if (run_.cancel.cancelled()) return cancel_reason(run_.cancel);
-        if (!tool_) return unknown_tool_message(asked_.name, run_.options.tools);
+        if (!tool_) return unknown_tool_message(asked_.name, run_.tools());
         if (asked_.input.is_string()) {
             return "The arguments are not valid JSON, or not an object, so the call did not run: " +
                    shorten(asked_.input.get_ref<const std::string&>(), 500);
@@ -15309,7 +15743,7 @@ private:
         question.ends_run = run_.ends_after_turn();
         question.details = checked_details(run_, waiting, std::move(deferred));
         question.folder = run_.folder();
-        question.turn = run_.turn();
+        question.progress = run_.progress();
         return question;
     }
 
@@ -15325,13 +15759,13 @@ private:
         if (!is_same) run_.log.append({meta_entry(std::move(question))});
     }
 
-    // The entry has to be on the disk before the tool runs. If it cannot be, the call is allowed as before.
+    // The entry has to be on the disk before the tool runs. If it cannot be, the decision holds as before.
     void save_beginning() {
         fail_if_cancelled(run_.cancel);
         run_.log.append({meta_entry(CallBeginsEntry{})});
         const Result<> synced = guarded([&] { run_.log.sync(); });
-        if (synced) return;
-        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry::allowing())});
+        if (synced) return run_.start_clock();
+        run_.log.append({meta_entry(*wait_.question), meta_entry(*wait_.decision)});
         throw Failure(synced.error());
     }
 
@@ -15347,7 +15781,7 @@ private:
         ResultNotes notes;
         notes.seen = confirmed_sightings(std::move(done_.report.claims), asked_, result);
         notes.changed = std::move(done_.report.changed);
-        if (run_.options.undo) {
+        if (run_.options.undo && tool_) {
             notes.coverage = done_.was_scanned ? Coverage::folder : Coverage::writes;
             notes.effects = tool_->effects();
         }
@@ -15373,6 +15807,7 @@ void run_calls(Run& run) {
 
 static bool has_run_with_other_input(const WaitingEntry& question, const Messages& context) {
     const std::vector<ToolUseBlock> open = open_calls(context);
+    if (question.is_sub_agents()) return false;  // that is for the sub-agent to tell
     return question.needs_result && !open.empty() && question.call->input != open.front().input;
 }
 
@@ -15386,7 +15821,9 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
 
     DecisionEntry decision = DecisionEntry::allowing();
     if (result) {
-        if (!wait.is_answered()) run.count(result->usage);  // a host may repeat its answer
+        // A host may repeat its answer, which has cost no more for that.
+        decision.usage = wait.is_answered() ? wait.decision->usage : result->usage;
+        if (!wait.is_answered()) run.count(result->usage);
         if (has_run_with_other_input(*wait.question, run.context()))
             mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);
@@ -15419,7 +15856,7 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 }
 
 SessionEntry answer_entry(const Wait& wait) {
-    MINI_AGENT_DETAIL_ASSERT(wait.is_answered());
+    MINI_AGENT_DETAIL_ASSERT(wait.is_answered() && !wait.question->is_sub_agents());
     const Outcome outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
     return result_entry(*wait.decision->result, {outcome});
 }
@@ -15429,6 +15866,11 @@ static SessionEntry unknown_outcome_entry(const std::string& id) {
 }
 
 static SessionEntry closing_entry_for_first(const Wait& wait, const std::string& id) {
+    if (wait.question && wait.question->is_sub_agents()) {
+        const char* words =
+            "The sub-agent had begun and was waiting, but the user went on. Check what it has done.";
+        return result_entry(ToolResultBlock{id, words, true}, {Outcome::unknown});
+    }
     if (wait.is_answered()) return answer_entry(wait);
     if (!wait.question || wait.is_overtaken) return unknown_outcome_entry(id);
     if (wait.question->needs_result) {
@@ -16129,6 +16571,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     CompactionEntry entry;
     if (plan.count < run.context().size()) entry.first_kept_id = run.context()[plan.count].id;
     entry.folder = facts.folder;
+    entry.tools_hash = facts.tools_hash;
     entry.project_note = facts.project_note;
     entry.users_words = users_words(facts.users_words, older, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
@@ -16677,7 +17120,9 @@ std::size_t room_for_result(const Run& run) {
 static void let_host_check(const Run& run, const ToolUseBlock& call, ToolResult& result) {
     if (!run.options.after_call) return;
     const ToolResult before = result;
-    if (!guarded([&] { run.options.after_call(call, result); })) {
+    const bool is_checked =
+        !run.is_agent_destroyed() && guarded([&] { run.options.after_call(call, result); });
+    if (!is_checked) {
         result = ToolResult::error("The result is withheld, as the host could not check it");
         result.stop = before.stop;
         return;
@@ -16808,88 +17253,17 @@ void Run::deal_with_open_calls() {
     if (is_in_turn_) return run_calls(*this);
     const Wait wait = log.tree()->wait();
     const bool resumes_pause = wait.question && input_.prompt.empty();
-    if (resumes_pause) return finish_paused_turn(*wait.question);
+    if (resumes_pause) return finish_paused_turn(wait);
     close_calls(*this);
 }
 
-void Run::finish_paused_turn(const WaitingEntry& question) {
+void Run::finish_paused_turn(const Wait& wait) {
+    meter_.go_on_from(wait.question->progress);
+    if (wait.decision) meter_.add(wait.decision->usage);
+    restore_choices_of_host(wait.question->progress);
     const Usage usage_of_reply = context()[first_unseen(context()) - 1].usage;
-    turn_ = static_cast<int>(std::clamp<std::int64_t>(question.turn, 1, INT_MAX - 1));
     run_calls(*this);
     announce_end_of_turn(usage_of_reply);
-    turn_ = 0;  // each run counts its own turns
-}
-
-// ---- The beginning of a turn
-
-void Run::begin_turn() {
-    gather_project_context();
-    ++turn_;
-    let_host_prepare();
-    if (is_done_) return record_additions();
-    deliver_queued();
-    tell(TurnStart{turn_, options.max_turns});
-    compact_if_due(*this);
-    deliver_queued();  // a summary takes a while
-    record(next_reply(*this));
-    result_.message = context().back();
-    is_in_turn_ = true;
-}
-
-void Run::gather_project_context() {
-    if (log.project_context() || !options.project_context) return;
-    const std::string text = mend_utf8(options.project_context(cancel));
-    fail_if_cancelled(cancel);  // it may be incomplete
-    log.append({meta_entry(ProjectContextEntry{text})});
-    system_prompt_ = whole_system_prompt(options, text);
-}
-
-void Run::let_host_prepare() {
-    if (!options.before_turn) return;
-    fail_if_cancelled(cancel);
-    Turn turn(session_);
-    turn.number = turn_;
-    turn.usage = result_.usage;
-    turn.model = model_;
-    options.before_turn(turn);
-
-    if (turn.model.empty()) reject("The model's id is empty");
-    if (turn.model != model_) {
-        model_ = turn.model;
-        concessions.view = nullptr;
-        concessions.max_tokens = 0;
-    }
-    for (const std::string& text : Access::added(turn)) {
-        if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
-    }
-    is_done_ = turn.stop;
-}
-
-static bool has_model_spoken_last(const Messages& context) {
-    return context.empty() || context.back().role == Role::assistant;
-}
-
-// Saves what the model is to get before its next reply.
-void Run::deliver_queued() {
-    fail_if_cancelled(cancel);
-    // The server goes on with a turn that it has paused only if its reply is the last message.
-    if (!context().empty() && is_paused(context().back())) return;
-
-    StateOf<MessageQueue>& queue = Access::state(input_.queue);
-    while (std::optional<Message> message = queue.take(has_model_spoken_last(context()))) {
-        result_.undelivered.push_back({message->text()});  // until it is in the session
-        record(std::move(*message));
-        result_.undelivered.pop_back();
-        fail_if_cancelled(cancel);
-    }
-    record_additions();
-    if (has_model_spoken_last(context())) record(message_from(Author::library, {TextBlock{continue_prompt}}));
-
-    if (has_looked_at_folder_) return;
-    has_looked_at_folder_ = true;
-    if (const std::string change = change_of_folder(); !change.empty())
-        record(message_from(Author::library, {TextBlock{concat("[", change, ". Its files may differ.]")}}),
-               {folder()});
 }
 
 // ---- The end of a turn
@@ -16901,13 +17275,12 @@ void Run::end_turn() {
     if (is_done_) return;
     check_for_endless_replies(reply);
     is_done_ = !has_more_to_do(reply);
-    if (!is_done_) check_limits();
 }
 
 void Run::announce_end_of_turn(const Usage& usage) {
     log.sync();
     pass_on_warnings();
-    tell(TurnEnd{turn_, usage});
+    tell(TurnEnd{meter_.turn(), usage});
     fail_if_cancelled(cancel);
 }
 
@@ -16928,28 +17301,16 @@ void Run::check_for_endless_replies(const Message& reply) {
 
 bool Run::has_more_to_do(const Message& reply) {
     if (has_calls(reply) || is_paused(reply) || Access::state(input_.queue).has_waiting()) return true;
-    if (!answer_) return false;
-    const std::optional<std::string> complaint = answer_->complain_about(reply);
+    if (!links_.answer) return false;
+    const std::optional<std::string> complaint = links_.answer->complain_about(reply);
     if (complaint) additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     return complaint.has_value();
 }
 
 // ---- Limits
 
-void Run::check_limits() {
-    if (budget_is_used_up())
-        stop_at_limit(EndReason::budget,
-                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
-    if (turn_ == options.max_turns)
-        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
-}
-
-bool Run::budget_is_used_up() const {
-    return options.budget.tokens > 0 && all_tokens(result_.usage) >= options.budget.tokens;
-}
-
 void Run::check_budget_before_retry() {
-    if (budget_is_used_up())
+    if (meter_.spent_budget())
         cancel_because(cancel, "Stopped, as failed requests have used up the budget of tokens");
 }
 
@@ -16961,8 +17322,7 @@ void Run::stop_at_limit(EndReason limit, const std::string& message) {
 
 // ---- The start and the end of the run
 
-Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
-         std::function<void(const Usage&)> on_usage, AnswerCheck* answer)
+Run::Run(const AgentOptions& settings, const Session& session, LoopInput given, RunLinks links)
     : options(settings),
       log(log_of(session)),
       carryover(Access::state(session).carryover),
@@ -16970,34 +17330,29 @@ Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
       provider(options.provider ? options.provider : anthropic_provider()),
       session_(session),
       input_(std::move(given)),
-      on_usage_(std::move(on_usage)),
-      answer_(answer),
-      tools_(options.tools.schemas()),
-      model_(options.model),
-      system_prompt_(whole_system_prompt(options, log.project_context())) {
+      links_(std::move(links)),
+      meter_(options.budget, links_.parent ? &links_.parent->meter_ : nullptr),
+      toolbox_(options.tools),
+      model_(options.model) {
+    renew_system_prompt();
     if (carryover.experience.model != model_) carryover.experience = {model_};
 }
 
 RunResult Run::go() {
     tell(AgentStart{});
-    const Result<> outcome = wind_down(guarded([&] { prepare_and_loop(); }));
+    Result<> outcome = guarded([&] {
+        hold_workspaces();
+        if (workspace() && !session_.path().empty()) log.tie_file_to(to_path(workspace()->folder()));
+        check_start();
+        loop();
+    });
+    meter_.stop_timer();
+    held_workspaces_.clear();
+    outcome = wind_down(std::move(outcome));
     if (!outcome) report_failure(outcome.error());
     tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
     Access::state(input_.queue).hand_back(result_.undelivered);
     return std::move(result_);
-}
-
-void Run::prepare_and_loop() {
-    std::optional<CancelTimer> timer;
-    if (options.budget.time.count() > 0)
-        timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
-    std::vector<std::shared_ptr<void>> held_workspaces;
-    for (const Tool& tool : options.tools) {
-        if (tool.workspace()) held_workspaces.push_back(tool.workspace()->hold());
-    }
-    if (workspace() && !session_.path().empty()) log.tie_file_to(to_path(workspace()->folder()));
-    check_start();
-    loop();
 }
 
 static bool is_blank_text(const Block& block) {
@@ -17006,7 +17361,8 @@ static bool is_blank_text(const Block& block) {
 }
 
 static SessionEntry settings_entry(const AgentOptions& options) {
-    SettingsEntry settings{options.model, whole_system_prompt(options, std::nullopt), Json::array()};
+    SettingsEntry settings{options.model, whole_system_prompt(options, options.tools, std::nullopt),
+                           Json::array()};
     for (const ToolSchema& tool : options.tools.schemas()) {
         settings.tools.push_back(make_object("name", tool.name, "description", tool.description,
                                              "input_schema", tool.input_schema));
@@ -17026,9 +17382,10 @@ void Run::check_start() {
 
     if (const std::string change = change_of_folder(); !change.empty()) tell(Warning{change});
     if (options.audit) log.append({settings_entry(options)});
-    if (!answer_) return;
-    for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
-    if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+    if (!links_.answer) return;
+    for (const std::string& warning : links_.answer->warnings())
+        tell(Warning{"In the answer's type, " + warning});
+    if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + links_.answer->instructions()});
 }
 
 static bool has_failed_with(const Result<>& outcome, ErrorKind kind) {
@@ -17045,18 +17402,19 @@ Result<> Run::wind_down(Result<> outcome) {
     const bool was_in_order = outcome || has_failed_with(outcome, ErrorKind::paused);
     if (was_in_order && !synced) outcome = synced;
     pass_on_warnings();
-    if (callback_error_) return *callback_error_;
+    if (hosts_error_) return *hosts_error_;
     return outcome;
 }
 
 void Run::report_failure(const Error& error) {
     result_.error = error;
+    const ErrorKind kind = hosts_error_ ? ErrorKind::other : error.kind;
     // A host's provider may give that kind too, and then stop_at_limit() has named no limit.
-    const bool is_own_limit = error.kind == ErrorKind::limit && result_.reason != EndReason::completed;
+    const bool is_own_limit = kind == ErrorKind::limit && result_.reason != EndReason::completed;
     if (is_own_limit) return;
-    if (error.kind == ErrorKind::aborted) {
+    if (kind == ErrorKind::aborted) {
         result_.reason = EndReason::aborted;
-    } else if (error.kind == ErrorKind::paused) {
+    } else if (kind == ErrorKind::paused) {
         result_.reason = EndReason::paused;
     } else {
         result_.reason = EndReason::error;
@@ -17072,7 +17430,7 @@ void Run::record(Message message, PromptNotes notes) {
             if (const auto* text = block.get_if<TextBlock>()) block = TextBlock{mend_utf8(text->text)};
         }
         if (log.branch().facts().folder.empty()) notes.folder = folder();
-        if (message.author == Author::user) recording = {nullptr, true};
+        if (message.author == Author::user) recording = {nullptr, true, nullptr};
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     write_into(entries.back(), std::move(notes));
@@ -17094,7 +17452,9 @@ void Run::pass_on_warnings() {
 void Run::count(const Usage& usage) {
     result_.usage += usage;
     log.add_cost(usage);
-    if (on_usage_) on_usage_(usage);
+    meter_.add(usage);
+    if (links_.on_usage) links_.on_usage(usage);
+    if (links_.parent) links_.parent->count(usage);
 }
 
 // A callback that throws winds the run down as an abort would, so that the history stays whole.
@@ -17102,8 +17462,7 @@ void Run::tell(const Event& event) {
     try {
         if (input_.on_event) input_.on_event(event);
     } catch (...) {
-        if (!callback_error_)
-            callback_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
+        if (!hosts_error_) hosts_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
         cancel.cancel();
     }
 }
@@ -17120,16 +17479,16 @@ Request Run::fitted(Request request) const {
     return request;
 }
 
-std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
-    std::vector<std::shared_ptr<Workspace>> found;
-    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
-        for (const Tool& tool : options.tools) {
-            if (tool.effects() != effects || !tool.workspace()) continue;
-            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
-            if (is_new) found.push_back(tool.workspace());
-        }
-    }
-    return found;
+Progress Run::progress() const {
+    Progress progress;
+    meter_.save_into(progress);
+    toolbox_.save_into(progress);
+    if (model_ != options.model) progress.model = model_;
+    return progress;
+}
+
+void Run::hold_workspaces() {
+    for (const std::shared_ptr<Workspace>& one : workspaces()) held_workspaces_[one.get()] = one->hold();
 }
 
 Workspace* Run::workspace() const {
@@ -17151,10 +17510,13 @@ std::string Run::change_of_folder() const {
     return concat("The working folder is now ", now, ", and no longer ", before);
 }
 
-std::string whole_system_prompt(const AgentOptions& options,
+void Run::renew_system_prompt() {
+    system_prompt_ = whole_system_prompt(options, tools(), log.project_context());
+}
+
+std::string whole_system_prompt(const AgentOptions& options, const Tools& tools,
                                 const std::optional<std::string>& project_context) {
-    std::string prompt =
-        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
+    std::string prompt = options.system_prompt ? *options.system_prompt : default_system_prompt(tools);
     if (project_context) prompt += "\n\n" + *project_context;
     return prompt;
 }
@@ -17233,16 +17595,172 @@ Sightings recall_sightings(const Log& log, const std::string& path) {
     return sightings;
 }
 
+// ---- src/session/nested_store.hpp ----
+
+// The store of a sub-agent's session. Each of its lines becomes an entry in the log of the parent, so it is
+// saved, branched and forked with that.
+
+inline std::string line_in(const SessionEntry& sub_agent_entry) {
+    return dump_json(read_as<SubAgentEntry>(sub_agent_entry).entry);
+}
+
+// It holds the session of the parent's first open call, which is empty unless that call has paused.
+class NestedStore final : public SessionStore {
+public:
+    // `failure` gets the first error of the parent's store.
+    NestedStore(Log& parent, std::optional<Error>& failure) : parent_(parent), failure_(failure) {}
+
+    Result<> load(const std::function<void(std::string_view line)>& take) override {
+        return through_parent([&] {
+            std::vector<SharedEntry> newest_first;
+            for (Position at = parent_.tree()->leaf(); at != 0; at = parent_.tree()->parent(at)) {
+                SharedEntry entry = parent_.entry(at);
+                if (holds_message(*entry)) break;
+                if (is_a<SubAgentEntry>(*entry)) newest_first.push_back(std::move(entry));
+            }
+            for (auto entry = newest_first.rbegin(); entry != newest_first.rend(); ++entry)
+                take(line_in(**entry));
+        });
+    }
+
+    Result<> append(const Strings& lines) override {
+        return through_parent([&] {
+            std::vector<SessionEntry> entries;
+            entries.reserve(lines.size());
+            for (const std::string& line : lines)
+                entries.push_back(meta_entry(SubAgentEntry{parse_json_or_null(line, max_entry_depth)}));
+            parent_.append(std::move(entries));
+        });
+    }
+
+    Result<> sync() override {
+        return through_parent([&] { parent_.sync(); });
+    }
+
+private:
+    Result<> through_parent(const std::function<void()>& work) {
+        Result<> done = guarded(work);
+        if (!done && !failure_) failure_ = done.error();
+        return done;
+    }
+
+    Log& parent_;
+    std::optional<Error>& failure_;
+};
+
 }  // namespace mini_agent::detail
 
-// ---- src/agent/system_prompt.cpp ----
+// ---- src/agent/sub_agent.cpp ----
+
+// agent_tool(), and the running of its sub-agent. delegation.hpp says how a pause passes between the two
+// runs.
 
 namespace mini_agent {
+namespace detail {
+
+struct TaskArgs {
+    std::string task;
+
+    void describe(Params& p) {
+        p.required("task", task, "All that the agent needs to know, as it sees nothing of this conversation");
+    }
+};
+
+// A run that has only finished a paused turn has no reply of its own, so it is taken from the session.
+static ToolResult result_of_sub_agent(const RunResult& run, const Messages& context) {
+    const std::size_t after_reply = first_unseen(context);
+    const std::string words = after_reply == 0 ? "" : context[after_reply - 1].text();
+    if (run) return is_blank(words) ? "The sub-agent has ended without an answer." : words;
+    std::string text = "The sub-agent has not finished: " + to_string(*run.error);
+    if (!is_blank(words)) text += "\nIts last words were:\n" + words;
+    return ToolResult::error(std::move(text));
+}
+
+ToolResult Delegation::run_sub_agent(const AgentOptions& options, const std::string& task,
+                                     const CancelToken& cancel) {
+    const char* only_one = "A call can run only one sub-agent, and only until it returns";
+    if (is_taken_.exchange(true)) return ToolResult::error(only_one);
+    const std::lock_guard lock(mutex_);
+    if (is_closed_) return ToolResult::error(only_one);
+
+    const Session session =
+        value_or_fail(Session::open(std::make_unique<NestedStore>(parent_.log, store_failure_)));
+    LoopInput input;
+    if (decision_) {
+        pass_decision_on(options, session);
+    } else {
+        input.prompt = {TextBlock{task}};
+    }
+    input.on_event = [this](const Event& event) { parent_.tell(SubAgentEvent{call_.id, call_.name, event}); };
+    input.cancel = cancel.child();
+
+    const AgentOptions settings = with_parents_settings(options);
+    RunResult run;
+    run_outside_of_scan(parent_, call_.id, [&] {
+        run = Run(settings, session, std::move(input), {nullptr, nullptr, nullptr, &parent_}).go();
+    });
+    if (run.reason == EndReason::paused) question_ = log_of(session).tree()->wait().question;
+    if (question_) return ToolResult::deferred();
+    return result_of_sub_agent(run, log_of(session).branch().context());
+}
+
+AgentOptions Delegation::with_parents_settings(AgentOptions options) const {
+    const AgentOptions& parents = parent_.options;
+    if (!options.provider) options.provider = parent_.provider;
+    // These refer to the parent's hooks, as a copy would not share what they remember.
+    if (!options.approve && parents.approve) options.approve = std::cref(parents.approve);
+    if (!options.after_call && parents.after_call) options.after_call = std::cref(parents.after_call);
+    options.undo = parents.undo;
+    options.journal = parents.journal;
+    return options;
+}
+
+// The parent's after_call has seen a result already, so only one of the sub-agent's own sees it here.
+void Delegation::pass_decision_on(const AgentOptions& options, const Session& session) {
+    std::optional<ToolResult> result;
+    if (const std::optional<ToolResultBlock>& given = decision_->result) {
+        result.emplace(given->content);
+        result->images = given->images;
+        result->details = given->details;
+        result->is_error = given->is_error;
+        result->stop = decision_->ends_run;
+    }
+    AgentOptions own = with_parents_settings(options);
+    own.after_call = options.after_call;
+    Run step(own, session, {}, {nullptr, nullptr, nullptr, &parent_});
+    const std::string question_id = step.log.tree()->wait().question_id;
+    decide(step, question_id, std::move(result));
+}
+
+// For a tool that is called outside a run.
+static ToolResult run_alone(const AgentOptions& options, const std::string& task, const CancelToken& cancel) {
+    Session session;
+    const RunResult run = run_loop(options, session, {{TextBlock{task}}, nullptr, {}, cancel});
+    ToolResult result = result_of_sub_agent(run, session.messages());
+    result.usage = run.usage;
+    return result;
+}
+
+}  // namespace detail
+
+Tool agent_tool(std::string name, std::string description, AgentOptions options) {
+    using namespace detail;
+    share_hooks_between_copies(options);
+    const auto shared = std::make_shared<const AgentOptions>(std::move(options));
+    const auto run = [shared](const TaskArgs& args, const ToolContext& context) {
+        if (!context.delegation) return run_alone(*shared, args.task, context.cancel);
+        return context.delegation->run_sub_agent(*shared, args.task, context.cancel);
+    };
+    return with_sub_agent(Tool(std::move(name), std::move(description), run), shared->tools);
+}
+
+// ---- src/agent/system_prompt.cpp ----
 
 std::string default_system_prompt(const Tools& tools) {
     std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
     if (tools.begin() != tools.end()) prompt += "Tools:\n";
     for (const Tool& tool : tools) {
+        if (detail::is_loaded_on_demand(tool.schema())) continue;
         const std::string description = detail::one_line(tool.schema().description);
         prompt += "- " + tool.name() + ": " + description.substr(0, description.find(". ")) + "\n";
     }
@@ -17271,17 +17789,137 @@ static bool is_plain_object_schema(const Json& schema) {
 }
 
 void check_tool_definitions(Run& run) {
-    for (const Tool& tool : run.options.tools) {
+    for (const Tool& tool : run.tools()) {
         const std::string& name = tool.name();
         if (name != legal_name(name))
             reject("Bad tool name \"", name, "\": use 1 to 128 letters, digits, _ and -");
         for (const std::string& warning : warnings_of(tool))
             run.tell(Warning{concat("In the tool ", name, ", ", warning)});
+        if (const Json& extra = tool.schema().extra; !extra.is_null() && !extra.is_object())
+            reject("The extra fields of the tool ", name, " must be a JSON object");
         if (!is_plain_object_schema(tool.schema().input_schema)) {
             reject("The schema of the tool ", name,
                    " must have the type \"object\", without oneOf, anyOf or allOf");
         }
     }
+}
+
+// ---- src/agent/turn.cpp ----
+
+// The beginning of a turn: the limits, what the host changes, and what the model gets before its reply.
+
+void Run::begin_turn() {
+    start_clock();
+    fail_if_cancelled(cancel);
+    check_limits();
+    gather_project_context();
+    meter_.begin_turn();
+    let_host_prepare();
+    if (is_done_) return record_additions();
+    deliver_queued();
+    tell(TurnStart{meter_.turn(), options.max_turns});
+    save_change_of_tools();
+    compact_if_due(*this);
+    deliver_queued();  // a summary takes a while
+    record(next_reply(*this));
+    result_.message = context().back();
+    is_in_turn_ = true;
+}
+
+void Run::check_limits() {
+    if (const std::optional<std::int64_t> tokens = meter_.spent_budget())
+        stop_at_limit(EndReason::budget, concat("Stopped, as the budget of ", *tokens, " tokens is used up"));
+    if (options.max_turns > 0 && meter_.turn() >= options.max_turns)
+        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", options.max_turns, " turns"));
+}
+
+void Run::gather_project_context() {
+    if (log.project_context() || !options.project_context) return;
+    const std::string text = mend_utf8(options.project_context(cancel));
+    fail_if_cancelled(cancel);  // it may be incomplete
+    log.append({meta_entry(ProjectContextEntry{text})});
+    renew_system_prompt();
+}
+
+// ---- before_turn
+
+void Run::let_host_prepare() {
+    if (!options.before_turn) return;
+    Turn turn = ask_host(false);
+    if (turn.model.empty()) reject("The model's id is empty");
+    if (turn.model != model_) {
+        model_ = turn.model;
+        concessions.view = nullptr;
+        concessions.max_tokens = 0;
+    }
+    use_tools(std::move(turn.tools));
+    for (const std::string& text : Access::added(turn)) {
+        if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
+    }
+    is_done_ = turn.stop;
+}
+
+Turn Run::ask_host(bool is_resumed) {
+    fail_if_cancelled(cancel);
+    Turn turn(session_);
+    turn.number = meter_.turn();
+    turn.usage = meter_.usage();
+    turn.model = model_;
+    turn.tools = tools();
+    turn.is_resumed = is_resumed;
+    options.before_turn(turn);
+    if (!turn.error) return turn;
+    hosts_error_ = turn.error;
+    throw Failure(*turn.error);
+}
+
+// A tool that was taken away must not run after a pause either, and one that was added may be what waits.
+void Run::restore_choices_of_host(const Progress& progress) {
+    if (options.before_turn && !progress.model.empty()) model_ = progress.model;
+    use_tools(toolbox_.own_tools_at(progress));
+    if (options.before_turn && progress.has_added_tools) use_tools(ask_host(true).tools);
+}
+
+void Run::use_tools(Tools tools) {
+    if (!toolbox_.change_to(std::move(tools))) return;
+    check_tool_definitions(*this);
+    hold_workspaces();
+    renew_system_prompt();  // ours lists the tools
+}
+
+// The branch may have had other tools in this run or in an earlier one.
+void Run::save_change_of_tools() {
+    if (log.branch().facts().tools_hash != toolbox_.hash())
+        log.append({meta_entry(ToolsEntry{toolbox_.hash()})});
+}
+
+// ---- Messages that have waited for this turn
+
+static bool has_model_spoken_last(const Messages& context) {
+    return context.empty() || context.back().role == Role::assistant;
+}
+
+// Saves what the model is to get before its next reply.
+void Run::deliver_queued() {
+    fail_if_cancelled(cancel);
+    // The server goes on with a turn that it has paused only if its reply is the last message.
+    if (!context().empty() && is_paused(context().back())) return;
+
+    StateOf<MessageQueue>& queue = Access::state(input_.queue);
+    while (std::optional<Message> message = queue.take(has_model_spoken_last(context()))) {
+        result_.undelivered.push_back({message->text()});  // until it is in the session
+        record(std::move(*message));
+        result_.undelivered.pop_back();
+        fail_if_cancelled(cancel);
+    }
+    record_additions();
+    if (has_model_spoken_last(context())) record(message_from(Author::library, {TextBlock{continue_prompt}}));
+
+    if (has_looked_at_folder_) return;
+    has_looked_at_folder_ = true;
+    if (const std::string change = change_of_folder(); !change.empty())
+        record(message_from(Author::library, {TextBlock{concat("[", change, ". Its files may differ.]")}}),
+               {folder()});
 }
 
 // ---- src/files/place.hpp ----
@@ -17549,6 +18187,13 @@ public:
             add_record(entry, ChangeSource::Kind::interrupted_attempt);
         } else if (is_a<RedoBeginsEntry>(entry)) {
             add_record(entry, ChangeSource::Kind::interrupted_opposite);
+        } else if (is_a<SubAgentEntry>(entry)) {
+            take_of_sub_agent(entry);
+        } else if (is_a<WaitingEntry>(entry)) {
+            const auto question = read_as<WaitingEntry>(entry);
+            is_call_held_back_ = !question.needs_result && !question.is_sub_agents();
+        } else if (is_a<CallBeginsEntry>(entry)) {
+            is_call_held_back_ = false;
         } else if (is_reply_entry(entry)) {
             reply_ = entry.message;
             calls_ = blocks_of<ToolUseBlock>(reply_);
@@ -17560,12 +18205,30 @@ public:
     }
 
 private:
+    void take_of_sub_agent(const SessionEntry& entry) {
+        if (!sub_agent_) sub_agent_ = std::make_unique<PromptReader>(run_, task_);
+        if (const std::optional<DecodedEntry> inner = decode_entry(line_in(entry)))
+            sub_agent_->take(inner->entry);
+    }
+
+    // A sub-agent that was killed or given up has a call that never got its result.
+    void end_sub_agent() {
+        const std::unique_ptr<PromptReader> ended = std::move(sub_agent_);
+        if (!ended || ended->results_ == ended->calls_.size() || ended->is_call_held_back_) return;
+        ended->take_result(*ended->calls_[ended->results_], {Outcome::unknown});
+    }
+
     void add_record(const SessionEntry& entry, ChangeSource::Kind kind) {
         task_.sources.push_back({read_as<WithRecord>(entry).record, kind});
     }
 
     void take_result(const ToolUseBlock& call, const ResultNotes& notes) {
-        if (notes.outcome == Outcome::not_run) return;
+        const bool ran_sub_agent = sub_agent_ != nullptr;
+        end_sub_agent();
+        is_call_held_back_ = false;
+        // A sub-agent's own entries have told what it did.
+        const bool is_told = ran_sub_agent && notes.coverage == Coverage::nothing;
+        if (notes.outcome == Outcome::not_run || is_told) return;
         if (notes.has_old_change()) {
             task_.sources.emplace_back().change = old_change(notes.old_file);
         } else if (notes.coverage == Coverage::nothing) {
@@ -17599,6 +18262,8 @@ private:
     Message reply_;
     std::vector<const ToolUseBlock*> calls_;  // of `reply_`
     std::size_t results_ = 0;
+    bool is_call_held_back_ = false;           // the first without a result waits for approval
+    std::unique_ptr<PromptReader> sub_agent_;  // of that call
 };
 
 // The entries after the newest message, from the leaf up, as far as the newest undo.
@@ -18400,7 +19065,8 @@ Undone redo_prompt(Run& run, const UndoOptions& options) {
 
 // Running a call so that it can be undone.
 
-Recorder& recorder_of(Run& run) {
+Recorder& recorder_of(Run& caller) {
+    Run& run = caller.outermost();
     Recording& recording = run.recording;
     if (recording.recorder) return *recording.recorder;
     const auto session_file = [&log = run.log] { return log.file_names().absolute; };
@@ -18415,9 +19081,10 @@ Recorder& recorder_of(Run& run) {
 }
 
 // Null if nothing is to be scanned around a call of this tool.
-static Workspace* workspace_to_scan(const Run& run, const Tool& tool) {
+static Workspace* workspace_to_scan(Run& run, const Tool& tool) {
     if (!run.options.undo || tool.effects() != Effects::anything) return nullptr;
     Workspace* workspace = tool.workspace() ? tool.workspace().get() : run.workspace();
+    if (!workspace) workspace = run.outermost().workspace();
     return workspace && workspace->is_local() ? workspace : nullptr;
 }
 
@@ -18428,8 +19095,13 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
         if (takes_a_while)
             run.tell(Backup{call_id, static_cast<std::int64_t>(files), static_cast<std::int64_t>(bytes)});
     };
-    if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) return true;
-    if (std::exchange(run.carryover.experience.has_warned_of_size, true)) return false;
+    Recording& recording = run.outermost().recording;
+    MINI_AGENT_DETAIL_ASSERT(!recording.scanned);
+    if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) {
+        recording.scanned = &workspace;
+        return true;
+    }
+    if (std::exchange(run.outermost().carryover.experience.has_warned_of_size, true)) return false;
     const JournalOptions& bounds = run.options.journal;
     run.tell(
         Warning{concat("Commands cannot be undone in ", mend_utf8(workspace.folder()), ", as it has over ",
@@ -18438,8 +19110,12 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
     return false;
 }
 
-static void end_scan(Run& run, Workspace& workspace) {
-    Recorder& recorder = *run.recording.recorder;
+// Does nothing if no scan has begun.
+static void end_scan(Run& run) {
+    Recording& recording = run.outermost().recording;
+    if (!recording.scanned) return;
+    Workspace& workspace = *std::exchange(recording.scanned, nullptr);
+    Recorder& recorder = *recording.recorder;
     Result<> ended = guarded([&] { recorder.end_scan(workspace, run.cancel); });
     // A command that the user has aborted is the one most likely to be undone, so its scan gets a moment.
     if (!ended && run.cancel.cancelled()) {
@@ -18469,8 +19145,18 @@ WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const Too
 
     WatchedCall call{tool(input, context), true, *is_scanned};
     call.report = context.files->close();
-    if (*is_scanned) end_scan(run, *workspace);
+    context.delegation->close();
+    end_scan(run);
     return call;
+}
+
+void run_outside_of_scan(Run& run, const std::string& call_id, const std::function<void()>& work) {
+    Workspace* workspace = run.outermost().recording.scanned;
+    end_scan(run);
+    const Result<> done = guarded(work);
+    const bool scans_again = workspace && !run.cancel.cancelled();
+    if (scans_again) begin_scan(run, *workspace, call_id);
+    value_or_fail(done);
 }
 
 }  // namespace mini_agent::detail

@@ -2,27 +2,12 @@
 
 #include <atomic>
 
+#include "agent/hooks.hpp"
 #include "agent/steps.hpp"
 #include "anthropic/anthropic.hpp"
 #include "provider/context_size.hpp"
 
 namespace mini_agent {
-namespace detail {
-
-// Each run copies the options. The copies of a hook share what it remembers, as those of a tool do. Once the
-// agent is destroyed, what the hook uses may be gone too, so it fails without being called.
-template <class R, class... A>
-static void adopt_hook(std::function<R(A...)>& hook, const std::atomic<bool>& is_destroyed) {
-    using Hook = std::function<R(A...)>;
-    if (!hook) return;
-    hook = [shared = share<Hook>(std::move(hook)), &is_destroyed](A... arguments) {
-        if (is_destroyed) fail(ErrorKind::aborted, "The agent has been destroyed");
-        const Hook& original = *static_cast<const Hook*>(shared.get());
-        return original(std::forward<A>(arguments)...);
-    };
-}
-
-}  // namespace detail
 
 struct Agent::State : std::enable_shared_from_this<State> {
     struct Subscriber {
@@ -55,15 +40,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     RunResult run(std::vector<Block> prompt, const CancelToken& cancel,
                   detail::AnswerCheck* answer = nullptr) {
-        Result<RunResult> result = exclusively(cancel, [&](const AgentOptions& current,
-                                                           const CancelToken& token) {
-            const auto on_event = [this](const Event& event) { tell(event); };
-            const auto on_usage = [this](const Usage& more) { count(more); };
-            detail::Run one(current, session, {std::move(prompt), on_event, queue, token}, on_usage, answer);
-            return one.go();
-        });
+        Result<RunResult> result =
+            exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
+                const auto on_event = [this](const Event& event) { tell(event); };
+                detail::Run one(current, session, {std::move(prompt), on_event, queue, token}, links(answer));
+                return one.go();
+            });
         if (!result) return {EndReason::error, {}, {}, result.error()};
         return std::move(*result);
+    }
+
+    detail::RunLinks links(detail::AnswerCheck* answer) {
+        return {[this](const Usage& more) { count(more); }, answer, &is_destroyed};
     }
 
     // For work beside the runs. Its events follow what is in the session already, so a callback that throws
@@ -72,8 +60,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     auto between_runs(const CancelToken& cancel, F work) {
         return exclusively(cancel, [&](const AgentOptions& current, const CancelToken& token) {
             const auto sink = [&](const Event& event) { (void)detail::guarded([&] { tell(event); }); };
-            detail::Run step(current, session, {{}, sink, {}, token},
-                             [&](const Usage& more) { count(more); });
+            detail::Run step(current, session, {{}, sink, {}, token}, links(nullptr));
             return work(step);
         });
     }
@@ -132,11 +119,8 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
     if (!options.provider) options.provider = anthropic_provider();
+    detail::share_hooks_between_copies(options);
     state_ = std::make_shared<State>(std::move(options), std::move(session));
-    detail::adopt_hook(state_->options.approve, state_->is_destroyed);
-    detail::adopt_hook(state_->options.project_context, state_->is_destroyed);
-    detail::adopt_hook(state_->options.after_call, state_->is_destroyed);
-    detail::adopt_hook(state_->options.before_turn, state_->is_destroyed);
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
@@ -269,7 +253,8 @@ ContextSize Agent::context_size() const {
     const AgentOptions options = state_->options;
     lock.unlock();
     const auto tree = detail::log_of(state_->session).tree();
-    const std::string system_prompt = detail::whole_system_prompt(options, tree->project_context());
+    const std::string system_prompt =
+        detail::whole_system_prompt(options, options.tools, tree->project_context());
     const std::vector<ToolSchema> tools = options.tools.schemas();
     ContextSize size;
     size.tokens = detail::measure_context({options.model, system_prompt, tree->branch().context(), tools});

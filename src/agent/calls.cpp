@@ -15,6 +15,7 @@
 //                    the hook defers, which saves a `waiting` entry            needs_approval
 //   ready            the tool returns a result                                 has_result
 //                    the tool defers, which saves a `waiting` entry            needs_result
+//                    its sub-agent pauses, and that question is saved here too needs_...
 //   has_result       after_call sees the result, and it is saved               finished
 //
 //   needs_approval * the run pauses; then Agent::allow() saves a `decision`    allowed
@@ -24,16 +25,19 @@
 //                    it saves `call_begins`, but cannot run as it was allowed  has_result
 //                    it saves `call_begins`                                    ready
 //   answered *       the decision's result is saved                            finished
+//   passing_on *     a decision on a sub-agent's question; `call_begins`        ready
 //   finished *
 //
 // A decision replaces an earlier one. It holds only while no later entry is on another branch, be it one that
 // the leaf has gone back from or one written since. session/waiting.hpp works that out.
+#include "agent/delegation.hpp"
 #include "agent/steps.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {
 
-static ToolContext context_for(Run& run, const std::string& call_id) {
+static ToolContext context_for(Run& run, const ToolUseBlock& call) {
+    const std::string& call_id = call.id;
     const auto progress = [&run, call_id](std::string_view text) {
         run.tell(ToolOutput{call_id, mend_utf8(std::string(text))});
     };
@@ -43,7 +47,8 @@ static ToolContext context_for(Run& run, const std::string& call_id) {
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
     const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
-    return {call_id, run.cancel, progress, files, room_for_result(run)};
+    return {call_id, run.cancel,           progress,
+            files,   room_for_result(run), std::make_shared<Delegation>(run, call)};
 }
 
 static std::string unknown_tool_message(const std::string& name, const Tools& tools) {
@@ -64,18 +69,21 @@ public:
         : run_(run),
           reply_(reply),
           asked_(asked),
-          tool_(run.options.tools.find(asked.name)),
+          tool_(run.tools().find(asked.name)),
           wait_(run.log.tree()->wait()),
-          context_(context_for(run, asked.id)) {}
+          context_(context_for(run, asked)) {}
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
     // A tool may have kept its context, which must not lead to the run any longer.
-    ~Call() { context_.files->close(); }
+    ~Call() {
+        context_.files->close();
+        context_.delegation->close();
+    }
 
     void go() {
         State state = state_in_log();
         if (wait_.question && wait_.question->ends_run) run_.end_after_turn();
-        if (state == State::needs_approval) renew_question();
+        if (state == State::needs_approval && !wait_.question->is_sub_agents()) renew_question();
         while (state != State::finished) state = step(state);
     }
 
@@ -89,11 +97,13 @@ private:
         needs_result,
         allowed,
         answered,
+        passing_on,
         finished
     };
 
     State state_in_log() const {
         if (!wait_.question) return State::fresh;
+        if (wait_.decision && wait_.question->is_sub_agents()) return State::passing_on;
         if (wait_.is_answered()) return State::answered;
         if (wait_.question->needs_result) return State::needs_result;
         return wait_.decision ? State::allowed : State::needs_approval;
@@ -110,6 +120,7 @@ private:
             case State::needs_result: throw pause_for("its result");
             case State::allowed: return begin_allowed();
             case State::answered: return save_answer();
+            case State::passing_on: return pass_on_decision();
             case State::finished: break;
         }
         return State::finished;
@@ -145,11 +156,23 @@ private:
     State run_tool() {
         MINI_AGENT_DETAIL_ASSERT(tool_);
         done_ = run_watched(run_, *tool_, call().input, context_);
+        const Delegation& delegation = *context_.delegation;
+        if (delegation.store_failure()) throw Failure(*delegation.store_failure());
         if (!done_.result.is_deferred) return State::has_result;
+        if (delegation.question()) return wait_with_sub_agent(*delegation.question());
         WaitingEntry question = question_on(call(), std::move(done_.result));
         question.needs_result = true;
         run_.log.append({meta_entry(std::move(question))});
         return State::needs_result;
+    }
+
+    State wait_with_sub_agent(WaitingEntry question) {
+        question.parents.insert(question.parents.begin(), call());
+        question.ends_run = run_.ends_after_turn();
+        question.progress = run_.progress();
+        const State next = question.needs_result ? State::needs_result : State::needs_approval;
+        run_.log.append({meta_entry(std::move(question))});
+        return next;
     }
 
     State save() {
@@ -185,7 +208,20 @@ private:
         if (wait_.decision->ends_run) run_.end_after_turn();
         announce();
         save_result(run_, asked_, answer_entry(wait_));
+        run_.start_clock();
         return State::finished;
+    }
+
+    // The tool is called again, as it was before, and its sub-agent goes on.
+    State pass_on_decision() {
+        const ToolUseBlock& as_it_ran = wait_.question->parents.front();
+        if (as_it_ran.input != asked_.input) changed_call_ = call_with(as_it_ran.input);
+        announce();
+        save_beginning();
+        done_.has_run = true;  // before the pause
+        if (!tool_) return fail_with(unknown_tool_message(asked_.name, run_.tools()));
+        context_.delegation->resume_with(*wait_.decision);
+        return State::ready;
     }
 
     // ---- What the steps need
@@ -213,7 +249,7 @@ private:
                           ". Do less in one reply.");
         }
         if (run_.cancel.cancelled()) return cancel_reason(run_.cancel);
-        if (!tool_) return unknown_tool_message(asked_.name, run_.options.tools);
+        if (!tool_) return unknown_tool_message(asked_.name, run_.tools());
         if (asked_.input.is_string()) {
             return "The arguments are not valid JSON, or not an object, so the call did not run: " +
                    shorten(asked_.input.get_ref<const std::string&>(), 500);
@@ -232,7 +268,7 @@ private:
         question.ends_run = run_.ends_after_turn();
         question.details = checked_details(run_, waiting, std::move(deferred));
         question.folder = run_.folder();
-        question.turn = run_.turn();
+        question.progress = run_.progress();
         return question;
     }
 
@@ -248,13 +284,13 @@ private:
         if (!is_same) run_.log.append({meta_entry(std::move(question))});
     }
 
-    // The entry has to be on the disk before the tool runs. If it cannot be, the call is allowed as before.
+    // The entry has to be on the disk before the tool runs. If it cannot be, the decision holds as before.
     void save_beginning() {
         fail_if_cancelled(run_.cancel);
         run_.log.append({meta_entry(CallBeginsEntry{})});
         const Result<> synced = guarded([&] { run_.log.sync(); });
-        if (synced) return;
-        run_.log.append({meta_entry(*wait_.question), meta_entry(DecisionEntry::allowing())});
+        if (synced) return run_.start_clock();
+        run_.log.append({meta_entry(*wait_.question), meta_entry(*wait_.decision)});
         throw Failure(synced.error());
     }
 
@@ -270,7 +306,7 @@ private:
         ResultNotes notes;
         notes.seen = confirmed_sightings(std::move(done_.report.claims), asked_, result);
         notes.changed = std::move(done_.report.changed);
-        if (run_.options.undo) {
+        if (run_.options.undo && tool_) {
             notes.coverage = done_.was_scanned ? Coverage::folder : Coverage::writes;
             notes.effects = tool_->effects();
         }
@@ -296,6 +332,7 @@ void run_calls(Run& run) {
 
 static bool has_run_with_other_input(const WaitingEntry& question, const Messages& context) {
     const std::vector<ToolUseBlock> open = open_calls(context);
+    if (question.is_sub_agents()) return false;  // that is for the sub-agent to tell
     return question.needs_result && !open.empty() && question.call->input != open.front().input;
 }
 
@@ -309,7 +346,9 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
 
     DecisionEntry decision = DecisionEntry::allowing();
     if (result) {
-        if (!wait.is_answered()) run.count(result->usage);  // a host may repeat its answer
+        // A host may repeat its answer, which has cost no more for that.
+        decision.usage = wait.is_answered() ? wait.decision->usage : result->usage;
+        if (!wait.is_answered()) run.count(result->usage);
         if (has_run_with_other_input(*wait.question, run.context()))
             mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);

@@ -23,7 +23,7 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 }
 
 SessionEntry answer_entry(const Wait& wait) {
-    MINI_AGENT_DETAIL_ASSERT(wait.is_answered());
+    MINI_AGENT_DETAIL_ASSERT(wait.is_answered() && !wait.question->is_sub_agents());
     const Outcome outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
     return result_entry(*wait.decision->result, {outcome});
 }
@@ -33,6 +33,11 @@ static SessionEntry unknown_outcome_entry(const std::string& id) {
 }
 
 static SessionEntry closing_entry_for_first(const Wait& wait, const std::string& id) {
+    if (wait.question && wait.question->is_sub_agents()) {
+        const char* words =
+            "The sub-agent had begun and was waiting, but the user went on. Check what it has done.";
+        return result_entry(ToolResultBlock{id, words, true}, {Outcome::unknown});
+    }
     if (wait.is_answered()) return answer_entry(wait);
     if (!wait.question || wait.is_overtaken) return unknown_outcome_entry(id);
     if (wait.question->needs_result) {

@@ -26,6 +26,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     CompactionEntry entry;
     if (plan.count < run.context().size()) entry.first_kept_id = run.context()[plan.count].id;
     entry.folder = facts.folder;
+    entry.tools_hash = facts.tools_hash;
     entry.project_note = facts.project_note;
     entry.users_words = users_words(facts.users_words, older, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);

@@ -18,12 +18,14 @@ struct CompactionOptions {
     std::string instructions{};       // what the summary is to hold, in place of ours
 };
 
-// Limits for each run. A run that reaches one ends with EndReason::budget. 0 is no limit.
+// A run that reaches one of these limits ends with EndReason::budget. They count from the prompt, across
+// pauses, and anew for a resume after any other end. 0 is no limit, and a negative one is used up.
 struct Budget {
-    // Input, output and cached tokens together. They are checked between turns and before each retry, so the
-    // last request may go over.
+    // Input, output and cached tokens together, with those of sub-agents. They are checked before each turn
+    // and each retry, so the last request may go over.
     std::int64_t tokens = 0;
-    // When the time is up, a reply, a call or a wait for approval ends as if it were aborted.
+    // When the time is up, a reply, a call or a wait for approval ends as if it were aborted. A pause is
+    // free.
     std::chrono::milliseconds time{0};
 };
 
@@ -35,10 +37,16 @@ public:
     explicit Turn(const Session& of) : session(of) {}
 
     const Session& session;  // the run's
-    int number = 0;          // from 1
-    Usage usage{};           // of the run so far
-    std::string model{};     // a change holds for the rest of the run
+    int number = 0;          // from 1; it counts as max_turns does
+    Usage usage{};           // so far, as the budget counts it
+    std::string model{};     // a change holds for the rest of the run, also after a pause
     bool stop = false;       // ends the run as completed; what is queued comes back as undelivered
+    // A change holds as one of `model` does. It costs the prompt cache, and the model's signed thinking.
+    Tools tools{};
+    std::optional<Error> error{};  // ends the run with EndReason::error, and this as its error
+    // A session cannot save a tool. So if the hook has added or replaced one and the run has then paused, it
+    // is called again for the paused turn, with this set. Only `tools` and `error` then count.
+    bool is_resumed = false;
 
     // Saves the text as a user message at the end of the history, which keeps the prompt cache valid. Blank
     // text is ignored.
@@ -54,7 +62,7 @@ struct AgentOptions {
     std::string model = "claude-sonnet-5-5";
     std::optional<std::string> system_prompt{};  // unset: default_system_prompt(tools)
     Tools tools = coding_tools();
-    int max_turns = 0;                     // for each run; 0: no limit
+    int max_turns = 0;                     // they count as the budget does; 0: no limit
     std::size_t max_tool_output = 100000;  // bytes of a result's text, cut in the middle; 0: no limit
     CompactionOptions compaction{};
 
@@ -93,6 +101,16 @@ struct AgentOptions {
     bool undo = false;
     JournalOptions journal{};
 };
+
+// Makes a tool that gives a task to a fresh agent with these options, and returns its last reply. Its input
+// is
+// {"task": "..."}. The sub-agent is a part of the run that calls it:
+// - It spends from that run's budget as well as its own, and is aborted with it.
+// - It has that run's provider, approve and after_call where it has none, and always its undo and journal.
+// - Its events come as SubAgentEvent, and its entries are saved in that run's session.
+// - If its call waits, that run pauses, and Session::waiting() has the sub-agent's call.
+// A tool of yours may pass its context on to this one, once in a call. After a pause, it is called again.
+Tool agent_tool(std::string name, std::string description, AgentOptions options);
 
 // Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
 // lists the tools.

@@ -14,7 +14,9 @@ std::size_t room_for_result(const Run& run) {
 static void let_host_check(const Run& run, const ToolUseBlock& call, ToolResult& result) {
     if (!run.options.after_call) return;
     const ToolResult before = result;
-    if (!guarded([&] { run.options.after_call(call, result); })) {
+    const bool is_checked =
+        !run.is_agent_destroyed() && guarded([&] { run.options.after_call(call, result); });
+    if (!is_checked) {
         result = ToolResult::error("The result is withheld, as the host could not check it");
         result.stop = before.stop;
         return;

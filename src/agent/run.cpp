@@ -29,88 +29,17 @@ void Run::deal_with_open_calls() {
     if (is_in_turn_) return run_calls(*this);
     const Wait wait = log.tree()->wait();
     const bool resumes_pause = wait.question && input_.prompt.empty();
-    if (resumes_pause) return finish_paused_turn(*wait.question);
+    if (resumes_pause) return finish_paused_turn(wait);
     close_calls(*this);
 }
 
-void Run::finish_paused_turn(const WaitingEntry& question) {
+void Run::finish_paused_turn(const Wait& wait) {
+    meter_.go_on_from(wait.question->progress);
+    if (wait.decision) meter_.add(wait.decision->usage);
+    restore_choices_of_host(wait.question->progress);
     const Usage usage_of_reply = context()[first_unseen(context()) - 1].usage;
-    turn_ = static_cast<int>(std::clamp<std::int64_t>(question.turn, 1, INT_MAX - 1));
     run_calls(*this);
     announce_end_of_turn(usage_of_reply);
-    turn_ = 0;  // each run counts its own turns
-}
-
-// ---- The beginning of a turn
-
-void Run::begin_turn() {
-    gather_project_context();
-    ++turn_;
-    let_host_prepare();
-    if (is_done_) return record_additions();
-    deliver_queued();
-    tell(TurnStart{turn_, options.max_turns});
-    compact_if_due(*this);
-    deliver_queued();  // a summary takes a while
-    record(next_reply(*this));
-    result_.message = context().back();
-    is_in_turn_ = true;
-}
-
-void Run::gather_project_context() {
-    if (log.project_context() || !options.project_context) return;
-    const std::string text = mend_utf8(options.project_context(cancel));
-    fail_if_cancelled(cancel);  // it may be incomplete
-    log.append({meta_entry(ProjectContextEntry{text})});
-    system_prompt_ = whole_system_prompt(options, text);
-}
-
-void Run::let_host_prepare() {
-    if (!options.before_turn) return;
-    fail_if_cancelled(cancel);
-    Turn turn(session_);
-    turn.number = turn_;
-    turn.usage = result_.usage;
-    turn.model = model_;
-    options.before_turn(turn);
-
-    if (turn.model.empty()) reject("The model's id is empty");
-    if (turn.model != model_) {
-        model_ = turn.model;
-        concessions.view = nullptr;
-        concessions.max_tokens = 0;
-    }
-    for (const std::string& text : Access::added(turn)) {
-        if (!is_blank(text)) additions_.push_back(message_from(Author::hook, {TextBlock{text}}));
-    }
-    is_done_ = turn.stop;
-}
-
-static bool has_model_spoken_last(const Messages& context) {
-    return context.empty() || context.back().role == Role::assistant;
-}
-
-// Saves what the model is to get before its next reply.
-void Run::deliver_queued() {
-    fail_if_cancelled(cancel);
-    // The server goes on with a turn that it has paused only if its reply is the last message.
-    if (!context().empty() && is_paused(context().back())) return;
-
-    StateOf<MessageQueue>& queue = Access::state(input_.queue);
-    while (std::optional<Message> message = queue.take(has_model_spoken_last(context()))) {
-        result_.undelivered.push_back({message->text()});  // until it is in the session
-        record(std::move(*message));
-        result_.undelivered.pop_back();
-        fail_if_cancelled(cancel);
-    }
-    record_additions();
-    if (has_model_spoken_last(context())) record(message_from(Author::library, {TextBlock{continue_prompt}}));
-
-    if (has_looked_at_folder_) return;
-    has_looked_at_folder_ = true;
-    if (const std::string change = change_of_folder(); !change.empty())
-        record(message_from(Author::library, {TextBlock{concat("[", change, ". Its files may differ.]")}}),
-               {folder()});
 }
 
 // ---- The end of a turn
@@ -122,13 +51,12 @@ void Run::end_turn() {
     if (is_done_) return;
     check_for_endless_replies(reply);
     is_done_ = !has_more_to_do(reply);
-    if (!is_done_) check_limits();
 }
 
 void Run::announce_end_of_turn(const Usage& usage) {
     log.sync();
     pass_on_warnings();
-    tell(TurnEnd{turn_, usage});
+    tell(TurnEnd{meter_.turn(), usage});
     fail_if_cancelled(cancel);
 }
 
@@ -149,28 +77,16 @@ void Run::check_for_endless_replies(const Message& reply) {
 
 bool Run::has_more_to_do(const Message& reply) {
     if (has_calls(reply) || is_paused(reply) || Access::state(input_.queue).has_waiting()) return true;
-    if (!answer_) return false;
-    const std::optional<std::string> complaint = answer_->complain_about(reply);
+    if (!links_.answer) return false;
+    const std::optional<std::string> complaint = links_.answer->complain_about(reply);
     if (complaint) additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     return complaint.has_value();
 }
 
 // ---- Limits
 
-void Run::check_limits() {
-    if (budget_is_used_up())
-        stop_at_limit(EndReason::budget,
-                      concat("Stopped, as the budget of ", options.budget.tokens, " tokens is used up"));
-    if (turn_ == options.max_turns)
-        stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", turn_, " turns"));
-}
-
-bool Run::budget_is_used_up() const {
-    return options.budget.tokens > 0 && all_tokens(result_.usage) >= options.budget.tokens;
-}
-
 void Run::check_budget_before_retry() {
-    if (budget_is_used_up())
+    if (meter_.spent_budget())
         cancel_because(cancel, "Stopped, as failed requests have used up the budget of tokens");
 }
 
@@ -182,8 +98,7 @@ void Run::stop_at_limit(EndReason limit, const std::string& message) {
 
 // ---- The start and the end of the run
 
-Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
-         std::function<void(const Usage&)> on_usage, AnswerCheck* answer)
+Run::Run(const AgentOptions& settings, const Session& session, LoopInput given, RunLinks links)
     : options(settings),
       log(log_of(session)),
       carryover(Access::state(session).carryover),
@@ -191,34 +106,29 @@ Run::Run(const AgentOptions& settings, const Session& session, LoopInput given,
       provider(options.provider ? options.provider : anthropic_provider()),
       session_(session),
       input_(std::move(given)),
-      on_usage_(std::move(on_usage)),
-      answer_(answer),
-      tools_(options.tools.schemas()),
-      model_(options.model),
-      system_prompt_(whole_system_prompt(options, log.project_context())) {
+      links_(std::move(links)),
+      meter_(options.budget, links_.parent ? &links_.parent->meter_ : nullptr),
+      toolbox_(options.tools),
+      model_(options.model) {
+    renew_system_prompt();
     if (carryover.experience.model != model_) carryover.experience = {model_};
 }
 
 RunResult Run::go() {
     tell(AgentStart{});
-    const Result<> outcome = wind_down(guarded([&] { prepare_and_loop(); }));
+    Result<> outcome = guarded([&] {
+        hold_workspaces();
+        if (workspace() && !session_.path().empty()) log.tie_file_to(to_path(workspace()->folder()));
+        check_start();
+        loop();
+    });
+    meter_.stop_timer();
+    held_workspaces_.clear();
+    outcome = wind_down(std::move(outcome));
     if (!outcome) report_failure(outcome.error());
     tell(AgentEnd{result_.reason, result_.message.text(), result_.usage});
     Access::state(input_.queue).hand_back(result_.undelivered);
     return std::move(result_);
-}
-
-void Run::prepare_and_loop() {
-    std::optional<CancelTimer> timer;
-    if (options.budget.time.count() > 0)
-        timer.emplace(cancel, options.budget.time, "Stopped, as the budget of time is used up");
-    std::vector<std::shared_ptr<void>> held_workspaces;
-    for (const Tool& tool : options.tools) {
-        if (tool.workspace()) held_workspaces.push_back(tool.workspace()->hold());
-    }
-    if (workspace() && !session_.path().empty()) log.tie_file_to(to_path(workspace()->folder()));
-    check_start();
-    loop();
 }
 
 static bool is_blank_text(const Block& block) {
@@ -227,7 +137,8 @@ static bool is_blank_text(const Block& block) {
 }
 
 static SessionEntry settings_entry(const AgentOptions& options) {
-    SettingsEntry settings{options.model, whole_system_prompt(options, std::nullopt), Json::array()};
+    SettingsEntry settings{options.model, whole_system_prompt(options, options.tools, std::nullopt),
+                           Json::array()};
     for (const ToolSchema& tool : options.tools.schemas()) {
         settings.tools.push_back(make_object("name", tool.name, "description", tool.description,
                                              "input_schema", tool.input_schema));
@@ -247,9 +158,10 @@ void Run::check_start() {
 
     if (const std::string change = change_of_folder(); !change.empty()) tell(Warning{change});
     if (options.audit) log.append({settings_entry(options)});
-    if (!answer_) return;
-    for (const std::string& warning : answer_->warnings()) tell(Warning{"In the answer's type, " + warning});
-    if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + answer_->instructions()});
+    if (!links_.answer) return;
+    for (const std::string& warning : links_.answer->warnings())
+        tell(Warning{"In the answer's type, " + warning});
+    if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + links_.answer->instructions()});
 }
 
 static bool has_failed_with(const Result<>& outcome, ErrorKind kind) {
@@ -266,18 +178,19 @@ Result<> Run::wind_down(Result<> outcome) {
     const bool was_in_order = outcome || has_failed_with(outcome, ErrorKind::paused);
     if (was_in_order && !synced) outcome = synced;
     pass_on_warnings();
-    if (callback_error_) return *callback_error_;
+    if (hosts_error_) return *hosts_error_;
     return outcome;
 }
 
 void Run::report_failure(const Error& error) {
     result_.error = error;
+    const ErrorKind kind = hosts_error_ ? ErrorKind::other : error.kind;
     // A host's provider may give that kind too, and then stop_at_limit() has named no limit.
-    const bool is_own_limit = error.kind == ErrorKind::limit && result_.reason != EndReason::completed;
+    const bool is_own_limit = kind == ErrorKind::limit && result_.reason != EndReason::completed;
     if (is_own_limit) return;
-    if (error.kind == ErrorKind::aborted) {
+    if (kind == ErrorKind::aborted) {
         result_.reason = EndReason::aborted;
-    } else if (error.kind == ErrorKind::paused) {
+    } else if (kind == ErrorKind::paused) {
         result_.reason = EndReason::paused;
     } else {
         result_.reason = EndReason::error;
@@ -293,7 +206,7 @@ void Run::record(Message message, PromptNotes notes) {
             if (const auto* text = block.get_if<TextBlock>()) block = TextBlock{mend_utf8(text->text)};
         }
         if (log.branch().facts().folder.empty()) notes.folder = folder();
-        if (message.author == Author::user) recording = {nullptr, true};
+        if (message.author == Author::user) recording = {nullptr, true, nullptr};
     }
     std::vector<SessionEntry> entries = entries_for(std::move(message));
     write_into(entries.back(), std::move(notes));
@@ -315,7 +228,9 @@ void Run::pass_on_warnings() {
 void Run::count(const Usage& usage) {
     result_.usage += usage;
     log.add_cost(usage);
-    if (on_usage_) on_usage_(usage);
+    meter_.add(usage);
+    if (links_.on_usage) links_.on_usage(usage);
+    if (links_.parent) links_.parent->count(usage);
 }
 
 // A callback that throws winds the run down as an abort would, so that the history stays whole.
@@ -323,8 +238,7 @@ void Run::tell(const Event& event) {
     try {
         if (input_.on_event) input_.on_event(event);
     } catch (...) {
-        if (!callback_error_)
-            callback_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
+        if (!hosts_error_) hosts_error_ = {ErrorKind::other, "A callback threw: " + current_error().message};
         cancel.cancel();
     }
 }
@@ -341,16 +255,16 @@ Request Run::fitted(Request request) const {
     return request;
 }
 
-std::vector<std::shared_ptr<Workspace>> Run::workspaces() const {
-    std::vector<std::shared_ptr<Workspace>> found;
-    for (const Effects effects : {Effects::records, Effects::anything, Effects::reads}) {
-        for (const Tool& tool : options.tools) {
-            if (tool.effects() != effects || !tool.workspace()) continue;
-            const bool is_new = std::find(found.begin(), found.end(), tool.workspace()) == found.end();
-            if (is_new) found.push_back(tool.workspace());
-        }
-    }
-    return found;
+Progress Run::progress() const {
+    Progress progress;
+    meter_.save_into(progress);
+    toolbox_.save_into(progress);
+    if (model_ != options.model) progress.model = model_;
+    return progress;
+}
+
+void Run::hold_workspaces() {
+    for (const std::shared_ptr<Workspace>& one : workspaces()) held_workspaces_[one.get()] = one->hold();
 }
 
 Workspace* Run::workspace() const {
@@ -372,10 +286,13 @@ std::string Run::change_of_folder() const {
     return concat("The working folder is now ", now, ", and no longer ", before);
 }
 
-std::string whole_system_prompt(const AgentOptions& options,
+void Run::renew_system_prompt() {
+    system_prompt_ = whole_system_prompt(options, tools(), log.project_context());
+}
+
+std::string whole_system_prompt(const AgentOptions& options, const Tools& tools,
                                 const std::optional<std::string>& project_context) {
-    std::string prompt =
-        options.system_prompt ? *options.system_prompt : default_system_prompt(options.tools);
+    std::string prompt = options.system_prompt ? *options.system_prompt : default_system_prompt(tools);
     if (project_context) prompt += "\n\n" + *project_context;
     return prompt;
 }

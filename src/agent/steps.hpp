@@ -53,7 +53,7 @@ ToolResult denial(const std::string& reason);
 // watch.cpp
 
 // Starts a record in the journal if the prompt has none in this run, and names it in the session.
-Recorder& recorder_of(Run& run);
+Recorder& recorder_of(Run& caller);
 struct WatchedCall {
     ToolResult result;
     bool has_run = false;
@@ -63,6 +63,9 @@ struct WatchedCall {
 // Runs the tool, with a scan before and after if undo needs that. Without a copy of the files, it does not
 // run.
 WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const ToolContext& context);
+// A sub-agent's calls have scans of their own. So if a tool that is being scanned runs one, its scan ends
+// before that, and begins anew after it.
+void run_outside_of_scan(Run& run, const std::string& call_id, const std::function<void()>& work);
 
 // results.cpp
 

@@ -1,5 +1,6 @@
 #include "agent/options.hpp"
 #include "core/text.hpp"
+#include "provider/context_size.hpp"
 
 namespace mini_agent {
 
@@ -7,6 +8,7 @@ std::string default_system_prompt(const Tools& tools) {
     std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
     if (tools.begin() != tools.end()) prompt += "Tools:\n";
     for (const Tool& tool : tools) {
+        if (detail::is_loaded_on_demand(tool.schema())) continue;
         const std::string description = detail::one_line(tool.schema().description);
         prompt += "- " + tool.name() + ": " + description.substr(0, description.find(". ")) + "\n";
     }

@@ -7,6 +7,7 @@
 
 #include "agent/steps.hpp"
 #include "files/old_changes.hpp"
+#include "session/nested_store.hpp"
 
 namespace mini_agent::detail {
 
@@ -65,6 +66,13 @@ public:
             add_record(entry, ChangeSource::Kind::interrupted_attempt);
         } else if (is_a<RedoBeginsEntry>(entry)) {
             add_record(entry, ChangeSource::Kind::interrupted_opposite);
+        } else if (is_a<SubAgentEntry>(entry)) {
+            take_of_sub_agent(entry);
+        } else if (is_a<WaitingEntry>(entry)) {
+            const auto question = read_as<WaitingEntry>(entry);
+            is_call_held_back_ = !question.needs_result && !question.is_sub_agents();
+        } else if (is_a<CallBeginsEntry>(entry)) {
+            is_call_held_back_ = false;
         } else if (is_reply_entry(entry)) {
             reply_ = entry.message;
             calls_ = blocks_of<ToolUseBlock>(reply_);
@@ -76,12 +84,30 @@ public:
     }
 
 private:
+    void take_of_sub_agent(const SessionEntry& entry) {
+        if (!sub_agent_) sub_agent_ = std::make_unique<PromptReader>(run_, task_);
+        if (const std::optional<DecodedEntry> inner = decode_entry(line_in(entry)))
+            sub_agent_->take(inner->entry);
+    }
+
+    // A sub-agent that was killed or given up has a call that never got its result.
+    void end_sub_agent() {
+        const std::unique_ptr<PromptReader> ended = std::move(sub_agent_);
+        if (!ended || ended->results_ == ended->calls_.size() || ended->is_call_held_back_) return;
+        ended->take_result(*ended->calls_[ended->results_], {Outcome::unknown});
+    }
+
     void add_record(const SessionEntry& entry, ChangeSource::Kind kind) {
         task_.sources.push_back({read_as<WithRecord>(entry).record, kind});
     }
 
     void take_result(const ToolUseBlock& call, const ResultNotes& notes) {
-        if (notes.outcome == Outcome::not_run) return;
+        const bool ran_sub_agent = sub_agent_ != nullptr;
+        end_sub_agent();
+        is_call_held_back_ = false;
+        // A sub-agent's own entries have told what it did.
+        const bool is_told = ran_sub_agent && notes.coverage == Coverage::nothing;
+        if (notes.outcome == Outcome::not_run || is_told) return;
         if (notes.has_old_change()) {
             task_.sources.emplace_back().change = old_change(notes.old_file);
         } else if (notes.coverage == Coverage::nothing) {
@@ -115,6 +141,8 @@ private:
     Message reply_;
     std::vector<const ToolUseBlock*> calls_;  // of `reply_`
     std::size_t results_ = 0;
+    bool is_call_held_back_ = false;           // the first without a result waits for approval
+    std::unique_ptr<PromptReader> sub_agent_;  // of that call
 };
 
 // The entries after the newest message, from the leaf up, as far as the newest undo.

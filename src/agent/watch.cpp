@@ -1,9 +1,11 @@
 // Running a call so that it can be undone.
+#include "agent/delegation.hpp"
 #include "agent/steps.hpp"
 
 namespace mini_agent::detail {
 
-Recorder& recorder_of(Run& run) {
+Recorder& recorder_of(Run& caller) {
+    Run& run = caller.outermost();
     Recording& recording = run.recording;
     if (recording.recorder) return *recording.recorder;
     const auto session_file = [&log = run.log] { return log.file_names().absolute; };
@@ -18,9 +20,10 @@ Recorder& recorder_of(Run& run) {
 }
 
 // Null if nothing is to be scanned around a call of this tool.
-static Workspace* workspace_to_scan(const Run& run, const Tool& tool) {
+static Workspace* workspace_to_scan(Run& run, const Tool& tool) {
     if (!run.options.undo || tool.effects() != Effects::anything) return nullptr;
     Workspace* workspace = tool.workspace() ? tool.workspace().get() : run.workspace();
+    if (!workspace) workspace = run.outermost().workspace();
     return workspace && workspace->is_local() ? workspace : nullptr;
 }
 
@@ -31,8 +34,13 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
         if (takes_a_while)
             run.tell(Backup{call_id, static_cast<std::int64_t>(files), static_cast<std::int64_t>(bytes)});
     };
-    if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) return true;
-    if (std::exchange(run.carryover.experience.has_warned_of_size, true)) return false;
+    Recording& recording = run.outermost().recording;
+    MINI_AGENT_DETAIL_ASSERT(!recording.scanned);
+    if (recorder_of(run).begin_scan(workspace, notice, run.cancel)) {
+        recording.scanned = &workspace;
+        return true;
+    }
+    if (std::exchange(run.outermost().carryover.experience.has_warned_of_size, true)) return false;
     const JournalOptions& bounds = run.options.journal;
     run.tell(
         Warning{concat("Commands cannot be undone in ", mend_utf8(workspace.folder()), ", as it has over ",
@@ -41,8 +49,12 @@ static bool begin_scan(Run& run, Workspace& workspace, const std::string& call_i
     return false;
 }
 
-static void end_scan(Run& run, Workspace& workspace) {
-    Recorder& recorder = *run.recording.recorder;
+// Does nothing if no scan has begun.
+static void end_scan(Run& run) {
+    Recording& recording = run.outermost().recording;
+    if (!recording.scanned) return;
+    Workspace& workspace = *std::exchange(recording.scanned, nullptr);
+    Recorder& recorder = *recording.recorder;
     Result<> ended = guarded([&] { recorder.end_scan(workspace, run.cancel); });
     // A command that the user has aborted is the one most likely to be undone, so its scan gets a moment.
     if (!ended && run.cancel.cancelled()) {
@@ -72,8 +84,18 @@ WatchedCall run_watched(Run& run, const Tool& tool, const Json& input, const Too
 
     WatchedCall call{tool(input, context), true, *is_scanned};
     call.report = context.files->close();
-    if (*is_scanned) end_scan(run, *workspace);
+    context.delegation->close();
+    end_scan(run);
     return call;
+}
+
+void run_outside_of_scan(Run& run, const std::string& call_id, const std::function<void()>& work) {
+    Workspace* workspace = run.outermost().recording.scanned;
+    end_scan(run);
+    const Result<> done = guarded(work);
+    const bool scans_again = workspace && !run.cancel.cancelled();
+    if (scans_again) begin_scan(run, *workspace, call_id);
+    value_or_fail(done);
 }
 
 }  // namespace mini_agent::detail

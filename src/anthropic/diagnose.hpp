@@ -99,8 +99,9 @@ inline Message diagnose(const Failure& first, const Request& request, bool is_su
     }
     // Some gateways want at least 16 tokens of output.
     const Messages one_line = {{Role::user, {TextBlock{"Say OK."}}}};
-    const Result<Message> taken = guarded(
-        [&] { return how.probe({request.model, request.system_prompt, one_line, request.tools, 16}); });
+    const Result<Message> taken = guarded([&] {
+        return how.probe({request.model, request.system_prompt, one_line, request.tools, 16});
+    });
     if (!taken && taken.error().kind == ErrorKind::aborted) throw Failure(taken.error());
     error.usage = usage_of(taken);
     if (!taken) fail_for_good(error);

@@ -5,6 +5,7 @@
 
 #include "anthropic/anthropic.hpp"
 #include "anthropic/repair.hpp"
+#include "anthropic/tools.hpp"
 #include "core/access.hpp"
 #include "core/blocks.hpp"
 #include "core/event.hpp"
@@ -41,20 +42,6 @@ static std::string lasting_container(const Messages& messages) {
     const Message* newest = newest_with_container(messages);
     const bool lasts = newest && newest->container_expires_at > seconds_since_epoch() + seconds_to_spare;
     return lasts ? newest->container : "";
-}
-
-// The field "tools" with a comma before it, or "". It is text, as a tree would copy each schema at each turn.
-inline std::string tools_field(const Request& request, const AnthropicOptions& options, bool streaming) {
-    if (options.extra_body.contains("tools")) return "";
-    const bool is_eager = streaming && options.eager_input_streaming.value_or(false);
-    std::string list;
-    for (const ToolSchema& tool : request.tools) {
-        list += concat(R"(,{"name":)", dump_json(tool.name), R"(,"description":)",
-                       dump_json(tool.description), R"(,"input_schema":)", dump_json(tool.input_schema),
-                       is_eager ? R"(,"eager_input_streaming":true})" : "}");
-    }
-    for (const Json& tool : options.server_tools) list += concat(",", dump_json(tool));
-    return list.empty() ? "" : concat(R"(,"tools":[)", std::string_view(list).substr(1), "]");
 }
 
 // These three keep what extra_body has put into the fields.

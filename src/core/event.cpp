@@ -61,6 +61,8 @@ static Json event_data(const Event& event) {
     if (const auto* e = event.get_if<ErrorEvent>()) return make_object("error", error_to_json(e->error));
     if (const auto* e = event.get_if<AgentEnd>())
         return make_object("reason", json_name(e->reason), "text", e->text, "usage", usage_to_json(e->usage));
+    if (const auto* e = event.get_if<SubAgentEvent>())
+        return make_object("id", e->id, "name", e->name, "event", e->event.to_json());
     return Json::object();
 }
 

@@ -32,7 +32,7 @@ struct AgentStart {
 // A turn begins. A turn is one reply of the model and the calls in it.
 struct TurnStart {
     static constexpr std::string_view event_type = "turn_start";
-    int turn = 0;       // from 1
+    int turn = 0;       // from 1; it counts on after a pause
     int max_turns = 0;  // 0: no limit
 };
 
@@ -167,18 +167,21 @@ struct AgentEnd {
     Usage usage{};       // of the whole run
 };
 
+struct SubAgentEvent;
+
 namespace detail {
 double seconds_since_epoch();
 
 using EventKinds =
     Kinds<ThinkingDelta, ToolInputDelta, ServerToolCall, CompactionStart, AgentStart, TurnStart, TextDelta,
           ToolCallPending, ToolCallStart, ToolOutput, ToolCallEnd, ToolResultEvent, MessageEvent, TurnEnd,
-          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup>;
+          Retry, Compaction, Warning, ErrorEvent, AgentEnd, Backup, SubAgentEvent>;
 template <class T>
 inline constexpr Kind event_kind{T::event_type, EventKinds::part<T>};
 }  // namespace detail
 
-// One of the events above; more kinds may be added. It can be kept, and passed to another thread.
+// One of the events above, or a SubAgentEvent; more kinds may be added. It can be kept, and passed to another
+// thread.
 class Event {
 public:
     template <class T, class = decltype(T::event_type)>
@@ -205,6 +208,14 @@ private:
     const detail::Kind* kind_;
     std::shared_ptr<const void> data_;
     double timestamp_;
+};
+
+// An event of the sub-agent that a call runs. That of its own sub-agent is a SubAgentEvent in turn.
+struct SubAgentEvent {
+    static constexpr std::string_view event_type = "sub_agent";
+    std::string id;  // of the call
+    std::string name;
+    Event event;
 };
 
 // A callback for events. Copy the Event to keep it after the call.

@@ -133,6 +133,8 @@ struct ToolSchema {
     std::string name{};
     std::string description{};
     Json input_schema{};
+    // Further fields of the API's tool object, such as {"defer_loading": true}, or null. They override ours.
+    Json extra{};
 };
 
 }  // namespace mini_agent

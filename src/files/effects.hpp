@@ -6,7 +6,7 @@ namespace mini_agent {
 enum class Effects {
     anything,  // the working folder is scanned before and after each call, and Undone::lasting_calls has it
     reads,     // they change nothing
-    records,   // they change only files, and only through write or edit, to which they pass the context
+    records,   // they change things only through write, edit or a sub-agent, to which they pass the context
 };
 
 }  // namespace mini_agent

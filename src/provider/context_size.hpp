@@ -38,6 +38,11 @@ inline std::int64_t reported_input(const Message& reply) {
     return reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
+// The model does not see such a tool until it has searched for it.
+inline bool is_loaded_on_demand(const ToolSchema& tool) {
+    return member(tool.extra, "defer_loading") == true;
+}
+
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
@@ -48,8 +53,9 @@ inline std::int64_t measure_context(const Request& request) {
         tokens += estimate_tokens(*message);
     }
     std::size_t bytes = request.system_prompt.size();
-    for (const ToolSchema& tool : request.tools)
-        bytes += tool.description.size() + json_size(tool.input_schema);
+    for (const ToolSchema& tool : request.tools) {
+        if (!is_loaded_on_demand(tool)) bytes += tool.description.size() + json_size(tool.input_schema);
+    }
     return tokens + tokens_in(bytes);
 }
 

@@ -30,6 +30,9 @@ public:
             add_message(entry, position);
         } else if (is_a<DropThinkingEntry>(entry)) {
             for (Message& message : context_) drop_thinking(message);
+        } else if (is_a<ToolsEntry>(entry)) {
+            facts_.tools_hash = read_as<ToolsEntry>(entry).hash;
+            outdate_from(0);
         } else if (is_a<RewindEntry>(entry)) {
             rewind(read_as<RewindEntry>(entry), positions);
         } else if (const std::optional<CompactionEntry> compaction = compaction_in(entry)) {
@@ -86,13 +89,18 @@ private:
         if (compaction.first_kept_id)
             replaced = index_of(*compaction.first_kept_id, positions).value_or(older_summaries);
         facts_.take_compaction(compaction, replaced == 0 ? 0 : origins_[replaced - 1]);
-        for (std::size_t i = std::max(outdated_, replaced); i < context_.size(); ++i) outdate(context_[i]);
+        outdate_from(replaced);
 
         Message summary = summary_message(compaction);
         summary.id = entry.id;
         summary.timestamp = entry.timestamp;
         replace_first(context_, replaced, std::move(summary));
         replace_first(origins_, replaced, Position{0});
+        outdated_ = context_.size();
+    }
+
+    void outdate_from(std::size_t first) {
+        for (std::size_t i = std::max(outdated_, first); i < context_.size(); ++i) outdate(context_[i]);
         outdated_ = context_.size();
     }
 

@@ -83,6 +83,7 @@ struct CompactionEntry {
     Strings users_words{};
     std::string changed_files{};  // the newest first, each after a newline
     std::int64_t tokens_after = 0;
+    std::string tools_hash{};  // of the newest ToolsEntry
     // The newest sandbox of the server's.
     std::string container{};
     std::int64_t container_expires_at = 0;
@@ -95,6 +96,7 @@ struct CompactionEntry {
         fields.always("words", users_words);
         fields.always("changed", changed_files);
         fields.always("tokens_after", tokens_after);
+        fields.unless_empty("tools", tools_hash);
         fields.unless_empty("container", container);
         if (!container.empty()) fields.always("container_expires_at", container_expires_at);
     }
@@ -117,6 +119,14 @@ struct DropThinkingEntry : WithoutFields {
     static constexpr const char* type = "drop_thinking";
 };
 
+// Requests have other tools from here on. Thinking is signed for the tools too, so it is outdated.
+struct ToolsEntry {
+    static constexpr const char* type = "tools";
+    std::string hash{};  // of those that before_turn has chosen; "" for the agent's own
+
+    void describe(Fields& fields) { fields.always("hash", hash); }
+};
+
 // The text that follows the system prompt. The first in a session holds on every branch.
 struct ProjectContextEntry {
     static constexpr const char* type = "project_context";
@@ -126,6 +136,26 @@ struct ProjectContextEntry {
 };
 
 // ---- Meta entries on a call that waits. agent/calls.cpp has the states of a call.
+
+// How far a run has come, so that the one which resumes it goes on as if there had been no pause.
+struct Progress {
+    std::int64_t turn = 0;
+    Usage usage{};
+    std::int64_t milliseconds = 0;
+    // What before_turn has changed.
+    std::string model{};
+    Strings removed_tools{};  // also those that it has replaced
+    bool has_added_tools = false;
+
+    void describe(Fields& fields) {
+        fields.always("turn", turn);
+        fields.unless_empty("usage", usage);
+        fields.always("milliseconds", milliseconds);
+        fields.unless_empty("model", model);
+        fields.unless_empty("removed_tools", removed_tools);
+        fields.unless_empty("has_added_tools", has_added_tools);
+    }
+};
 
 // The run has paused at the first call that has no result.
 struct WaitingEntry {
@@ -139,7 +169,12 @@ struct WaitingEntry {
     std::string folder{};
     std::string change{};
     bool is_overtaken = false;  // it repeats a question on which another branch has gone on
-    std::int64_t turn = 0;      // the number of the turn that has paused
+    Progress progress{};
+    // If `call` is a sub-agent's, the calls that have led to it, as they ran. The first is this session's
+    // own.
+    std::vector<ToolUseBlock> parents{};
+
+    bool is_sub_agents() const { return !parents.empty(); }
 
     void describe(Fields& fields) {
         fields.always("call", call);
@@ -149,7 +184,8 @@ struct WaitingEntry {
         fields.always("details", details);
         fields.always("change", change);
         fields.unless_empty("overtaken", is_overtaken);
-        fields.always("turn", turn);
+        fields.unless_empty("parents", parents);
+        progress.describe(fields);
     }
 };
 
@@ -160,9 +196,11 @@ struct DecisionEntry {
     static constexpr const char* type = "decision";
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;
+    Usage usage{};  // of the result, for the budget
 
     void describe(Fields& fields) {
         fields.unless_empty("result", result);
+        fields.unless_empty("usage", usage);
         if (result) fields.always("stop", ends_run);
     }
 };
@@ -170,6 +208,15 @@ struct DecisionEntry {
 // The allowed call is about to run, and is never run again.
 struct CallBeginsEntry : WithoutFields {
     static constexpr const char* type = "call_begins";
+};
+
+// One entry of the session of a sub-agent, which the first call without a result runs. It ends that call's
+// wait, as the sub-agent has gone on.
+struct SubAgentEntry {
+    static constexpr const char* type = "sub_agent";
+    Json entry{};  // as a line of its file would have it
+
+    void describe(Fields& fields) { fields.always("entry", entry); }
 };
 
 // ---- Meta entries for undo. A `record` is the id of one in the journal.

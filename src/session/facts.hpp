@@ -55,6 +55,7 @@ struct Facts {
     Position project_note_position = 0;  // 0 if the summary carries it
     Strings users_words;                 // from before the summary
     std::int64_t tokens_after_summary = 0;
+    std::string tools_hash;  // of the newest ToolsEntry
 
     void take_prompt(const SessionEntry& entry, Position position) {
         auto notes = read_as<PromptNotes>(entry);
@@ -80,6 +81,7 @@ struct Facts {
         project_note_position = 0;
         users_words = compaction.users_words;
         tokens_after_summary = compaction.tokens_after;
+        tools_hash = compaction.tools_hash;
     }
 
     // The messages after `last_kept` have left the context.

@@ -53,6 +53,19 @@ inline void read_field(const Json& json, std::optional<ToolUseBlock>& value) {
     if (const auto* call = block.get_if<ToolUseBlock>()) value = *call;
 }
 
+inline Json field_to_json(const std::vector<ToolUseBlock>& value) {
+    Json list = Json::array();
+    for (const ToolUseBlock& call : value) list.push_back(block_to_json(call));
+    return list;
+}
+inline void read_field(const Json& json, std::vector<ToolUseBlock>& value) {
+    for (const Json& item : json) {
+        std::optional<ToolUseBlock> call;
+        read_field(item, call);
+        if (call) value.push_back(std::move(*call));
+    }
+}
+
 inline Json field_to_json(const std::optional<ToolResultBlock>& value) {
     if (!value) return nullptr;
     Json json = block_to_json(*value);

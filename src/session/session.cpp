@@ -106,7 +106,7 @@ std::vector<WaitingCall> Session::waiting() const {
     const detail::WaitingEntry& question = *wait.question;
     const bool is_decided = wait.decision.has_value();
     return {WaitingCall{wait.question_id, *question.call, question.needs_result, is_decided, question.folder,
-                        question.details}};
+                        question.details, question.parents}};
 }
 
 std::string Session::folder() const { return state_->log.tree()->branch().facts().folder; }

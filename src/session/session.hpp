@@ -44,6 +44,8 @@ struct WaitingCall {
     bool is_decided = false;    // all that it lacks is resume()
     std::string folder{};       // in which the built-in tools worked, or ""
     Json details{};             // what deferred() or defer() was given
+    // If `call` is a sub-agent's, these are the calls that have led to it, from the outermost on.
+    std::vector<ToolUseBlock> parents{};
 };
 
 // The leaf is the entry that the next one is appended to; the context is the path from the root to it.

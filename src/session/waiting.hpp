@@ -20,7 +20,8 @@ class WaitTracker {
 public:
     void apply(const SessionEntry& entry, Position position) {
         const bool ends_wait = holds_message(entry) || is_a<CallBeginsEntry>(entry) ||
-                               is_a<RewindEntry>(entry) || is_a<LostEntry>(entry);
+                               is_a<SubAgentEntry>(entry) || is_a<RewindEntry>(entry) ||
+                               is_a<LostEntry>(entry);
         if (ends_wait) {
             start_over(position);
         } else if (is_a<WaitingEntry>(entry)) {

@@ -28,6 +28,7 @@ struct Tool::State {
     std::optional<Tool> previewer{};  // its output is the preview
     std::shared_ptr<Workspace> workspace{};
     Effects effects = Effects::anything;
+    std::vector<Tool> sub_agent_tools{};
 };
 
 Tool::Tool(ToolSchema schema, Function function)
@@ -47,6 +48,7 @@ Tool Tool::wrap(Function function) const {
     state.warnings = state_->warnings;
     state.previewer = state_->previewer;
     state.workspace = state_->workspace;
+    state.sub_agent_tools = state_->sub_agent_tools;
     if (effects() == Effects::reads) state.effects = Effects::reads;
     return wrapper;
 }
@@ -68,6 +70,12 @@ Tool Tool::with_effects(Effects effects) const {
     return changed;
 }
 
+Tool Tool::with_extra(Json fields) const {
+    Tool changed = copy();
+    changed.state_->schema.extra = std::move(fields);
+    return changed;
+}
+
 ToolResult Tool::json_result(const Json& json) {
     return json.is_string() ? json.get<std::string>() : detail::dump_json(json);
 }
@@ -80,6 +88,18 @@ Tool detail::built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects e
     Access::state(tool).schema_to_check["additionalProperties"] = false;
     return tool;
 }
+
+Tool detail::with_sub_agent(Tool tool, const Tools& its_tools) {
+    Access::state(tool).effects = Effects::records;
+    Access::state(tool).sub_agent_tools.assign(its_tools.begin(), its_tools.end());
+    return tool;
+}
+
+const std::vector<Tool>& detail::sub_agent_tools_of(const Tool& tool) {
+    return Access::state(tool).sub_agent_tools;
+}
+
+bool detail::is_same_tool(const Tool& a, const Tool& b) { return &Access::state(a) == &Access::state(b); }
 
 const std::shared_ptr<Workspace>& Tool::workspace() const { return state_->workspace; }
 

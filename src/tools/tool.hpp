@@ -14,6 +14,7 @@ namespace mini_agent {
 
 namespace detail {
 class CallFiles;
+class Delegation;
 }  // namespace detail
 
 // What a tool returns. A string converts to one.
@@ -31,20 +32,21 @@ struct ToolResult {
     Json details;                    // for the host and the session
     bool is_error = false;
     bool stop = false;  // ends the run as completed, after the other calls of this reply
-    Usage usage;        // a sub-agent's, which is added to the run's
+    Usage usage;        // what the tool has spent on a model, which is added to the run's
     bool is_deferred = false;
 };
 
 // What a tool may take after its arguments. It is valid until the tool returns.
 struct ToolContext {
     std::string id{};      // of the call
-    CancelToken cancel{};  // cancelled when the run is aborted; pass it on to a sub-agent
+    CancelToken cancel{};  // cancelled when the run is aborted
     // Sends a ToolOutput event. Call it on the thread that called the tool.
     std::function<void(std::string_view text)> progress = [](std::string_view) {};
 
     // For the built-in tools, so pass the context on if you wrap one.
     std::shared_ptr<detail::CallFiles> files{};
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
+    std::shared_ptr<detail::Delegation> delegation{};  // for a tool from agent_tool()
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -97,6 +99,10 @@ public:
     // They are Effects::anything unless you say otherwise, in a copy that the second makes.
     Effects effects() const;
     Tool with_effects(Effects effects) const;
+
+    // Makes a copy whose ToolSchema::extra is `fields`. With "strict", our provider sends the schema in the
+    // form that the API then demands.
+    Tool with_extra(Json fields) const;
 
     // That of a built-in tool, else null.
     const std::shared_ptr<Workspace>& workspace() const;

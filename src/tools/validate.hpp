@@ -20,6 +20,13 @@ Result<std::string> preview_text(ToolResult preview, const CancelToken& cancel);
 // For a tool that has no copies yet. It then refuses parameters that it does not have.
 Tool built_in(Tool tool, std::shared_ptr<Workspace> workspace, Effects effects);
 
+// For a tool that has no copies yet, and runs a sub-agent.
+Tool with_sub_agent(Tool tool, const Tools& its_tools);
+const std::vector<Tool>& sub_agent_tools_of(const Tool& tool);
+
+// Whether one is a plain copy of the other.
+bool is_same_tool(const Tool& a, const Tool& b);
+
 static bool has_type(const Json& value, const Json& type) {
     return type == "integer" ? value.is_number_integer() : type == value.type_name();
 }

@@ -35,8 +35,9 @@ TEST_CASE("a host's transport keeps repair, SSE and retries, and needs no key") 
 }
 
 TEST_CASE("a transport's other errors and exceptions are not retried") {
-    const Exchange refused =
-        ask(through([](auto&&...) { return ma::Error{ma::ErrorKind::tls, "No trust"}; }));
+    const Exchange refused = ask(through([](auto&&...) {
+        return ma::Error{ma::ErrorKind::tls, "No trust"};
+    }));
     CHECK((error_of(refused).kind == ma::ErrorKind::tls && refused.retries.empty()));
     CHECK(error_of(ask(through([](auto&&...) -> ma::Result<> {
               throw std::runtime_error("oops");

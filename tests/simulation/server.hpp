@@ -86,7 +86,8 @@ public:
     // Whether it takes any request that the API would. It then keeps the newest.
     bool healthy = false;
     Json received;
-    int outage = 0;  // for this many requests
+    std::int64_t billed = 0;  // the tokens of its whole replies
+    int outage = 0;           // for this many requests
     Mood mood = Mood::steady;
 
     struct Tally {
@@ -147,6 +148,11 @@ private:
              calls > 0; --calls) {
             content.push_back(call_block(dice_.pick({"a", "b.1"}), "work", {{"number", ++calls_made_}}));
         }
+        const bool may_delegate = body["tools"].size() > 1;
+        if (may_delegate && dice_.one_in(4)) {
+            const auto place = static_cast<std::ptrdiff_t>(dice_.one_in(2) || content.size() < 2 ? 0 : 1);
+            content.insert(content.end() - place, call_block("a", "delegate", {{"task", "Help"}}));
+        }
         return content;
     }
 
@@ -167,8 +173,9 @@ private:
         return {};
     }
 
-    static ma::Result<> answer(ma::HttpReceiver& receiver, Json content, const char* stop_reason,
-                               std::size_t input) {
+    ma::Result<> answer(ma::HttpReceiver& receiver, Json content, const char* stop_reason,
+                        std::size_t input) {
+        billed += static_cast<std::int64_t>(input) + 3;
         const Json usage = {{"input_tokens", input}, {"output_tokens", 3}};
         return send(
             receiver, 200,

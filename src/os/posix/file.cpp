@@ -34,7 +34,7 @@ static int open_flags(File::Mode mode) {
 }
 
 File::File(const Location& where, Mode mode) : path_(where.path) {
-    struct stat before{};
+    struct stat before {};
     if (stat_at(where, before) == 0) require_regular(before, path_);
     // O_NONBLOCK and the second look are for a file that is swapped for a FIFO in between.
     handle_ = open_at(where, open_flags(mode) | O_NONBLOCK | O_NOCTTY, mode == Mode::create ? 0666 : 0600);
@@ -43,7 +43,7 @@ File::File(const Location& where, Mode mode) : path_(where.path) {
 }
 
 struct stat status_of(const File& file) {
-    struct stat found{};
+    struct stat found {};
     if (::fstat(file.handle().get(), &found) != 0) cannot("examine", file.path());
     return found;
 }
@@ -56,7 +56,7 @@ bool File::is_at(const fs::path& path, std::uint64_t size) const {
 }
 
 std::optional<FileId> file_id(const fs::path& path) {
-    struct stat status{};
+    struct stat status {};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
     return FileId(status.st_dev, status.st_ino);
 }
@@ -175,7 +175,7 @@ void for_each_entry(const Location& where, const std::function<bool(int folder, 
 Strings list_directory(const Location& where, std::size_t limit) {
     Strings names;
     for_each_entry(where, [&](int folder, const dirent& entry) {
-        struct stat status{};
+        struct stat status {};
         const bool must_ask = entry.d_type == DT_UNKNOWN || entry.d_type == DT_LNK;
         if (must_ask) ::fstatat(folder, entry.d_name, &status, where.folder ? AT_SYMLINK_NOFOLLOW : 0);
         const bool is_folder = entry.d_type == DT_DIR || S_ISDIR(status.st_mode);
@@ -187,7 +187,7 @@ Strings list_directory(const Location& where, std::size_t limit) {
 }
 
 std::optional<double> modified_time(const fs::path& path) {
-    struct stat status{};
+    struct stat status {};
     if (::stat(path.c_str(), &status) != 0) return std::nullopt;
 #ifdef __APPLE__
     const timespec time = status.st_mtimespec;

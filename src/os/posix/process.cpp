@@ -108,7 +108,7 @@ static pid_t spawn(Command& command, const std::vector<int>& outputs) {
 
 // A host that ignores or handles SIGCHLD may take a child's status before we can.
 static bool host_takes_exit_status() {
-    struct sigaction action{};
+    struct sigaction action {};
     ::sigaction(SIGCHLD, nullptr, &action);
     return action.sa_handler != SIG_DFL || (action.sa_flags & SA_NOCLDWAIT) != 0;
 }
