@@ -4948,7 +4948,7 @@ std::wstring long_name(const fs::path& path) {
 }
 
 fs::path resolve(const fs::path& base, const fs::path& path) {
-    const bool has_two_slashes = path.native().find_first_not_of(L"/\\") >= 2;
+    const bool has_two_slashes = !path.empty() && path.native().find_first_not_of(L"/\\") >= 2;
     return has_two_slashes ? path : base / path;
 }
 
@@ -8582,7 +8582,7 @@ static fs::path real_name(const fs::path& path, int& links_left) {
     const fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
     const bool goes_up = path.filename() == ".." && folder.is_absolute();
     if (goes_up) return folder.parent_path();
-    if (path.filename() == ".") return folder;
+    if (has_parent && path.filename() == ".") return folder;  // the dot of \\.\pipe is no step
 
     fs::path name = has_parent ? folder / path.filename() : path;
     const Result<std::string> target = guarded([&] { return read_link(name); });

@@ -20,7 +20,7 @@ static fs::path real_name(const fs::path& path, int& links_left) {
     const fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
     const bool goes_up = path.filename() == ".." && folder.is_absolute();
     if (goes_up) return folder.parent_path();
-    if (path.filename() == ".") return folder;
+    if (has_parent && path.filename() == ".") return folder;  // the dot of \\.\pipe is no step
 
     fs::path name = has_parent ? folder / path.filename() : path;
     const Result<std::string> target = guarded([&] { return read_link(name); });

@@ -36,7 +36,7 @@ std::wstring long_name(const fs::path& path) {
 }
 
 fs::path resolve(const fs::path& base, const fs::path& path) {
-    const bool has_two_slashes = path.native().find_first_not_of(L"/\\") >= 2;
+    const bool has_two_slashes = !path.empty() && path.native().find_first_not_of(L"/\\") >= 2;
     return has_two_slashes ? path : base / path;
 }
 
