@@ -8579,7 +8579,7 @@ static fs::path real_name(const fs::path& path, int& links_left) {
     // The root is no link, and mingw would take it for the parent of \\server.
     const bool has_parent = path.parent_path().has_relative_path();
     if (!has_parent && !path.has_filename()) return path;
-    const fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
+    fs::path folder = has_parent ? real_name(path.parent_path(), links_left) : path.parent_path();
     const bool goes_up = path.filename() == ".." && folder.is_absolute();
     if (goes_up) return folder.parent_path();
     if (has_parent && path.filename() == ".") return folder;  // the dot of \\.\pipe is no step

@@ -206,6 +206,7 @@ TEST_CASE_FIXTURE(Project, "a session grows with the changed files, and not with
     std::size_t size_of_tenth = 0;
     for (int round = 1; round <= 40; ++round) {
         std::vector<ma::Block> writes;
+        writes.reserve(20);
         for (int i = 0; i < 20; ++i)
             writes.push_back(write("x", std::to_string(round * 100 + i) + repeat("n", 20)));
         agent();

@@ -143,7 +143,8 @@ class Acp(Case):
             editor.buffers, editor.choices = {f"{link}/a.c": "unsaved\n"}, [types_meanwhile]
             await ask(agent, await self.new(agent, link))
             self.assertEqual(editor.buffers, {f"{link}/a.c": "edited\nmore\n", f"{link}/sub/new": "N"})
-            self.assertEqual(editor.questions[1]["content"][0]["oldText"], "unsaved\nmore\n")
+            # What was typed meanwhile leaves the edit the same, so there is one question for each change.
+            self.assertEqual([q["content"][0].get("oldText") for q in editor.questions[:2]], ["unsaved\n", None])
         self.assertEqual((saved.read_text(), legacy.read_bytes()), ("saved\n", b"caf\xe9 = 2\n"))
         self.assertRegex(self.server.requests[1].raw.decode(), "image/png.*OUTSIDE")
 
@@ -187,7 +188,7 @@ class Acp(Case):
     @asynchronous
     async def test_a_replay_names_a_pdf_and_shows_no_replaced_file_as_new(self):
         self.rig.file("f", "old")
-        self.server.script += [call("write", path="f", content="new"), say("Done.")]
+        self.server.script += [call("read", path="f"), call("write", path="f", content="new"), say("Done.")]
         pdf = {"uri": "file:///p/plan.pdf", "blob": base64.b64encode(b"%PDF-1.4").decode()}
         async with connected(self) as (agent, _):
             session = await self.new(agent)
@@ -195,7 +196,7 @@ class Acp(Case):
         async with connected(self) as (agent, editor):
             await agent.load_session(str(self.rig.work), session)
             self.assertIn("plan.pdf", editor.text("user_message_chunk"))
-            self.assertIn("Wrote 3 bytes", editor.calls()[0]["content"][0]["content"]["text"])
+            self.assertIn("Wrote 3 bytes", editor.calls()[1]["content"][0]["content"]["text"])
 
     @asynchronous
     async def test_a_second_edit_keeps_the_first_if_the_editor_only_reads(self):

@@ -1,6 +1,7 @@
 // A whole text file in memory, for the tools that change one.
 #pragma once
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "tools/builtin/target.hpp"
 
