@@ -49,7 +49,7 @@
 //   Watching    Event, and its kinds from AgentStart to SubAgentEvent
 //   Your tools  Tool, Tools, Params, ToolContext, ToolResult, agent_tool
 //   Our tools   coding_tools, confined_file_tools, bash_tool, read_tool, write_tool, edit_tool, list_dir_tool
-//   Their place Workspace, local_workspace
+//   Their place Workspace, local_workspace, Sandbox
 //   Messages    Message, Block, Author, Usage, attachment
 //   Sessions    Session, SessionStore, list_sessions
 //   Servers     anthropic_provider, AnthropicOptions, Transport, http_transport, Provider, ScriptedProvider
@@ -66,8 +66,8 @@
 //
 // LIMITS
 //
-//   The tools are no sandbox: the model can run, read and change whatever the process can. Choose the tools,
-//   confine them, or set AgentOptions::approve. It is written for Linux, macOS and Windows 10, and
+//   By default the model can run, read and change whatever the process can. Choose the tools, give them a
+//   Sandbox, or set AgentOptions::approve. It is written for Linux, macOS and Windows 10, and
 //   docs/platforms.md says what has been run. A reply is at most 32 MiB. A built-in tool sends the model at
 //   most 2000 lines and 50 KiB in one result.
 //
@@ -1155,6 +1155,14 @@ struct CommandEnd {
     std::string remarks{};       // whole lines for the model
 };
 
+// Commands and the file tools may read anything, but change only what is in the working folder, in a private
+// TMPDIR and in `writable`. Commands can signal only what they have started themselves. It needs Linux 6.12,
+// and docs/sandbox.md says what it does not stop. Where it cannot be enforced, runs and commands fail.
+struct Sandbox {
+    std::vector<Path> writable{};  // further folders or files, which must exist
+    bool network = false;          // without it, not even this machine can be reached
+};
+
 // Override what you care about. The rest goes to the workspace that this one wraps, or without one fails. It
 // is called on the threads of all agents that share the tools. Each path comes from resolve(). For a file or
 // folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
@@ -1198,6 +1206,12 @@ public:
     // Whether its paths are those of this machine. Only then can undo cover commands, as the folder is
     // scanned on the disk. One that wraps ours is local unless it gives the folder another name.
     virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
+    // What its commands and writes are held to, which the model is told.
+    virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
+    // Ends the background jobs that would end with the workspace, and returns the commands that started them.
+    virtual std::vector<std::string> end_jobs() {
+        return inner_ ? inner_->end_jobs() : std::vector<std::string>();
+    }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
     // Keeps other agents from changing the file while the returned value lives. write and edit hold it from
@@ -1216,12 +1230,13 @@ private:
 };
 
 struct WorkspaceOptions {
-    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `launcher`.
+    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `sandbox`.
     bool confined = false;
     // These are as in BashOptions.
     std::optional<std::vector<std::string>> environment{};
     std::vector<std::string> launcher{};
     std::string shell{};
+    std::optional<Sandbox> sandbox{};
 };
 
 // The files and the shell of this machine, in `directory`, or in the process's own if that is empty. When it
@@ -1267,6 +1282,7 @@ struct ToolContext {
     std::shared_ptr<detail::CallFiles> files{};
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
     std::shared_ptr<detail::Delegation> delegation{};  // for a tool from agent_tool()
+    bool is_session_saved = false;                     // if so, another process may go on with the result
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
@@ -1434,8 +1450,8 @@ struct BashOptions {
     std::string shell{};
 };
 
-// Runs a command. When the last copy of the tool is destroyed, it removes its files of saved output, and ends
-// the background jobs that still hold its pipes.
+// Runs a command. When the last copy of the tool is destroyed, it ends the background jobs that still hold
+// its pipes, and removes its files of long output, unless a saved session names them.
 Tool bash_tool(Path directory = {}, BashOptions options = {});
 // Shows a text file with line numbers, or an image.
 Tool read_tool(Path directory = {});
@@ -1462,7 +1478,7 @@ Tools coding_tools(const std::shared_ptr<W>& workspace) {
 Tool list_dir_tool(Path directory = {});
 
 // Gives read, write, edit and list_dir, confined to `directory`. No path or symbolic link leads them out of
-// it, not even a link that is swapped in during a call. To confine bash, use BashOptions::launcher.
+// it, not even a link that is swapped in during a call. To confine bash, use a Sandbox.
 Tools confined_file_tools(const Path& directory = {});
 
 // ---- src/session/store.hpp ----
@@ -4003,6 +4019,22 @@ std::optional<double> parse_utc_time(const std::string& text, const std::string&
     return static_cast<double>(join_utc_time(parts));
 }
 
+// ---- src/os/confinement.hpp ----
+
+// Holding a command to some folders, away from the network and from other processes.
+
+struct Confinement {
+    std::vector<fs::path> writable;  // each with all that is below it
+    bool has_network = false;
+};
+
+// Fails, and says why, unless this system can enforce that.
+void require_confinement(bool has_network);
+
+// Calls `start` on a thread that is confined, as is every process that it starts. The rest of the host stays
+// free. What `start` throws is thrown here.
+void while_confined(const Confinement& confinement, const std::function<void()>& start);
+
 // ---- src/os/process.hpp ----
 
 // Child processes.
@@ -4012,6 +4044,7 @@ struct Command {
     fs::path directory;
     Strings environment;
     std::string verbatim{};  // on Windows, the end of the command line, for a program that splits it itself
+    std::optional<Confinement> confinement{};
 };
 
 inline constexpr const char* command_too_long =
@@ -4073,8 +4106,10 @@ class BackgroundJobs {
 public:
     // Ends the jobs that still hold their pipes.
     ~BackgroundJobs();
-    // Safe from any thread.
-    void adopt(std::unique_ptr<Process> process);
+    // These are safe from any thread. `command` is the text that has started the job.
+    void adopt(std::unique_ptr<Process> process, std::string command);
+    // Ends them now, and returns their commands.
+    Strings end_all();
 
 private:
     struct Reader {
@@ -4082,6 +4117,7 @@ private:
             if (thread.joinable()) thread.join();
         }
         std::thread thread;
+        std::string command;
         std::atomic<bool> done{false};
     };
 
@@ -4139,11 +4175,24 @@ void BackgroundJobs::forget_inherited() {
     new (&readers_) std::list<Reader>();
 }
 
-void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
+Strings BackgroundJobs::end_all() {
+    const std::lock_guard lock(mutex_);
+    forget_inherited();
+    Strings commands;
+    for (const Reader& reader : readers_) {
+        if (!reader.done) commands.push_back(reader.command);
+    }
+    std::exchange(stop_, {}).cancel();
+    readers_.clear();
+    return commands;
+}
+
+void BackgroundJobs::adopt(std::unique_ptr<Process> process, std::string command) {
     const std::lock_guard lock(mutex_);
     forget_inherited();
     readers_.remove_if([](const Reader& reader) { return reader.done.load(); });
     Reader& reader = readers_.emplace_back();
+    reader.command = std::move(command);
     without_signals([&] {
         reader.thread = std::thread([&reader, job = std::move(process), stop = stop_]() mutable {
             (void)guarded([&] {
@@ -4455,6 +4504,13 @@ std::string default_shell();
 // The same for a shell of the kind posix or cmd, which depends on the system.
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text);
 
+// For a POSIX shell. Were the text among its arguments, `pgrep -f NAME` would find the shell that runs it.
+inline void add_call_through_variable(Command& command, const std::string& shell, const std::string& text) {
+    command.environment.push_back("MINI_AGENT_COMMAND=" + text);
+    command.argv.insert(command.argv.end(),
+                        {shell, "-c", "eval \"unset MINI_AGENT_COMMAND; $MINI_AGENT_COMMAND\""});
+}
+
 // It is judged by the program's name.
 inline ShellKind kind_of_shell(const std::string& shell) {
     const std::string name = to_lower(to_text(to_path(shell).stem()));
@@ -4515,11 +4571,19 @@ Strings system_authorities_for(const Strings& chain);
 }  // namespace mini_agent::detail
 #ifdef _WIN32
 
+// ---- src/os/windows/confinement.cpp ----
+
+namespace mini_agent::detail {
+
+void require_confinement(bool /*has_network*/) { reject("The sandbox needs Linux. Here, use a launcher"); }
+
+void while_confined(const Confinement& confinement, const std::function<void()>& /*start*/) {
+    require_confinement(confinement.has_network);
+}
+
 // ---- src/os/windows/system.hpp ----
 
 // What the sources for Windows share: handles, wide text, errors and waiting.
-
-namespace mini_agent::detail {
 
 // Windows promises that a handle fits into 32 bits.
 inline HANDLE native(int handle) { return LongToHandle(handle); }
@@ -5094,6 +5158,7 @@ static bool end_with_last_handle(const Handle& job, bool ends) {
 }
 
 Process::Process(Command command) {
+    if (command.confinement) require_confinement(command.confinement->has_network);
     const auto require = [&](bool done) {
         LastError error;
         if (done) return;
@@ -5364,10 +5429,7 @@ std::string default_shell() {
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
     if (kind_of_shell(shell) == ShellKind::posix) {
         // Git's bash splits its command line by rules of its own, and cuts it at 8 KiB.
-        command.environment.push_back("MINI_AGENT_COMMAND=" + text);
-        command.argv.insert(command.argv.end(),
-                            {shell, "-c", "eval \"unset MINI_AGENT_COMMAND; $MINI_AGENT_COMMAND\""});
-        return;
+        return add_call_through_variable(command, shell, text);
     }
     const std::string line(trim(text));
     if (line.find_first_of("\r\n") != npos)
@@ -5634,6 +5696,188 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     here.name = ".";
     return here;
 }
+
+}  // namespace mini_agent::detail
+
+// ---- src/os/posix/confinement.cpp ----
+
+// Landlock guards files, signals and local sockets. It knows only some protocols of the network, so a seccomp
+// filter keeps a command from making such a socket at all. docs/sandbox.md says what neither stops.
+
+#if defined(__linux__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#endif
+
+namespace mini_agent::detail {
+
+#if defined(__linux__) && !defined(MINI_AGENT_DETAIL_LIKE_MACOS)
+
+// The kernel's interface. The system's headers may be older than its kernel, and lack these.
+namespace landlock {
+
+constexpr long create_ruleset = 444;
+constexpr long add_rule = 445;
+constexpr long restrict_self = 446;
+constexpr unsigned ask_for_version = 1;
+constexpr int rule_of_path = 1;
+
+constexpr std::uint64_t write_file = 1U << 1;
+constexpr std::uint64_t remove_any = 1U << 4 | 1U << 5;
+constexpr std::uint64_t make_device = 1U << 6 | 1U << 11;
+constexpr std::uint64_t make_other = 1U << 7 | 1U << 8 | 1U << 9 | 1U << 10 | 1U << 12;
+constexpr std::uint64_t move_or_link = 1U << 13;
+constexpr std::uint64_t truncate_file = 1U << 14;
+constexpr std::uint64_t control_device = 1U << 15;
+constexpr std::uint64_t connect_to_socket = 1U << 16;
+
+constexpr std::uint64_t scope_of_abstract_sockets = 1U << 0;
+constexpr std::uint64_t scope_of_signals = 1U << 1;
+
+constexpr long version_with_scopes = 6;
+constexpr long version_with_sockets = 9;
+
+// What the ruleset handles is forbidden, unless a rule allows it.
+struct Ruleset {
+    std::uint64_t file_rights;
+    std::uint64_t network_rights;
+    std::uint64_t scopes;
+};
+
+struct __attribute__((packed)) PathRule {
+    std::uint64_t rights;
+    std::int32_t descriptor;
+};
+
+}  // namespace landlock
+
+// A filter must know how system calls are numbered. These processors also put an argument's low half first.
+#if defined(__x86_64__) && !defined(__ILP32__)
+static constexpr std::uint32_t filtered_processor = AUDIT_ARCH_X86_64;
+#elif defined(__aarch64__) && !defined(__AARCH64EB__)
+static constexpr std::uint32_t filtered_processor = AUDIT_ARCH_AARCH64;
+#else
+static constexpr std::uint32_t filtered_processor = 0;
+#endif
+
+// -1 without Landlock.
+static long landlock_version() {
+    return ::syscall(landlock::create_ruleset, nullptr, 0, landlock::ask_for_version);
+}
+
+void require_confinement(bool has_network) {
+    const long version = landlock_version();
+    if (version < landlock::version_with_scopes) {
+        reject("The sandbox needs Landlock 6, which came with Linux 6.12, and this system has ",
+               version < 0 ? "none, or has turned it off" : concat("version ", version));
+    }
+    if (!has_network && filtered_processor == 0)
+        reject("The sandbox can take the network away only on x86-64 and ARM64");
+}
+
+static void allow_changes(const Handle& ruleset, const fs::path& path, std::uint64_t rights) {
+    const Handle opened = open_at(path, O_PATH);
+    struct stat status {};
+    if (!opened || ::fstat(opened.get(), &status) != 0) cannot("let the sandbox write to", path);
+    constexpr std::uint64_t rights_of_files = landlock::write_file | landlock::truncate_file |
+                                              landlock::control_device | landlock::connect_to_socket;
+    const landlock::PathRule rule{S_ISDIR(status.st_mode) ? rights : rights & rights_of_files, opened.get()};
+    if (::syscall(landlock::add_rule, ruleset.get(), landlock::rule_of_path, &rule, 0) != 0)
+        cannot("let the sandbox write to", path);
+}
+
+static Handle ruleset_for(const Confinement& confinement) {
+    std::uint64_t rights = landlock::write_file | landlock::remove_any | landlock::make_other |
+                           landlock::move_or_link | landlock::truncate_file | landlock::control_device;
+    if (landlock_version() >= landlock::version_with_sockets) rights |= landlock::connect_to_socket;
+    // A device that root made in the project would lead to the whole disk, so no rule allows that.
+    const landlock::Ruleset handled{rights | landlock::make_device, 0,
+                                    landlock::scope_of_abstract_sockets | landlock::scope_of_signals};
+    Handle ruleset(static_cast<int>(::syscall(landlock::create_ruleset, &handled, sizeof handled, 0)));
+    if (!ruleset) fail_errno("Cannot make the sandbox");
+
+    for (const fs::path& path : confinement.writable) allow_changes(ruleset, path, rights);
+    for (const char* device : {"/dev/null", "/dev/zero", "/dev/full"}) {
+        if (!is_missing(device)) allow_changes(ruleset, device, rights);
+    }
+    return ruleset;
+}
+
+// Only sockets that stay on this machine can be made. The filter cannot look into io_uring, nor into the
+// system calls of a 32-bit program, so those fail as if the kernel lacked them.
+static bool forbid_network() {
+    constexpr std::uint32_t allow = SECCOMP_RET_ALLOW;
+    constexpr std::uint32_t deny = SECCOMP_RET_ERRNO | EACCES;
+    constexpr std::uint32_t unknown = SECCOMP_RET_ERRNO | ENOSYS;
+    constexpr std::uint32_t first_of_x32 = 0x40000000;
+    constexpr std::uint32_t io_uring_setup = 425;
+    const auto load = [](std::size_t offset) {
+        return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<std::uint32_t>(offset)};
+    };
+    const auto give = [](std::uint32_t verdict) { return sock_filter{BPF_RET | BPF_K, 0, 0, verdict}; };
+    // Each of these decides whether the one instruction after it is carried out.
+    const auto if_equal = [](std::uint32_t value) {
+        return sock_filter{BPF_JMP | BPF_JEQ | BPF_K, 0, 1, value};
+    };
+    const auto if_other = [](std::uint32_t value) {
+        return sock_filter{BPF_JMP | BPF_JEQ | BPF_K, 1, 0, value};
+    };
+    const auto if_from = [](std::uint32_t value) {
+        return sock_filter{BPF_JMP | BPF_JGE | BPF_K, 0, 1, value};
+    };
+    // clang-format off
+    sock_filter filter[] = {
+        load(offsetof(seccomp_data, arch)),
+        if_other(filtered_processor), give(unknown),
+        load(offsetof(seccomp_data, nr)),
+        if_from(first_of_x32),        give(unknown),
+        if_equal(io_uring_setup),     give(unknown),
+        if_other(SYS_socket),         give(allow),
+        load(offsetof(seccomp_data, args)),
+        if_equal(AF_UNIX),            give(allow),
+        if_equal(AF_NETLINK),         give(allow),
+        give(deny)};
+    // clang-format on
+    const sock_fprog program{static_cast<unsigned short>(std::size(filter)), filter};
+    return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0) == 0;
+}
+
+static void confine_this_thread(const Handle& ruleset, bool has_network) {
+    const bool has_rules = ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                           ::syscall(landlock::restrict_self, ruleset.get(), 0) == 0;
+    if (!has_rules) fail_errno("Cannot enter the sandbox");
+    if (!has_network && !forbid_network()) fail_errno("Cannot take the network away from the sandbox");
+}
+
+void while_confined(const Confinement& confinement, const std::function<void()>& start) {
+    require_confinement(confinement.has_network);
+    const Handle ruleset = ruleset_for(confinement);
+    Result<> started;
+    std::thread confined;
+    without_signals([&] {
+        confined = std::thread([&] {
+            started = guarded([&] {
+                confine_this_thread(ruleset, confinement.has_network);
+                start();
+            });
+        });
+    });
+    confined.join();
+    value_or_fail(started);
+}
+
+#else
+
+void require_confinement(bool /*has_network*/) { reject("The sandbox needs Linux. Here, use a launcher"); }
+
+void while_confined(const Confinement& confinement, const std::function<void()>& /*start*/) {
+    require_confinement(confinement.has_network);
+}
+
+#endif
 
 }  // namespace mini_agent::detail
 
@@ -6018,6 +6262,9 @@ int process_id() noexcept { return ::getpid(); }
 std::string default_shell() { return "bash"; }
 
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
+    // A launcher such as ssh would not pass a variable on.
+    const bool has_launcher = !command.argv.empty();
+    if (!has_launcher) return add_call_through_variable(command, shell, text);
     command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
 }
 
@@ -6117,7 +6364,12 @@ Process::Process(Command command) : reporter_(host_takes_exit_status()) {
         if (!pipe.read || !pipe.write) fail_errno("Cannot start " + command.argv[0]);
         outputs.push_back(pipe.write.get());
     }
-    pid_ = spawn(command, outputs);
+    const auto start = [&] { pid_ = spawn(command, outputs); };
+    if (command.confinement) {
+        while_confined(*command.confinement, start);
+    } else {
+        start();
+    }
     pipes_ = {std::move(pipes[0].read), std::move(pipes[1].read)};
     if (reporter_) exit_notice_ = std::move(pipes[2].read);
 #ifdef MINI_AGENT_DETAIL_HAS_PIDFD
@@ -8552,6 +8804,77 @@ inline Strings unattended_environment() {
     return variables;
 }
 
+// ---- src/workspace/sandbox.hpp ----
+
+// The places that a sandbox lets commands and the file tools change.
+
+// Both names have their links followed.
+inline bool lies_in(const fs::path& path, const fs::path& folder) {
+    const fs::path way = path.lexically_relative(folder);
+    return !way.empty() && *way.begin() != "..";
+}
+
+// Safe from any thread.
+class SandboxPlaces {
+public:
+    // Links are followed now. A command could later make one lead anywhere.
+    explicit SandboxPlaces(Sandbox given) : settings_(std::move(given)) {
+        for (Path& path : settings_.writable) path = real_path(path).value_or(path);
+    }
+    SandboxPlaces(const SandboxPlaces&) = delete;
+    SandboxPlaces& operator=(const SandboxPlaces&) = delete;
+    ~SandboxPlaces() {
+        std::error_code ignored;
+        if (!temporary_.empty() && !owner_.is_other_process()) fs::remove_all(temporary_, ignored);
+    }
+
+    const Sandbox& settings() const { return settings_; }
+
+    void confine(Command& command) {
+        const fs::path temporary = temporary_folder();
+        remove_where(command.environment,
+                     [](const std::string& variable) { return variable_name(variable) == "TMPDIR"; });
+        command.environment.push_back("TMPDIR=" + to_text(temporary));
+        command.confinement = {places(command.directory), settings_.network};
+        for (const fs::path& path : settings_.writable) {
+            if (real_path(path) != path)
+                reject("The writable ", to_text(path), " is gone, or has become a link");
+        }
+    }
+
+    // The way to a file that is to be changed. No link that a command swaps in leads it out of the sandbox.
+    Location locate(const fs::path& path, const fs::path& working_folder, bool make_folders) {
+        for (const fs::path& place : places(working_folder)) {
+            if (!lies_in(path, place)) continue;
+            return locate_beneath(path == place ? place.parent_path() : place, path, make_folders);
+        }
+        fail(ErrorKind::file, "The sandbox allows no change of ", to_text(path),
+             ". Do not look for a way round that: if the task needs it, ask the user");
+    }
+
+private:
+    std::vector<fs::path> places(const fs::path& working_folder) {
+        std::vector<fs::path> all = {working_folder, temporary_folder()};
+        all.insert(all.end(), settings_.writable.begin(), settings_.writable.end());
+        return all;
+    }
+
+    // It is made at its first use, and again if it has been cleaned away.
+    fs::path temporary_folder() {
+        const std::lock_guard lock(mutex_);
+        if (!temporary_.empty() && !is_missing(temporary_)) return temporary_;
+        const fs::path made = temporary_directory() / concat("mini_agent-", random_id());
+        if (!make_private_directories(made)) fail(ErrorKind::file, to_text(made), " exists already");
+        temporary_ = real_path(made).value_or(made);
+        return temporary_;
+    }
+
+    Sandbox settings_;
+    Owner owner_;
+    std::mutex mutex_;
+    fs::path temporary_;
+};
+
 // ---- src/workspace/wait_for_lock.hpp ----
 
 // Calls `try_lock` until it returns true. The systems' own waits for a lock could not be aborted. A program
@@ -8595,11 +8918,14 @@ static fs::path real_name(const fs::path& path) {
     return real_name(path, links_left);
 }
 
+enum class FileUse { look, write, remove };
+
 class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
 public:
     LocalWorkspace(fs::path directory, WorkspaceOptions options)
         : given_(std::move(directory)), options_(std::move(options)) {
         if (given_.is_relative()) find_folder();
+        if (options_.sandbox) sandbox_.emplace(*options_.sandbox);
     }
 
     Result<std::uint64_t> read(const std::string& path, const Take& take,
@@ -8621,11 +8947,11 @@ public:
             const std::optional<Found> found = take_found(path);
             replace_file(where, bytes, {found ? &*found : nullptr});
         };
-        return at(path, replace, true);
+        return at(path, replace, FileUse::write);
     }
 
     Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
-        return at(path, remove_file);
+        return at(path, remove_file, FileUse::remove);
     }
 
     Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
@@ -8643,6 +8969,7 @@ public:
             std::error_code error;
             if (has_run_ && fs::create_directory(command.directory, error))
                 end.remarks = "[The working directory had been removed, and was made again, empty]\n";
+            if (sandbox_) sandbox_->confine(command);
             auto process = std::make_unique<Process>(std::move(command));
             has_run_ = true;
 
@@ -8660,7 +8987,7 @@ public:
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
                 end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
-            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
+            if (!end.was_stopped) end.remarks += keep_jobs_of(std::move(process), text, cancel);
             return end;
         });
     }
@@ -8668,6 +8995,12 @@ public:
     std::string folder() override { return to_text(find_folder()); }
     bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
+    Strings end_jobs() override { return jobs_.end_all(); }
+
+    std::optional<Sandbox> sandbox() override {
+        if (!sandbox_) return std::nullopt;
+        return sandbox_->settings();
+    }
 
     std::string resolve(const std::string& path) override {
         const fs::path joined = detail::resolve(find_folder(), to_path(path));
@@ -8733,6 +9066,21 @@ private:
         std::optional<Handle> among_processes;
     };
 
+    // Returns a line for the model if the command has left a job that will end with us.
+    std::string keep_jobs_of(std::unique_ptr<Process> process, const std::string& text,
+                             const CancelToken& cancel) {
+        // A job that redirects its output has ours until it has done that.
+        process->drain(deadline_after(Millis(100)), cancel, nullptr);
+        if (!process->pipes_open()) return "";
+        jobs_.adopt(std::move(process), text);
+        const char* example =
+            kind_of_shell(shell()) == ShellKind::posix ? ", as in `(cd dir && server) >log 2>&1 &`" : "";
+        return concat(
+            "[A background job of this command will be ended when the agent exits or pauses. To keep one "
+            "running, redirect both output streams of the whole job",
+            example, "]\n");
+    }
+
     // What lock() has found, if this thread holds the lock and has not yet written.
     std::optional<Found> take_found(const std::string& path) {
         const std::lock_guard guard(mutex_);
@@ -8769,13 +9117,18 @@ private:
                  to_text(here));
     }
 
+    Location locate(const fs::path& path, FileUse purpose) {
+        const bool make_folders = purpose == FileUse::write;
+        if (options_.confined) return locate_beneath(find_folder(), path, make_folders);
+        if (sandbox_ && purpose != FileUse::look) return sandbox_->locate(path, find_folder(), make_folders);
+        return path;
+    }
+
     template <class F>
-    auto at(const std::string& path, F work, bool make_folders = false)
+    auto at(const std::string& path, F work, FileUse purpose = FileUse::look)
         -> Result<decltype(work(std::declval<Location>()))> {
         try {
-            const Location where = options_.confined
-                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
-                                       : to_path(path);
+            const Location where = locate(to_path(path), purpose);
             if constexpr (std::is_void_v<decltype(work(where))>) {
                 work(where);
                 return {};
@@ -8797,7 +9150,8 @@ private:
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
     std::atomic<bool> has_run_{false};
-    BackgroundJobs jobs_;
+    std::optional<SandboxPlaces> sandbox_;
+    BackgroundJobs jobs_;  // last, so that they end before their TMPDIR is removed
 };
 
 }  // namespace mini_agent::detail
@@ -8849,11 +9203,65 @@ Result<std::shared_ptr<void>> Workspace::lock(const std::string& path, const Can
 
 }  // namespace mini_agent
 
+// ---- src/tools/builtin/spill_files.hpp ----
+
+// The files that hold a command's output where it is too long for the result.
+
+namespace mini_agent::detail {
+
+// The most that one file holds.
+inline constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
+
+// Private temporary files. The newest 16 are kept until this object goes. Safe from any thread.
+class SpillFiles {
+public:
+    ~SpillFiles() {
+        if (owner_.is_other_process()) return;
+        for (const fs::path& path : paths_) remove_quietly(path);
+    }
+
+    File create() {
+        const fs::path path = temporary_directory() / (concat("mini_agent-", random_id(), ".log"));
+        File file(path, File::Mode::create_private);
+        const std::lock_guard lock(mutex_);
+        if (owner_.take_over()) paths_.clear();
+        paths_.push_back(path);
+        if (paths_.size() > 16) {
+            remove_quietly(paths_.front());
+            paths_.erase(paths_.begin());
+        }
+        return file;
+    }
+
+private:
+    std::mutex mutex_;
+    Owner owner_;
+    std::vector<fs::path> paths_;
+};
+
+// Makes a private file in the user's state folder, which all saved sessions share. The oldest files there
+// make room for it.
+inline File create_lasting_spill_file() {
+    constexpr std::size_t max_files = 200;
+    constexpr std::uint64_t max_bytes = std::uint64_t{512} << 20;
+    const fs::path folder = own_state_folder("output");
+    std::multimap<std::int64_t, FolderEntry> by_time;
+    for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
+        by_time.emplace(entry.status.modified, entry);
+
+    std::size_t files = 1;
+    std::uint64_t bytes = max_spill;
+    for (auto newest = by_time.rbegin(); newest != by_time.rend(); ++newest) {
+        ++files;
+        bytes += newest->second.status.size;
+        if (files > max_files || bytes > max_bytes) remove_quietly(folder / to_path(newest->second.name));
+    }
+    return File(folder / (random_id() + ".log"), File::Mode::create_private);
+}
+
 // ---- src/tools/validate.hpp ----
 
 // Checks a call's input against a JSON Schema.
-
-namespace mini_agent::detail {
 
 // What is wrong with the tool's own describe().
 const Strings& warnings_of(const Tool& tool);
@@ -9116,39 +9524,11 @@ private:
 
 static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
 static constexpr std::size_t max_progress = 8192;
-static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
-
-// Private temporary files. The newest 16 are kept until this object goes. Safe from any thread.
-class SpillFiles {
-public:
-    ~SpillFiles() {
-        if (owner_.is_other_process()) return;
-        for (const fs::path& path : paths_) remove_quietly(path);
-    }
-
-    File create() {
-        const fs::path path = temporary_directory() / (concat("mini_agent-", random_id(), ".log"));
-        File file(path, File::Mode::create_private);
-        const std::lock_guard lock(mutex_);
-        if (owner_.take_over()) paths_.clear();
-        paths_.push_back(path);
-        if (paths_.size() > 16) {
-            remove_quietly(paths_.front());
-            paths_.erase(paths_.begin());
-        }
-        return file;
-    }
-
-private:
-    std::mutex mutex_;
-    Owner owner_;
-    std::vector<fs::path> paths_;
-};
 
 // One stream. It keeps the tail, and saves the start to a file once something would be lost.
 class Capture {
 public:
-    explicit Capture(SpillFiles& files) : files_(files) {}
+    Capture(SpillFiles& files, bool is_lasting) : files_(files), is_lasting_(is_lasting) {}
 
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
@@ -9222,7 +9602,7 @@ private:
         if (saved_ == max_spill || !save_error_.empty()) return;
         bytes = bytes.substr(0, static_cast<std::size_t>(max_spill - saved_));
         const Result<> written = guarded([&] {
-            if (!file_) file_ = files_.create();
+            if (!file_) file_ = is_lasting_ ? create_lasting_spill_file() : files_.create();
             file_->write_at(saved_, bytes);
             saved_ += bytes.size();
         });
@@ -9230,6 +9610,7 @@ private:
     }
 
     SpillFiles& files_;
+    const bool is_lasting_;  // its file outlives the process
     Tail tail_;
     std::string unfinished_;  // the start of an escape sequence or a character
     std::string unsaved_;     // all output, until it goes to file_
@@ -9272,7 +9653,8 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
                               SpillFiles& files, const ToolContext& context) {
     if (command.find('\0') != npos) reject("The command contains a NUL");
     fail_if_cancelled(context.cancel);
-    std::array<Capture, 2> streams = {Capture(files), Capture(files)};
+    std::array<Capture, 2> streams = {Capture(files, context.is_session_saved),
+                                      Capture(files, context.is_session_saved)};
     constexpr Millis pause(100);
     Clock::time_point next_report = deadline_after(pause);
     Result<> reported;
@@ -9319,6 +9701,18 @@ static std::string kind_of_command(const std::string& shell) {
     return words;
 }
 
+// Sentences on what the sandbox forbids, or "".
+static std::string rules_of(const std::optional<Sandbox>& sandbox) {
+    if (!sandbox) return "";
+    Strings places = {"the working directory", "$TMPDIR"};
+    for (const Path& path : sandbox->writable) places.push_back(mend_utf8(to_text(path)));
+    return concat(
+        " The user has put you in a sandbox. You can read anything, but change files only in ",
+        join_with(places, ", "), ". ", sandbox->network ? "" : "There is no network, not even to localhost. ",
+        "A command can signal only what it has started itself, so stop a job in the command that starts it. "
+        "If the sandbox stops what the task needs, do not look for a way round it: tell the user, and ask.");
+}
+
 Tool make_bash_tool(const Place& place, Millis timeout) {
     const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
                                                                               const ToolContext& context) {
@@ -9332,7 +9726,8 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
                             timeout.count() > 0 ? in_seconds(timeout) : "none",
                             ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
                             "saved to a file. "
-                            "What a background job prints later is lost, unless you redirect it to a file."),
+                            "What a background job prints later is lost, unless you redirect it to a file.",
+                            rules_of(place->sandbox())),
                      run},
                     place, Effects::anything);
 }
@@ -13934,6 +14329,7 @@ public:
     void open(std::unique_ptr<SessionStore> store) {
         LoadedSession loaded = SessionLoader::load(*store, "The store");
         start_with(std::move(loaded), std::move(store));
+        is_saved_ = true;
     }
 
     void open(const fs::path& path, FileStore::Use use) {
@@ -13946,6 +14342,7 @@ public:
             if (tree_.is_in_memory()) tree_.read_lines_with(nullptr);
             return;
         }
+        is_saved_ = true;
         file_ = file;
         place_ = FilePlace(path);
         publish_names();
@@ -14017,6 +14414,9 @@ public:
     // These may have to ask the store. The first fails if that has lost the entry.
     SharedEntry entry(Position position) const { return handle(position).get(); }
     SharedEntry entry_or_lost(Position position) const { return handle(position).get_or_lost(); }
+
+    // Whether it has a store.
+    bool is_saved() const { return is_saved_; }
 
     // Both are empty if there is no file.
     struct FileNames {
@@ -14108,6 +14508,7 @@ private:
     FileNames names_;
     Strings warnings_;
 
+    bool is_saved_ = false;
     Usage unsaved_cost_;
 };
 
@@ -15522,8 +15923,13 @@ static ToolContext context_for(Run& run, const ToolUseBlock& call) {
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
     const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
-    return {call_id, run.cancel,           progress,
-            files,   room_for_result(run), std::make_shared<Delegation>(run, call)};
+    return {call_id,
+            run.cancel,
+            progress,
+            files,
+            room_for_result(run),
+            std::make_shared<Delegation>(run, call),
+            run.outermost().log.is_saved()};
 }
 
 static std::string unknown_tool_message(const std::string& name, const Tools& tools) {
@@ -17779,7 +18185,7 @@ std::string default_system_prompt(const Tools& tools) {
 
 // ---- src/agent/tool_definitions.cpp ----
 
-// Checking the tools of a run, before the server would reject them with less helpful words.
+// Checking the tools of a run before any request: their definitions, and their sandboxes.
 
 namespace mini_agent::detail {
 
@@ -17788,7 +18194,29 @@ static bool is_plain_object_schema(const Json& schema) {
     return string_at(schema, "type") == "object" && !is_combined;
 }
 
+// A sandbox cannot leave a hole in a writable folder, so the copies for undo have to be elsewhere.
+static void check_sandbox(Workspace& workspace, const AgentOptions& options) {
+    std::optional<Sandbox> sandbox = workspace.sandbox();
+    if (!sandbox) return;
+    require_confinement(sandbox->network);
+    for (const Path& path : sandbox->writable) {
+        if (is_missing(path)) reject("The sandbox's writable ", to_text(path), " does not exist");
+    }
+    if (!options.undo) return;
+    const fs::path journal = fs::weakly_canonical(Journal(options.journal).folder);  // it may not exist yet
+    sandbox->writable.emplace_back(to_path(workspace.folder()));
+    for (const Path& path : sandbox->writable) {
+        if (!lies_in(journal, path) && !lies_in(path, journal)) continue;
+        fail_with_hint(
+            ErrorKind::invalid_argument,
+            concat("The sandbox may change ", to_text(path), ", and so the journal in ", to_text(journal)),
+            "work in a smaller folder, or keep the journal elsewhere");
+    }
+}
+
 void check_tool_definitions(Run& run) {
+    for (const std::shared_ptr<Workspace>& workspace : run.workspaces())
+        check_sandbox(*workspace, run.options);
     for (const Tool& tool : run.tools()) {
         const std::string& name = tool.name();
         if (name != legal_name(name))

@@ -21,6 +21,9 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --home-skills       as --context, with the skills in your home folder too
   --tools A,B         of bash, read, write, edit and list_dir (default: the first four)
   --shell PROGRAM     for the bash tool: a POSIX shell, pwsh, powershell or cmd
+  --sandbox           let the tools change only this directory, without a network (Linux)
+  --writable DIR      with it, let them change DIR too; can be repeated
+  --network           with it, let commands use the network
   --max-turns N       stop after N replies (default: no limit)
   --acp               serve an editor over the Agent Client Protocol
   --json              print events as JSON lines
@@ -54,7 +57,7 @@ Runs a coding agent in the current directory. With -, standard input is sent too
   --cache on|1h|off   the prompt cache: for five minutes (default), an hour, or off for a server that refuses it
   --help, --version
 
-Exit status: 0 completed, 1 error, 2 bad usage, 3 stopped by a limit, 4 paused, 130 SIGINT, 143 SIGTERM.
+Exit status: 0 completed, 1 error, 2 bad usage, 3 stopped by a limit, 4 paused, 128 + N for signal N.
 )";
 
 struct Flags {
@@ -70,6 +73,15 @@ struct Flags {
     std::optional<std::string> denial;
     bool redo = false;
     ma::UndoOptions undo_options;
+    bool is_sandboxed = false;
+    ma::Sandbox sandbox;
+
+    ma::WorkspaceOptions workspace_options() const {
+        ma::WorkspaceOptions options;
+        options.shell = shell;
+        if (is_sandboxed) options.sandbox = sandbox;
+        return options;
+    }
 
     bool undoes_or_redoes() const { return undo || redo; }
     bool decides() const { return allow || denial; }
@@ -97,6 +109,14 @@ inline ma::Tools chosen_tools(const std::string& names) {
             quit(2, "Unknown tool \"" + name + "\"; there are bash, read, write, edit and list_dir");
         chosen.add(*known.find(name));
     }
+    return chosen;
+}
+
+// The tools that the flags have chosen, in that workspace.
+inline ma::Tools tools_in(const std::shared_ptr<ma::Workspace>& workspace, const Flags& flags) {
+    const ma::Tools all = ma::workspace_tools(workspace);
+    ma::Tools chosen;
+    for (const ma::Tool& tool : flags.agent.tools) chosen.add(*all.find(tool.name()));
     return chosen;
 }
 
@@ -129,6 +149,9 @@ inline void check_combinations(const std::set<std::string>& given) {
         if (has(flag) && !has("--undo") && !has("--redo"))
             quit(2, std::string(flag) + " needs --undo or --redo");
     }
+    for (const char* flag : {"--writable", "--network"}) {
+        if (has(flag) && !has("--sandbox")) quit(2, std::string(flag) + " needs --sandbox");
+    }
     if (has("--client-key") && !has("--client-cert")) quit(2, "--client-key needs --client-cert");
     for (const char* flag : {"--new", "--list", "--tree", "--branch", "--usage", "--undo", "--redo",
                              "--pause", "--allow", "--deny"}) {
@@ -155,6 +178,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
                                                    {"--dry-run", &flags.undo_options.dry_run},
                                                    {"--force", &flags.undo_options.force},
                                                    {"--acp", &flags.acp},
+                                                   {"--sandbox", &flags.is_sandboxed},
+                                                   {"--network", &flags.sandbox.network},
                                                    {"--home-skills", &flags.home_skills},
                                                    {"-c", &flags.own_dir},
                                                    {"--quiet", &flags.quiet},
@@ -208,6 +233,8 @@ inline Flags parse_flags(std::deque<std::string> words) {
             flags.denial = value();
         } else if (flag == "--file") {
             if (flags.files.emplace_back(value()).empty()) quit(2, flag + " needs a value");
+        } else if (flag == "--writable") {
+            if (flags.sandbox.writable.emplace_back(value()).empty()) quit(2, flag + " needs a value");
         } else if (flag == "--system") {
             flags.system += "\n\n" + value();
         } else if (flag == "--tools") {
@@ -232,10 +259,5 @@ inline Flags parse_flags(std::deque<std::string> words) {
     flags.pause = flags.pause || flags.decides();
     if (flags.own_dir) flags.session_dir = own_session_dir(std::filesystem::current_path());
     if (flags.acp && (flags.prompt || flags.reads_input)) quit(2, "--acp takes no prompt");
-    if (!flags.shell.empty() && flags.agent.tools.find("bash")) {
-        ma::BashOptions bash;
-        bash.shell = flags.shell;
-        flags.agent.tools.add(ma::bash_tool({}, bash));
-    }
     return flags;
 }

@@ -3,6 +3,7 @@
 #include "approver.hpp"
 #include "attachments.hpp"
 #include "display.hpp"
+#include "jobs.hpp"
 #include "printer.hpp"
 #include "project.hpp"
 #include "sessions.hpp"
@@ -76,6 +77,8 @@ int main(int argc, char** argv) {
     const auto console = std::make_shared<Console>(flags.interactive);
     const bool displays = is_terminal(2) && !flags.quiet && !flags.json;
     ma::AgentOptions& options = flags.agent;
+    const std::shared_ptr<ma::Workspace> workspace = ma::local_workspace({}, flags.workspace_options());
+    options.tools = tools_in(workspace, flags);
     Display display(options.tools);
     Approver approver(console, options.tools, flags.pause);
     options.provider = ma::anthropic_provider(flags.provider);
@@ -129,6 +132,7 @@ int main(int argc, char** argv) {
     if (std::error_code gone;
         flags.own_dir && own_session_dir(std::filesystem::current_path(gone)) != flags.session_dir)
         warn("The folder has moved, so in place of -c give --session " + to_text(agent.session().path()));
+    end_jobs_of(*workspace);
     console->attach(nullptr);
     screen().close_editor();
     return console->signal() != 0 ? 128 + console->signal() : status;

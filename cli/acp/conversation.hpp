@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "../jobs.hpp"
 #include "../project.hpp"
 #include "updates.hpp"
 
@@ -16,8 +17,8 @@ public:
                  Offers offers, ma::Session session)
         : rpc_(rpc),
           id_(std::move(id)),
-          files_(std::make_shared<EditorFiles>(ma::local_workspace(cwd, {false, {}, {}, flags.shell}), rpc,
-                                               id_, cwd, offers)),
+          files_(std::make_shared<EditorFiles>(ma::local_workspace(cwd, flags.workspace_options()), rpc, id_,
+                                               cwd, offers)),
           updates_(rpc, id_, files_),
           window_(flags.agent.compaction.context_window),
           agent_(options_for(flags, cwd), std::move(session)) {
@@ -32,6 +33,7 @@ public:
     ~Conversation() {
         cancel();
         if (thread_.joinable()) thread_.join();
+        end_jobs_of(*files_);
     }
 
     void replay() { updates_.replay(agent_.session()); }
@@ -62,9 +64,8 @@ public:
 
 private:
     ma::AgentOptions options_for(const Flags& flags, const std::filesystem::path& cwd) {
-        const ma::Tools all = ma::workspace_tools(files_);
         ma::AgentOptions options = flags.agent;
-        for (const ma::Tool& chosen : flags.agent.tools) options.tools.add(*all.find(chosen.name()));
+        options.tools = tools_in(files_, flags);
         options.undo = true;
         add_prompt_and_context(options, flags, cwd);
         options.approve = [this](const ma::Approval& approval) { decide(approval); };

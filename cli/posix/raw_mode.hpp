@@ -20,8 +20,8 @@ public:
         raw.c_cc[VTIME] = 0;
         raw.c_cc[VINTR] = _POSIX_VDISABLE;  // the editor takes Ctrl-C in its turn among the keys
         brackets_pastes = understands_escapes();
-        for (const int number : {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGALRM, SIGUSR1, SIGUSR2,
-                                 SIGXCPU, SIGVTALRM, SIGPROF, SIGSYS, SIGTRAP}) {
+        for (const int number : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU,
+                                 SIGVTALRM, SIGPROF, SIGSYS, SIGTRAP}) {
             struct sigaction action {};
             if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_DFL)
                 std::signal(number, on_signal);

@@ -23,7 +23,8 @@ inline void stop_until_continued() {
 inline void watch_signals(const SignalActions& actions) {
     sigset_t signals;
     sigemptyset(&signals);
-    for (const int number : {SIGINT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH}) sigaddset(&signals, number);
+    for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH})
+        sigaddset(&signals, number);
     if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);  // unless under nohup
     ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     if (sigismember(&signals, SIGHUP) == 1) std::signal(SIGHUP, SIG_DFL);

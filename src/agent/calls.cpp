@@ -47,8 +47,13 @@ static ToolContext context_for(Run& run, const ToolUseBlock& call) {
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
     const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
-    return {call_id, run.cancel,           progress,
-            files,   room_for_result(run), std::make_shared<Delegation>(run, call)};
+    return {call_id,
+            run.cancel,
+            progress,
+            files,
+            room_for_result(run),
+            std::make_shared<Delegation>(run, call),
+            run.outermost().log.is_saved()};
 }
 
 static std::string unknown_tool_message(const std::string& name, const Tools& tools) {

@@ -1,5 +1,6 @@
-// Checking the tools of a run, before the server would reject them with less helpful words.
+// Checking the tools of a run before any request: their definitions, and their sandboxes.
 #include "agent/steps.hpp"
+#include "workspace/sandbox.hpp"
 
 namespace mini_agent::detail {
 
@@ -8,7 +9,29 @@ static bool is_plain_object_schema(const Json& schema) {
     return string_at(schema, "type") == "object" && !is_combined;
 }
 
+// A sandbox cannot leave a hole in a writable folder, so the copies for undo have to be elsewhere.
+static void check_sandbox(Workspace& workspace, const AgentOptions& options) {
+    std::optional<Sandbox> sandbox = workspace.sandbox();
+    if (!sandbox) return;
+    require_confinement(sandbox->network);
+    for (const Path& path : sandbox->writable) {
+        if (is_missing(path)) reject("The sandbox's writable ", to_text(path), " does not exist");
+    }
+    if (!options.undo) return;
+    const fs::path journal = fs::weakly_canonical(Journal(options.journal).folder);  // it may not exist yet
+    sandbox->writable.emplace_back(to_path(workspace.folder()));
+    for (const Path& path : sandbox->writable) {
+        if (!lies_in(journal, path) && !lies_in(path, journal)) continue;
+        fail_with_hint(
+            ErrorKind::invalid_argument,
+            concat("The sandbox may change ", to_text(path), ", and so the journal in ", to_text(journal)),
+            "work in a smaller folder, or keep the journal elsewhere");
+    }
+}
+
 void check_tool_definitions(Run& run) {
+    for (const std::shared_ptr<Workspace>& workspace : run.workspaces())
+        check_sandbox(*workspace, run.options);
     for (const Tool& tool : run.tools()) {
         const std::string& name = tool.name();
         if (name != legal_name(name))

@@ -47,11 +47,24 @@ void BackgroundJobs::forget_inherited() {
     new (&readers_) std::list<Reader>();
 }
 
-void BackgroundJobs::adopt(std::unique_ptr<Process> process) {
+Strings BackgroundJobs::end_all() {
+    const std::lock_guard lock(mutex_);
+    forget_inherited();
+    Strings commands;
+    for (const Reader& reader : readers_) {
+        if (!reader.done) commands.push_back(reader.command);
+    }
+    std::exchange(stop_, {}).cancel();
+    readers_.clear();
+    return commands;
+}
+
+void BackgroundJobs::adopt(std::unique_ptr<Process> process, std::string command) {
     const std::lock_guard lock(mutex_);
     forget_inherited();
     readers_.remove_if([](const Reader& reader) { return reader.done.load(); });
     Reader& reader = readers_.emplace_back();
+    reader.command = std::move(command);
     without_signals([&] {
         reader.thread = std::thread([&reader, job = std::move(process), stop = stop_]() mutable {
             (void)guarded([&] {

@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "os/confinement.hpp"
 #include "os/handle.hpp"
 #include "os/system.hpp"
 #include "os/wait.hpp"
@@ -24,6 +25,7 @@ struct Command {
     fs::path directory;
     Strings environment;
     std::string verbatim{};  // on Windows, the end of the command line, for a program that splits it itself
+    std::optional<Confinement> confinement{};
 };
 
 inline constexpr const char* command_too_long =
@@ -85,8 +87,10 @@ class BackgroundJobs {
 public:
     // Ends the jobs that still hold their pipes.
     ~BackgroundJobs();
-    // Safe from any thread.
-    void adopt(std::unique_ptr<Process> process);
+    // These are safe from any thread. `command` is the text that has started the job.
+    void adopt(std::unique_ptr<Process> process, std::string command);
+    // Ends them now, and returns their commands.
+    Strings end_all();
 
 private:
     struct Reader {
@@ -94,6 +98,7 @@ private:
             if (thread.joinable()) thread.join();
         }
         std::thread thread;
+        std::string command;
         std::atomic<bool> done{false};
     };
 

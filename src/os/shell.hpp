@@ -15,6 +15,13 @@ std::string default_shell();
 // The same for a shell of the kind posix or cmd, which depends on the system.
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text);
 
+// For a POSIX shell. Were the text among its arguments, `pgrep -f NAME` would find the shell that runs it.
+inline void add_call_through_variable(Command& command, const std::string& shell, const std::string& text) {
+    command.environment.push_back("MINI_AGENT_COMMAND=" + text);
+    command.argv.insert(command.argv.end(),
+                        {shell, "-c", "eval \"unset MINI_AGENT_COMMAND; $MINI_AGENT_COMMAND\""});
+}
+
 // It is judged by the program's name.
 inline ShellKind kind_of_shell(const std::string& shell) {
     const std::string name = to_lower(to_text(to_path(shell).stem()));

@@ -20,6 +20,7 @@ public:
     void open(std::unique_ptr<SessionStore> store) {
         LoadedSession loaded = SessionLoader::load(*store, "The store");
         start_with(std::move(loaded), std::move(store));
+        is_saved_ = true;
     }
 
     void open(const fs::path& path, FileStore::Use use) {
@@ -32,6 +33,7 @@ public:
             if (tree_.is_in_memory()) tree_.read_lines_with(nullptr);
             return;
         }
+        is_saved_ = true;
         file_ = file;
         place_ = FilePlace(path);
         publish_names();
@@ -103,6 +105,9 @@ public:
     // These may have to ask the store. The first fails if that has lost the entry.
     SharedEntry entry(Position position) const { return handle(position).get(); }
     SharedEntry entry_or_lost(Position position) const { return handle(position).get_or_lost(); }
+
+    // Whether it has a store.
+    bool is_saved() const { return is_saved_; }
 
     // Both are empty if there is no file.
     struct FileNames {
@@ -194,6 +199,7 @@ private:
     FileNames names_;
     Strings warnings_;
 
+    bool is_saved_ = false;
     Usage unsaved_cost_;
 };
 

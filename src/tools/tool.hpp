@@ -47,6 +47,7 @@ struct ToolContext {
     std::shared_ptr<detail::CallFiles> files{};
     std::size_t room = SIZE_MAX;  // the bytes of text that a known context window leaves for the result
     std::shared_ptr<detail::Delegation> delegation{};  // for a tool from agent_tool()
+    bool is_session_saved = false;                     // if so, another process may go on with the result
 };
 
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents

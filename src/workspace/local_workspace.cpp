@@ -4,6 +4,7 @@
 #include "os/replace.hpp"
 #include "os/shell.hpp"
 #include "workspace/command_environment.hpp"
+#include "workspace/sandbox.hpp"
 #include "workspace/wait_for_lock.hpp"
 #include "workspace/workspace.hpp"
 
@@ -33,11 +34,14 @@ static fs::path real_name(const fs::path& path) {
     return real_name(path, links_left);
 }
 
+enum class FileUse { look, write, remove };
+
 class LocalWorkspace final : public Workspace, public std::enable_shared_from_this<LocalWorkspace> {
 public:
     LocalWorkspace(fs::path directory, WorkspaceOptions options)
         : given_(std::move(directory)), options_(std::move(options)) {
         if (given_.is_relative()) find_folder();
+        if (options_.sandbox) sandbox_.emplace(*options_.sandbox);
     }
 
     Result<std::uint64_t> read(const std::string& path, const Take& take,
@@ -59,11 +63,11 @@ public:
             const std::optional<Found> found = take_found(path);
             replace_file(where, bytes, {found ? &*found : nullptr});
         };
-        return at(path, replace, true);
+        return at(path, replace, FileUse::write);
     }
 
     Result<> remove(const std::string& path, const CancelToken& /*cancel*/) override {
-        return at(path, remove_file);
+        return at(path, remove_file, FileUse::remove);
     }
 
     Result<Strings> list(const std::string& path, const CancelToken& /*cancel*/) override {
@@ -81,6 +85,7 @@ public:
             std::error_code error;
             if (has_run_ && fs::create_directory(command.directory, error))
                 end.remarks = "[The working directory had been removed, and was made again, empty]\n";
+            if (sandbox_) sandbox_->confine(command);
             auto process = std::make_unique<Process>(std::move(command));
             has_run_ = true;
 
@@ -98,7 +103,7 @@ public:
             end.exit_code = process->status().code;
             if (const int signal = process->status().signal; signal != 0 && !end.was_stopped)
                 end.remarks += concat("Ended by signal ", signal, " (", signal_name(signal), ")\n");
-            if (!end.was_stopped && process->pipes_open()) jobs_.adopt(std::move(process));
+            if (!end.was_stopped) end.remarks += keep_jobs_of(std::move(process), text, cancel);
             return end;
         });
     }
@@ -106,6 +111,12 @@ public:
     std::string folder() override { return to_text(find_folder()); }
     bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
+    Strings end_jobs() override { return jobs_.end_all(); }
+
+    std::optional<Sandbox> sandbox() override {
+        if (!sandbox_) return std::nullopt;
+        return sandbox_->settings();
+    }
 
     std::string resolve(const std::string& path) override {
         const fs::path joined = detail::resolve(find_folder(), to_path(path));
@@ -171,6 +182,21 @@ private:
         std::optional<Handle> among_processes;
     };
 
+    // Returns a line for the model if the command has left a job that will end with us.
+    std::string keep_jobs_of(std::unique_ptr<Process> process, const std::string& text,
+                             const CancelToken& cancel) {
+        // A job that redirects its output has ours until it has done that.
+        process->drain(deadline_after(Millis(100)), cancel, nullptr);
+        if (!process->pipes_open()) return "";
+        jobs_.adopt(std::move(process), text);
+        const char* example =
+            kind_of_shell(shell()) == ShellKind::posix ? ", as in `(cd dir && server) >log 2>&1 &`" : "";
+        return concat(
+            "[A background job of this command will be ended when the agent exits or pauses. To keep one "
+            "running, redirect both output streams of the whole job",
+            example, "]\n");
+    }
+
     // What lock() has found, if this thread holds the lock and has not yet written.
     std::optional<Found> take_found(const std::string& path) {
         const std::lock_guard guard(mutex_);
@@ -207,13 +233,18 @@ private:
                  to_text(here));
     }
 
+    Location locate(const fs::path& path, FileUse purpose) {
+        const bool make_folders = purpose == FileUse::write;
+        if (options_.confined) return locate_beneath(find_folder(), path, make_folders);
+        if (sandbox_ && purpose != FileUse::look) return sandbox_->locate(path, find_folder(), make_folders);
+        return path;
+    }
+
     template <class F>
-    auto at(const std::string& path, F work, bool make_folders = false)
+    auto at(const std::string& path, F work, FileUse purpose = FileUse::look)
         -> Result<decltype(work(std::declval<Location>()))> {
         try {
-            const Location where = options_.confined
-                                       ? locate_beneath(find_folder(), to_path(path), make_folders)
-                                       : to_path(path);
+            const Location where = locate(to_path(path), purpose);
             if constexpr (std::is_void_v<decltype(work(where))>) {
                 work(where);
                 return {};
@@ -235,7 +266,8 @@ private:
     std::optional<FileId> working_directory_;
     std::weak_ptr<Handle> held_;
     std::atomic<bool> has_run_{false};
-    BackgroundJobs jobs_;
+    std::optional<SandboxPlaces> sandbox_;
+    BackgroundJobs jobs_;  // last, so that they end before their TMPDIR is removed
 };
 
 }  // namespace mini_agent::detail

@@ -15,6 +15,14 @@ struct CommandEnd {
     std::string remarks{};       // whole lines for the model
 };
 
+// Commands and the file tools may read anything, but change only what is in the working folder, in a private
+// TMPDIR and in `writable`. Commands can signal only what they have started themselves. It needs Linux 6.12,
+// and docs/sandbox.md says what it does not stop. Where it cannot be enforced, runs and commands fail.
+struct Sandbox {
+    std::vector<Path> writable{};  // further folders or files, which must exist
+    bool network = false;          // without it, not even this machine can be reached
+};
+
 // Override what you care about. The rest goes to the workspace that this one wraps, or without one fails. It
 // is called on the threads of all agents that share the tools. Each path comes from resolve(). For a file or
 // folder that does not exist, return ErrorKind::not_found. The callbacks throw nothing.
@@ -58,6 +66,12 @@ public:
     // Whether its paths are those of this machine. Only then can undo cover commands, as the folder is
     // scanned on the disk. One that wraps ours is local unless it gives the folder another name.
     virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
+    // What its commands and writes are held to, which the model is told.
+    virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
+    // Ends the background jobs that would end with the workspace, and returns the commands that started them.
+    virtual std::vector<std::string> end_jobs() {
+        return inner_ ? inner_->end_jobs() : std::vector<std::string>();
+    }
     // A run keeps what this returns until it ends.
     virtual std::shared_ptr<void> hold() { return inner_ ? inner_->hold() : nullptr; }
     // Keeps other agents from changing the file while the returned value lives. write and edit hold it from
@@ -76,12 +90,13 @@ private:
 };
 
 struct WorkspaceOptions {
-    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `launcher`.
+    // No path or symbolic link leads the file tools out of the folder. To confine commands, use `sandbox`.
     bool confined = false;
     // These are as in BashOptions.
     std::optional<std::vector<std::string>> environment{};
     std::vector<std::string> launcher{};
     std::string shell{};
+    std::optional<Sandbox> sandbox{};
 };
 
 // The files and the shell of this machine, in `directory`, or in the process's own if that is empty. When it

@@ -131,12 +131,27 @@ class CommandLine(Case):
             self.assertIn("a[2Jé\tb", run.err)
 
     def test_a_signal_ends_the_command_first(self):
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
             run = self.rig.start(call("bash", command=f"sleep 600 & echo $! >pid{number}; wait"))
             pid = self.rig.pid_in(f"pid{number}")
             run.send(number)
             self.assertEqual(run.wait().code, 128 + number)
             self.rig.until(lambda pid=pid: not alive(pid), "the command to end")
+
+    def test_the_user_is_told_of_each_job_that_ends_with_the_program(self):
+        run = self.rig.run(call("bash", command="sleep 600 &"), say("It runs."))
+        self.assertIn("Ended the background job of: sleep 600 &", run.err)
+
+    def test_the_sandbox_allows_only_what_the_flags_add(self):
+        for name in ("allowed", "other"):
+            (self.rig.home / name).mkdir()
+        self.server.script += [call("bash", command="touch inside ~/allowed/f ~/other/f"), say("Done.")]
+        run = self.finish("mini-agent", "--sandbox", "--writable", str(self.rig.home / "allowed"), "Go")
+        if "The sandbox needs" in run.err:
+            self.skipTest("this system has no Landlock, or one that is too old")
+        made = [self.rig.work / "inside", self.rig.home / "allowed/f", self.rig.home / "other/f"]
+        self.assertEqual([path.exists() for path in made], [True, True, False])
+        self.assertIn("--network needs --sandbox", self.finish("mini-agent", "--network", "Go").err)
 
     def test_interactive_lines_are_prompts_and_an_error_does_not_end_the_program(self):
         self.server.script += [fail(400, "invalid_request_error", "No."), say("Second.")]

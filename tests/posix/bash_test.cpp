@@ -263,3 +263,43 @@ TEST_CASE_FIXTURE(Shell, "one workspace has confinement, a launcher, a shell and
     CHECK((*tools.find("bash"))({{"command", "echo $A$B$0"}}).details["stdout"] == "12/bin/sh\n");
     CHECK(has((*tools.find("read"))({{"path", "/etc/passwd"}}).output, "outside the folder"));
 }
+
+TEST_CASE_FIXTURE(Shell, "a command's text is neither in the arguments of its shell nor in its environment") {
+    CHECK(out("ps -o args= -p $$ | grep -c NEEDLE; env | grep -c NEEDLE") == "0\n0\n");
+}
+
+TEST_CASE("the model is told of a job that will be ended, and the host can end it and learn which it was") {
+    const TempDir dir;
+    const auto workspace = ma::local_workspace(dir.path());
+    const ma::Tool bash = *ma::coding_tools(workspace).find("bash");
+    const std::string held = "cd . && sh -c 'echo $$ >held; exec sleep 600' >log 2>&1 && true &";
+    CHECK(has(bash({{"command", held}}).output, "will be ended"));
+    const char* detached = "exec >log 2>&1; sleep 600 & echo $! >detached";
+    CHECK(!has(bash({{"command", detached}}).output, "will be ended"));
+    const int job = dir.pid_in("held");
+
+    CHECK(workspace->end_jobs() == Strings{held});
+    wait_until([&] { return !is_alive(job); });
+    CHECK(is_alive(dir.pid_in("detached")));
+    ::kill(dir.pid_in("detached"), SIGKILL);
+    bash({{"command", "sleep 600 &"}});
+    CHECK(workspace->end_jobs() == Strings{"sleep 600 &"});
+}
+
+TEST_CASE("a saved session's long output outlives its tool, and the oldest gives way") {
+    const TempDir state;
+    const ScopedVariable for_output("XDG_STATE_HOME", state.path().string());
+    for (int i = 0; i < 200; ++i) state.write("mini-agent/output/" + std::to_string(i) + ".log", "");
+    const fs::path oldest = state / "mini-agent/output/7.log";
+    fs::last_write_time(oldest, fs::last_write_time(oldest) - 1h);
+    Lines store;
+    {
+        Rig rig([](ma::AgentOptions& options) { options.tools = {ma::bash_tool()}; }, store.open());
+        rig.model->call("bash", {{"command", "seq 100000"}}).say("Done");
+        REQUIRE(rig.agent.prompt("Go"));
+    }
+    const fs::path saved = saved_file(outline(store.open().messages()).at(2));
+    CHECK(read_file(saved).substr(0, 4) == "1\n2\n");
+    CHECK(!fs::exists(oldest));
+    CHECK(std::distance(fs::directory_iterator(saved.parent_path()), {}) == 200);
+}

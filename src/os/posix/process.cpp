@@ -25,6 +25,9 @@ int process_id() noexcept { return ::getpid(); }
 std::string default_shell() { return "bash"; }
 
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
+    // A launcher such as ssh would not pass a variable on.
+    const bool has_launcher = !command.argv.empty();
+    if (!has_launcher) return add_call_through_variable(command, shell, text);
     command.argv.insert(command.argv.end(), {shell, "-c", "--", text});
 }
 
@@ -124,7 +127,12 @@ Process::Process(Command command) : reporter_(host_takes_exit_status()) {
         if (!pipe.read || !pipe.write) fail_errno("Cannot start " + command.argv[0]);
         outputs.push_back(pipe.write.get());
     }
-    pid_ = spawn(command, outputs);
+    const auto start = [&] { pid_ = spawn(command, outputs); };
+    if (command.confinement) {
+        while_confined(*command.confinement, start);
+    } else {
+        start();
+    }
     pipes_ = {std::move(pipes[0].read), std::move(pipes[1].read)};
     if (reporter_) exit_notice_ = std::move(pipes[2].read);
 #ifdef MINI_AGENT_DETAIL_HAS_PIDFD

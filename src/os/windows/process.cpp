@@ -25,6 +25,7 @@ static bool end_with_last_handle(const Handle& job, bool ends) {
 }
 
 Process::Process(Command command) {
+    if (command.confinement) require_confinement(command.confinement->has_network);
     const auto require = [&](bool done) {
         LastError error;
         if (done) return;

@@ -29,10 +29,7 @@ std::string default_shell() {
 void add_native_shell_call(Command& command, const std::string& shell, const std::string& text) {
     if (kind_of_shell(shell) == ShellKind::posix) {
         // Git's bash splits its command line by rules of its own, and cuts it at 8 KiB.
-        command.environment.push_back("MINI_AGENT_COMMAND=" + text);
-        command.argv.insert(command.argv.end(),
-                            {shell, "-c", "eval \"unset MINI_AGENT_COMMAND; $MINI_AGENT_COMMAND\""});
-        return;
+        return add_call_through_variable(command, shell, text);
     }
     const std::string line(trim(text));
     if (line.find_first_of("\r\n") != npos)

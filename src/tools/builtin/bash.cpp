@@ -36,7 +36,8 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
                               SpillFiles& files, const ToolContext& context) {
     if (command.find('\0') != npos) reject("The command contains a NUL");
     fail_if_cancelled(context.cancel);
-    std::array<Capture, 2> streams = {Capture(files), Capture(files)};
+    std::array<Capture, 2> streams = {Capture(files, context.is_session_saved),
+                                      Capture(files, context.is_session_saved)};
     constexpr Millis pause(100);
     Clock::time_point next_report = deadline_after(pause);
     Result<> reported;
@@ -83,6 +84,18 @@ static std::string kind_of_command(const std::string& shell) {
     return words;
 }
 
+// Sentences on what the sandbox forbids, or "".
+static std::string rules_of(const std::optional<Sandbox>& sandbox) {
+    if (!sandbox) return "";
+    Strings places = {"the working directory", "$TMPDIR"};
+    for (const Path& path : sandbox->writable) places.push_back(mend_utf8(to_text(path)));
+    return concat(
+        " The user has put you in a sandbox. You can read anything, but change files only in ",
+        join_with(places, ", "), ". ", sandbox->network ? "" : "There is no network, not even to localhost. ",
+        "A command can signal only what it has started itself, so stop a job in the command that starts it. "
+        "If the sandbox stops what the task needs, do not look for a way round it: tell the user, and ask.");
+}
+
 Tool make_bash_tool(const Place& place, Millis timeout) {
     const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
                                                                               const ToolContext& context) {
@@ -96,7 +109,8 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
                             timeout.count() > 0 ? in_seconds(timeout) : "none",
                             ". Returns the last 2000 lines or 50 KiB of stdout and stderr; longer output is "
                             "saved to a file. "
-                            "What a background job prints later is lost, unless you redirect it to a file."),
+                            "What a background job prints later is lost, unless you redirect it to a file.",
+                            rules_of(place->sandbox())),
                      run},
                     place, Effects::anything);
 }

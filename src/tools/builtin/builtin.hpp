@@ -20,8 +20,8 @@ struct BashOptions {
     std::string shell{};
 };
 
-// Runs a command. When the last copy of the tool is destroyed, it removes its files of saved output, and ends
-// the background jobs that still hold its pipes.
+// Runs a command. When the last copy of the tool is destroyed, it ends the background jobs that still hold
+// its pipes, and removes its files of long output, unless a saved session names them.
 Tool bash_tool(Path directory = {}, BashOptions options = {});
 // Shows a text file with line numbers, or an image.
 Tool read_tool(Path directory = {});
@@ -48,7 +48,7 @@ Tools coding_tools(const std::shared_ptr<W>& workspace) {
 Tool list_dir_tool(Path directory = {});
 
 // Gives read, write, edit and list_dir, confined to `directory`. No path or symbolic link leads them out of
-// it, not even a link that is swapped in during a call. To confine bash, use BashOptions::launcher.
+// it, not even a link that is swapped in during a call. To confine bash, use a Sandbox.
 Tools confined_file_tools(const Path& directory = {});
 
 }  // namespace mini_agent

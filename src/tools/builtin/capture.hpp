@@ -1,52 +1,21 @@
 // A command's output, of any size, in bounded memory.
 #pragma once
 
-#include <mutex>
 #include <optional>
 
 #include "core/text.hpp"
-#include "os/environment.hpp"
-#include "os/file.hpp"
-#include "os/system.hpp"
+#include "tools/builtin/spill_files.hpp"
 #include "tools/builtin/tail.hpp"
 
 namespace mini_agent::detail {
 
 static constexpr std::size_t max_unsaved = 4 * max_output_bytes;
 static constexpr std::size_t max_progress = 8192;
-static constexpr std::uint64_t max_spill = std::uint64_t{64} << 20;
-
-// Private temporary files. The newest 16 are kept until this object goes. Safe from any thread.
-class SpillFiles {
-public:
-    ~SpillFiles() {
-        if (owner_.is_other_process()) return;
-        for (const fs::path& path : paths_) remove_quietly(path);
-    }
-
-    File create() {
-        const fs::path path = temporary_directory() / (concat("mini_agent-", random_id(), ".log"));
-        File file(path, File::Mode::create_private);
-        const std::lock_guard lock(mutex_);
-        if (owner_.take_over()) paths_.clear();
-        paths_.push_back(path);
-        if (paths_.size() > 16) {
-            remove_quietly(paths_.front());
-            paths_.erase(paths_.begin());
-        }
-        return file;
-    }
-
-private:
-    std::mutex mutex_;
-    Owner owner_;
-    std::vector<fs::path> paths_;
-};
 
 // One stream. It keeps the tail, and saves the start to a file once something would be lost.
 class Capture {
 public:
-    explicit Capture(SpillFiles& files) : files_(files) {}
+    Capture(SpillFiles& files, bool is_lasting) : files_(files), is_lasting_(is_lasting) {}
 
     void add(std::string_view bytes) {
         if (unsaved_.size() + bytes.size() > max_unsaved) start_spill();
@@ -120,7 +89,7 @@ private:
         if (saved_ == max_spill || !save_error_.empty()) return;
         bytes = bytes.substr(0, static_cast<std::size_t>(max_spill - saved_));
         const Result<> written = guarded([&] {
-            if (!file_) file_ = files_.create();
+            if (!file_) file_ = is_lasting_ ? create_lasting_spill_file() : files_.create();
             file_->write_at(saved_, bytes);
             saved_ += bytes.size();
         });
@@ -128,6 +97,7 @@ private:
     }
 
     SpillFiles& files_;
+    const bool is_lasting_;  // its file outlives the process
     Tail tail_;
     std::string unfinished_;  // the start of an escape sequence or a character
     std::string unsaved_;     // all output, until it goes to file_
