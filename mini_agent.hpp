@@ -3136,9 +3136,29 @@ Json Event::to_json() const {
 namespace mini_agent::detail {
 
 // Whether a string in JSON may hold this byte only with a closer look.
-static constexpr auto needs_care = [](char c) {
-    return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\';
-};
+static bool needs_care(char c) { return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\'; }
+
+// The same for eight bytes at once. A subtraction sets the high bit of a byte that is below what it takes
+// away, and a byte beyond ASCII has that bit anyway.
+static bool any_needs_care(std::uint64_t bytes) {
+    constexpr std::uint64_t each = 0x0101010101010101;
+    const std::uint64_t controls = bytes - each * 0x20;
+    const std::uint64_t quotes = (bytes ^ (each * '"')) - each;
+    const std::uint64_t backslashes = (bytes ^ (each * '\\')) - each;
+    return ((bytes | controls | quotes | backslashes) & (each * 0x80)) != 0;
+}
+
+// The length of the start of `text` that needs no care. Opening a session and writing a request spend much of
+// their time here.
+static std::size_t carefree_length(std::string_view text) {
+    std::size_t at = 0;
+    for (std::uint64_t bytes = 0; at + sizeof bytes <= text.size(); at += sizeof bytes) {
+        std::memcpy(&bytes, text.data() + at, sizeof bytes);
+        if (any_needs_care(bytes)) break;
+    }
+    while (at < text.size() && !needs_care(text[at])) ++at;
+    return at;
+}
 
 // The bytes that have a short escape, and the letters that stand for them.
 static constexpr std::string_view escaped_bytes = "\n\"\\\t\r";
@@ -3150,7 +3170,7 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
     if (!starts_with(text, "\"")) return false;
     value.clear();
     for (std::string_view rest = text.substr(1);;) {
-        const std::size_t plain = plain_length(rest, needs_care);
+        const std::size_t plain = carefree_length(rest);
         value += rest.substr(0, plain);
         rest.remove_prefix(plain);
         if (rest.empty()) return false;
@@ -3168,6 +3188,14 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
             return false;
         }
     }
+}
+
+// Null if there is none.
+static Json* find_member(Json::object_t& object, std::string_view key) {
+    for (auto& [name, value] : object) {
+        if (name == key) return &value;
+    }
+    return nullptr;
 }
 
 // Without a name, so that the compiler can drop the readers of binary formats that sax_parse() brings along.
@@ -3201,11 +3229,15 @@ public:
     bool end_object() {
         Json::object_t object;
         object.reserve(values_.size() - open_.back());
-        std::map<std::string_view, Json*> seen;
+        // Of a key that is repeated, the last value counts. To search a wide object would take quadratic
+        // time.
+        const bool is_wide = values_.size() - open_.back() > 16;
+        std::map<std::string_view, Json*> index;
         for (std::size_t i = open_.back(); i < values_.size(); ++i) {
             auto& [name, value] = values_[i];
-            Json*& slot = seen[name];  // of a key that is repeated, the last value counts
+            Json* slot = is_wide ? index[name] : find_member(object, name);
             if (!slot) slot = &object.emplace_back(std::as_const(name), Json()).second;
+            if (is_wide) index[name] = slot;
             *slot = std::move(value);
         }
         return end(std::move(object));
@@ -3331,7 +3363,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
 static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {
-        const std::size_t plain = plain_length(text, needs_care);
+        const std::size_t plain = carefree_length(text);
         out += text.substr(0, plain);
         text.remove_prefix(plain);
         if (text.empty()) break;
@@ -3418,8 +3450,8 @@ void ObjectMaker::add(const char* key_or_value) {
 void ObjectMaker::add(Json value) { object.emplace_back(std::exchange(key, nullptr), std::move(value)); }
 
 Json take(Json& json, std::string_view key) {
-    const auto found = json.find(std::string(key));
-    return found == json.end() ? Json() : std::move(*found);
+    Json* found = json.is_object() ? find_member(json.get_ref<Json::object_t&>(), key) : nullptr;
+    return found ? std::move(*found) : Json();
 }
 
 std::string take_string(Json& json, std::string_view key) {
@@ -10106,6 +10138,8 @@ struct Sighting {
     std::int64_t shown_lines = 0;
     std::int64_t total_lines = 0;
 
+    // It also holds where all three are 0, as for an image.
+    bool has_all_lines() const { return skipped_lines == 0 && shown_lines == total_lines; }
     // If so, the model had it in mind before the call ran, and need not wait for the result.
     bool is_models_own() const { return kind == Kind::write || kind == Kind::edit; }
 };
@@ -10121,7 +10155,7 @@ inline Json sightings_to_json(const Sightings& sightings) {
         Json json = make_object("by", sighting_kinds[static_cast<int>(sighting.kind)], "path", sighting.path,
                                 "version", sighting.version);
         if (!sighting.other.empty()) json["other"] = sighting.other;
-        if (sighting.kind == Sighting::Kind::read)
+        if (sighting.kind == Sighting::Kind::read && !sighting.has_all_lines())
             json["lines"] = Json::array({sighting.skipped_lines, sighting.shown_lines, sighting.total_lines});
         list.push_back(std::move(json));
     }
@@ -10143,8 +10177,7 @@ inline Sightings sightings_from_json(const Json& list) {
         sighting.path = string_at(json, "path");
         sighting.version = string_at(json, "version");
         sighting.other = string_at(json, "other");
-        if (sighting.kind == Sighting::Kind::read) {
-            const Json& lines = member(json, "lines");
+        if (const Json& lines = member(json, "lines"); !lines.is_null()) {
             if (!lines.is_array() || lines.size() != 3 || !all_of(lines, is_count)) continue;
             sighting.skipped_lines = lines[0];
             sighting.shown_lines = lines[1];
@@ -11210,7 +11243,7 @@ private:
     }
 
     ListedEntry file_entry(const std::string& name, const EntryStatus& status) {
-        const ListedEntry* earlier = find_entry(earlier_, name);
+        const ListedEntry* earlier = find_earlier_file(name);
         const bool is_only_noticed =
             status.size > options_.max_file_size || (rules_.leaves_out_all_new && !earlier);
         if (is_only_noticed) return {uncopied_file(status)};
@@ -11224,6 +11257,15 @@ private:
         const bool is_too_recent = static_cast<double>(status.changed) / 1e9 > began_ - 3;
         if (is_too_recent) entry.stamp.clear();
         return entry;
+    }
+
+    // Most often it is the one after the last, which saves a search.
+    const ListedEntry* find_earlier_file(const std::string& name) {
+        const bool is_next = next_earlier_ != earlier_.end() && next_earlier_->first == name;
+        const auto found = is_next ? next_earlier_ : earlier_.find(name);
+        if (found == earlier_.end()) return nullptr;
+        next_earlier_ = std::next(found);
+        return &found->second;
     }
 
     static std::string stamp_of(const EntryStatus& status) {
@@ -11244,6 +11286,7 @@ private:
     std::vector<Folder> pending_;
     Listing listing_;
     Listing::iterator next_place_ = listing_.end();
+    Listing::const_iterator next_earlier_ = earlier_.end();
     std::size_t files_ = 0;
     std::size_t folders_ = 0;
     std::uint64_t bytes_ = 0;
@@ -13380,24 +13423,19 @@ static bool take_message(SessionEntry& entry, Json& data) {
     if (is_reply_entry(entry)) {
         message.role = Role::assistant;
         take_reply_facts(message, data);
-    } else if (data.contains("author")) {
-        message.author = author_named(take_string(data, "author"));
     } else {
-        recognise_old_words(entry);
+        message.author = author_named(take_string(data, "author"));
     }
     return true;
 }
 
 // Whatever the message has not taken was saved beside it, whether or not this version knows the key.
 static void keep_remaining_fields(SessionEntry& entry, Json& data) {
-    Json remaining = Json::object();
-    auto& kept = remaining.get_ref<Json::object_t&>();
     for (auto& [key, value] : data.get_ref<Json::object_t&>()) {
-        if (!value.is_null()) kept.emplace_back(key, std::move(value));
+        if (value.is_null()) continue;
+        if (entry.data.is_null()) entry.data = Json::object();
+        entry.data.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
     }
-    if (kept.empty()) return;
-    if (entry.data.is_object()) remaining.update(entry.data);
-    entry.data = std::move(remaining);
 }
 
 // Nothing if the line is no entry.
@@ -13425,6 +13463,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     if (!take_message(entry, data)) return std::nullopt;
     if (is_reply_entry(entry)) entry.message.model = take_string(json, "model");
     keep_remaining_fields(entry, data);
+    if (is_user_entry(entry) && !data.contains("author")) recognise_old_words(entry);
     return decoded;
 }
 
@@ -13692,9 +13731,12 @@ struct Facts {
     }
 
     void take_result(const SessionEntry& entry, Position position) {
-        const auto notes = read_as<ResultNotes>(entry);
-        for (const Sighting& sighting : notes.seen)
-            sightings.emplace(sighting.path, SightingInContext{sighting, entry.message.content[0], position});
+        auto notes = read_as<ResultNotes>(entry);
+        for (Sighting& sighting : notes.seen) {
+            std::string path = sighting.path;
+            sightings.emplace(std::move(path),
+                              SightingInContext{std::move(sighting), entry.message.content[0], position});
+        }
         for (const std::string& name : notes.changed_files()) changed_files.add(name);
     }
 
@@ -17566,7 +17608,7 @@ void save_result(Run& run, const ToolUseBlock& call, SessionEntry entry) {
     const Block block = entry.message.content[0];
     std::optional<Carryover::UnsavedResult>& unsaved = run.carryover.unsaved_result;
     unsaved = {std::move(entry), run.context().back().id};
-    run.log.append({unsaved->entry});
+    run.log.append(std::vector<SessionEntry>(1, unsaved->entry));  // a braced list would copy it twice
     unsaved.reset();
 
     const ToolResultBlock& result = *block.get_if<ToolResultBlock>();

@@ -54,7 +54,7 @@ void save_result(Run& run, const ToolUseBlock& call, SessionEntry entry) {
     const Block block = entry.message.content[0];
     std::optional<Carryover::UnsavedResult>& unsaved = run.carryover.unsaved_result;
     unsaved = {std::move(entry), run.context().back().id};
-    run.log.append({unsaved->entry});
+    run.log.append(std::vector<SessionEntry>(1, unsaved->entry));  // a braced list would copy it twice
     unsaved.reset();
 
     const ToolResultBlock& result = *block.get_if<ToolResultBlock>();

@@ -1,5 +1,6 @@
 #include "core/json.hpp"
 
+#include <cstring>
 #include <map>
 
 #include "core/failure.hpp"
@@ -9,9 +10,29 @@
 namespace mini_agent::detail {
 
 // Whether a string in JSON may hold this byte only with a closer look.
-static constexpr auto needs_care = [](char c) {
-    return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\';
-};
+static bool needs_care(char c) { return static_cast<signed char>(c) < 0x20 || c == '"' || c == '\\'; }
+
+// The same for eight bytes at once. A subtraction sets the high bit of a byte that is below what it takes
+// away, and a byte beyond ASCII has that bit anyway.
+static bool any_needs_care(std::uint64_t bytes) {
+    constexpr std::uint64_t each = 0x0101010101010101;
+    const std::uint64_t controls = bytes - each * 0x20;
+    const std::uint64_t quotes = (bytes ^ (each * '"')) - each;
+    const std::uint64_t backslashes = (bytes ^ (each * '\\')) - each;
+    return ((bytes | controls | quotes | backslashes) & (each * 0x80)) != 0;
+}
+
+// The length of the start of `text` that needs no care. Opening a session and writing a request spend much of
+// their time here.
+static std::size_t carefree_length(std::string_view text) {
+    std::size_t at = 0;
+    for (std::uint64_t bytes = 0; at + sizeof bytes <= text.size(); at += sizeof bytes) {
+        std::memcpy(&bytes, text.data() + at, sizeof bytes);
+        if (any_needs_care(bytes)) break;
+    }
+    while (at < text.size() && !needs_care(text[at])) ++at;
+    return at;
+}
 
 // The bytes that have a short escape, and the letters that stand for them.
 static constexpr std::string_view escaped_bytes = "\n\"\\\t\r";
@@ -23,7 +44,7 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
     if (!starts_with(text, "\"")) return false;
     value.clear();
     for (std::string_view rest = text.substr(1);;) {
-        const std::size_t plain = plain_length(rest, needs_care);
+        const std::size_t plain = carefree_length(rest);
         value += rest.substr(0, plain);
         rest.remove_prefix(plain);
         if (rest.empty()) return false;
@@ -41,6 +62,14 @@ static bool pop_simple_string(std::string_view& text, std::string& value) {
             return false;
         }
     }
+}
+
+// Null if there is none.
+static Json* find_member(Json::object_t& object, std::string_view key) {
+    for (auto& [name, value] : object) {
+        if (name == key) return &value;
+    }
+    return nullptr;
 }
 
 // Without a name, so that the compiler can drop the readers of binary formats that sax_parse() brings along.
@@ -74,11 +103,15 @@ public:
     bool end_object() {
         Json::object_t object;
         object.reserve(values_.size() - open_.back());
-        std::map<std::string_view, Json*> seen;
+        // Of a key that is repeated, the last value counts. To search a wide object would take quadratic
+        // time.
+        const bool is_wide = values_.size() - open_.back() > 16;
+        std::map<std::string_view, Json*> index;
         for (std::size_t i = open_.back(); i < values_.size(); ++i) {
             auto& [name, value] = values_[i];
-            Json*& slot = seen[name];  // of a key that is repeated, the last value counts
+            Json* slot = is_wide ? index[name] : find_member(object, name);
             if (!slot) slot = &object.emplace_back(std::as_const(name), Json()).second;
+            if (is_wide) index[name] = slot;
             *slot = std::move(value);
         }
         return end(std::move(object));
@@ -204,7 +237,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
 static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {
-        const std::size_t plain = plain_length(text, needs_care);
+        const std::size_t plain = carefree_length(text);
         out += text.substr(0, plain);
         text.remove_prefix(plain);
         if (text.empty()) break;
@@ -291,8 +324,8 @@ void ObjectMaker::add(const char* key_or_value) {
 void ObjectMaker::add(Json value) { object.emplace_back(std::exchange(key, nullptr), std::move(value)); }
 
 Json take(Json& json, std::string_view key) {
-    const auto found = json.find(std::string(key));
-    return found == json.end() ? Json() : std::move(*found);
+    Json* found = json.is_object() ? find_member(json.get_ref<Json::object_t&>(), key) : nullptr;
+    return found ? std::move(*found) : Json();
 }
 
 std::string take_string(Json& json, std::string_view key) {

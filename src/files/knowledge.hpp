@@ -32,6 +32,8 @@ struct Sighting {
     std::int64_t shown_lines = 0;
     std::int64_t total_lines = 0;
 
+    // It also holds where all three are 0, as for an image.
+    bool has_all_lines() const { return skipped_lines == 0 && shown_lines == total_lines; }
     // If so, the model had it in mind before the call ran, and need not wait for the result.
     bool is_models_own() const { return kind == Kind::write || kind == Kind::edit; }
 };
@@ -47,7 +49,7 @@ inline Json sightings_to_json(const Sightings& sightings) {
         Json json = make_object("by", sighting_kinds[static_cast<int>(sighting.kind)], "path", sighting.path,
                                 "version", sighting.version);
         if (!sighting.other.empty()) json["other"] = sighting.other;
-        if (sighting.kind == Sighting::Kind::read)
+        if (sighting.kind == Sighting::Kind::read && !sighting.has_all_lines())
             json["lines"] = Json::array({sighting.skipped_lines, sighting.shown_lines, sighting.total_lines});
         list.push_back(std::move(json));
     }
@@ -69,8 +71,7 @@ inline Sightings sightings_from_json(const Json& list) {
         sighting.path = string_at(json, "path");
         sighting.version = string_at(json, "version");
         sighting.other = string_at(json, "other");
-        if (sighting.kind == Sighting::Kind::read) {
-            const Json& lines = member(json, "lines");
+        if (const Json& lines = member(json, "lines"); !lines.is_null()) {
             if (!lines.is_array() || lines.size() != 3 || !all_of(lines, is_count)) continue;
             sighting.skipped_lines = lines[0];
             sighting.shown_lines = lines[1];

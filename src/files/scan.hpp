@@ -144,7 +144,7 @@ private:
     }
 
     ListedEntry file_entry(const std::string& name, const EntryStatus& status) {
-        const ListedEntry* earlier = find_entry(earlier_, name);
+        const ListedEntry* earlier = find_earlier_file(name);
         const bool is_only_noticed =
             status.size > options_.max_file_size || (rules_.leaves_out_all_new && !earlier);
         if (is_only_noticed) return {uncopied_file(status)};
@@ -158,6 +158,15 @@ private:
         const bool is_too_recent = static_cast<double>(status.changed) / 1e9 > began_ - 3;
         if (is_too_recent) entry.stamp.clear();
         return entry;
+    }
+
+    // Most often it is the one after the last, which saves a search.
+    const ListedEntry* find_earlier_file(const std::string& name) {
+        const bool is_next = next_earlier_ != earlier_.end() && next_earlier_->first == name;
+        const auto found = is_next ? next_earlier_ : earlier_.find(name);
+        if (found == earlier_.end()) return nullptr;
+        next_earlier_ = std::next(found);
+        return &found->second;
     }
 
     static std::string stamp_of(const EntryStatus& status) {
@@ -178,6 +187,7 @@ private:
     std::vector<Folder> pending_;
     Listing listing_;
     Listing::iterator next_place_ = listing_.end();
+    Listing::const_iterator next_earlier_ = earlier_.end();
     std::size_t files_ = 0;
     std::size_t folders_ = 0;
     std::uint64_t bytes_ = 0;

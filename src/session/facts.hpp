@@ -66,9 +66,12 @@ struct Facts {
     }
 
     void take_result(const SessionEntry& entry, Position position) {
-        const auto notes = read_as<ResultNotes>(entry);
-        for (const Sighting& sighting : notes.seen)
-            sightings.emplace(sighting.path, SightingInContext{sighting, entry.message.content[0], position});
+        auto notes = read_as<ResultNotes>(entry);
+        for (Sighting& sighting : notes.seen) {
+            std::string path = sighting.path;
+            sightings.emplace(std::move(path),
+                              SightingInContext{std::move(sighting), entry.message.content[0], position});
+        }
         for (const std::string& name : notes.changed_files()) changed_files.add(name);
     }
 

@@ -88,24 +88,19 @@ static bool take_message(SessionEntry& entry, Json& data) {
     if (is_reply_entry(entry)) {
         message.role = Role::assistant;
         take_reply_facts(message, data);
-    } else if (data.contains("author")) {
-        message.author = author_named(take_string(data, "author"));
     } else {
-        recognise_old_words(entry);
+        message.author = author_named(take_string(data, "author"));
     }
     return true;
 }
 
 // Whatever the message has not taken was saved beside it, whether or not this version knows the key.
 static void keep_remaining_fields(SessionEntry& entry, Json& data) {
-    Json remaining = Json::object();
-    auto& kept = remaining.get_ref<Json::object_t&>();
     for (auto& [key, value] : data.get_ref<Json::object_t&>()) {
-        if (!value.is_null()) kept.emplace_back(key, std::move(value));
+        if (value.is_null()) continue;
+        if (entry.data.is_null()) entry.data = Json::object();
+        entry.data.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
     }
-    if (kept.empty()) return;
-    if (entry.data.is_object()) remaining.update(entry.data);
-    entry.data = std::move(remaining);
 }
 
 // Nothing if the line is no entry.
@@ -133,6 +128,7 @@ inline std::optional<DecodedEntry> decode_entry(std::string_view line) {
     if (!take_message(entry, data)) return std::nullopt;
     if (is_reply_entry(entry)) entry.message.model = take_string(json, "model");
     keep_remaining_fields(entry, data);
+    if (is_user_entry(entry) && !data.contains("author")) recognise_old_words(entry);
     return decoded;
 }
 
