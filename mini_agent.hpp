@@ -9784,7 +9784,17 @@ public:
         mix(word);
     }
 
+    void add_number(std::uint64_t number) { mix(number); }
+
     std::string text() const { return concat(size_, "-", hash_); }
+
+    // The hash alone, in 13 characters.
+    std::string short_text() const {
+        std::string text(13, '0');
+        for (std::size_t i = 0; i < text.size(); ++i)
+            text[i] = "0123456789abcdefghijklmnopqrstuv"[hash_ >> (5 * i) & 31];
+        return text;
+    }
 
 private:
     void mix(std::uint64_t word) {
@@ -10737,7 +10747,9 @@ static constexpr std::string_view listing_end = "end\n";
 
 // Writes a new file, syncs it, and returns its size.
 inline std::size_t save_listing(const Listing& listing, const fs::path& path) {
+    constexpr std::size_t usual_line = 120;
     std::string text(listing_header);
+    text.reserve(listing.size() * usual_line);
     for (const auto& [name, entry] : listing) {
         text.append(state_to_field(entry.state)).push_back('\t');
         text.append(entry.stamp).push_back('\t');
@@ -11197,9 +11209,12 @@ private:
         if (has_git) folder.repository = std::make_shared<Repository>(Repository{folder.name, std::nullopt});
         std::sort(entries->begin(), entries->end(),
                   [](const auto& a, const auto& b) { return a.name < b.name; });
+        const auto waiting = static_cast<std::ptrdiff_t>(pending_.size());
         for (const FolderEntry& entry : *entries) {
             if (!is_session(folder, entry)) add(folder, child_name(folder.name, entry.name), entry);
         }
+        // So they are visited in the order of the listing, which then lies in memory in that order too.
+        std::reverse(pending_.begin() + waiting, pending_.end());
         return is_within_bounds();
     }
 
@@ -11268,8 +11283,14 @@ private:
         return &found->second;
     }
 
+    // It is short enough to need no allocation, which would be a tenth of a scan.
     static std::string stamp_of(const EntryStatus& status) {
-        return concat(status.size, "-", status.id.second, "-", status.modified, "-", status.changed);
+        Fingerprint stamp;
+        stamp.add_number(status.size);
+        stamp.add_number(status.id.second);
+        stamp.add_number(static_cast<std::uint64_t>(status.modified));
+        stamp.add_number(static_cast<std::uint64_t>(status.changed));
+        return stamp.short_text();
     }
 
     const JournalOptions& options_;

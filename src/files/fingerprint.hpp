@@ -24,7 +24,17 @@ public:
         mix(word);
     }
 
+    void add_number(std::uint64_t number) { mix(number); }
+
     std::string text() const { return concat(size_, "-", hash_); }
+
+    // The hash alone, in 13 characters.
+    std::string short_text() const {
+        std::string text(13, '0');
+        for (std::size_t i = 0; i < text.size(); ++i)
+            text[i] = "0123456789abcdefghijklmnopqrstuv"[hash_ >> (5 * i) & 31];
+        return text;
+    }
 
 private:
     void mix(std::uint64_t word) {

@@ -77,7 +77,9 @@ static constexpr std::string_view listing_end = "end\n";
 
 // Writes a new file, syncs it, and returns its size.
 inline std::size_t save_listing(const Listing& listing, const fs::path& path) {
+    constexpr std::size_t usual_line = 120;
     std::string text(listing_header);
+    text.reserve(listing.size() * usual_line);
     for (const auto& [name, entry] : listing) {
         text.append(state_to_field(entry.state)).push_back('\t');
         text.append(entry.stamp).push_back('\t');

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/event.hpp"
+#include "files/fingerprint.hpp"
 #include "files/ignored.hpp"
 #include "files/listing.hpp"
 
@@ -98,9 +99,12 @@ private:
         if (has_git) folder.repository = std::make_shared<Repository>(Repository{folder.name, std::nullopt});
         std::sort(entries->begin(), entries->end(),
                   [](const auto& a, const auto& b) { return a.name < b.name; });
+        const auto waiting = static_cast<std::ptrdiff_t>(pending_.size());
         for (const FolderEntry& entry : *entries) {
             if (!is_session(folder, entry)) add(folder, child_name(folder.name, entry.name), entry);
         }
+        // So they are visited in the order of the listing, which then lies in memory in that order too.
+        std::reverse(pending_.begin() + waiting, pending_.end());
         return is_within_bounds();
     }
 
@@ -169,8 +173,14 @@ private:
         return &found->second;
     }
 
+    // It is short enough to need no allocation, which would be a tenth of a scan.
     static std::string stamp_of(const EntryStatus& status) {
-        return concat(status.size, "-", status.id.second, "-", status.modified, "-", status.changed);
+        Fingerprint stamp;
+        stamp.add_number(status.size);
+        stamp.add_number(status.id.second);
+        stamp.add_number(static_cast<std::uint64_t>(status.modified));
+        stamp.add_number(static_cast<std::uint64_t>(status.changed));
+        return stamp.short_text();
     }
 
     const JournalOptions& options_;
