@@ -1481,6 +1481,10 @@ Tool list_dir_tool(Path directory = {});
 // it, not even a link that is swapped in during a call. To confine bash, use a Sandbox.
 Tools confined_file_tools(const Path& directory = {});
 
+// Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
+// lists the tools.
+std::string default_system_prompt(const Tools& tools);
+
 // ---- src/session/store.hpp ----
 
 // Where the lines of a session are kept. The file is one store; derive from this for your database.
@@ -1790,10 +1794,6 @@ struct AgentOptions {
 // - If its call waits, that run pauses, and Session::waiting() has the sub-agent's call.
 // A tool of yours may pass its context on to this one, once in a call. After a pause, it is called again.
 Tool agent_tool(std::string name, std::string description, AgentOptions options);
-
-// Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
-// lists the tools.
-std::string default_system_prompt(const Tools& tools);
 
 // ---- src/agent/queue.hpp ----
 
@@ -2268,6 +2268,9 @@ bool is_paused(const Message& message);
 // Whether the reply ran into max_tokens or the end of the window.
 bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
+
+// The model does not see such a tool until it has searched for it.
+bool is_loaded_on_demand(const ToolSchema& tool);
 
 inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
     return any_of(message.content, matches);
@@ -3045,6 +3048,8 @@ bool is_paused(const Message& message) {
 bool is_cut_off(const Message& message) {
     return is_one_of(message.stop_reason, {"max_tokens", "model_context_window_exceeded"});
 }
+
+bool is_loaded_on_demand(const ToolSchema& tool) { return member(tool.extra, "defer_loading") == true; }
 
 std::string what_cut_off(const Message& message) {
     const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
@@ -8015,11 +8020,6 @@ inline std::int64_t reported_input(const Message& reply) {
     return reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
-// The model does not see such a tool until it has searched for it.
-inline bool is_loaded_on_demand(const ToolSchema& tool) {
-    return member(tool.extra, "defer_loading") == true;
-}
-
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;
@@ -12395,7 +12395,36 @@ Tool make_read_tool(const Place& place) {
         place, Effects::reads);
 }
 
+}  // namespace mini_agent::detail
+
+// ---- src/tools/builtin/system_prompt.cpp ----
+
+namespace mini_agent {
+
+std::string default_system_prompt(const Tools& tools) {
+    std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
+    if (tools.begin() != tools.end()) prompt += "Tools:\n";
+    for (const Tool& tool : tools) {
+        if (detail::is_loaded_on_demand(tool.schema())) continue;
+        const std::string description = detail::one_line(tool.schema().description);
+        prompt += "- " + tool.name() + ": " + description.substr(0, description.find(". ")) + "\n";
+    }
+    prompt += "Guidelines:\n";
+    if (tools.find("bash")) prompt += "- Use bash to list and search files.\n";
+    if (tools.find("read") && tools.find("edit")) prompt += "- Read a file before you edit it.\n";
+    if (tools.find("edit") && tools.find("write"))
+        prompt += "- Use edit for small changes, and write for whole files.\n";
+    if (tools.find("bash")) prompt += "- After a change to code, check it by running it or its tests.\n";
+    if (tools.find("bash") || tools.find("write") || tools.find("edit"))
+        prompt += "- Never revert or discard the user's uncommitted changes.\n";
+    return prompt + "- Be brief.";
+}
+
+}  // namespace mini_agent
+
 // ---- src/tools/builtin/write.cpp ----
+
+namespace mini_agent::detail {
 
 struct WriteArgs {
     std::string path;
@@ -18221,27 +18250,6 @@ Tool agent_tool(std::string name, std::string description, AgentOptions options)
         return context.delegation->run_sub_agent(*shared, args.task, context.cancel);
     };
     return with_sub_agent(Tool(std::move(name), std::move(description), run), shared->tools);
-}
-
-// ---- src/agent/system_prompt.cpp ----
-
-std::string default_system_prompt(const Tools& tools) {
-    std::string prompt = "You are a coding assistant. You help the user by working on their project.\n";
-    if (tools.begin() != tools.end()) prompt += "Tools:\n";
-    for (const Tool& tool : tools) {
-        if (detail::is_loaded_on_demand(tool.schema())) continue;
-        const std::string description = detail::one_line(tool.schema().description);
-        prompt += "- " + tool.name() + ": " + description.substr(0, description.find(". ")) + "\n";
-    }
-    prompt += "Guidelines:\n";
-    if (tools.find("bash")) prompt += "- Use bash to list and search files.\n";
-    if (tools.find("read") && tools.find("edit")) prompt += "- Read a file before you edit it.\n";
-    if (tools.find("edit") && tools.find("write"))
-        prompt += "- Use edit for small changes, and write for whole files.\n";
-    if (tools.find("bash")) prompt += "- After a change to code, check it by running it or its tests.\n";
-    if (tools.find("bash") || tools.find("write") || tools.find("edit"))
-        prompt += "- Never revert or discard the user's uncommitted changes.\n";
-    return prompt + "- Be brief.";
 }
 
 }  // namespace mini_agent

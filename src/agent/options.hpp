@@ -112,8 +112,4 @@ struct AgentOptions {
 // A tool of yours may pass its context on to this one, once in a call. After a pause, it is called again.
 Tool agent_tool(std::string name, std::string description, AgentOptions options);
 
-// Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
-// lists the tools.
-std::string default_system_prompt(const Tools& tools);
-
 }  // namespace mini_agent

@@ -237,6 +237,8 @@ bool is_cut_off(const Message& message) {
     return is_one_of(message.stop_reason, {"max_tokens", "model_context_window_exceeded"});
 }
 
+bool is_loaded_on_demand(const ToolSchema& tool) { return member(tool.extra, "defer_loading") == true; }
+
 std::string what_cut_off(const Message& message) {
     const bool only_thinks = !message.content.empty() && all_of(message.content, is_thinking);
     return concat(

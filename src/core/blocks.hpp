@@ -74,6 +74,9 @@ bool is_paused(const Message& message);
 bool is_cut_off(const Message& message);
 std::string what_cut_off(const Message& message);
 
+// The model does not see such a tool until it has searched for it.
+bool is_loaded_on_demand(const ToolSchema& tool);
+
 inline bool any_block(const Message& message, bool (*matches)(const Block&)) {
     return any_of(message.content, matches);
 }

@@ -38,11 +38,6 @@ inline std::int64_t reported_input(const Message& reply) {
     return reply.usage.input + reply.usage.cache_read + reply.usage.cache_write;
 }
 
-// The model does not see such a tool until it has searched for it.
-inline bool is_loaded_on_demand(const ToolSchema& tool) {
-    return member(tool.extra, "defer_loading") == true;
-}
-
 // The newest reply's usage plus an estimate of what follows it; without any usage, an estimate of everything.
 inline std::int64_t measure_context(const Request& request) {
     std::int64_t tokens = 0;

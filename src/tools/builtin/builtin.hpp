@@ -51,4 +51,8 @@ Tool list_dir_tool(Path directory = {});
 // it, not even a link that is swapped in during a call. To confine bash, use a Sandbox.
 Tools confined_file_tools(const Path& directory = {});
 
+// Gives the system prompt that is used if you set none. It tells the model that it is a coding assistant, and
+// lists the tools.
+std::string default_system_prompt(const Tools& tools);
+
 }  // namespace mini_agent

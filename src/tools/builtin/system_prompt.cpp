@@ -1,6 +1,6 @@
-#include "agent/options.hpp"
+#include "core/blocks.hpp"
 #include "core/text.hpp"
-#include "provider/context_size.hpp"
+#include "tools/builtin/builtin.hpp"
 
 namespace mini_agent {
 
