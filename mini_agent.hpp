@@ -15988,7 +15988,7 @@ private:
 //                    the hook defers, which saves a `waiting` entry            needs_approval
 //   ready            the tool returns a result                                 has_result
 //                    the tool defers, which saves a `waiting` entry            needs_result
-//                    its sub-agent pauses, and that question is saved here too needs_...
+//                    its sub-agent pauses, whose question is saved here too    either of those
 //   has_result       after_call sees the result, and it is saved               finished
 //
 //   needs_approval * the run pauses; then Agent::allow() saves a `decision`    allowed
@@ -15998,8 +15998,10 @@ private:
 //                    it saves `call_begins`, but cannot run as it was allowed  has_result
 //                    it saves `call_begins`                                    ready
 //   answered *       the decision's result is saved                            finished
-//   passing_on *     a decision on a sub-agent's question; `call_begins`        ready
+//   passing_on *     it saves `call_begins`, to resume its sub-agent           ready
 //   finished *
+//
+// Any decision on a sub-agent's question leads to passing_on; delegation.hpp has the rest of that.
 //
 // A decision replaces an earlier one. It holds only while no later entry is on another branch, be it one that
 // the leaf has gone back from or one written since. session/waiting.hpp works that out.
