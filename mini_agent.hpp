@@ -1208,6 +1208,8 @@ public:
     virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
     // What its commands and writes are held to, which the model is told.
     virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
+    // Whether the file goes when the workspace does, as in a sandbox's TMPDIR. Undo leaves such a file alone.
+    virtual bool is_temporary(const std::string& path) { return inner_ && inner_->is_temporary(path); }
     // Ends the background jobs that would end with the workspace, and returns the commands that started them.
     virtual std::vector<std::string> end_jobs() {
         return inner_ ? inner_->end_jobs() : std::vector<std::string>();
@@ -8862,6 +8864,11 @@ public:
 
     const Sandbox& settings() const { return settings_; }
 
+    bool is_temporary(const fs::path& path) {
+        const std::lock_guard lock(mutex_);
+        return !temporary_.empty() && lies_in(path, temporary_);
+    }
+
     void confine(Command& command) {
         const fs::path temporary = temporary_folder();
         remove_where(command.environment,
@@ -9027,6 +9034,9 @@ public:
     std::string folder() override { return to_text(find_folder()); }
     bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
+    bool is_temporary(const std::string& path) override {
+        return sandbox_ && sandbox_->is_temporary(to_path(path));
+    }
     Strings end_jobs() override { return jobs_.end_all(); }
 
     std::optional<Sandbox> sandbox() override {
@@ -11641,6 +11651,7 @@ public:
     Result<> write(Workspace& workspace, const std::string& path, const std::string* old,
                    std::string_view bytes, const CancelToken& cancel) {
         const std::lock_guard lock(mutex_);
+        if (workspace.is_temporary(path)) return workspace.write(path, bytes, cancel);
         if (recorder_) {
             const Result<> recorded =
                 guarded([&] { recorder_().begin_write(workspace, path, old, bytes, cancel); });
@@ -13125,8 +13136,9 @@ struct Progress {
     std::int64_t milliseconds = 0;
     // What before_turn has changed.
     std::string model{};
-    Strings removed_tools{};  // also those that it has replaced
-    bool has_added_tools = false;
+    Strings removed_tools{};
+    Strings replaced_tools{};
+    bool has_added_tools = false;  // a replacement counts too
 
     void describe(Fields& fields) {
         fields.always("turn", turn);
@@ -13134,6 +13146,7 @@ struct Progress {
         fields.always("milliseconds", milliseconds);
         fields.unless_empty("model", model);
         fields.unless_empty("removed_tools", removed_tools);
+        fields.unless_empty("replaced_tools", replaced_tools);
         fields.unless_empty("has_added_tools", has_added_tools);
     }
 };
@@ -15165,7 +15178,9 @@ public:
 
     void save_into(Progress& progress) const {
         for (const Tool& tool : own_) {
-            if (!holds(tools_, tool)) progress.removed_tools.push_back(tool.name());
+            if (holds(tools_, tool)) continue;
+            Strings& list = tools_.find(tool.name()) ? progress.replaced_tools : progress.removed_tools;
+            list.push_back(tool.name());
         }
         progress.has_added_tools = any_of(tools_, [&](const Tool& tool) { return !holds(own_, tool); });
     }
@@ -15174,6 +15189,15 @@ public:
     Tools own_tools_at(const Progress& progress) const {
         Tools tools = own_;
         for (const std::string& name : progress.removed_tools) tools.remove(name);
+        return tools;
+    }
+
+    // A replacement may have been a guard, so the original must not come back in its place.
+    Tools without_replaced_originals(Tools tools, const Progress& progress) const {
+        for (const std::string& name : progress.replaced_tools) {
+            const Tool* tool = tools.find(name);
+            if (tool && holds(own_, *tool)) tools.remove(name);
+        }
         return tools;
     }
 
@@ -16133,8 +16157,9 @@ private:
         done_ = run_watched(run_, *tool_, call().input, context_);
         const Delegation& delegation = *context_.delegation;
         if (delegation.store_failure()) throw Failure(*delegation.store_failure());
-        if (!done_.result.is_deferred) return State::has_result;
+        // Whatever a wrapper has made of the sub-agent's pause, its question has to be asked.
         if (delegation.question()) return wait_with_sub_agent(*delegation.question());
+        if (!done_.result.is_deferred) return State::has_result;
         WaitingEntry question = question_on(call(), std::move(done_.result));
         question.needs_result = true;
         run_.log.append({meta_entry(std::move(question))});
@@ -18378,7 +18403,8 @@ Turn Run::ask_host(bool is_resumed) {
 void Run::restore_choices_of_host(const Progress& progress) {
     if (options.before_turn && !progress.model.empty()) model_ = progress.model;
     use_tools(toolbox_.own_tools_at(progress));
-    if (options.before_turn && progress.has_added_tools) use_tools(ask_host(true).tools);
+    const bool asks_again = options.before_turn && progress.has_added_tools;
+    use_tools(toolbox_.without_replaced_originals(asks_again ? ask_host(true).tools : tools(), progress));
 }
 
 void Run::use_tools(Tools tools) {
@@ -19656,7 +19682,13 @@ void run_outside_of_scan(Run& run, const std::string& call_id, const std::functi
     end_scan(run);
     const Result<> done = guarded(work);
     const bool scans_again = workspace && !run.cancel.cancelled();
-    if (scans_again) begin_scan(run, *workspace, call_id);
+    const Result<> scanned = guarded([&] {
+        if (scans_again) begin_scan(run, *workspace, call_id);
+    });
+    // The sub-agent's answer is not to be lost for that.
+    if (!scanned)
+        run.tell(Warning{"What the call changes from here on cannot be undone: " +
+                         mend_utf8(scanned.error().message)});
     value_or_fail(done);
 }
 

@@ -165,8 +165,9 @@ private:
         done_ = run_watched(run_, *tool_, call().input, context_);
         const Delegation& delegation = *context_.delegation;
         if (delegation.store_failure()) throw Failure(*delegation.store_failure());
-        if (!done_.result.is_deferred) return State::has_result;
+        // Whatever a wrapper has made of the sub-agent's pause, its question has to be asked.
         if (delegation.question()) return wait_with_sub_agent(*delegation.question());
+        if (!done_.result.is_deferred) return State::has_result;
         WaitingEntry question = question_on(call(), std::move(done_.result));
         question.needs_result = true;
         run_.log.append({meta_entry(std::move(question))});

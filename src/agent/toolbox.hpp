@@ -28,7 +28,9 @@ public:
 
     void save_into(Progress& progress) const {
         for (const Tool& tool : own_) {
-            if (!holds(tools_, tool)) progress.removed_tools.push_back(tool.name());
+            if (holds(tools_, tool)) continue;
+            Strings& list = tools_.find(tool.name()) ? progress.replaced_tools : progress.removed_tools;
+            list.push_back(tool.name());
         }
         progress.has_added_tools = any_of(tools_, [&](const Tool& tool) { return !holds(own_, tool); });
     }
@@ -37,6 +39,15 @@ public:
     Tools own_tools_at(const Progress& progress) const {
         Tools tools = own_;
         for (const std::string& name : progress.removed_tools) tools.remove(name);
+        return tools;
+    }
+
+    // A replacement may have been a guard, so the original must not come back in its place.
+    Tools without_replaced_originals(Tools tools, const Progress& progress) const {
+        for (const std::string& name : progress.replaced_tools) {
+            const Tool* tool = tools.find(name);
+            if (tool && holds(own_, *tool)) tools.remove(name);
+        }
         return tools;
     }
 

@@ -73,7 +73,8 @@ Turn Run::ask_host(bool is_resumed) {
 void Run::restore_choices_of_host(const Progress& progress) {
     if (options.before_turn && !progress.model.empty()) model_ = progress.model;
     use_tools(toolbox_.own_tools_at(progress));
-    if (options.before_turn && progress.has_added_tools) use_tools(ask_host(true).tools);
+    const bool asks_again = options.before_turn && progress.has_added_tools;
+    use_tools(toolbox_.without_replaced_originals(asks_again ? ask_host(true).tools : tools(), progress));
 }
 
 void Run::use_tools(Tools tools) {

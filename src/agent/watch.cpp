@@ -94,7 +94,13 @@ void run_outside_of_scan(Run& run, const std::string& call_id, const std::functi
     end_scan(run);
     const Result<> done = guarded(work);
     const bool scans_again = workspace && !run.cancel.cancelled();
-    if (scans_again) begin_scan(run, *workspace, call_id);
+    const Result<> scanned = guarded([&] {
+        if (scans_again) begin_scan(run, *workspace, call_id);
+    });
+    // The sub-agent's answer is not to be lost for that.
+    if (!scanned)
+        run.tell(Warning{"What the call changes from here on cannot be undone: " +
+                         mend_utf8(scanned.error().message)});
     value_or_fail(done);
 }
 

@@ -65,6 +65,7 @@ public:
     Result<> write(Workspace& workspace, const std::string& path, const std::string* old,
                    std::string_view bytes, const CancelToken& cancel) {
         const std::lock_guard lock(mutex_);
+        if (workspace.is_temporary(path)) return workspace.write(path, bytes, cancel);
         if (recorder_) {
             const Result<> recorded =
                 guarded([&] { recorder_().begin_write(workspace, path, old, bytes, cancel); });

@@ -144,8 +144,9 @@ struct Progress {
     std::int64_t milliseconds = 0;
     // What before_turn has changed.
     std::string model{};
-    Strings removed_tools{};  // also those that it has replaced
-    bool has_added_tools = false;
+    Strings removed_tools{};
+    Strings replaced_tools{};
+    bool has_added_tools = false;  // a replacement counts too
 
     void describe(Fields& fields) {
         fields.always("turn", turn);
@@ -153,6 +154,7 @@ struct Progress {
         fields.always("milliseconds", milliseconds);
         fields.unless_empty("model", model);
         fields.unless_empty("removed_tools", removed_tools);
+        fields.unless_empty("replaced_tools", replaced_tools);
         fields.unless_empty("has_added_tools", has_added_tools);
     }
 };

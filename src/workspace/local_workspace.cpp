@@ -111,6 +111,9 @@ public:
     std::string folder() override { return to_text(find_folder()); }
     bool is_local() override { return true; }
     std::string shell() override { return options_.shell; }
+    bool is_temporary(const std::string& path) override {
+        return sandbox_ && sandbox_->is_temporary(to_path(path));
+    }
     Strings end_jobs() override { return jobs_.end_all(); }
 
     std::optional<Sandbox> sandbox() override {

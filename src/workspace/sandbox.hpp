@@ -33,6 +33,11 @@ public:
 
     const Sandbox& settings() const { return settings_; }
 
+    bool is_temporary(const fs::path& path) {
+        const std::lock_guard lock(mutex_);
+        return !temporary_.empty() && lies_in(path, temporary_);
+    }
+
     void confine(Command& command) {
         const fs::path temporary = temporary_folder();
         remove_where(command.environment,

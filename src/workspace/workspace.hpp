@@ -68,6 +68,8 @@ public:
     virtual bool is_local() { return inner_ && inner_->is_local() && folder() == inner_->folder(); }
     // What its commands and writes are held to, which the model is told.
     virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
+    // Whether the file goes when the workspace does, as in a sandbox's TMPDIR. Undo leaves such a file alone.
+    virtual bool is_temporary(const std::string& path) { return inner_ && inner_->is_temporary(path); }
     // Ends the background jobs that would end with the workspace, and returns the commands that started them.
     virtual std::vector<std::string> end_jobs() {
         return inner_ ? inner_->end_jobs() : std::vector<std::string>();

@@ -133,7 +133,9 @@ TEST_CASE_FIXTURE(Pausing, "after a pause, the hook is asked again for a tool th
         if (turn.number != 1) return;
         turn.add("NOTE");
         if (turn.is_resumed && !gives_it_again) return;
-        turn.tools.add(ma::Tool("risky", "", [&] { return ran.emplace_back("guarded"); }));
+        REQUIRE(turn.tools.find("risky"));
+        turn.tools.add(
+            turn.tools.find("risky")->wrap([&](auto&&...) { return ran.emplace_back("guarded"); }));
     };
     model->reply({use("job"), use("risky")}).say("Done");
     CHECK(pauses_until(ma::EndReason::completed, prompt()) == 1);

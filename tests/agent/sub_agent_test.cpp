@@ -101,6 +101,13 @@ TEST_CASE_FIXTURE(Family, "a sub-agent's question outlives the process, in any g
     ask_about_echo();
     std::size_t generations = 1;
     SUBCASE("a child's") {}
+    SUBCASE("under a wrapper that takes only the text") {
+        adapt = [](const ma::Tool& tool) {
+            return tool.wrap([tool](const Json& input, const ma::ToolContext& context) {
+                return tool(input, context).output;
+            });
+        };
+    }
     SUBCASE("a grandchild's") {
         generations = 2;
         child.tools = {ma::agent_tool("delegate", "", child)};

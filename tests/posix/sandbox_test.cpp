@@ -152,6 +152,24 @@ TEST_CASE_FIXTURE(Sandboxed,
     CHECK(root.read("outside/thesis") == "mine\n");
 }
 
+TEST_CASE_FIXTURE(Sandboxed,
+                  "an edit in the sandbox's TMPDIR does not hold up a later undo" * needs_landlock()) {
+    Lines store;
+    const auto adjust = [&](ma::AgentOptions& options) {
+        options.tools = tools();
+        options.undo = true;
+        options.journal.folder = root / "journal";
+    };
+    {
+        Rig rig(adjust, store.open());
+        rig.model->call("bash", {{"command", "echo old >$TMPDIR/t; ln -s $TMPDIR/t link"}});
+        rig.model->call("edit", {{"path", "link"}, {"old_text", "old"}, {"new_text", "new"}}).say("Done");
+        REQUIRE(rig.agent.prompt("Go"));
+        REQUIRE(root.read("project/link") == "new\n");
+    }
+    CHECK(must(Rig(adjust, store.open()).agent.undo()).removed == Strings{"link"});
+}
+
 TEST_CASE_FIXTURE(Sandboxed, "a run fails before any request if its sandbox cannot hold") {
     std::string complaint = "The sandbox needs";
     fs::path journal = root / "journal";
