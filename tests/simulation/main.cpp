@@ -184,7 +184,7 @@ private:
         require(server_.complaint.empty(), "an invalid request: " + server_.complaint);
         require(fault_.empty(), fault_);
         require(turns_ <= options_.max_turns, "a prompt took more turns than its limit");
-        if (calm && server_.takes_alone(text) && server_.turn.paid_failures < 2) {
+        if (calm && server_.takes_alone(text, options_.tools.size()) && server_.turn.paid_failures < 2) {
             const bool is_at_limit =
                 run.reason == ma::EndReason::max_turns || run.reason == ma::EndReason::budget;
             require(run || is_at_limit, "stuck: " + to_string(run.error.value_or(ma::Error{})));

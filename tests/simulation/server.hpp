@@ -42,8 +42,10 @@ public:
     }
 
     // Whether it would answer a conversation of this prompt alone, with the host's max_tokens.
-    bool takes_alone(const std::string& prompt) const {
-        const std::size_t size = prompt.size() + 1000 + (counts_output_ ? max_tokens / 4 - 1000 : 0);
+    bool takes_alone(const std::string& prompt, std::size_t tools) const {
+        constexpr std::size_t bytes_of_a_tool = 250;
+        const std::size_t size =
+            prompt.size() + 750 + tools * bytes_of_a_tool + (counts_output_ ? max_tokens / 4 - 1000 : 0);
         return (window_ == 0 || size < window_) && !(has_taboo_ && has(prompt, taboo));
     }
     std::size_t window() const { return window_; }
