@@ -17,7 +17,8 @@ TEST_CASE_FIXTURE(Watched, "undo takes back files that a tool has changed, made,
         put("new/deep/made", "x");
         fs::create_directory(project / "empty");
         fs::rename(project / "moved", project / "new/moved");
-        fs::rename(project / "case", project / "CASE");
+        fs::rename(project / "case", project / "between");  // in one step, wine would leave the name as it is
+        fs::rename(project / "between", project / "CASE");
         fs::remove(project / "old/removed");
         for (const char* name : {"old", "file", "100%41 é"}) fs::remove(project / ma::Path(name));
         put("file/inside", "x");

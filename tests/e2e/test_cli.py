@@ -143,13 +143,13 @@ class CommandLine(Case):
         self.assertIn("Ended the background job of: sleep 600 &", run.err)
 
     def test_the_sandbox_allows_only_what_the_flags_add(self):
-        for name in ("allowed", "other"):
-            (self.rig.home / name).mkdir()
-        self.server.script += [call("bash", command="touch inside ~/allowed/f ~/other/f"), say("Done.")]
-        run = self.finish("mini-agent", "--sandbox", "--writable", str(self.rig.home / "allowed"), "Go")
+        made = [self.rig.work / "inside", self.rig.home / "allowed/f", self.rig.home / "other/f"]
+        for path in made:
+            path.parent.mkdir(exist_ok=True)
+        self.server.script += [call("bash", command="touch " + " ".join(map(str, made))), say("Done.")]
+        run = self.finish("mini-agent", "--sandbox", "--writable", str(made[1].parent), "Go")
         if "The sandbox needs" in run.err:
             self.skipTest("this system has no Landlock, or one that is too old")
-        made = [self.rig.work / "inside", self.rig.home / "allowed/f", self.rig.home / "other/f"]
         self.assertEqual([path.exists() for path in made], [True, True, False])
         self.assertIn("--network needs --sandbox", self.finish("mini-agent", "--network", "Go").err)
 
