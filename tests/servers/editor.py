@@ -98,6 +98,7 @@ async def connected(case, *flags, files=False, writes=True, **env):
         while IFS= read -r line; do printf '%s\\n' "$line" >>"$0/from-agent"; printf '%s\\n' "$line"; done"""
     (case.rig.root / "from-agent").write_text("")
     command = ["-c", script, case.rig.root, BUILD / "mini-agent", "--acp", "--session-dir", case.rig.sessions, *flags]
+    env = {"HOME": str(case.rig.home), **env}  # the SDK would pass on the real one
     async with acp.spawn_agent_process(editor, "bash", *map(str, command), env=case.environment(**env)) as (agent, _):
         offers = schema.ClientCapabilities.model_validate(
             {"fs": {"readTextFile": files, "writeTextFile": files and writes}}
