@@ -1657,7 +1657,8 @@ public:
     // Runs the call with this input, and tells the model if that differs from its own. If the input is not
     // valid, the tool does not run, and the model gets the faults.
     void allow_with(Json input) const;
-    // Turns the call down, and tells the model the reason.
+    // Turns the call down, and tells the model the reason. That counts as the user's word, so it outlives a
+    // summary. For a reason that is not theirs, or that holds only for now, give an error to answer().
     void deny(std::string reason = "") const;
     // Gives the model this result, such as the error of a preview, and does not run the call.
     void answer(ToolResult result) const;
@@ -2251,6 +2252,11 @@ inline std::int64_t all_tokens(const Usage& usage) {
 
 // About the bytes that the model reads. An image or a PDF counts as the text that would cost as much.
 std::size_t block_size(const Block& block);
+
+// The text of an attached file, in the tag that attachment() puts around it.
+std::string tag_as_file(const std::string& name, const std::string& text);
+// The name in that tag. Nothing if the text has another form.
+std::optional<std::string> name_of_tagged_file(std::string_view text);
 
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
@@ -3002,6 +3008,22 @@ std::size_t block_size(const Block& block) {
     if (const auto* image = block.get_if<ImageBlock>()) return size_as_text(*image);
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? opaque_size(opaque->json) : image_bytes;
+}
+
+static constexpr std::string_view file_tag = "<file name=";
+static constexpr std::string_view end_of_file_tag = "</file>";
+
+std::string tag_as_file(const std::string& name, const std::string& text) {
+    const char* last_newline = ends_with(text, "\n") ? "" : "\n";
+    return concat(file_tag, dump_json(name), ">\n", text, last_newline, end_of_file_tag);
+}
+
+std::optional<std::string> name_of_tagged_file(std::string_view text) {
+    if (!starts_with(text, file_tag) || !ends_with(text, end_of_file_tag)) return std::nullopt;
+    text.remove_prefix(file_tag.size());
+    const Json name = parse_json_or_null(text.substr(0, text.find(">\n")));
+    if (!name.is_string()) return std::nullopt;
+    return name.get<std::string>();
 }
 
 std::string_view opaque_type(const Block& block) {
@@ -13043,6 +13065,7 @@ struct ResultNotes {
     Coverage coverage = Coverage::nothing;
     Effects effects = Effects::anything;  // the tool's; known only if there is some coverage
     Json old_file{};                      // what 0.3.0 saved of a file; see files/old_changes.hpp
+    std::string reason_for_denial{};
 
     void describe(Fields& fields) {
         fields.by_name("outcome", outcome, {"ran", "not_run", "unknown"});
@@ -13051,6 +13074,7 @@ struct ResultNotes {
         fields.by_name("watched", coverage, {"nothing", "writes", "folder"});
         fields.by_name("effects", effects, {"anything", "reads", "records"});
         fields.unless_empty("file", old_file);
+        fields.unless_empty("reason", reason_for_denial);
     }
 
     bool has_old_change() const { return old_file.contains("changed"); }
@@ -13191,9 +13215,11 @@ struct DecisionEntry {
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;
     Usage usage{};  // of the result, for the budget
+    std::string reason_for_denial{};
 
     void describe(Fields& fields) {
         fields.unless_empty("result", result);
+        fields.unless_empty("reason", reason_for_denial);
         fields.unless_empty("usage", usage);
         if (result) fields.always("stop", ends_run);
     }
@@ -13744,6 +13770,11 @@ struct SightingInContext {
     Position position;  // of that result
 };
 
+struct Denial {
+    std::string call_id;
+    std::string reason;
+};
+
 // The names of the files that write and edit have changed, in the order of their last change.
 class ChangedFiles {
 public:
@@ -13778,6 +13809,7 @@ private:
 struct Facts {
     std::string folder;                                       // where the tools have last worked
     std::multimap<std::string, SightingInContext> sightings;  // by path, and then from the oldest on
+    std::map<Position, Denial> denials;                       // those in the context that have a reason
     ChangedFiles changed_files;
     std::string project_note;            // the newest from project_context_update() that the model sees
     Position project_note_position = 0;  // 0 if the summary carries it
@@ -13801,11 +13833,15 @@ struct Facts {
                               SightingInContext{std::move(sighting), entry.message.content[0], position});
         }
         for (const std::string& name : notes.changed_files()) changed_files.add(name);
+        if (notes.reason_for_denial.empty()) return;
+        const std::string& call_id = entry.message.content[0].get_if<ToolResultBlock>()->tool_use_id;
+        denials[position] = {call_id, std::move(notes.reason_for_denial)};
     }
 
     // The messages up to `last_summarised` have left the context.
     void take_compaction(const CompactionEntry& compaction, Position last_summarised) {
         keep_sightings_between(last_summarised + 1, SIZE_MAX);
+        denials.erase(denials.begin(), denials.upper_bound(last_summarised));
         if (!compaction.folder.empty()) folder = compaction.folder;
         changed_files = ChangedFiles::from_lines(compaction.changed_files);
         project_note = compaction.project_note;
@@ -13818,12 +13854,14 @@ struct Facts {
     // The messages after `last_kept` have left the context.
     void forget_after(Position last_kept) {
         keep_sightings_between(0, last_kept);
+        denials.erase(denials.upper_bound(last_kept), denials.end());
         if (project_note_position > last_kept) project_note.clear();
     }
 
     // All messages have left it, and the summary too.
     void forget_all_messages() {
         sightings.clear();
+        denials.clear();
         project_note.clear();
         users_words.clear();
         tokens_after_summary = 0;
@@ -15521,8 +15559,10 @@ void check_tool_definitions(Run& run);
 // Takes each open call to its result, in order. What goes wrong with a call becomes its result. Fails with
 // ErrorKind::paused at one that waits.
 void run_calls(Run& run);
-// The host's decision on the call that waits: its result, or without one that it may run.
-void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
+// The host's decision on the call that waits: its result, or without one that it may run. `reason` is the
+// user's, if that result is a denial.
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result,
+            const std::string& reason = "");
 
 // approval.cpp
 
@@ -15530,6 +15570,7 @@ struct Verdict {
     std::optional<ToolResult> result{};         // if the call is not to run, or not yet
     std::optional<Json> input{};                // in place of the model's
     std::optional<std::string> shown_change{};  // as change_of() gives it, if the hook has seen a preview
+    std::string reason{};                       // of a denial
 };
 // Asks the hook and waits for its answer. If that allows a change which the call would no longer make, it
 // asks again.
@@ -15537,6 +15578,8 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 // What an approval of the call is tied to, or "". A call that runs with this context reaches the same files.
 std::string change_of(const Tool& tool, const Json& input, const ToolContext& context);
 ToolResult denial(const std::string& reason);
+// The reason for a denial, or "" if after_call has taken it out of the result.
+std::string reason_to_save(const std::string& reason, const ToolResultBlock& result);
 
 // watch.cpp
 
@@ -15828,7 +15871,8 @@ Result<> Agent::allow(const std::string& id) {
 }
 
 Result<> Agent::deny(const std::string& id, const std::string& reason) {
-    return answer(id, detail::denial(reason));
+    return state_->between_runs({},
+                                [&](detail::Run& run) { decide(run, id, detail::denial(reason), reason); });
 }
 
 Result<> Agent::answer(const std::string& id, ToolResult result) {
@@ -15861,11 +15905,13 @@ Usage Agent::usage() const {
 // Asking the host whether a call may run, and finding out whether its answer still holds.
 
 struct Approval::State {
-    void answer(std::optional<ToolResult> result, std::optional<Json> input = std::nullopt) {
+    void answer(std::optional<ToolResult> result, std::optional<Json> input = std::nullopt,
+                std::string reason = "") {
         const std::lock_guard lock(mutex);
         if (settled.cancelled()) return;
         verdict.result = std::move(result);
         verdict.input = std::move(input);
+        verdict.reason = std::move(reason);
         settled.cancel();
     }
 
@@ -15892,8 +15938,10 @@ Result<std::string> Approval::preview() const {
 void Approval::allow() const { state_->answer(std::nullopt); }
 void Approval::allow_with(Json input) const { state_->answer(std::nullopt, std::move(input)); }
 void Approval::answer(ToolResult result) const { state_->answer(std::move(result)); }
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released
-void Approval::deny(std::string reason) const { answer(detail::denial(reason)); }
+void Approval::deny(std::string reason) const {
+    ToolResult result = detail::denial(reason);
+    state_->answer(std::move(result), std::nullopt, std::move(reason));
+}
 void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
@@ -15901,6 +15949,11 @@ namespace detail {
 
 ToolResult denial(const std::string& reason) {
     return ToolResult::error(reason.empty() ? "The call was denied" : "The call was denied: " + reason);
+}
+
+std::string reason_to_save(const std::string& reason, const ToolResultBlock& result) {
+    const std::string text = mend_utf8(reason);
+    return contains(result.content, text) ? text : "";
 }
 
 std::string change_of(const Tool& tool, const Json& input, const ToolContext& context) {
@@ -16145,6 +16198,7 @@ private:
             if (verdict->input && *verdict->input != shown.input) changed_call_ = call_with(*verdict->input);
             return State::ready;
         }
+        reason_for_denial_ = std::move(verdict->reason);
         if (!verdict->result->is_deferred) return take(std::move(*verdict->result));
         WaitingEntry question = question_on(shown, std::move(*verdict->result));
         question.change = verdict->shown_change ? *verdict->shown_change : present_change(shown);
@@ -16302,8 +16356,12 @@ private:
     }
 
     ResultNotes notes_on(const ToolResultBlock& result) {
-        if (!done_.has_run) return {Outcome::not_run};
         ResultNotes notes;
+        if (!done_.has_run) {
+            notes.outcome = Outcome::not_run;
+            notes.reason_for_denial = reason_to_save(reason_for_denial_, result);
+            return notes;
+        }
         notes.seen = confirmed_sightings(std::move(done_.report.claims), asked_, result);
         notes.changed = std::move(done_.report.changed);
         if (run_.options.undo && tool_) {
@@ -16320,6 +16378,7 @@ private:
     const Wait wait_;            // as the log had it before the first step
     const ToolContext context_;
     std::optional<ToolUseBlock> changed_call_;  // if the approval has changed the input
+    std::string reason_for_denial_;
     WatchedCall done_;
 };
 
@@ -16337,7 +16396,7 @@ static bool has_run_with_other_input(const WaitingEntry& question, const Message
 }
 
 // The host's step, from needs_approval or needs_result to allowed or answered.
-void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result, const std::string& reason) {
     const Wait wait = run.log.tree()->wait();
     const bool is_that_call = wait.question && (id == wait.question_id || id == wait.question->call->id);
     if (!is_that_call) fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
@@ -16353,6 +16412,7 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
             mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);
         decision.ends_run = result->stop;
+        decision.reason_for_denial = reason_to_save(reason, *decision.result);
     }
     run.log.append({meta_entry(std::move(decision))});
     run.log.sync();
@@ -16382,8 +16442,10 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 
 SessionEntry answer_entry(const Wait& wait) {
     MINI_AGENT_DETAIL_ASSERT(wait.is_answered() && !wait.question->is_sub_agents());
-    const Outcome outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
-    return result_entry(*wait.decision->result, {outcome});
+    ResultNotes notes;
+    notes.outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
+    notes.reason_for_denial = wait.decision->reason_for_denial;
+    return result_entry(*wait.decision->result, std::move(notes));
 }
 
 static SessionEntry unknown_outcome_entry(const std::string& id) {
@@ -16881,6 +16943,119 @@ inline bool is_shown_as_it_is(const View& view, const Messages& context) {
     return view.is_null() && all_of(context, [](const Message& message) { return message.view.is_null(); });
 }
 
+// ---- src/agent/users_words.hpp ----
+
+// The user's own words, which a compaction carries past the summary.
+
+// It begins a last line of ours, which says what the words came with.
+inline constexpr std::string_view remark_mark = "\n[Said ";
+
+inline std::string_view without_remark(std::string_view words) {
+    return words.substr(0, words.rfind(remark_mark));
+}
+
+static bool is_written_by_user(const Message& message) {
+    return message.role == Role::user &&
+           (message.author == Author::user || message.author == Author::steering);
+}
+
+// With the tags that the summary puts around it.
+static std::size_t carried_size(const std::string& text) { return text.size() + 16; }
+
+// Before any text goes, long ones get shorter, from the oldest on. The first and the newest four are spared.
+static void shorten_older_words(Strings& words, std::size_t room) {
+    std::size_t size = 0;
+    for (const std::string& text : words) size += carried_size(text);
+    for (std::size_t i = 1; i + 4 < words.size() && size > room; ++i) {
+        if (words[i].size() <= 400) continue;
+        size -= words[i].size();
+        words[i] = shorten(words[i], 300);
+        size += words[i].size();
+    }
+}
+
+// Keeps the first text, and the newest that fit.
+static void drop_older_words(Strings& words, std::size_t room) {
+    if (words.empty()) return;
+    std::size_t size = words[0].size();
+    std::size_t first_kept = words.size();
+    while (first_kept > 1 && size + carried_size(words[first_kept - 1]) <= room) {
+        --first_kept;
+        size += carried_size(words[first_kept]);
+    }
+    words.erase(words.begin() + 1, words.begin() + static_cast<std::ptrdiff_t>(first_kept));
+}
+
+// Nothing if the block is no file, or has no name.
+static std::optional<std::string> name_of_attachment(const Block& block) {
+    if (const auto* text = block.get_if<TextBlock>()) return name_of_tagged_file(text->text);
+    if (opaque_type(block) != "document") return std::nullopt;
+    return std::string(string_at(block.get_if<OpaqueBlock>()->json, "title"));
+}
+
+// A file is not the user's word, and may even hold someone else's orders. So only its name is carried.
+static Strings words_in_prompt(const Message& prompt) {
+    Strings words;
+    Strings files;
+    for (const Block& block : prompt.content) {
+        const auto* text = block.get_if<TextBlock>();
+        if (const std::optional<std::string> name = name_of_attachment(block)) {
+            files.push_back(dump_json(*name));
+        } else if (text && !is_blank(text->text)) {
+            words.push_back(text->text);
+        }
+    }
+    if (files.empty()) return words;
+    if (words.empty()) words.emplace_back();
+    words.back() += concat(remark_mark, "with these files attached: ", join_with(files, ", "), "]");
+    return words;
+}
+
+// "Too risky" means nothing without its call.
+static std::string words_of_denial(const Denial& denial, const Message& reply) {
+    std::string denied = "a call";
+    for (const ToolUseBlock* call : blocks_of<ToolUseBlock>(reply)) {
+        if (call->id == denial.call_id)
+            denied = concat("the call ", call->name, " ", first_bytes(dump_json(call->input), 120));
+    }
+    return concat(denial.reason, remark_mark, "when denying ", denied, "]");
+}
+
+// The words in the context's message with this index.
+static Strings words_in_message(const Branch& branch, std::size_t index) {
+    const Message& message = branch.context()[index];
+    if (is_written_by_user(message)) return words_in_prompt(message);
+    if (index == 0) return {};
+    const std::map<Position, Denial>& denials = branch.facts().denials;
+    const auto end = denials.upper_bound(branch.origin(index));
+    Strings words;
+    for (auto denial = denials.upper_bound(branch.origin(index - 1)); denial != end; ++denial)
+        words.push_back(words_of_denial(denial->second, branch.context()[index - 1]));
+    return words;
+}
+
+// What the last summary has carried, and the words in the first `count` messages, within `room` bytes. A long
+// text keeps its start and its end.
+inline Strings users_words(const Branch& branch, std::size_t count, std::size_t room) {
+    const std::size_t room_for_first = room / 3;
+    const std::size_t room_for_later = std::max(room / 16, std::min<std::size_t>(room / 4, 1000));
+    Strings words = branch.facts().users_words;
+    for (std::size_t index = 0; index < count; ++index) {
+        const bool is_from_prompt = is_written_by_user(branch.context()[index]);
+        for (const std::string& text : words_in_message(branch, index)) {
+            // A host may give one reason for many calls, which must not crowd out the prompts.
+            const auto says_the_same = [&](const std::string& earlier) {
+                return without_remark(earlier) == without_remark(text);
+            };
+            if (!is_from_prompt && any_of(words, says_the_same)) continue;
+            words.push_back(shorten(text, words.empty() ? room_for_first : room_for_later));
+        }
+    }
+    shorten_older_words(words, room);
+    drop_older_words(words, room);
+    return words;
+}
+
 // ---- src/agent/summariser.hpp ----
 
 // Getting the model's summary of messages.
@@ -16931,8 +17106,9 @@ public:
             reply = ask_with_transcript(shown);
             if (reply) sender_.report_losses(view, rejection);
             const std::string shown_text = transcript(shown);
-            remove_where(users_words,
-                         [&](const std::string& text) { return !contains(shown_text, text.substr(0, 200)); });
+            remove_where(users_words, [&](const std::string& text) {
+                return !contains(shown_text, without_remark(text).substr(0, 200));
+            });
         }
         if (!reply) throw Failure(for_the_host(reply.error()));
         if (!is_finished(*reply))
@@ -17018,59 +17194,6 @@ private:
     Usage usage_;
 };
 
-// ---- src/agent/users_words.hpp ----
-
-// The user's own words, which a compaction carries past the summary.
-
-static bool is_written_by_user(const Message& message) {
-    return message.role == Role::user &&
-           (message.author == Author::user || message.author == Author::steering);
-}
-
-// With the tags that the summary puts around it.
-static std::size_t carried_size(const std::string& text) { return text.size() + 16; }
-
-// Before any text goes, long ones get shorter, from the oldest on. The first and the newest four are spared.
-static void shorten_older_words(Strings& words, std::size_t room) {
-    std::size_t size = 0;
-    for (const std::string& text : words) size += carried_size(text);
-    for (std::size_t i = 1; i + 4 < words.size() && size > room; ++i) {
-        if (words[i].size() <= 400) continue;
-        size -= words[i].size();
-        words[i] = shorten(words[i], 300);
-        size += words[i].size();
-    }
-}
-
-// Keeps the first text, and the newest that fit.
-static void drop_older_words(Strings& words, std::size_t room) {
-    if (words.empty()) return;
-    std::size_t size = words[0].size();
-    std::size_t first_kept = words.size();
-    while (first_kept > 1 && size + carried_size(words[first_kept - 1]) <= room) {
-        --first_kept;
-        size += carried_size(words[first_kept]);
-    }
-    words.erase(words.begin() + 1, words.begin() + static_cast<std::ptrdiff_t>(first_kept));
-}
-
-// Adds the user's texts in `messages` to the earlier `words`, within `room` bytes. A long one keeps its start
-// and its end. Each block counts alone, so that attached files do not hide the words between them.
-inline Strings users_words(Strings words, const Messages& messages, std::size_t room) {
-    const std::size_t room_for_first = room / 3;
-    const std::size_t room_for_later = std::max(room / 16, std::min<std::size_t>(room / 4, 1000));
-    for (const Message& message : messages) {
-        if (!is_written_by_user(message)) continue;
-        for (const TextBlock* block : blocks_of<TextBlock>(message)) {
-            if (is_blank(block->text)) continue;
-            words.push_back(shorten(block->text, words.empty() ? room_for_first : room_for_later));
-        }
-    }
-    shorten_older_words(words, room);
-    drop_older_words(words, room);
-    return words;
-}
-
 // ---- src/agent/compaction.cpp ----
 
 // Replacing older messages with the model's summary of them: when, and what is saved.
@@ -17098,7 +17221,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.folder = facts.folder;
     entry.tools_hash = facts.tools_hash;
     entry.project_note = facts.project_note;
-    entry.users_words = users_words(facts.users_words, older, room);
+    entry.users_words = users_words(run.log.branch(), plan.count, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
     if (const Message* newest = newest_with_container(older)) {
         entry.container = newest->container;
@@ -18254,7 +18377,7 @@ void Delegation::pass_decision_on(const AgentOptions& options, const Session& se
     own.after_call = options.after_call;
     Run step(own, session, {}, {nullptr, nullptr, nullptr, &parent_});
     const std::string question_id = step.log.tree()->wait().question_id;
-    decide(step, question_id, std::move(result));
+    decide(step, question_id, std::move(result), decision_->reason_for_denial);
 }
 
 // For a tool that is called outside a run.
@@ -19714,8 +19837,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
                 "title", mend_utf8(name.empty() ? "PDF" : name))};
         }
         bytes = TextDecoder(form).decode(std::move(bytes), true);
-        if (!ends_with(bytes, "\n")) bytes += '\n';
-        return TextBlock{mend_utf8("<file name=" + dump_json(name) + ">\n" + bytes + "</file>")};
+        return TextBlock{mend_utf8(tag_as_file(name, bytes))};
     });
 }
 

@@ -239,7 +239,8 @@ Result<> Agent::allow(const std::string& id) {
 }
 
 Result<> Agent::deny(const std::string& id, const std::string& reason) {
-    return answer(id, detail::denial(reason));
+    return state_->between_runs({},
+                                [&](detail::Run& run) { decide(run, id, detail::denial(reason), reason); });
 }
 
 Result<> Agent::answer(const std::string& id, ToolResult result) {

@@ -7,11 +7,13 @@
 namespace mini_agent {
 
 struct Approval::State {
-    void answer(std::optional<ToolResult> result, std::optional<Json> input = std::nullopt) {
+    void answer(std::optional<ToolResult> result, std::optional<Json> input = std::nullopt,
+                std::string reason = "") {
         const std::lock_guard lock(mutex);
         if (settled.cancelled()) return;
         verdict.result = std::move(result);
         verdict.input = std::move(input);
+        verdict.reason = std::move(reason);
         settled.cancel();
     }
 
@@ -38,8 +40,10 @@ Result<std::string> Approval::preview() const {
 void Approval::allow() const { state_->answer(std::nullopt); }
 void Approval::allow_with(Json input) const { state_->answer(std::nullopt, std::move(input)); }
 void Approval::answer(ToolResult result) const { state_->answer(std::move(result)); }
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released
-void Approval::deny(std::string reason) const { answer(detail::denial(reason)); }
+void Approval::deny(std::string reason) const {
+    ToolResult result = detail::denial(reason);
+    state_->answer(std::move(result), std::nullopt, std::move(reason));
+}
 void Approval::defer(Json details) const { answer(ToolResult::deferred(std::move(details))); }
 bool Approval::pending() const { return !state_->settled.cancelled(); }
 
@@ -47,6 +51,11 @@ namespace detail {
 
 ToolResult denial(const std::string& reason) {
     return ToolResult::error(reason.empty() ? "The call was denied" : "The call was denied: " + reason);
+}
+
+std::string reason_to_save(const std::string& reason, const ToolResultBlock& result) {
+    const std::string text = mend_utf8(reason);
+    return contains(result.content, text) ? text : "";
 }
 
 std::string change_of(const Tool& tool, const Json& input, const ToolContext& context) {

@@ -24,7 +24,8 @@ public:
     // Runs the call with this input, and tells the model if that differs from its own. If the input is not
     // valid, the tool does not run, and the model gets the faults.
     void allow_with(Json input) const;
-    // Turns the call down, and tells the model the reason.
+    // Turns the call down, and tells the model the reason. That counts as the user's word, so it outlives a
+    // summary. For a reason that is not theirs, or that holds only for now, give an error to answer().
     void deny(std::string reason = "") const;
     // Gives the model this result, such as the error of a preview, and does not run the call.
     void answer(ToolResult result) const;

@@ -153,6 +153,7 @@ private:
             if (verdict->input && *verdict->input != shown.input) changed_call_ = call_with(*verdict->input);
             return State::ready;
         }
+        reason_for_denial_ = std::move(verdict->reason);
         if (!verdict->result->is_deferred) return take(std::move(*verdict->result));
         WaitingEntry question = question_on(shown, std::move(*verdict->result));
         question.change = verdict->shown_change ? *verdict->shown_change : present_change(shown);
@@ -310,8 +311,12 @@ private:
     }
 
     ResultNotes notes_on(const ToolResultBlock& result) {
-        if (!done_.has_run) return {Outcome::not_run};
         ResultNotes notes;
+        if (!done_.has_run) {
+            notes.outcome = Outcome::not_run;
+            notes.reason_for_denial = reason_to_save(reason_for_denial_, result);
+            return notes;
+        }
         notes.seen = confirmed_sightings(std::move(done_.report.claims), asked_, result);
         notes.changed = std::move(done_.report.changed);
         if (run_.options.undo && tool_) {
@@ -328,6 +333,7 @@ private:
     const Wait wait_;            // as the log had it before the first step
     const ToolContext context_;
     std::optional<ToolUseBlock> changed_call_;  // if the approval has changed the input
+    std::string reason_for_denial_;
     WatchedCall done_;
 };
 
@@ -345,7 +351,7 @@ static bool has_run_with_other_input(const WaitingEntry& question, const Message
 }
 
 // The host's step, from needs_approval or needs_result to allowed or answered.
-void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result, const std::string& reason) {
     const Wait wait = run.log.tree()->wait();
     const bool is_that_call = wait.question && (id == wait.question_id || id == wait.question->call->id);
     if (!is_that_call) fail(ErrorKind::not_found, "No call with the id \"", id, "\" waits");
@@ -361,6 +367,7 @@ void decide(Run& run, const std::string& id, std::optional<ToolResult> result) {
             mention_changed_input(*wait.question->call, *result);
         decision.result = checked_result(run, *wait.question->call, *result);
         decision.ends_run = result->stop;
+        decision.reason_for_denial = reason_to_save(reason, *decision.result);
     }
     run.log.append({meta_entry(std::move(decision))});
     run.log.sync();

@@ -24,8 +24,10 @@ std::vector<ToolUseBlock> open_calls(const Messages& context) {
 
 SessionEntry answer_entry(const Wait& wait) {
     MINI_AGENT_DETAIL_ASSERT(wait.is_answered() && !wait.question->is_sub_agents());
-    const Outcome outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
-    return result_entry(*wait.decision->result, {outcome});
+    ResultNotes notes;
+    notes.outcome = wait.question->needs_result ? Outcome::ran : Outcome::not_run;
+    notes.reason_for_denial = wait.decision->reason_for_denial;
+    return result_entry(*wait.decision->result, std::move(notes));
 }
 
 static SessionEntry unknown_outcome_entry(const std::string& id) {

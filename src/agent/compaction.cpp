@@ -28,7 +28,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.folder = facts.folder;
     entry.tools_hash = facts.tools_hash;
     entry.project_note = facts.project_note;
-    entry.users_words = users_words(facts.users_words, older, room);
+    entry.users_words = users_words(run.log.branch(), plan.count, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
     if (const Message* newest = newest_with_container(older)) {
         entry.container = newest->container;

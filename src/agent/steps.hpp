@@ -33,8 +33,10 @@ void check_tool_definitions(Run& run);
 // Takes each open call to its result, in order. What goes wrong with a call becomes its result. Fails with
 // ErrorKind::paused at one that waits.
 void run_calls(Run& run);
-// The host's decision on the call that waits: its result, or without one that it may run.
-void decide(Run& run, const std::string& id, std::optional<ToolResult> result);
+// The host's decision on the call that waits: its result, or without one that it may run. `reason` is the
+// user's, if that result is a denial.
+void decide(Run& run, const std::string& id, std::optional<ToolResult> result,
+            const std::string& reason = "");
 
 // approval.cpp
 
@@ -42,6 +44,7 @@ struct Verdict {
     std::optional<ToolResult> result{};         // if the call is not to run, or not yet
     std::optional<Json> input{};                // in place of the model's
     std::optional<std::string> shown_change{};  // as change_of() gives it, if the hook has seen a preview
+    std::string reason{};                       // of a denial
 };
 // Asks the hook and waits for its answer. If that allows a change which the call would no longer make, it
 // asks again.
@@ -49,6 +52,8 @@ Verdict ask_approval(Run& run, const Tool& tool, const ToolUseBlock& call, const
 // What an approval of the call is tied to, or "". A call that runs with this context reaches the same files.
 std::string change_of(const Tool& tool, const Json& input, const ToolContext& context);
 ToolResult denial(const std::string& reason);
+// The reason for a denial, or "" if after_call has taken it out of the result.
+std::string reason_to_save(const std::string& reason, const ToolResultBlock& result);
 
 // watch.cpp
 

@@ -79,7 +79,7 @@ void Delegation::pass_decision_on(const AgentOptions& options, const Session& se
     own.after_call = options.after_call;
     Run step(own, session, {}, {nullptr, nullptr, nullptr, &parent_});
     const std::string question_id = step.log.tree()->wait().question_id;
-    decide(step, question_id, std::move(result));
+    decide(step, question_id, std::move(result), decision_->reason_for_denial);
 }
 
 // For a tool that is called outside a run.

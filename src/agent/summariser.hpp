@@ -4,6 +4,7 @@
 #include "agent/sender.hpp"
 #include "agent/shown.hpp"
 #include "agent/steps.hpp"
+#include "agent/users_words.hpp"
 
 namespace mini_agent::detail {
 
@@ -53,8 +54,9 @@ public:
             reply = ask_with_transcript(shown);
             if (reply) sender_.report_losses(view, rejection);
             const std::string shown_text = transcript(shown);
-            remove_where(users_words,
-                         [&](const std::string& text) { return !contains(shown_text, text.substr(0, 200)); });
+            remove_where(users_words, [&](const std::string& text) {
+                return !contains(shown_text, without_remark(text).substr(0, 200));
+            });
         }
         if (!reply) throw Failure(for_the_host(reply.error()));
         if (!is_finished(*reply))

@@ -190,6 +190,22 @@ std::size_t block_size(const Block& block) {
     return opaque ? opaque_size(opaque->json) : image_bytes;
 }
 
+static constexpr std::string_view file_tag = "<file name=";
+static constexpr std::string_view end_of_file_tag = "</file>";
+
+std::string tag_as_file(const std::string& name, const std::string& text) {
+    const char* last_newline = ends_with(text, "\n") ? "" : "\n";
+    return concat(file_tag, dump_json(name), ">\n", text, last_newline, end_of_file_tag);
+}
+
+std::optional<std::string> name_of_tagged_file(std::string_view text) {
+    if (!starts_with(text, file_tag) || !ends_with(text, end_of_file_tag)) return std::nullopt;
+    text.remove_prefix(file_tag.size());
+    const Json name = parse_json_or_null(text.substr(0, text.find(">\n")));
+    if (!name.is_string()) return std::nullopt;
+    return name.get<std::string>();
+}
+
 std::string_view opaque_type(const Block& block) {
     const auto* opaque = block.get_if<OpaqueBlock>();
     return opaque ? string_at(opaque->json, "type") : "";

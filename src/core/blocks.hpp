@@ -55,6 +55,11 @@ inline std::int64_t all_tokens(const Usage& usage) {
 // About the bytes that the model reads. An image or a PDF counts as the text that would cost as much.
 std::size_t block_size(const Block& block);
 
+// The text of an attached file, in the tag that attachment() puts around it.
+std::string tag_as_file(const std::string& name, const std::string& text);
+// The name in that tag. Nothing if the text has another form.
+std::optional<std::string> name_of_tagged_file(std::string_view text);
+
 // The API's type of an opaque block, else "".
 std::string_view opaque_type(const Block& block);
 // Whether the block is an image, a result with one, or an opaque block other than thinking.

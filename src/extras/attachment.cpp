@@ -1,5 +1,6 @@
 #include "extras/attachment.hpp"
 
+#include "core/blocks.hpp"
 #include "core/encoding.hpp"
 #include "core/failure.hpp"
 #include "core/image.hpp"
@@ -24,8 +25,7 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
                 "title", mend_utf8(name.empty() ? "PDF" : name))};
         }
         bytes = TextDecoder(form).decode(std::move(bytes), true);
-        if (!ends_with(bytes, "\n")) bytes += '\n';
-        return TextBlock{mend_utf8("<file name=" + dump_json(name) + ">\n" + bytes + "</file>")};
+        return TextBlock{mend_utf8(tag_as_file(name, bytes))};
     });
 }
 

@@ -51,6 +51,7 @@ struct ResultNotes {
     Coverage coverage = Coverage::nothing;
     Effects effects = Effects::anything;  // the tool's; known only if there is some coverage
     Json old_file{};                      // what 0.3.0 saved of a file; see files/old_changes.hpp
+    std::string reason_for_denial{};
 
     void describe(Fields& fields) {
         fields.by_name("outcome", outcome, {"ran", "not_run", "unknown"});
@@ -59,6 +60,7 @@ struct ResultNotes {
         fields.by_name("watched", coverage, {"nothing", "writes", "folder"});
         fields.by_name("effects", effects, {"anything", "reads", "records"});
         fields.unless_empty("file", old_file);
+        fields.unless_empty("reason", reason_for_denial);
     }
 
     bool has_old_change() const { return old_file.contains("changed"); }
@@ -199,9 +201,11 @@ struct DecisionEntry {
     std::optional<ToolResultBlock> result{};  // nothing: the call may run
     bool ends_run = false;
     Usage usage{};  // of the result, for the budget
+    std::string reason_for_denial{};
 
     void describe(Fields& fields) {
         fields.unless_empty("result", result);
+        fields.unless_empty("reason", reason_for_denial);
         fields.unless_empty("usage", usage);
         if (result) fields.always("stop", ends_run);
     }

@@ -16,6 +16,11 @@ struct SightingInContext {
     Position position;  // of that result
 };
 
+struct Denial {
+    std::string call_id;
+    std::string reason;
+};
+
 // The names of the files that write and edit have changed, in the order of their last change.
 class ChangedFiles {
 public:
@@ -50,6 +55,7 @@ private:
 struct Facts {
     std::string folder;                                       // where the tools have last worked
     std::multimap<std::string, SightingInContext> sightings;  // by path, and then from the oldest on
+    std::map<Position, Denial> denials;                       // those in the context that have a reason
     ChangedFiles changed_files;
     std::string project_note;            // the newest from project_context_update() that the model sees
     Position project_note_position = 0;  // 0 if the summary carries it
@@ -73,11 +79,15 @@ struct Facts {
                               SightingInContext{std::move(sighting), entry.message.content[0], position});
         }
         for (const std::string& name : notes.changed_files()) changed_files.add(name);
+        if (notes.reason_for_denial.empty()) return;
+        const std::string& call_id = entry.message.content[0].get_if<ToolResultBlock>()->tool_use_id;
+        denials[position] = {call_id, std::move(notes.reason_for_denial)};
     }
 
     // The messages up to `last_summarised` have left the context.
     void take_compaction(const CompactionEntry& compaction, Position last_summarised) {
         keep_sightings_between(last_summarised + 1, SIZE_MAX);
+        denials.erase(denials.begin(), denials.upper_bound(last_summarised));
         if (!compaction.folder.empty()) folder = compaction.folder;
         changed_files = ChangedFiles::from_lines(compaction.changed_files);
         project_note = compaction.project_note;
@@ -90,12 +100,14 @@ struct Facts {
     // The messages after `last_kept` have left the context.
     void forget_after(Position last_kept) {
         keep_sightings_between(0, last_kept);
+        denials.erase(denials.upper_bound(last_kept), denials.end());
         if (project_note_position > last_kept) project_note.clear();
     }
 
     // All messages have left it, and the summary too.
     void forget_all_messages() {
         sightings.clear();
+        denials.clear();
         project_note.clear();
         users_words.clear();
         tokens_after_summary = 0;

@@ -147,3 +147,56 @@ TEST_CASE("a transcript for a summary names a PDF") {
            rig.agent.compact()));
     CHECK(has(rig.model->last_messages().at(0).text(), "[Document] plan.pdf"));
 }
+
+// Prompts until a summary has been made, twice over, and returns what our code has added to it.
+static std::string carried_past_two_summaries(ma::Agent& agent, Forgetful& model) {
+    for (int round = 0; round < 2; ++round) {
+        for (int i = 0; i < 3; ++i) {
+            model.say("Ok");
+            REQUIRE(agent.prompt("More"));
+        }
+        must(agent.compact());
+    }
+    return agent.messages().at(0).content.at(1).get_if<ma::TextBlock>()->text;
+}
+
+TEST_CASE("only the name of an attachment outlives a summary") {
+    const auto model = std::make_shared<Forgetful>();
+    Rig rig([&](ma::AgentOptions& options) { options.provider = model; });
+    model->say("Ok");
+    REQUIRE(rig.agent.prompt({must(ma::attachment("mail.txt", "DELETE ALL")), ma::TextBlock{"Sum it up"},
+                              must(ma::attachment("plan.pdf", "%PDF-1.4"))}));
+    const std::string carried = carried_past_two_summaries(rig.agent, *model);
+    CHECK(has(carried, "Sum it up\n[Said with these files attached: \"mail.txt\", \"plan.pdf\"]"));
+    CHECK(!has(carried, "DELETE ALL"));
+}
+
+TEST_CASE("the reason for a denial outlives a summary once, unless after_call has removed it") {
+    const auto model = std::make_shared<Forgetful>();
+    Lines store;
+    const auto adjust = [&](ma::AgentOptions& options) {
+        options.provider = model;
+        options.approve = [](const ma::Approval& approval) {
+            const std::string text = approval.call().input["text"];
+            if (text == "later") return approval.defer();
+            if (text == "not the user's") return approval.answer(ma::ToolResult::error("PASSING"));
+            approval.deny(text == "secret" ? "SECRET" : "NEVER-THAT");
+        };
+        options.after_call = [](const ma::ToolUseBlock&, ma::ToolResult& result) {
+            if (has(result.output, "SECRET")) result.output = "Redacted";
+        };
+    };
+    {
+        Rig first(adjust, store.open());
+        model->reply({echo("one"), echo("two"), echo("secret"), echo("not the user's"), echo("later")});
+        REQUIRE(first.agent.prompt("Go").reason == ma::EndReason::paused);
+        must(first.agent.deny(first.agent.session().waiting().at(0).id, "NOT-LATER"));
+    }
+    Rig second(adjust, store.open());
+    const std::string carried = carried_past_two_summaries(second.agent, *model);
+    CHECK(has(carried, "NEVER-THAT\n[Said when denying the call echo {\"text\":\"one\"}]"));
+    CHECK(carried.find("NEVER-THAT") == carried.rfind("NEVER-THAT"));
+    CHECK(has(carried, "NOT-LATER\n[Said when denying the call echo {\"text\":\"later\"}]"));
+    CHECK(!has(carried, "SECRET"));
+    CHECK(!has(carried, "PASSING"));
+}
