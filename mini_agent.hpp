@@ -10387,6 +10387,12 @@ inline std::string child_name(const std::string& parent, const std::string& name
     return parent.empty() ? name : concat(parent, "/", name);
 }
 
+// Whether it is a skill or a rule file, by the conventions that coding agents share.
+inline bool is_instructions_file(const std::string& path) {
+    const std::string name = with_slashes(path);
+    return is_one_of(name.substr(name.rfind('/') + 1), {"SKILL.md", "AGENTS.md", "CLAUDE.md"});
+}
+
 inline std::string id_text(const FileId& id) { return concat(id.first, "-", id.second); }
 
 // It stays the same when the folder is renamed. "" if this machine has no such folder.
@@ -13103,6 +13109,7 @@ struct CompactionEntry {
     // The newest sandbox of the server's.
     std::string container{};
     std::int64_t container_expires_at = 0;
+    Strings instructions_files{};  // the skills and rule files that the model has read, from the oldest on
 
     void describe(Fields& fields) {
         fields.always("summary", summary);
@@ -13115,6 +13122,7 @@ struct CompactionEntry {
         fields.unless_empty("tools", tools_hash);
         fields.unless_empty("container", container);
         if (!container.empty()) fields.always("container_expires_at", container_expires_at);
+        fields.unless_empty("instructions", instructions_files);
     }
 };
 
@@ -13413,6 +13421,11 @@ static std::string carried_text(const CompactionEntry& compaction) {
     for (const std::string& words : compaction.users_words) text += concat("\n<user>\n", words, "\n</user>");
     if (!compaction.changed_files.empty())
         text += concat("\n\n[The files that write and edit have changed]", compaction.changed_files);
+    if (!compaction.instructions_files.empty()) {
+        text +=
+            "\n\n[You had read these skills and rule files. Read again those that the work still needs.]\n";
+        text += join_with(compaction.instructions_files, "\n");
+    }
     if (!compaction.project_note.empty()) text += concat("\n\n", compaction.project_note);
     return text;
 }
@@ -13814,6 +13827,7 @@ struct Facts {
     std::string project_note;            // the newest from project_context_update() that the model sees
     Position project_note_position = 0;  // 0 if the summary carries it
     Strings users_words;                 // from before the summary
+    Strings instructions_files;          // read before the summary
     std::int64_t tokens_after_summary = 0;
     std::string tools_hash;  // of the newest ToolsEntry
 
@@ -13847,6 +13861,7 @@ struct Facts {
         project_note = compaction.project_note;
         project_note_position = 0;
         users_words = compaction.users_words;
+        instructions_files = compaction.instructions_files;
         tokens_after_summary = compaction.tokens_after;
         tools_hash = compaction.tools_hash;
     }
@@ -13864,6 +13879,7 @@ struct Facts {
         denials.clear();
         project_note.clear();
         users_words.clear();
+        instructions_files.clear();
         tokens_after_summary = 0;
     }
 
@@ -17211,6 +17227,29 @@ struct CompactionPlan {
     bool has_overflowed = false;  // the server has found the context too long
 };
 
+// The skills and rule files whose text the model loses, with this summary or an earlier one.
+static Strings lost_instructions(const Branch& branch, std::size_t count, std::size_t room) {
+    std::map<Position, std::string> by_time;
+    for (const auto& [path, noted] : branch.facts().sightings) {
+        if (noted.sighting.kind != Sighting::Kind::read || noted.position > branch.origin(count - 1))
+            continue;
+        // If the call has named a link, `path` is its target.
+        const std::string named(string_at(noted.result.get_if<ToolResultBlock>()->details, "path"));
+        if (is_instructions_file(path) || is_instructions_file(named)) by_time[noted.position] = path;
+    }
+    Strings all = branch.facts().instructions_files;
+    for (const auto& [position, path] : by_time) all.push_back(replace_all(path, "\n", "\\n"));
+
+    Strings newest;
+    std::size_t size = 0;
+    for (auto path = all.rbegin(); path != all.rend() && size <= room; ++path) {
+        if (std::find(newest.begin(), newest.end(), *path) != newest.end()) continue;
+        newest.insert(newest.begin(), *path);
+        size += path->size();
+    }
+    return newest;
+}
+
 // With all but its summary.
 static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan, const Messages& older) {
     // An eighth of the capacity, in bytes.
@@ -17223,6 +17262,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.project_note = facts.project_note;
     entry.users_words = users_words(run.log.branch(), plan.count, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
+    entry.instructions_files = lost_instructions(run.log.branch(), plan.count, room / 8);
     if (const Message* newest = newest_with_container(older)) {
         entry.container = newest->container;
         entry.container_expires_at = static_cast<std::int64_t>(newest->container_expires_at);

@@ -2,6 +2,7 @@
 #include "agent/keeping.hpp"
 #include "agent/summariser.hpp"
 #include "agent/users_words.hpp"
+#include "files/names.hpp"
 
 namespace mini_agent::detail {
 
@@ -18,6 +19,29 @@ struct CompactionPlan {
     bool has_overflowed = false;  // the server has found the context too long
 };
 
+// The skills and rule files whose text the model loses, with this summary or an earlier one.
+static Strings lost_instructions(const Branch& branch, std::size_t count, std::size_t room) {
+    std::map<Position, std::string> by_time;
+    for (const auto& [path, noted] : branch.facts().sightings) {
+        if (noted.sighting.kind != Sighting::Kind::read || noted.position > branch.origin(count - 1))
+            continue;
+        // If the call has named a link, `path` is its target.
+        const std::string named(string_at(noted.result.get_if<ToolResultBlock>()->details, "path"));
+        if (is_instructions_file(path) || is_instructions_file(named)) by_time[noted.position] = path;
+    }
+    Strings all = branch.facts().instructions_files;
+    for (const auto& [position, path] : by_time) all.push_back(replace_all(path, "\n", "\\n"));
+
+    Strings newest;
+    std::size_t size = 0;
+    for (auto path = all.rbegin(); path != all.rend() && size <= room; ++path) {
+        if (std::find(newest.begin(), newest.end(), *path) != newest.end()) continue;
+        newest.insert(newest.begin(), *path);
+        size += path->size();
+    }
+    return newest;
+}
+
 // With all but its summary.
 static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan, const Messages& older) {
     // An eighth of the capacity, in bytes.
@@ -30,6 +54,7 @@ static CompactionEntry prepare_entry(const Run& run, const CompactionPlan& plan,
     entry.project_note = facts.project_note;
     entry.users_words = users_words(run.log.branch(), plan.count, room);
     entry.changed_files = facts.changed_files.to_lines(room / 4);
+    entry.instructions_files = lost_instructions(run.log.branch(), plan.count, room / 8);
     if (const Message* newest = newest_with_container(older)) {
         entry.container = newest->container;
         entry.container_expires_at = static_cast<std::int64_t>(newest->container_expires_at);

@@ -34,6 +34,12 @@ inline std::string child_name(const std::string& parent, const std::string& name
     return parent.empty() ? name : concat(parent, "/", name);
 }
 
+// Whether it is a skill or a rule file, by the conventions that coding agents share.
+inline bool is_instructions_file(const std::string& path) {
+    const std::string name = with_slashes(path);
+    return is_one_of(name.substr(name.rfind('/') + 1), {"SKILL.md", "AGENTS.md", "CLAUDE.md"});
+}
+
 inline std::string id_text(const FileId& id) { return concat(id.first, "-", id.second); }
 
 // It stays the same when the folder is renamed. "" if this machine has no such folder.

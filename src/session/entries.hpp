@@ -89,6 +89,7 @@ struct CompactionEntry {
     // The newest sandbox of the server's.
     std::string container{};
     std::int64_t container_expires_at = 0;
+    Strings instructions_files{};  // the skills and rule files that the model has read, from the oldest on
 
     void describe(Fields& fields) {
         fields.always("summary", summary);
@@ -101,6 +102,7 @@ struct CompactionEntry {
         fields.unless_empty("tools", tools_hash);
         fields.unless_empty("container", container);
         if (!container.empty()) fields.always("container_expires_at", container_expires_at);
+        fields.unless_empty("instructions", instructions_files);
     }
 };
 

@@ -60,6 +60,7 @@ struct Facts {
     std::string project_note;            // the newest from project_context_update() that the model sees
     Position project_note_position = 0;  // 0 if the summary carries it
     Strings users_words;                 // from before the summary
+    Strings instructions_files;          // read before the summary
     std::int64_t tokens_after_summary = 0;
     std::string tools_hash;  // of the newest ToolsEntry
 
@@ -93,6 +94,7 @@ struct Facts {
         project_note = compaction.project_note;
         project_note_position = 0;
         users_words = compaction.users_words;
+        instructions_files = compaction.instructions_files;
         tokens_after_summary = compaction.tokens_after;
         tools_hash = compaction.tools_hash;
     }
@@ -110,6 +112,7 @@ struct Facts {
         denials.clear();
         project_note.clear();
         users_words.clear();
+        instructions_files.clear();
         tokens_after_summary = 0;
     }
 

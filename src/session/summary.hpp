@@ -15,6 +15,11 @@ static std::string carried_text(const CompactionEntry& compaction) {
     for (const std::string& words : compaction.users_words) text += concat("\n<user>\n", words, "\n</user>");
     if (!compaction.changed_files.empty())
         text += concat("\n\n[The files that write and edit have changed]", compaction.changed_files);
+    if (!compaction.instructions_files.empty()) {
+        text +=
+            "\n\n[You had read these skills and rule files. Read again those that the work still needs.]\n";
+        text += join_with(compaction.instructions_files, "\n");
+    }
     if (!compaction.project_note.empty()) text += concat("\n\n", compaction.project_note);
     return text;
 }

@@ -200,3 +200,20 @@ TEST_CASE("the reason for a denial outlives a summary once, unless after_call ha
     CHECK(!has(carried, "SECRET"));
     CHECK(!has(carried, "PASSING"));
 }
+
+TEST_CASE("a summary names the skills and rule files that the model had read") {
+    const auto model = std::make_shared<Forgetful>();
+    const auto workspace = std::make_shared<MemoryWorkspace>();
+    Rig rig([&](ma::AgentOptions& options) {
+        options.provider = model;
+        options.tools = ma::coding_tools(workspace);
+    });
+    for (const char* path : {"/ship/SKILL.md", "/web/AGENTS.md", "/ship/SKILL.md", "/NOTES.md"}) {
+        workspace->files[path] = "Text\n";
+        model->call("read", {{"path", path}});
+    }
+    model->say("Ok");
+    REQUIRE(rig.agent.prompt("Go"));
+    const std::string carried = carried_past_two_summaries(rig.agent, *model);
+    CHECK(carried.substr(carried.rfind(']')) == "]\n/web/AGENTS.md\n/ship/SKILL.md");
+}
