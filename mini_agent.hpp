@@ -19883,11 +19883,204 @@ Result<Block> attachment(const std::string& name, std::string bytes) {
 
 }  // namespace mini_agent
 
+// ---- src/extras/project_files.hpp ----
+
+// Reading a project's files for its context.
+
+namespace mini_agent::detail {
+
+// These begin lines of the section "environment".
+inline constexpr std::string_view directory_label = "Working directory: ";
+inline constexpr std::string_view date_label = "Date: ";
+
+inline std::string today() { return format_local_time("%Y-%m-%d"); }
+
+// `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
+inline std::string bounded(std::string_view text, std::size_t limit) {
+    const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
+    return clean.size() <= limit ? clean : concat(first_bytes(clean, limit), "\n[truncated]");
+}
+
+struct FileStart {
+    std::string text;
+    bool is_exact = true;  // false if bytes were replaced or dropped
+};
+
+// A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
+static FileStart start_of(File& file, std::size_t limit) {
+    std::string start = file.read(std::max(4 * limit + 8, chunk_size));
+    TextForm form = detect_form(start);
+    const std::string_view nul("\0", 1);
+    if (form.encoding == Encoding::binary) {
+        const std::string rest = replace_all(start, nul, "");
+        form = detect_form(rest);
+        if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
+            fail(ErrorKind::file, "it is not text");
+    }
+    const std::string decoded = TextDecoder(form).decode(std::move(start), true);
+    const std::string shown(first_bytes(decoded, limit));
+    return {bounded(replace_all(decoded, nul, ""), limit),
+            !contains(shown, nul) && mend_utf8(shown) == shown};
+}
+
+// A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.
+class ProjectFiles {
+public:
+    // `directory` is canonical.
+    explicit ProjectFiles(const fs::path& directory) {
+        for (fs::path folder = directory;; folder = folder.parent_path()) {
+            folders_.insert(folders_.begin(), folder);
+            if (file_id(folder / ".git")) return;
+            if (folder == folder.parent_path()) break;
+        }
+        folders_ = {directory};
+    }
+
+    // The links in the home folder are the user's own, so they may lead anywhere.
+    static ProjectFiles of_home(const fs::path& home) {
+        ProjectFiles files(home);
+        files.folders_ = {home};
+        files.trusts_links_ = true;
+        return files;
+    }
+
+    const fs::path& here() const { return folders_.back(); }
+    const std::vector<fs::path>& folders() const { return folders_; }
+    // Of the repository, or outside one here().
+    const fs::path& root() const { return folders_.front(); }
+
+    // The start of a text file. "" if it is missing, or with a warning if it cannot be used.
+    std::string text_of(const fs::path& path, std::size_t limit) {
+        const std::optional<fs::path> real = real_path(path);
+        if (!real) return "";
+        Result<FileStart> start = guarded([&] {
+            File file(locate(*real));
+            return start_of(file, limit);
+        });
+        if (!start) {
+            warn(path, "is left out: " + start.error().message);
+            return "";
+        }
+        if (!start->is_exact && is_instructions_file(to_text(path)))
+            warn(path, "is not UTF-8, or UTF-16 with a BOM, so the model cannot read all of it");
+        return std::move(start->text);
+    }
+
+    // With "/" after those of folders. A link has none.
+    Strings names_in(const fs::path& directory) const {
+        constexpr std::size_t limit = 5000;
+        Result<Strings> names = guarded([&] {
+            if (trusts_links_) return list_directory(directory, limit);
+            return list_directory(locate_beneath(root(), directory / ".", false), limit);
+        });
+        return names ? std::move(*names) : Strings();
+    }
+
+    // The first of the files that has text, from here() or else from root(). Its text is "" if there is none.
+    ContextSection first_file(const char* section, std::initializer_list<const char*> files,
+                              std::size_t limit) {
+        ContextSection found = first_in(here(), section, files, limit);
+        return found.text.empty() && here() != root() ? first_in(root(), section, files, limit) : found;
+    }
+
+    // From the root down. The files share 64 KiB. The nearest has the first claim, and comes last, as it has
+    // the last word.
+    std::vector<ContextSection> rules() {
+        std::vector<ContextSection> sections;
+        std::size_t room = std::size_t{64} << 10;
+        const auto add_first_of = [&](const fs::path& folder, std::initializer_list<const char*> files) {
+            const std::size_t limit = std::min<std::size_t>(room, 32768);
+            ContextSection found = first_in(folder, "rules", files, limit);
+            const auto says_the_same = [&](const ContextSection& other) { return other.text == found.text; };
+            if (found.text.size() > limit)
+                warn(to_path(found.source), concat("is cut after ", limit, " bytes"));
+            if (found.text.empty() || any_of(sections, says_the_same)) return;
+            room -= std::min(room, found.text.size());
+            sections.insert(sections.begin(), std::move(found));
+        };
+        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+            add_first_of(*folder, {"AGENTS.md", "CLAUDE.md"});
+            add_first_of(*folder / ".claude", {"CLAUDE.md"});
+        }
+        return sections;
+    }
+
+    void warn(const fs::path& path, const std::string& what) {
+        warnings_ += concat(to_text(path), " ", what, "\n");
+    }
+    // A line for each.
+    const std::string& warnings() const { return warnings_; }
+    void take_warnings_of(const ProjectFiles& other) { warnings_ += other.warnings_; }
+
+private:
+    // `real` has no link in it.
+    Location locate(const fs::path& real) const {
+        if (trusts_links_) return real;
+        const fs::path inside = real.lexically_relative(root());
+        if (inside.empty() || *inside.begin() == "..")
+            fail(ErrorKind::file, "it is a link out of the project");
+        // Git's configuration may hold credentials.
+        if (std::find(inside.begin(), inside.end(), ".git") != inside.end())
+            fail(ErrorKind::file, "it is a link into .git");
+        return locate_beneath(root(), inside, false);
+    }
+
+    ContextSection first_in(const fs::path& folder, const char* section,
+                            std::initializer_list<const char*> files, std::size_t limit) {
+        for (const char* file : files) {
+            std::string text = text_of(folder / file, limit);
+            if (!is_blank(text)) return {section, std::move(text), to_text(folder / file)};
+        }
+        return {};
+    }
+
+    std::vector<fs::path> folders_;  // from root() to here()
+    bool trusts_links_ = false;
+    std::string warnings_;
+};
+
+// ---- src/extras/rules_below.hpp ----
+
+// Finding the rule files in the folders below the working one.
+
+inline bool is_generated(const std::string& name) {
+    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
+}
+
+// They are named, so that the model reads only those that it needs. Git knows those of a tree of any size,
+// and a search of 2,000 folders adds those that are ignored or in another repository.
+inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
+    const auto listed = guarded([&] {
+        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
+        return run_git(project.here(),
+                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
+    });
+    std::string paths = listed ? *listed : "";
+    Strings folders = {""};
+    for (std::size_t i = 0; i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled(); ++i) {
+        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
+            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
+            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
+                folders.push_back(folders[i] + name);
+        }
+    }
+    std::string text;
+    std::set<std::string> seen = {"", ".claude/CLAUDE.md"};  // that one is among the project's own rules
+    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
+        if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
+            text += "\n" + one_line(path);
+    }
+    const bool was_search_cut_short = !listed && folders.size() > 2000;
+    if (text.size() > 16000 || was_search_cut_short)
+        project.warn(project.here(), "may have more rule files below it than are named");
+    const char* advice =
+        "Before you work in the folder of one of these, or below it, read it. The nearest has the last word.";
+    return text.empty() ? "" : bounded(advice + text, 16384);
+}
+
 // ---- src/extras/front_matter.hpp ----
 
 // Reading the YAML at the start of a skill.
-
-namespace mini_agent::detail {
 
 // How many hex digits follow a backslash and this letter.
 static std::size_t digits_of_escape(char letter) {
@@ -19973,155 +20166,99 @@ inline std::string front_matter_field(std::string_view text, const std::string& 
     return "";
 }
 
-// ---- src/extras/project_files.hpp ----
+// ---- src/extras/skills.hpp ----
 
-// Reading a project's files for its context.
+// Finding the skills of a project, and listing them for the model.
 
-// Begins the section "environment".
-inline constexpr std::string_view directory_label = "Working directory: ";
+inline constexpr const char* advice_on_skills =
+    "If the task matches one of these skills, read its file before you begin, and follow it. "
+    "Relative paths in that file start at its folder.";
 
-// `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
-inline std::string bounded(std::string_view text, std::size_t limit) {
-    const std::string clean = mend_utf8(replace_all(trim(text), "\r\n", "\n"));
-    return clean.size() <= limit ? clean : concat(first_bytes(clean, limit), "\n[truncated]");
-}
-
-// A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
-static std::string start_of(File& file, std::size_t limit) {
-    std::string start = file.read(std::max(4 * limit + 8, chunk_size));
-    TextForm form = detect_form(start);
-    const std::string_view nul("\0", 1);
-    if (form.encoding == Encoding::binary) {
-        const std::string rest = replace_all(start, nul, "");
-        form = detect_form(rest);
-        if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
-            fail(ErrorKind::file, "it is not text");
-    }
-    return bounded(replace_all(TextDecoder(form).decode(std::move(start), true), nul, ""), limit);
-}
-
-// A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.
-class ProjectFiles {
+// Of skills with one name, the first that it comes to counts.
+class SkillFinder {
 public:
-    // `directory` is canonical.
-    explicit ProjectFiles(const fs::path& directory) {
-        for (fs::path folder = directory;; folder = folder.parent_path()) {
-            folders_.insert(folders_.begin(), folder);
-            if (file_id(folder / ".git")) return;
-            if (folder == folder.parent_path()) break;
+    explicit SkillFinder(CancelToken cancel) : cancel_(std::move(cancel)) {}
+
+    // A skill is a folder with a SKILL.md. Any other folder is a category, which may have `levels` below it.
+    void search(ProjectFiles& files, const fs::path& folder, int levels = 3) {
+        for (const std::string& name : files.names_in(folder)) {
+            if (name.front() == '.' || cancel_.cancelled()) continue;
+            if (++entries_seen_ == max_entries) files.warn(folder, "may have more skills than are listed");
+            if (entries_seen_ >= max_entries) return;
+            const fs::path path = (folder / to_path(name) / "SKILL.md").make_preferred();
+            if (file_id(path)) {
+                take(files, path);
+            } else if (levels > 1) {
+                search(files, path.parent_path(), levels - 1);
+            }
         }
-        folders_ = {directory};
     }
 
-    const fs::path& here() const { return folders_.back(); }
-    const std::vector<fs::path>& folders() const { return folders_; }
-    // Of the repository, or outside one here().
-    const fs::path& root() const { return folders_.front(); }
-
-    // The start of a text file. "" if it is missing, or with a warning if it cannot be used.
-    std::string text_of(const fs::path& path, std::size_t limit) {
-        const std::optional<fs::path> found = real_path(path);
-        if (!found) return "";
-        const fs::path real = found->lexically_relative(root());
-        Result<std::string> text = guarded([&] {
-            if (real.empty() || *real.begin() == "..")
-                fail(ErrorKind::file, "it is a link out of the project");
-            // Git's configuration may hold credentials.
-            if (std::find(real.begin(), real.end(), ".git") != real.end())
-                fail(ErrorKind::file, "it is a link into .git");
-            File file(locate_beneath(root(), real, false));
-            return start_of(file, limit);
-        });
-        if (!text) warn(path, "is left out: " + text.error().message);
-        return text ? *text : "";
-    }
-
-    Strings names_in(const fs::path& directory) const {
-        auto names =
-            guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
-        return names ? std::move(*names) : Strings();
-    }
-
-    // The first of the files that has text, from here() or else from root(). Its text is "" if there is none.
-    ContextSection first_file(const char* section, std::initializer_list<const char*> files,
-                              std::size_t limit) {
-        ContextSection found = first_in(here(), section, files, limit);
-        return found.text.empty() && here() != root() ? first_in(root(), section, files, limit) : found;
-    }
-
-    // From the root down.
-    // The files share 64 KiB. The nearest has the first claim, and comes last, as it has the last word.
-    std::vector<ContextSection> rules() {
-        std::vector<ContextSection> sections;
-        std::size_t room = std::size_t{64} << 10;
-        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
-            const std::size_t limit = std::min<std::size_t>(room, 32768);
-            ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
-            if (found.text.size() > limit)
-                warn(to_path(found.source), concat("is cut after ", limit, " bytes"));
-            room -= std::min(room, found.text.size());
-            if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
-        }
-        return sections;
-    }
-
-    void warn(const fs::path& path, const std::string& what) {
-        warnings_ += concat(to_text(path), " ", what, "\n");
-    }
-    // A line for each.
-    const std::string& warnings() const { return warnings_; }
+    // One for each skill, with its name, its description and its path.
+    const Strings& lines() const { return lines_; }
 
 private:
-    ContextSection first_in(const fs::path& folder, const char* section,
-                            std::initializer_list<const char*> files, std::size_t limit) {
-        for (const char* file : files) {
-            std::string text = text_of(folder / file, limit);
-            if (!is_blank(text)) return {section, std::move(text), to_text(folder / file)};
-        }
-        return {};
+    static constexpr std::size_t max_entries = 5000;
+    static constexpr std::size_t max_characters = 80000;
+
+    struct Found {
+        fs::path path;
+        std::string description;
+    };
+
+    static std::string without_comment(const std::string& value) { return value.substr(0, value.find(" #")); }
+
+    // In doubt it is not for the model, as such a skill may deploy or delete.
+    static bool is_for_user_alone(const std::string& text) {
+        const std::string value =
+            to_lower(without_comment(front_matter_field(text, "disable-model-invocation")));
+        return !is_one_of(value, {"", "false", "no", "off"});
     }
 
-    std::vector<fs::path> folders_;  // from root() to here()
-    std::string warnings_;
+    void take(ProjectFiles& files, const fs::path& path) {
+        const bool is_new_file = real_paths_.insert(real_path(path).value_or(path)).second;
+        const std::string text = is_new_file ? files.text_of(path, 16384) : "";
+        if (text.empty()) return;
+        std::string name(first_chars(without_comment(front_matter_field(text, "name")), 64));
+        if (name.empty()) name = to_text(path.parent_path().filename());
+        const std::string description(first_chars(front_matter_field(text, "description"), 1024));
+
+        const auto [first, is_new_name] = by_name_.emplace(name, Found{path, description});
+        // People keep a copy of a skill for each agent, and that is no cause for a warning.
+        if (!is_new_name && first->second.description != description)
+            files.warn(path, concat("is left out: ", to_text(first->second.path), " has the same name"));
+        if (!is_new_name || is_for_user_alone(text)) return;
+        if (description.empty()) return files.warn(path, "is left out: it has no description");
+        if (characters_ > max_characters)
+            return files.warn(path, "is left out: there is no room for more skills");
+        lines_.push_back(mend_utf8(concat("- ", name, ": ", description, " (", to_text(path), ")")));
+        for (std::string_view rest = lines_.back(); !rest.empty(); pop_char(rest)) ++characters_;
+    }
+
+    const CancelToken cancel_;
+    std::set<fs::path> real_paths_;
+    std::map<std::string, Found> by_name_;
+    Strings lines_;
+    std::size_t entries_seen_ = 0;
+    std::size_t characters_ = 0;
 };
 
-// ---- src/extras/rules_below.hpp ----
-
-// Finding the rule files in the folders below the working one.
-
-inline bool is_generated(const std::string& name) {
-    return is_one_of(name, {"node_modules/", "build/", "target/", "__pycache__/"});
-}
-
-// They are named, so that the model reads only those that it needs. Git knows those of a tree of any size,
-// and a search of 2,000 folders adds those that are ignored or in another repository.
-inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel) {
-    const auto listed = guarded([&] {
-        if (!file_id(project.root() / ".git")) fail(ErrorKind::other, "no repository");
-        return run_git(project.here(),
-                       {"ls-files", "-zco", "--exclude-standard", "*/AGENTS.md", "*/CLAUDE.md"}, 0, cancel);
-    });
-    std::string paths = listed ? *listed : "";
-    Strings folders = {""};
-    for (std::size_t i = 0; i < std::min<std::size_t>(folders.size(), 2000) && !cancel.cancelled(); ++i) {
-        for (const std::string& name : project.names_in(project.here() / to_path(folders[i]))) {
-            if (i > 0 && is_one_of(name, {"AGENTS.md", "CLAUDE.md"})) paths += folders[i] + name + '\0';
-            if (name.back() == '/' && name[0] != '.' && !is_generated(name))
-                folders.push_back(folders[i] + name);
-        }
+// From the working folder up to the repository's root, and then perhaps in the home folder.
+inline Strings find_skills(ProjectFiles& project, bool at_home, const CancelToken& cancel) {
+    SkillFinder finder(cancel);
+    const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
+    for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
+        // A repository of dotfiles makes the home folder the root of every folder in it.
+        if (*folder == home && *folder != project.here()) continue;
+        for (const char* place : {"skills", ".agents/skills", ".claude/skills"})
+            finder.search(project, *folder / place);
     }
-    std::string text;
-    std::set<std::string> seen = {""};
-    for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
-        if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
-            text += "\n" + one_line(path);
+    if (at_home && home) {
+        ProjectFiles own = ProjectFiles::of_home(*home);
+        for (const char* place : {".agents/skills", ".claude/skills"}) finder.search(own, *home / place);
+        project.take_warnings_of(own);
     }
-    const bool was_search_cut_short = !listed && folders.size() > 2000;
-    if (text.size() > 16000 || was_search_cut_short)
-        project.warn(project.here(), "may have more rule files below it than are named");
-    const char* advice =
-        "Before you work in the folder of one of these, or below it, read it. The nearest has the last word.";
-    return text.empty() ? "" : bounded(advice + text, 16384);
+    return finder.lines();
 }
 
 }  // namespace mini_agent::detail
@@ -20132,34 +20269,6 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
 
 namespace mini_agent {
 namespace detail {
-
-// Of skills with one name, the nearest counts.
-static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std::string& index,
-                        std::initializer_list<const char*> places,
-                        const std::optional<fs::path>& except = {}) {
-    for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
-        if (*folder == except) continue;
-        for (const char* place : places) {
-            for (const std::string& skill : project.names_in(*folder / place)) {
-                const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
-                const std::string text = project.text_of(path, 16384);
-                std::string name(first_chars(front_matter_field(text, "name"), 64));
-                name = name.substr(0, name.find(" #"));
-                if (name.empty()) name = to_text(path.parent_path().filename());
-                if (text.empty()) continue;
-                const bool is_new_file = seen.insert(to_text(real_path(path).value_or(path))).second;
-                if (!is_new_file || !seen.insert(name).second) continue;
-                const std::string description = front_matter_field(text, "description");
-                const std::string line = concat("- ", name, ": ", first_chars(description, 1024));
-                if (first_chars(index, 80000).size() < index.size()) {
-                    project.warn(path, "is left out: there is no room for more skills");
-                } else {
-                    index += concat(line, " (", to_text(path), ")\n");
-                }
-            }
-        }
-    }
-}
 
 // Two levels, without hidden entries. A crowded folder gives way to its neighbours.
 static std::string tree_outline(const ProjectFiles& project, const fs::path& directory,
@@ -20192,8 +20301,8 @@ static ContextSection readme_opening(ProjectFiles& project) {
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(),
-                  "\nDate: ", format_local_time("%Y-%m-%d"));
+    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(), "\n", date_label,
+                  today());
 }
 
 static std::string tag_for(const ContextSection& section) {
@@ -20229,24 +20338,13 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     };
     add({"rules_below", rules_below(project, cancel)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
-    std::set<std::string> seen;
-    std::string skills;
-    std::string warnings;
-    const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
-    // A repository of dotfiles makes the home folder the root of every folder in it.
-    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"},
-                home == here ? std::nullopt : home);
-    if (home_skills && home) {
-        ProjectFiles own(*home);
-        list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
-        warnings = own.warnings();
-    }
-    add({"skills", bounded(skills, SIZE_MAX)});
+    const Strings skills = find_skills(project, home_skills, cancel);
+    if (!skills.empty()) add({"skills", concat(advice_on_skills, "\n", join_with(skills, "\n"))});
     add(readme_opening(project));
     if (file_id(project.root() / ".git")) add({"git", bounded(git_status(here, cancel), 4096)});
     add({"tree", bounded(tree_outline(project, here, ""), 8192)});
     add({"environment", bounded(environment_facts(here), 8192)});
-    add({"warnings", bounded(project.warnings() + warnings, 4096)});
+    add({"warnings", bounded(project.warnings(), 4096)});
     return sections;
 }
 

@@ -2,43 +2,11 @@
 
 #include "extras/project_context.hpp"
 
-#include <set>
-
-#include "extras/front_matter.hpp"
 #include "extras/rules_below.hpp"
-#include "os/clock.hpp"
-#include "os/environment.hpp"
+#include "extras/skills.hpp"
 
 namespace mini_agent {
 namespace detail {
-
-// Of skills with one name, the nearest counts.
-static void list_skills(ProjectFiles& project, std::set<std::string>& seen, std::string& index,
-                        std::initializer_list<const char*> places,
-                        const std::optional<fs::path>& except = {}) {
-    for (auto folder = project.folders().rbegin(); folder != project.folders().rend(); ++folder) {
-        if (*folder == except) continue;
-        for (const char* place : places) {
-            for (const std::string& skill : project.names_in(*folder / place)) {
-                const fs::path path = (*folder / place / to_path(skill) / "SKILL.md").make_preferred();
-                const std::string text = project.text_of(path, 16384);
-                std::string name(first_chars(front_matter_field(text, "name"), 64));
-                name = name.substr(0, name.find(" #"));
-                if (name.empty()) name = to_text(path.parent_path().filename());
-                if (text.empty()) continue;
-                const bool is_new_file = seen.insert(to_text(real_path(path).value_or(path))).second;
-                if (!is_new_file || !seen.insert(name).second) continue;
-                const std::string description = front_matter_field(text, "description");
-                const std::string line = concat("- ", name, ": ", first_chars(description, 1024));
-                if (first_chars(index, 80000).size() < index.size()) {
-                    project.warn(path, "is left out: there is no room for more skills");
-                } else {
-                    index += concat(line, " (", to_text(path), ")\n");
-                }
-            }
-        }
-    }
-}
 
 // Two levels, without hidden entries. A crowded folder gives way to its neighbours.
 static std::string tree_outline(const ProjectFiles& project, const fs::path& directory,
@@ -71,8 +39,8 @@ static ContextSection readme_opening(ProjectFiles& project) {
 }
 
 static std::string environment_facts(const fs::path& directory) {
-    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(),
-                  "\nDate: ", format_local_time("%Y-%m-%d"));
+    return concat(directory_label, to_text(directory), "\nPlatform: ", platform_name(), "\n", date_label,
+                  today());
 }
 
 static std::string tag_for(const ContextSection& section) {
@@ -108,24 +76,13 @@ std::vector<ContextSection> gather_project_context(const Path& directory, const 
     };
     add({"rules_below", rules_below(project, cancel)});
     add(project.first_file("memory", {"MEMORY.md"}, 16384));
-    std::set<std::string> seen;
-    std::string skills;
-    std::string warnings;
-    const std::optional<fs::path> home = real_path(to_path(home_directory() + "/"));
-    // A repository of dotfiles makes the home folder the root of every folder in it.
-    list_skills(project, seen, skills, {"skills", ".agents/skills", ".claude/skills"},
-                home == here ? std::nullopt : home);
-    if (home_skills && home) {
-        ProjectFiles own(*home);
-        list_skills(own, seen, skills, {".agents/skills", ".claude/skills"});
-        warnings = own.warnings();
-    }
-    add({"skills", bounded(skills, SIZE_MAX)});
+    const Strings skills = find_skills(project, home_skills, cancel);
+    if (!skills.empty()) add({"skills", concat(advice_on_skills, "\n", join_with(skills, "\n"))});
     add(readme_opening(project));
     if (file_id(project.root() / ".git")) add({"git", bounded(git_status(here, cancel), 4096)});
     add({"tree", bounded(tree_outline(project, here, ""), 8192)});
     add({"environment", bounded(environment_facts(here), 8192)});
-    add({"warnings", bounded(project.warnings() + warnings, 4096)});
+    add({"warnings", bounded(project.warnings(), 4096)});
     return sections;
 }
 

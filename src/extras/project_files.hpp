@@ -4,12 +4,16 @@
 #include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "extras/project_context.hpp"
-#include "os/file.hpp"
+#include "files/names.hpp"
+#include "os/clock.hpp"
 
 namespace mini_agent::detail {
 
-// Begins the section "environment".
+// These begin lines of the section "environment".
 inline constexpr std::string_view directory_label = "Working directory: ";
+inline constexpr std::string_view date_label = "Date: ";
+
+inline std::string today() { return format_local_time("%Y-%m-%d"); }
 
 // `text` trimmed, with LF endings, as valid UTF-8, and cut after `limit` bytes.
 inline std::string bounded(std::string_view text, std::size_t limit) {
@@ -17,8 +21,13 @@ inline std::string bounded(std::string_view text, std::size_t limit) {
     return clean.size() <= limit ? clean : concat(first_bytes(clean, limit), "\n[truncated]");
 }
 
+struct FileStart {
+    std::string text;
+    bool is_exact = true;  // false if bytes were replaced or dropped
+};
+
 // A stray NUL, as a crash or a careless tool leaves one, does not make a file binary here.
-static std::string start_of(File& file, std::size_t limit) {
+static FileStart start_of(File& file, std::size_t limit) {
     std::string start = file.read(std::max(4 * limit + 8, chunk_size));
     TextForm form = detect_form(start);
     const std::string_view nul("\0", 1);
@@ -28,7 +37,10 @@ static std::string start_of(File& file, std::size_t limit) {
         if (form.encoding != Encoding::utf8 || mend_utf8(rest).size() > rest.size() + rest.size() / 8)
             fail(ErrorKind::file, "it is not text");
     }
-    return bounded(replace_all(TextDecoder(form).decode(std::move(start), true), nul, ""), limit);
+    const std::string decoded = TextDecoder(form).decode(std::move(start), true);
+    const std::string shown(first_bytes(decoded, limit));
+    return {bounded(replace_all(decoded, nul, ""), limit),
+            !contains(shown, nul) && mend_utf8(shown) == shown};
 }
 
 // A directory and the repository around it. No symbolic link leads it out of that, as a clone may have any.
@@ -44,6 +56,14 @@ public:
         folders_ = {directory};
     }
 
+    // The links in the home folder are the user's own, so they may lead anywhere.
+    static ProjectFiles of_home(const fs::path& home) {
+        ProjectFiles files(home);
+        files.folders_ = {home};
+        files.trusts_links_ = true;
+        return files;
+    }
+
     const fs::path& here() const { return folders_.back(); }
     const std::vector<fs::path>& folders() const { return folders_; }
     // Of the repository, or outside one here().
@@ -51,25 +71,28 @@ public:
 
     // The start of a text file. "" if it is missing, or with a warning if it cannot be used.
     std::string text_of(const fs::path& path, std::size_t limit) {
-        const std::optional<fs::path> found = real_path(path);
-        if (!found) return "";
-        const fs::path real = found->lexically_relative(root());
-        Result<std::string> text = guarded([&] {
-            if (real.empty() || *real.begin() == "..")
-                fail(ErrorKind::file, "it is a link out of the project");
-            // Git's configuration may hold credentials.
-            if (std::find(real.begin(), real.end(), ".git") != real.end())
-                fail(ErrorKind::file, "it is a link into .git");
-            File file(locate_beneath(root(), real, false));
+        const std::optional<fs::path> real = real_path(path);
+        if (!real) return "";
+        Result<FileStart> start = guarded([&] {
+            File file(locate(*real));
             return start_of(file, limit);
         });
-        if (!text) warn(path, "is left out: " + text.error().message);
-        return text ? *text : "";
+        if (!start) {
+            warn(path, "is left out: " + start.error().message);
+            return "";
+        }
+        if (!start->is_exact && is_instructions_file(to_text(path)))
+            warn(path, "is not UTF-8, or UTF-16 with a BOM, so the model cannot read all of it");
+        return std::move(start->text);
     }
 
+    // With "/" after those of folders. A link has none.
     Strings names_in(const fs::path& directory) const {
-        auto names =
-            guarded([&] { return list_directory(locate_beneath(root(), directory / ".", false), 5000); });
+        constexpr std::size_t limit = 5000;
+        Result<Strings> names = guarded([&] {
+            if (trusts_links_) return list_directory(directory, limit);
+            return list_directory(locate_beneath(root(), directory / ".", false), limit);
+        });
         return names ? std::move(*names) : Strings();
     }
 
@@ -80,18 +103,24 @@ public:
         return found.text.empty() && here() != root() ? first_in(root(), section, files, limit) : found;
     }
 
-    // From the root down.
-    // The files share 64 KiB. The nearest has the first claim, and comes last, as it has the last word.
+    // From the root down. The files share 64 KiB. The nearest has the first claim, and comes last, as it has
+    // the last word.
     std::vector<ContextSection> rules() {
         std::vector<ContextSection> sections;
         std::size_t room = std::size_t{64} << 10;
-        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+        const auto add_first_of = [&](const fs::path& folder, std::initializer_list<const char*> files) {
             const std::size_t limit = std::min<std::size_t>(room, 32768);
-            ContextSection found = first_in(*folder, "rules", {"AGENTS.md", "CLAUDE.md"}, limit);
+            ContextSection found = first_in(folder, "rules", files, limit);
+            const auto says_the_same = [&](const ContextSection& other) { return other.text == found.text; };
             if (found.text.size() > limit)
                 warn(to_path(found.source), concat("is cut after ", limit, " bytes"));
+            if (found.text.empty() || any_of(sections, says_the_same)) return;
             room -= std::min(room, found.text.size());
-            if (!found.text.empty()) sections.insert(sections.begin(), std::move(found));
+            sections.insert(sections.begin(), std::move(found));
+        };
+        for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+            add_first_of(*folder, {"AGENTS.md", "CLAUDE.md"});
+            add_first_of(*folder / ".claude", {"CLAUDE.md"});
         }
         return sections;
     }
@@ -101,8 +130,21 @@ public:
     }
     // A line for each.
     const std::string& warnings() const { return warnings_; }
+    void take_warnings_of(const ProjectFiles& other) { warnings_ += other.warnings_; }
 
 private:
+    // `real` has no link in it.
+    Location locate(const fs::path& real) const {
+        if (trusts_links_) return real;
+        const fs::path inside = real.lexically_relative(root());
+        if (inside.empty() || *inside.begin() == "..")
+            fail(ErrorKind::file, "it is a link out of the project");
+        // Git's configuration may hold credentials.
+        if (std::find(inside.begin(), inside.end(), ".git") != inside.end())
+            fail(ErrorKind::file, "it is a link into .git");
+        return locate_beneath(root(), inside, false);
+    }
+
     ContextSection first_in(const fs::path& folder, const char* section,
                             std::initializer_list<const char*> files, std::size_t limit) {
         for (const char* file : files) {
@@ -113,6 +155,7 @@ private:
     }
 
     std::vector<fs::path> folders_;  // from root() to here()
+    bool trusts_links_ = false;
     std::string warnings_;
 };
 

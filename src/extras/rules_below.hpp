@@ -30,7 +30,7 @@ inline std::string rules_below(ProjectFiles& project, const CancelToken& cancel)
         }
     }
     std::string text;
-    std::set<std::string> seen = {""};
+    std::set<std::string> seen = {"", ".claude/CLAUDE.md"};  // that one is among the project's own rules
     for (const std::string_view path : split(paths, std::string_view("\0", 1))) {
         if (seen.emplace(path).second && !project.text_of(project.here() / to_path(path), 100).empty())
             text += "\n" + one_line(path);

@@ -44,9 +44,11 @@ TEST_CASE("memory, skills, README, tree and environment are gathered without a r
     dir.write("skills/b/SKILL.md", "no front matter");
     CHECK(sections_named(dir.path(), "memory") == Strings{"remember"});
     CHECK(sections_named(dir.path(), "readme") == Strings{"read me"});
-    CHECK(sections_named(dir.path(), "skills").at(0) ==
-          "- deploy: Ships it safely (" + (dir / "skills/a/SKILL.md").string() + ")\n- b:  (" +
-              (dir / "skills/b/SKILL.md").string() + ")");
+    const std::string skills = sections_named(dir.path(), "skills").at(0);
+    CHECK(has(skills, "read its file before you begin"));
+    CHECK(skills.substr(skills.find('\n')) ==
+          "\n- deploy: Ships it safely (" + (dir / "skills/a/SKILL.md").string() + ")");
+    CHECK(has(sections_named(dir.path(), "warnings").at(0), "SKILL.md is left out: it has no description"));
     CHECK(sections_named(dir.path(), "tree") == Strings{"MEMORY.md\nREADME.md\nskills/\n  a/\n  b/"});
     CHECK(has(sections_named(dir.path(), "environment").at(0), dir.path().string() + "\nPlatform: "));
     CHECK(sections_named(dir.path(), "git").empty());
@@ -201,6 +203,62 @@ TEST_CASE("skills are found where repositories keep them, once each, and at home
     }
     for (const char* file : {".git/HEAD", "notes/f"}) home.write(file, "");
     CHECK(sections_named(home / "notes", "skills").empty());
+}
+
+TEST_CASE("a skill for the user alone is not offered, and nor is a farther one of its name") {
+    const TempDir dir;
+    dir.write(".git/HEAD", "");
+    dir.write("skills/ship/SKILL.md", "---\ndescription: FARTHER\n---");
+    for (const std::string value : {"true", "True # why", "'yes'", "false"}) {
+        dir.write("sub/skills/ship/SKILL.md",
+                  "---\ndescription: Ships\ndisable-model-invocation: " + value + "\n---");
+        CHECK_MESSAGE(sections_named(dir / "sub", "skills").size() == (value == "false" ? 1 : 0), value);
+    }
+    CHECK(has(sections_named(dir / "sub", "warnings").at(0), "has the same name"));
+}
+
+TEST_CASE("skills are found in categories, and at home behind a link" * needs_links()) {
+    const TempDir dir;
+    const ScopedVariable home("HOME", (dir / "home").u8string());
+    const ScopedVariable profile("USERPROFILE", (dir / "home").u8string());
+    dir.write("work/skills/ops/cloud/ship/SKILL.md", "---\ndescription: DEEP\n---");
+    dir.write("work/skills/ops/cloud/ship/examples/SKILL.md", "---\ndescription: EXAMPLE\n---");
+    dir.link("work/skills/loop", ".");
+    dir.write("elsewhere/all/one/SKILL.md", "---\ndescription: ONE\n---");
+    dir.write("elsewhere/two/SKILL.md", "---\ndescription: TWO\n---");
+    dir.write("home/.agents/skills/README", "");
+    fs::create_directories(dir / "home/.claude");
+    dir.link("home/.claude/skills", dir / "elsewhere/all");
+    dir.link("home/.agents/skills/two", dir / "elsewhere/two");
+    const std::string context =
+        ma::render_project_context(ma::gather_project_context(dir / "work", {}, true));
+    for (const char* skill : {"ship: DEEP", "one: ONE", "two: TWO"})
+        CHECK_MESSAGE(has(context, skill), skill);
+    CHECK(!has(context, "EXAMPLE"));
+}
+
+TEST_CASE("the rules in .claude hold for the whole project, beside the others") {
+    const TempDir dir;
+    dir.write(".git/HEAD", "");
+    dir.write(".claude/CLAUDE.md", "Claude's");
+    dir.write("sub/f", "");
+    CHECK(sections_named(dir / "sub", "rules") == Strings{"Claude's"});
+    dir.write("AGENTS.md", "Everyone's");
+    CHECK(sections_named(dir / "sub", "rules") == Strings{"Claude's", "Everyone's"});
+    dir.write(".claude/CLAUDE.md", "Everyone's");
+    CHECK(sections_named(dir / "sub", "rules") == Strings{"Everyone's"});
+}
+
+TEST_CASE(
+    "a rule file in another encoding gets a warning, and one that is cut inside a character none for that") {
+    const TempDir dir;
+    dir.write("AGENTS.md", repeat("世", 100000));
+    dir.write("README.md", "caf\xE9");
+    CHECK(!has(sections_named(dir.path(), "warnings").at(0), "UTF-8"));
+    for (const std::string& bytes : {"\xCD\xE5 \xF2\xF0\xEE\xE3\xE0\xE9"s, "N\0o\0"s}) {
+        dir.write("AGENTS.md", bytes);
+        CHECK(has(sections_named(dir.path(), "warnings").at(0), "AGENTS.md is not UTF-8"));
+    }
 }
 
 TEST_CASE("a description is kept whole in any of YAML's usual forms") {
