@@ -1733,6 +1733,7 @@ public:
     // A session cannot save a tool. So if the hook has added or replaced one and the run has then paused, it
     // is called again for the paused turn, with this set. Only `tools` and `error` then count.
     bool is_resumed = false;
+    CancelToken cancel{};  // is cancelled when the run is aborted, so pass it to slow work
 
     // Saves the text as a user message at the end of the history, which keeps the prompt cache valid. Blank
     // text is ignored.
@@ -2060,10 +2061,11 @@ std::vector<ContextSection> gather_project_context(const Path& directory = {}, c
 // so that it cannot close a tag.
 std::string render_project_context(const std::vector<ContextSection>& sections);
 
-// Gives a note for the model if the directory or its rule files differ from the project context that the
-// session has saved. Pass it to Turn::add(). It is "" if nothing has changed, or if the model has already
-// been told.
-std::string project_context_update(const Session& session, const Path& directory = {});
+// Gives a note for the model if the directory, the date, the git branch, the rule files or the skills differ
+// from the project context that the session has saved. Pass it to Turn::add(). It is "" if nothing has
+// changed, if the model has already been told, or if `cancel` is cancelled.
+std::string project_context_update(const Session& session, const Path& directory = {},
+                                   const CancelToken& cancel = {}, bool home_skills = false);
 
 }  // namespace mini_agent
 #endif  // MINI_AGENT_DETAIL_CAN_DECLARE
@@ -11077,6 +11079,26 @@ inline std::string git_status(const fs::path& directory, const CancelToken& canc
     return status ? *status : "";
 }
 
+inline constexpr std::string_view no_branch = "HEAD (no branch)";
+
+// The branch in the first line of git_status(), after its "## ". A name cannot hold a space or "..", and git
+// may have put words before it, and its upstream after it.
+inline std::string branch_in_status(std::string_view line) {
+    if (starts_with(line, "HEAD (")) return std::string(no_branch);
+    return std::string(split(line.substr(0, line.find("...")), " ").back());
+}
+
+// As branch_in_status() would give it, or "" if git fails. Unlike the status, it is quick in any repository.
+inline std::string git_branch(const fs::path& directory, const CancelToken& cancel) {
+    const Result<std::string> output = guarded([&] {
+        return run_git(directory, {"symbolic-ref", "--quiet", "HEAD"}, 1, cancel);
+    });
+    if (!output) return "";
+    const std::string_view prefix = "refs/heads/";
+    if (!starts_with(*output, prefix)) return std::string(no_branch);
+    return mend_utf8(std::string(trim(output->substr(prefix.size()))));
+}
+
 // ---- src/files/ignored.hpp ----
 
 // Asking git what it ignores. Where it cannot tell, as without a repository, nothing is ignored, so a failure
@@ -14733,6 +14755,9 @@ struct Session::State {
     detail::Log log;
     detail::Carryover carryover;
     detail::ExpectedProjectNote project_note;
+    // It is set while before_turn sees a project context that was gathered a moment ago, so that
+    // project_context_update() does not search the project a second time.
+    std::atomic<bool> has_fresh_project_context{false};
 };
 
 namespace detail {
@@ -15500,7 +15525,7 @@ private:
     // turn.cpp
     void begin_turn();
     void check_limits();
-    void gather_project_context();
+    bool gather_project_context();
     void let_host_prepare();
     Turn ask_host(bool is_resumed);
     void restore_choices_of_host(const Progress& progress);
@@ -18501,9 +18526,12 @@ void Run::begin_turn() {
     start_clock();
     fail_if_cancelled(cancel);
     check_limits();
-    gather_project_context();
+    std::atomic<bool>& is_context_fresh = Access::state(session_).has_fresh_project_context;
+    is_context_fresh = gather_project_context();
     meter_.begin_turn();
-    let_host_prepare();
+    const Result<> prepared = guarded([&] { let_host_prepare(); });
+    is_context_fresh = false;
+    value_or_fail(prepared);
     if (is_done_) return record_additions();
     deliver_queued();
     tell(TurnStart{meter_.turn(), options.max_turns});
@@ -18522,12 +18550,14 @@ void Run::check_limits() {
         stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", options.max_turns, " turns"));
 }
 
-void Run::gather_project_context() {
-    if (log.project_context() || !options.project_context) return;
+// False if the session has one already, or the host wants none.
+bool Run::gather_project_context() {
+    if (log.project_context() || !options.project_context) return false;
     const std::string text = mend_utf8(options.project_context(cancel));
     fail_if_cancelled(cancel);  // it may be incomplete
     log.append({meta_entry(ProjectContextEntry{text})});
     renew_system_prompt();
+    return true;
 }
 
 // ---- before_turn
@@ -18556,6 +18586,7 @@ Turn Run::ask_host(bool is_resumed) {
     turn.model = model_;
     turn.tools = tools();
     turn.is_resumed = is_resumed;
+    turn.cancel = cancel;
     options.before_turn(turn);
     if (!turn.error) return turn;
     hosts_error_ = turn.error;
@@ -20367,67 +20398,152 @@ std::string render_project_context(const std::vector<ContextSection>& sections) 
 // ---- src/extras/project_update.cpp ----
 
 // Telling the model what has changed since its project context was saved.
+//
+// The saved text stays as it is, for the sake of the prompt cache. A note says all that differs from it, so
+// the newest note is the only one that a summary has to carry. The git status and the tree are not compared,
+// as the model's own work changes them all the time.
 
 namespace detail {
 
-// The texts of the sections with this tag. They cannot hold the tag themselves.
-static Strings saved_sections(std::string_view context, const std::string& tag) {
-    Strings texts;
-    const std::string closing = concat("\n</", tag, ">");
-    for (std::size_t end = context.find(closing); end != npos; end = context.find(closing, end + 1)) {
-        const std::size_t opening = context.rfind("\n<" + tag, end) + 1;
-        const std::size_t begin = std::min(context.find('\n', opening) + 1, end);
-        texts.push_back(replace_all(context.substr(begin, end - begin), "&lt;", "<"));
+// What render_project_context() has made, read back.
+class SavedContext {
+public:
+    explicit SavedContext(std::string text) : text_(std::move(text)) {}
+
+    // The texts of the sections with this tag. They cannot hold the tag themselves.
+    Strings sections(const std::string& tag) const {
+        Strings texts;
+        const std::string closing = concat("\n</", tag, ">");
+        for (std::size_t end = text_.find(closing); end != npos; end = text_.find(closing, end + 1)) {
+            const std::size_t opening = text_.rfind("\n<" + tag, end) + 1;
+            const std::size_t begin = std::min(text_.find('\n', opening) + 1, end);
+            texts.push_back(unescaped(text_.substr(begin, end - begin)));
+        }
+        return texts;
     }
-    return texts;
+
+    Strings lines_in(const std::string& tag) const {
+        Strings lines;
+        for (const std::string& section : sections(tag)) {
+            for (const std::string_view line : split(section, "\n")) lines.emplace_back(line);
+        }
+        return lines;
+    }
+
+    // The rest of the section's first line that begins with the label, or "".
+    std::string value_in(const std::string& tag, std::string_view label) const {
+        for (const std::string& line : lines_in(tag)) {
+            if (starts_with(line, label)) return line.substr(label.size());
+        }
+        return "";
+    }
+
+    // A text is compared in this form, as rendering escapes some of its tags.
+    static std::string unescaped(std::string_view text) { return replace_all(text, "&lt;", "<"); }
+
+private:
+    std::string text_;
+};
+
+// Those of `lines` that `others` lacks.
+static Strings lines_not_in(Strings lines, const Strings& others) {
+    std::set<std::string> known;
+    for (const std::string& line : others) known.insert(SavedContext::unescaped(line));
+    remove_where(lines,
+                 [&](const std::string& line) { return known.count(SavedContext::unescaped(line)) != 0; });
+    return lines;
 }
 
-// "" if `saved` is still true.
-static std::string project_changes(const std::string& saved, const std::string& saved_directory,
-                                   ProjectFiles& project) {
-    std::string changes;
-    if (to_text(project.here()) != saved_directory)
-        changes += concat("\nThe working directory is now ", to_text(project.here()), ", and no longer ",
-                          saved_directory, ".");
-    const std::string below = rules_below(project, {});
-    const auto is_new = [&](std::string_view line) { return !contains(saved, concat("\n", line, "\n")); };
-    if (!below.empty() && any_of(split(below, "\n"), is_new))
-        changes += "\nThere are new rule files. " + below;
+// Each of the next functions gives lines for the model, or "" if the saved context is still true.
+
+static std::string change_of_fact(const char* what, const std::string& before, const std::string& now) {
+    if (before.empty() || now.empty() || before == now) return "";
+    return concat("\n", what, " is now ", now, ", and no longer ", before, ".");
+}
+
+static std::string change_of_branch(const SavedContext& saved, const ProjectFiles& project,
+                                    const CancelToken& cancel) {
+    if (saved.sections("git").empty()) return "";
+    const std::string before = branch_in_status(saved.value_in("git", "## "));
+    const std::string change = change_of_fact("The git branch", before, git_branch(project.here(), cancel));
+    return change.empty() ? "" : change + " The git status of the system prompt is out of date.";
+}
+
+static std::string change_of_rules_below(const SavedContext& saved, ProjectFiles& project,
+                                         const CancelToken& cancel) {
+    const std::string below = rules_below(project, cancel);
+    if (below.empty()) return "";
+    const std::vector<std::string_view> lines = split(below, "\n");
+    const bool has_new_file =
+        !lines_not_in({lines.begin(), lines.end()}, saved.lines_in("rules_below")).empty();
+    return has_new_file ? "\nThere are new rule files. " + below : "";
+}
+
+static std::string change_of_rules(const SavedContext& saved, ProjectFiles& project) {
     const std::vector<ContextSection> rules = project.rules();
-    const Strings saved_rules = saved_sections(saved, "rules");
-    const auto same = [](const ContextSection& now, const std::string& then) {
-        return replace_all(now.text, "&lt;", "<") == then;
-    };
-    if (std::equal(rules.begin(), rules.end(), saved_rules.begin(), saved_rules.end(), same)) return changes;
-    if (rules.empty()) return changes + "\nThe rule files are gone, so their rules no longer apply.";
-    return concat(changes, "\nThe rule files have changed. These take the place of all earlier ones:\n",
+    Strings texts;
+    for (const ContextSection& section : rules) texts.push_back(SavedContext::unescaped(section.text));
+    if (texts == saved.sections("rules")) return "";
+    if (rules.empty()) return "\nThe rule files are gone, so their rules no longer apply.";
+    return concat("\nThe rule files have changed. These take the place of all earlier ones:\n",
                   render_project_context(rules));
+}
+
+static std::string change_of_skills(const SavedContext& saved, ProjectFiles& project, bool at_home,
+                                    const CancelToken& cancel) {
+    Strings before = saved.lines_in("skills");
+    remove_where(before, [](const std::string& line) { return !starts_with(line, "- "); });
+    const Strings now = find_skills(project, at_home, cancel);
+    Strings gone = lines_not_in(before, now);
+    // The saved context may have the skills of the home folder, although this caller does not ask for them.
+    if (!gone.empty() && !at_home) {
+        ProjectFiles without_warnings(project.here());
+        gone = lines_not_in(gone, find_skills(without_warnings, true, cancel));
+    }
+    const Strings added = lines_not_in(now, before);
+
+    std::string change;
+    if (!gone.empty())
+        change += "\nThese entries in the list of skills no longer hold:\n" + join_with(gone, "\n");
+    if (!added.empty())
+        change += concat("\nThese skills are new or have changed. ", advice_on_skills, "\n",
+                         join_with(added, "\n"));
+    return change;
+}
+
+static std::string project_note_for(const std::string& changes) {
+    if (changes.empty()) return "[Project update] The project context is again that of the system prompt.";
+    return mend_utf8("[Project update] The project context of the system prompt holds, except for this:" +
+                     changes);
 }
 
 }  // namespace detail
 
-std::string project_context_update(const Session& session, const Path& directory) {
+std::string project_context_update(const Session& session, const Path& directory, const CancelToken& cancel,
+                                   bool home_skills) {
     using namespace detail;
-    Log& log = log_of(session);
-    const std::string saved = log.tree()->project_context().value_or("");
-    const std::vector<std::string> facts = saved_sections(saved, "environment");
-    if (facts.empty() || !starts_with(facts[0], directory_label)) return "";
-    const std::string saved_directory =
-        facts[0].substr(0, facts[0].find('\n')).substr(directory_label.size());
-
+    StateOf<Session>& state = Access::state(session);
+    const SavedContext saved(state.log.tree()->project_context().value_or(""));
+    const std::string saved_directory = saved.value_in("environment", directory_label);
     const std::optional<fs::path> real = real_path(directory);
-    if (!real) return "";
+    if (saved_directory.empty() || !real) return "";
+    std::string changes = change_of_fact("The working directory", saved_directory, mend_utf8(to_text(*real)));
+    if (changes.empty() && state.has_fresh_project_context) return "";
+
     ProjectFiles project(*real);
-    const std::string changes = project_changes(saved, saved_directory, project);
-    std::string note = mend_utf8(
-        changes.empty()
-            ? "[Project update] The working directory and the rules are again those of the system prompt."
-            : "[Project update] The project context of the system prompt holds, except for this:" + changes);
-    Access::state(session).project_note.expect(note);
-    const std::string last_note = log.tree()->branch().facts().project_note;
+    changes += change_of_fact("The date", saved.value_in("environment", date_label), today());
+    changes += change_of_branch(saved, project, cancel);
+    changes += change_of_skills(saved, project, home_skills, cancel);
+    changes += change_of_rules_below(saved, project, cancel);
+    changes += change_of_rules(saved, project);
+    if (cancel.cancelled()) return "";  // a search that was cut short would report files as gone
+
+    std::string note = project_note_for(changes);
+    state.project_note.expect(note);
+    const std::string last_note = state.log.tree()->branch().facts().project_note;
     const bool model_knows = last_note.empty() ? changes.empty() : note == last_note;
     if (model_knows) return "";
-    if (!project.warnings().empty()) log.warn(one_line(project.warnings()));
+    if (!project.warnings().empty()) state.log.warn(one_line(project.warnings()));
     return note;
 }
 

@@ -47,6 +47,7 @@ public:
     // A session cannot save a tool. So if the hook has added or replaced one and the run has then paused, it
     // is called again for the paused turn, with this set. Only `tools` and `error` then count.
     bool is_resumed = false;
+    CancelToken cancel{};  // is cancelled when the run is aborted, so pass it to slow work
 
     // Saves the text as a user message at the end of the history, which keeps the prompt cache valid. Blank
     // text is ignored.

@@ -108,7 +108,7 @@ private:
     // turn.cpp
     void begin_turn();
     void check_limits();
-    void gather_project_context();
+    bool gather_project_context();
     void let_host_prepare();
     Turn ask_host(bool is_resumed);
     void restore_choices_of_host(const Progress& progress);

@@ -8,9 +8,12 @@ void Run::begin_turn() {
     start_clock();
     fail_if_cancelled(cancel);
     check_limits();
-    gather_project_context();
+    std::atomic<bool>& is_context_fresh = Access::state(session_).has_fresh_project_context;
+    is_context_fresh = gather_project_context();
     meter_.begin_turn();
-    let_host_prepare();
+    const Result<> prepared = guarded([&] { let_host_prepare(); });
+    is_context_fresh = false;
+    value_or_fail(prepared);
     if (is_done_) return record_additions();
     deliver_queued();
     tell(TurnStart{meter_.turn(), options.max_turns});
@@ -29,12 +32,14 @@ void Run::check_limits() {
         stop_at_limit(EndReason::max_turns, concat("Stopped at the limit of ", options.max_turns, " turns"));
 }
 
-void Run::gather_project_context() {
-    if (log.project_context() || !options.project_context) return;
+// False if the session has one already, or the host wants none.
+bool Run::gather_project_context() {
+    if (log.project_context() || !options.project_context) return false;
     const std::string text = mend_utf8(options.project_context(cancel));
     fail_if_cancelled(cancel);  // it may be incomplete
     log.append({meta_entry(ProjectContextEntry{text})});
     renew_system_prompt();
+    return true;
 }
 
 // ---- before_turn
@@ -63,6 +68,7 @@ Turn Run::ask_host(bool is_resumed) {
     turn.model = model_;
     turn.tools = tools();
     turn.is_resumed = is_resumed;
+    turn.cancel = cancel;
     options.before_turn(turn);
     if (!turn.error) return turn;
     hosts_error_ = turn.error;

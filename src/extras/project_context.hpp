@@ -29,9 +29,10 @@ std::vector<ContextSection> gather_project_context(const Path& directory = {}, c
 // so that it cannot close a tag.
 std::string render_project_context(const std::vector<ContextSection>& sections);
 
-// Gives a note for the model if the directory or its rule files differ from the project context that the
-// session has saved. Pass it to Turn::add(). It is "" if nothing has changed, or if the model has already
-// been told.
-std::string project_context_update(const Session& session, const Path& directory = {});
+// Gives a note for the model if the directory, the date, the git branch, the rule files or the skills differ
+// from the project context that the session has saved. Pass it to Turn::add(). It is "" if nothing has
+// changed, if the model has already been told, or if `cancel` is cancelled.
+std::string project_context_update(const Session& session, const Path& directory = {},
+                                   const CancelToken& cancel = {}, bool home_skills = false);
 
 }  // namespace mini_agent

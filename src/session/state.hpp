@@ -1,6 +1,8 @@
 // What is behind a Session: its log, and what one run leaves to the next in memory.
 #pragma once
 
+#include <atomic>
+
 #include "core/access.hpp"
 #include "session/log.hpp"
 
@@ -60,6 +62,9 @@ struct Session::State {
     detail::Log log;
     detail::Carryover carryover;
     detail::ExpectedProjectNote project_note;
+    // It is set while before_turn sees a project context that was gathered a moment ago, so that
+    // project_context_update() does not search the project a second time.
+    std::atomic<bool> has_fresh_project_context{false};
 };
 
 namespace detail {

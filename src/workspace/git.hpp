@@ -68,4 +68,24 @@ inline std::string git_status(const fs::path& directory, const CancelToken& canc
     return status ? *status : "";
 }
 
+inline constexpr std::string_view no_branch = "HEAD (no branch)";
+
+// The branch in the first line of git_status(), after its "## ". A name cannot hold a space or "..", and git
+// may have put words before it, and its upstream after it.
+inline std::string branch_in_status(std::string_view line) {
+    if (starts_with(line, "HEAD (")) return std::string(no_branch);
+    return std::string(split(line.substr(0, line.find("...")), " ").back());
+}
+
+// As branch_in_status() would give it, or "" if git fails. Unlike the status, it is quick in any repository.
+inline std::string git_branch(const fs::path& directory, const CancelToken& cancel) {
+    const Result<std::string> output = guarded([&] {
+        return run_git(directory, {"symbolic-ref", "--quiet", "HEAD"}, 1, cancel);
+    });
+    if (!output) return "";
+    const std::string_view prefix = "refs/heads/";
+    if (!starts_with(*output, prefix)) return std::string(no_branch);
+    return mend_utf8(std::string(trim(output->substr(prefix.size()))));
+}
+
 }  // namespace mini_agent::detail

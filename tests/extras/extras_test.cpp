@@ -158,7 +158,7 @@ TEST_CASE("the model is told once when the folder or the rules are no longer tho
     CHECK(tell("one").empty());
     const std::string moved = tell("two");
     CHECK((has(moved, "now " + (dir / "two").string()) && !has(moved, "tabs")));
-    CHECK(has(tell("one"), "again those of the system prompt"));
+    CHECK(has(tell("one"), "again that of the system prompt"));
     dir.write("one/AGENTS.md", "Use spaces.");
     CHECK(has(tell("one"), "Use spaces."));
     for (int summaries = 0; summaries < 2; ++summaries) {
@@ -325,4 +325,87 @@ TEST_CASE("an update names a rule file that has appeared below, and warns of one
     dir.write("AGENTS.md", repeat("- A rule.\n", 4000));
     CHECK((rig.agent.prompt("More") && has(rig.model->last_messages().back().text(), "new/AGENTS.md")));
     CHECK(has(rig.all<ma::Warning>().at(0).message, "AGENTS.md is cut"));
+}
+
+namespace {
+
+// An agent that gathers the context of `dir`, and is told of its changes with each prompt.
+struct Updated {
+    // The note that goes with the next prompt, or "".
+    std::string next_note() {
+        rig.model->say("Ok.");
+        REQUIRE(rig.agent.prompt("Go"));
+        const ma::Message last = rig.model->last_messages().back();
+        return last.author == ma::Author::hook ? last.text() : "";
+    }
+
+    const TempDir dir;
+    const TempDir home;
+    const ScopedVariable variable{"HOME", home.path().u8string()};
+    const ScopedVariable profile{"USERPROFILE", home.path().u8string()};
+    std::function<void()> before_update = [] {};
+    Rig rig{[this](ma::AgentOptions& options) {
+        options.project_context = [this](const ma::CancelToken& cancel) {
+            return ma::render_project_context(ma::gather_project_context(dir.path(), cancel, true));
+        };
+        options.before_turn = [this](ma::Turn& turn) {
+            before_update();
+            turn.add(ma::project_context_update(turn.session, dir.path(), turn.cancel));
+        };
+    }};
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Updated, "an update names another git branch, and no mere commit" * needs_git()) {
+    const std::string commit = "git -c user.name=t -c user.email=t@example.invalid commit --allow-empty -m m";
+    dir.shell("git init -b trunk");
+    CHECK(next_note().empty());
+    dir.shell(commit);
+    CHECK(next_note().empty());
+    dir.shell("git checkout -b fix/login");
+    CHECK(has(next_note(), "The git branch is now fix/login, and no longer trunk."));
+    CHECK(next_note().empty());
+    dir.shell("git checkout --detach");
+    CHECK(has(next_note(), "is now HEAD (no branch)"));
+}
+
+TEST_CASE_FIXTURE(Updated, "an update names the skills that have come and gone, and no others") {
+    home.write(".agents/skills/mine/SKILL.md", "---\ndescription: MINE\n---");
+    dir.write("skills/stays/SKILL.md", "---\ndescription: STAYS <tree>\n---");
+    dir.write("skills/ship/SKILL.md", "---\ndescription: SHIPS\n---");
+    CHECK(next_note().empty());
+    CHECK(next_note().empty());
+    dir.write("skills/ship/SKILL.md", "---\ndescription: SHIPS\ndisable-model-invocation: true\n---");
+    dir.write("skills/new/SKILL.md", "---\ndescription: NEW\n---");
+    const std::string note = next_note();
+    CHECK(has(note, "no longer hold:\n- ship: SHIPS"));
+    CHECK(has(note, "its folder.\n- new: NEW"));
+    CHECK(!has(note, "STAYS"));
+    CHECK(!has(note, "MINE"));
+}
+
+TEST_CASE_FIXTURE(Updated, "the project is searched once in a prompt, and an abort leaves no note") {
+    before_update = [&] { dir.write("sub/AGENTS.md", "Rule"); };
+    CHECK(next_note().empty());
+    CHECK(has(next_note(), "sub/AGENTS.md"));
+    before_update = [&] { rig.agent.abort(); };
+    CHECK(rig.agent.prompt("Aborted").reason == ma::EndReason::aborted);
+    CHECK(rig.agent.messages().back().text() == "Aborted");
+    const ma::CancelToken cancelled;
+    cancelled.cancel();
+    CHECK(ma::project_context_update(rig.agent.session(), dir.path(), cancelled).empty());
+}
+
+TEST_CASE("an update gives the date if the context is from another day") {
+    const TempDir dir;
+    Rig rig([&](ma::AgentOptions& options) {
+        options.project_context = [&](const ma::CancelToken&) {
+            return ma::render_project_context(
+                {{"environment", "Working directory: " + dir.path().u8string() + "\nDate: 2001-02-03"}});
+        };
+    });
+    rig.model->say("Ok.");
+    REQUIRE(rig.agent.prompt("Go"));
+    CHECK(has(ma::project_context_update(rig.agent.session(), dir.path()), "and no longer 2001-02-03."));
 }
