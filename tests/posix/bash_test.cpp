@@ -150,6 +150,7 @@ TEST_CASE_FIXTURE(Shell, "a timeout is an error, whether the call or the host se
     const ma::ToolResult result = (*tool)({{"command", "sleep 600"}, {"timeout", 0.05}});
     CHECK(result.is_error);
     CHECK(has(result.output, "Command timed out after 0.05 seconds\n"));
+    CHECK(result.details["remarks"] == "Command timed out after 0.05 seconds\n");
     tool = ma::bash_tool(dir.path(), {20ms});
     CHECK(has(run("exec >&- 2>&-; sleep 600").output, "timed out"));
     CHECK(!(*tool)({{"command", "true"}, {"timeout", 1e300}}).is_error);

@@ -69,6 +69,8 @@ static ToolResult run_command(Workspace& workspace, const std::string& command, 
     result.details =
         make_object("exit_code", end.exit_code, "stdout", std::move(out), "stderr", std::move(err),
                     "truncated", streams[0].truncated() || streams[1].truncated());
+    const std::string remarks = (end.was_stopped ? heading : "") + end.remarks;
+    if (!remarks.empty()) result.details["remarks"] = remarks;
     return result;
 }
 
