@@ -1,13 +1,13 @@
 // The command-line agent, on the public API alone. `make` builds it to build/mini-agent.
 #include "acp/serve.hpp"
-#include "approver.hpp"
-#include "attachments.hpp"
-#include "display.hpp"
-#include "jobs.hpp"
-#include "printer.hpp"
-#include "project.hpp"
-#include "sessions.hpp"
-#include "undo.hpp"
+#include "chat/input.hpp"
+#include "options/agent_options.hpp"
+#include "sessions/reports.hpp"
+#include "sessions/undo.hpp"
+#include "terminal/approver.hpp"
+#include "terminal/display.hpp"
+#include "terminal/jobs.hpp"
+#include "terminal/printer.hpp"
 
 namespace {
 

@@ -139,7 +139,7 @@ bench: all $(addprefix $(BUILD)/,many-agents scaling hub) $(if $(filter 0,$(PYDA
 	    $(if $(filter 0,$(PYDANTIC_AI)),,--pydantic-ai "$(abspath $(BENCH_VENV))/bin/python") \
 	    $(if $(BASELINE),--baseline "$(abspath $(BASELINE))") $(ARGS)
 
-$(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp cli/*pp cli/*/*pp) mini_agent.hpp $(BUILD)/settings
+$(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp cli/*/*pp cli/*/*/*pp) mini_agent.hpp $(BUILD)/settings
 	@$(REQUIRE) clang++:clang
 	clang++ -std=c++17 -I. @$(BUILD)/compile.flags $(ASSERTIONS) $(or $(FUZZ_OPTIMIZE),-O1) \
 	    -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <thread>
 
-#include "../jobs.hpp"
-#include "../project.hpp"
+#include "../options/agent_options.hpp"
+#include "../terminal/jobs.hpp"
 #include "updates.hpp"
 
 namespace acp {

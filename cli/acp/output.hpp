@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "../screen.hpp"
+#include "../terminal/screen.hpp"
 
 namespace acp {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "../text.hpp"
+#include "../text/text.hpp"
 
 namespace acp {
 

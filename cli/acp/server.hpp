@@ -1,7 +1,7 @@
 // --acp: the Agent Client Protocol, version 1. docs/acp.md says what an editor gets.
 #pragma once
 
-#include "../sessions.hpp"
+#include "../sessions/reports.hpp"
 #include "conversation.hpp"
 #include "prompt.hpp"
 

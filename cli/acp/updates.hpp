@@ -1,7 +1,7 @@
 // What the editor is shown of a conversation, as it goes on or afterwards.
 #pragma once
 
-#include "../screen.hpp"
+#include "../terminal/screen.hpp"
 #include "editor_files.hpp"
 
 namespace acp {

@@ -57,7 +57,7 @@ test-static: static
 # All that is only for Windows, as one file. Clang does not find the headers of Debian's mingw by itself.
 lint-windows: | lint-tools platform-tools
 	@printf '#include "%s"  // NOLINT(bugprone-suspicious-include)\n' \
-	    $(abspath $(wildcard tests/windows/*.cpp) tests/support/system.cpp cli/system.hpp) >build/windows.cpp
+	    $(abspath $(wildcard tests/windows/*.cpp) tests/support/system.cpp cli/os/os.hpp) >build/windows.cpp
 	$(CLANG_TIDY) build/windows.cpp tests/platforms/helper.cpp -- $(WINDOWS_FLAGS) \
 	    --target=x86_64-w64-mingw32 -DMINI_AGENT_IMPLEMENTATION -DWIN32_LEAN_AND_MEAN -DNOMINMAX -nostdinc++ \
 	    $$($(MINGW) -x c++ -E -v /dev/null 2>&1 | sed -n 's|^ \(/.*/c++.*\)|-isystem \1|p')

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <deque>
 
-#include "attachments.hpp"
+#include "../chat/input.hpp"
 
 // What the main thread shares with the threads that wait for lines and signals.
 class Console {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "text.hpp"
+#include "../text/text.hpp"
 
 enum class Stream { out = 1, err = 2, keyboard };
 // The values are the terminal's codes.

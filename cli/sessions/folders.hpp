@@ -3,7 +3,7 @@
 
 #include <iomanip>
 
-#include "screen.hpp"
+#include "../terminal/screen.hpp"
 
 inline std::filesystem::path own_sessions() {
     const std::filesystem::path state = state_directory();

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "own_dir.hpp"
+#include "../sessions/folders.hpp"
 
 inline constexpr const char* help = R"(Usage: mini-agent [flags] [prompt] [-]
 

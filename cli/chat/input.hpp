@@ -3,7 +3,7 @@
 
 #include <fstream>
 
-#include "flags.hpp"
+#include "../options/flags.hpp"
 
 inline constexpr std::size_t max_input = std::size_t{32} << 20;
 

@@ -12,10 +12,10 @@
 #endif
 
 // It uses the above.
-#include "plain_editor.hpp"
+#include "../terminal/plain_editor.hpp"
 
 #ifdef MINI_AGENT_CLI_READLINE
-#include "posix/readline_editor.hpp"
+#include "../terminal/readline_editor.hpp"
 using Editor = ReadlineEditor;
 #else
 using Editor = PlainEditor;

@@ -1,7 +1,7 @@
 // Prints the answer, or the events as JSON, and what happens on the way.
 #pragma once
 
-#include "flags.hpp"
+#include "../options/flags.hpp"
 
 class Printer {
 public:

@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "keyboard.hpp"
-#include "raw_mode.hpp"
+#include "../os/posix/keyboard.hpp"
+#include "../os/posix/raw_mode.hpp"
 
 // There is one at a time, as readline's state is global.
 class ReadlineEditor {

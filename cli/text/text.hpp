@@ -3,8 +3,8 @@
 
 #include <sstream>
 
+#include "../os/os.hpp"
 #include "mini_agent.hpp"
-#include "system.hpp"
 
 namespace ma = mini_agent;
 

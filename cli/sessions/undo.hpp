@@ -1,7 +1,7 @@
 // --undo and --redo
 #pragma once
 
-#include "sessions.hpp"
+#include "reports.hpp"
 
 // A name can hold a newline, or characters that hide others.
 inline std::string shown_name(const std::string& name) {

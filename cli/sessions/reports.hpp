@@ -5,7 +5,7 @@
 #include <fstream>
 #include <iomanip>
 
-#include "flags.hpp"
+#include "../options/flags.hpp"
 
 template <class T>
 T value_or_quit(ma::Result<T> result) {
