@@ -5,6 +5,7 @@
 #include "sessions/reports.hpp"
 #include "sessions/undo.hpp"
 #include "terminal/approver.hpp"
+#include "terminal/call_log.hpp"
 #include "terminal/display.hpp"
 #include "terminal/jobs.hpp"
 #include "terminal/printer.hpp"
@@ -91,7 +92,8 @@ int main(int argc, char** argv) {
     }
     ma::Agent agent(options, open_session(flags));
     if (flags.undoes_or_redoes()) return undo_or_redo(agent, flags);
-    agent.subscribe(Printer(flags, !displays && !flags.quiet));
+    agent.subscribe(Printer({flags.json, flags.quiet, flags.provider.show_thinking}));
+    if (!displays && !flags.quiet) agent.subscribe(CallLog());
     if (displays) agent.subscribe([&](const ma::Event& event) { display.on_event(event); });
     agent.on<ma::AgentEnd>([console](const ma::AgentEnd&) { console->on_run_end(); });
     if (displays) show_last_exchange(agent.session(), options.model);

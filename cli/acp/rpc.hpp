@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "../text/text.hpp"
+#include "../text/json.hpp"
 
 namespace acp {
 
@@ -24,13 +24,6 @@ struct Refusal : std::runtime_error {
     Refusal(Code why, const std::string& message) : std::runtime_error(message), code(why) {}
     Code code;
 };
-
-// Null if there is none, or `json` is no object.
-inline const Json& field(const Json& json, const char* key) {
-    static const Json null;
-    const auto found = json.find(key);
-    return found == json.end() ? null : *found;
-}
 
 inline std::string text_at(const Json& json, const char* key) {
     if (!field(json, key).is_string())

@@ -110,7 +110,7 @@ private:
             std::string cwd = start->folder(), title;
             for (const ma::SessionEntry& entry : start->entries()) {
                 if (field(entry.data, "acp_cwd").is_string()) cwd = entry.data["acp_cwd"];
-                if (title.empty()) title = excerpt(prompt_in(entry.message), 1, "");
+                if (title.empty()) title = first_line(prompt_in(entry.message));
             }
             if (cwd.empty() || (!wanted.empty() && to_path(cwd) / "" != to_path(wanted) / "")) continue;
             const auto time = static_cast<std::time_t>(info.modified);

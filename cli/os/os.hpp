@@ -10,13 +10,3 @@
 #include "posix/signals.hpp"
 #include "posix/streams.hpp"
 #endif
-
-// It uses the above.
-#include "../terminal/plain_editor.hpp"
-
-#ifdef MINI_AGENT_CLI_READLINE
-#include "../terminal/readline_editor.hpp"
-using Editor = ReadlineEditor;
-#else
-using Editor = PlainEditor;
-#endif

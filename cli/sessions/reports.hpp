@@ -72,12 +72,12 @@ inline void print_sessions(const std::string& directory) {
         has_any = true;
         std::string prompt;
         for (const ma::SessionEntry& entry : session->entries()) {
-            if (prompt.empty()) prompt = excerpt(prompt_in(entry.message), 1, "  ");
+            if (prompt.empty()) prompt = first_line(prompt_in(entry.message));
         }
         const auto time = static_cast<std::time_t>(info.modified);
         std::ostringstream line;
         line << std::put_time(std::localtime(&time), "%Y-%m-%d %H:%M") << std::setw(9) << size_in_words(size)
-             << "  " << to_text(info.path) << fitted(prompt, 62) << '\n';
+             << "  " << to_text(info.path) << (prompt.empty() ? "" : "  ") << fitted(prompt, 60) << '\n';
         print_or_quit(line.str());
     }
     if (!has_any) note("There is no session in " + directory);

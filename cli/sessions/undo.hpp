@@ -1,6 +1,7 @@
 // --undo and --redo
 #pragma once
 
+#include "../text/calls.hpp"
 #include "reports.hpp"
 
 // A name can hold a newline, or characters that hide others.
@@ -13,7 +14,7 @@ inline void print_undone(const ma::Undone& undone, const Flags& flags) {
     const bool is_plan = flags.undo_options.dry_run;
     const char* done = flags.undo ? "[Undone]" : "[Redone]";
     const char* planned = flags.undo ? "[Would undo]" : "[Would redo]";
-    note((is_plan ? planned : done) + excerpt(prompt_in(undone.prompt), 1, " "));
+    note((is_plan ? planned : done) + (" " + first_line(prompt_in(undone.prompt))));
     for (const std::string& path : undone.restored)
         note((is_plan ? "  Would restore " : "  Restored ") + shown_name(path));
     for (const std::string& path : undone.removed)
@@ -24,7 +25,7 @@ inline void print_undone(const ma::Undone& undone, const Flags& flags) {
     for (const std::string& warning : undone.warnings) warn(warning);
     if (!undone.lasting_calls.empty()) note("What these did outside the project's files cannot be undone:");
     for (const ma::ToolUseBlock& call : undone.lasting_calls)
-        note("  " + call_heading({call.id, call.name, call.input}));
+        note("  " + call_heading(call.name, call.input));
 }
 
 inline void print_copies(const ma::Undone& undone, const Flags& flags) {

@@ -95,7 +95,7 @@ public:
         const bool is_open = !keyboard_ || deliver(screen().read_keys(true));
         if (screen().is_typing()) {
             screen().print(Stream::keyboard,
-                           question + "\nFirst " + (Editor::can_erase ? "finish or clear" : "finish") +
+                           question + "\nFirst " + (LineEditor::can_erase ? "finish or clear" : "finish") +
                                " your line, which is no answer to this.\n",
                            Colour::bold);
         }

@@ -3,12 +3,19 @@
 
 #include "screen.hpp"
 
+inline Colour colour_of_diff_line(const std::string& line) {
+    switch (line[0]) {
+        case '+': return Colour::green;
+        case '-': return Colour::red;
+        case '@': return Colour::cyan;
+        default: return Colour::none;
+    }
+}
+
 inline void print_diff(Stream stream, const std::string& diff) {
     for (const std::string& line : lines_of(diff)) {
-        const Colour colour = line[0] == '+'   ? Colour::green
-                              : line[0] == '-' ? Colour::red
-                              : line[0] == '@' ? Colour::cyan
-                                               : Colour::none;
-        screen().print(stream, "  " + line.substr(0, 2) + spelled_out(line.substr(2)) + "\n", colour);
+        const std::string sign = line.substr(0, 2);
+        screen().print(stream, "  " + sign + spelled_out(line.substr(sign.size())) + "\n",
+                       colour_of_diff_line(line));
     }
 }

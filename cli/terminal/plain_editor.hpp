@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "../os/os.hpp"
+
 class PlainEditor {
 public:
     // Whether hide() takes the prompt and the typed text off the screen. If not, it ends their row.
@@ -29,8 +31,12 @@ public:
             text_ += typed;
         }
         std::vector<std::optional<std::string>> lines;
-        for (std::size_t end = 0; (end = text_.find('\n')) != std::string::npos; text_.erase(0, end + 1))
-            lines.emplace_back(text_.substr(0, end > 0 && text_[end - 1] == '\r' ? end - 1 : end));
+        for (std::size_t end = text_.find('\n'); end != std::string::npos; end = text_.find('\n')) {
+            std::string line = text_.substr(0, end);
+            text_.erase(0, end + 1);
+            if (!line.empty() && line.back() == '\r') line.pop_back();
+            lines.emplace_back(std::move(line));
+        }
         return lines;
     }
 

@@ -1,39 +1,46 @@
-// Prints the answer, or the events as JSON, and what happens on the way.
+// Prints the answer, or the events as JSON, and notes on what happens on the way.
 #pragma once
 
-#include "../options/flags.hpp"
+#include <iomanip>
+
+#include "screen.hpp"
 
 class Printer {
 public:
-    // Without `reports_calls`, a Display shows them or nothing does.
-    Printer(const Flags& flags, bool reports_calls)
-        : json_(flags.json),
-          quiet_(flags.quiet),
-          thinking_(flags.provider.show_thinking),
-          reports_calls_(reports_calls) {}
+    struct Settings {
+        bool prints_json = false;
+        bool is_quiet = false;
+        bool shows_thinking = false;
+    };
+
+    explicit Printer(Settings settings) : settings_(settings) {}
 
     void operator()(const ma::Event& event) {
-        const auto* text = event.get_if<ma::TextDelta>();
-        const auto* thinking = event.get_if<ma::ThinkingDelta>();
-        if (json_) {
-            print(Stream::out,
-                  event.to_json().dump(-1, ' ', true, ma::Json::error_handler_t::replace) + '\n');
-        } else if (text && !quiet_) {
-            print(Stream::out, text->text);
-        } else if (thinking && thinking_ && !quiet_) {
-            print(Stream::err, thinking->text);
-        } else if (in_line_) {
-            print(*in_line_, "\n");
+        if (settings_.prints_json) {
+            print(Stream::out, to_ascii_line(event.to_json()) + '\n');
+        } else if (!settings_.is_quiet) {
+            print_as_text(event);
         }
         if (const auto* warning = event.get_if<ma::Warning>()) warn(warning->message);
-        if (!text && !quiet_) report(event);
-        if (!text && reports_calls_) report_call(event);
+        if (!settings_.is_quiet) report(event);
     }
 
 private:
+    void print_as_text(const ma::Event& event) {
+        const auto* thinking = event.get_if<ma::ThinkingDelta>();
+        if (const auto* text = event.get_if<ma::TextDelta>()) {
+            print(Stream::out, text->text);
+        } else if (thinking && settings_.shows_thinking) {
+            print(Stream::err, thinking->text);
+        } else if (open_line_) {
+            print(*open_line_, "\n");
+        }
+    }
+
     void print(Stream stream, const std::string& text) {
-        if (in_line_ && in_line_ != stream) screen().print(*in_line_, "\n");
-        in_line_ = text.empty() || text.back() == '\n' ? std::nullopt : std::optional(stream);
+        if (open_line_ && open_line_ != stream) screen().print(*open_line_, "\n");
+        open_line_.reset();
+        if (!text.empty() && text.back() != '\n') open_line_ = stream;
         if (stream == Stream::err) {
             screen().print(stream, text, Colour::dim);
         } else if (!screen().print(stream, text)) {
@@ -41,26 +48,12 @@ private:
         }
     }
 
-    static void report_call(const ma::Event& event) {
-        if (const auto* call = event.get_if<ma::ToolCallStart>()) {
-            note(call_heading(*call));
-        } else if (const auto* end = event.get_if<ma::ToolCallEnd>()) {
-            std::string output = end->output;
-            for (const std::string empty_stream : {"\nstderr:\n", "stdout:\n"}) {
-                const std::size_t last = output.size() - std::min(empty_stream.size(), output.size());
-                if (output.compare(last, empty_stream.size(), empty_stream) == 0) output.erase(last);
-            }
-            const std::string shown = excerpt(output, 8, end->is_error ? "\n  ! " : "\n  | ");
-            if (!shown.empty()) note(shown.substr(1));
-        }
-    }
-
     static void report(const ma::Event& event) {
         if (const auto* retry = event.get_if<ma::Retry>()) {
             std::ostringstream line;
-            line.precision(1);
-            line << "[Retry " << retry->attempt << " in " << std::fixed << retry->delay << " s] ";
-            note(line.str() + to_string(retry->error), Colour::yellow);
+            line << "[Retry " << retry->attempt << " in " << std::fixed << std::setprecision(1)
+                 << retry->delay << " s] " << to_string(retry->error);
+            note(line.str(), Colour::yellow);
         } else if (const auto* backup = event.get_if<ma::Backup>()) {
             const std::string size = size_in_words(static_cast<std::uintmax_t>(backup->bytes));
             note("[Keeping copies of " + std::to_string(backup->files) + " files, " + size + ", for --undo]",
@@ -72,6 +65,6 @@ private:
         }
     }
 
-    bool json_, quiet_, thinking_, reports_calls_;
-    std::optional<Stream> in_line_;
+    Settings settings_;
+    std::optional<Stream> open_line_;  // the stream whose last line has no newline yet
 };

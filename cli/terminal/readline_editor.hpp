@@ -67,7 +67,12 @@ public:
 
     std::vector<std::optional<std::string>> read(bool all) {
         use_utf8();
-        while (keyboard_->wait(0) && (lines.empty() || (all && lines.back()))) rl_callback_read_char();
+        while (keyboard_->wait(0)) {
+            const bool has_input_ended = !lines.empty() && !lines.back();
+            const bool has_enough = all ? has_input_ended : !lines.empty();
+            if (has_enough) break;
+            rl_callback_read_char();
+        }
         std::fflush(rl_outstream);
         return std::exchange(lines, {});
     }

@@ -21,9 +21,7 @@ class CommandLine(Case):
         edit = call("edit", path="calc.sh", old_text="-", new_text="+")
         run = self.rig.run(call("read", path="calc.sh"), edit, call("bash", command="bash calc.sh"), say("Fixed."))
         self.assertEqual((run.out, source.read_text()), ("Fixed.\n", "echo $((2 + 3))\n"))
-        self.assertRegex(
-            run.err, r"\[bash\] bash calc.sh\n  \| stdout:\n  \| 5\n\[Tokens: \d+ \| In: \d+ \| Out: \d+\]\n$"
-        )
+        self.assertRegex(run.err, r"\[bash\] bash calc.sh\n  \| 5\n\[Tokens: \d+ \| In: \d+ \| Out: \d+\]\n$")
 
     def test_flags_reach_the_request(self):
         self.server.script += [say("Hi.")]

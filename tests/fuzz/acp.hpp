@@ -37,9 +37,9 @@ inline void fuzz_acp(std::string_view input) {
         require(message["jsonrpc"] == "2.0" && line.find('\n') == line.size() - 1);
         require(message.count("method") + message.count("result") + message.count("error") == 1);
         const std::lock_guard lock(mutex);
-        const std::string_view id = ma::detail::string_at(acp::field(message, "result"), "sessionId");
+        const std::string_view id = ma::detail::string_at(field(message, "result"), "sessionId");
         if (!id.empty()) session = id;
-        has_answered = acp::field(message, "id") == "the last" || has_answered;
+        has_answered = field(message, "id") == "the last" || has_answered;
         is_quiet = message.contains("id") || is_quiet;
         changed.notify_all();
     };

@@ -52,10 +52,11 @@ public:
         if (::tcgetattr(fd_, &before) != 0) return "";
         termios unbuffered = before;
         unbuffered.c_lflag &= ~static_cast<tcflag_t>(ICANON);
-        unbuffered.c_cc[VMIN] = unbuffered.c_cc[VTIME] = 0;
+        unbuffered.c_cc[VMIN] = 0;
+        unbuffered.c_cc[VTIME] = 0;
         ::tcsetattr(fd_, TCSANOW, &unbuffered);
         std::string typed;
-        for (std::string more; !(more = read()).empty();) typed += more;
+        for (std::string more = read(); !more.empty(); more = read()) typed += more;
         ::tcsetattr(fd_, TCSANOW, &before);
         return typed;
     }

@@ -98,5 +98,6 @@ inline std::string to_text(const std::filesystem::path& path) { return path.stri
 inline std::filesystem::path state_directory() {
     const char* named = std::getenv("XDG_STATE_HOME");
     const char* home = std::getenv("HOME");
-    return named && *named == '/' ? named : std::filesystem::path(home ? home : "") / ".local/state";
+    if (named && *named == '/') return named;
+    return std::filesystem::path(home ? home : "") / ".local/state";
 }

@@ -17,23 +17,18 @@ public:
     // There is only one, as a read may outlast the question that began it.
     static std::shared_ptr<Keyboard> open(bool of_input) {
         static const auto one = std::make_shared<Keyboard>();
-        return one->input_ == INVALID_HANDLE_VALUE || (of_input && !is_terminal(0)) ? nullptr : one;
+        if (of_input && !is_terminal(0)) return nullptr;
+        return one->input_ == INVALID_HANDLE_VALUE ? nullptr : one;
     }
 
     static int stream() { return console_stream; }
 
     bool wait(int milliseconds) {
         std::unique_lock<std::mutex> lock(mutex_);
-        if (milliseconds != 0 && !line_ && !std::exchange(is_reading_, true)) {
-            std::thread([self = shared_from_this()] {
-                self->wait_for_key();
-                self->is_typing_ = true;
-                std::string line = read_console(self->input_);
-                const std::lock_guard<std::mutex> done(self->mutex_);
-                self->line_ = std::move(line);
-                self->is_reading_ = self->is_typing_ = false;
-                self->changed_.notify_all();
-            }).detach();
+        const bool needs_reader = milliseconds != 0 && !line_ && !is_reading_;
+        if (needs_reader) {
+            is_reading_ = true;
+            std::thread([self = shared_from_this()] { self->read_one_line(); }).detach();
         }
         const std::chrono::milliseconds time =
             milliseconds < 0 ? std::chrono::hours(1) : std::chrono::milliseconds(milliseconds);
@@ -61,6 +56,17 @@ public:
     }
 
 private:
+    void read_one_line() {
+        wait_for_key();
+        is_typing_ = true;
+        std::string line = read_console(input_);
+        const std::lock_guard<std::mutex> lock(mutex_);
+        line_ = std::move(line);
+        is_reading_ = false;
+        is_typing_ = false;
+        changed_.notify_all();
+    }
+
     // A read that began earlier would echo where the cursor was then.
     void wait_for_key() const {
         INPUT_RECORD record{};

@@ -22,10 +22,8 @@
 inline constexpr int console_stream = 3;
 
 inline HANDLE handle_of(int stream) {
-    if (stream != console_stream)
-        return ::GetStdHandle(stream == 0   ? STD_INPUT_HANDLE
-                              : stream == 1 ? STD_OUTPUT_HANDLE
-                                            : STD_ERROR_HANDLE);
+    constexpr DWORD standard_handles[] = {STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE};
+    if (stream != console_stream) return ::GetStdHandle(standard_handles[stream]);
     static HANDLE console = ::CreateFileW(L"CONOUT$", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_WRITE, nullptr,
                                           OPEN_EXISTING, 0, nullptr);
     return console;
