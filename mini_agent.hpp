@@ -1589,8 +1589,13 @@ public:
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
     // Adds an entry of your own, which is never sent, and returns its id. entries() has it, with the type
-    // "custom". Unlike the other changes, this one may be made during a run.
+    // "custom". Unlike most changes, this one may be made during a run.
     Result<std::string> append_custom(Json data);
+    // Saves a value of your own under that name, such as a title or a permission. The newest holds on every
+    // branch, so neither branch() nor an undo takes it back. This too may be done during a run.
+    Result<> set_property(const std::string& name, Json value);
+    // Null if there is none.
+    Json property(const std::string& name) const;
     // Makes `messages` the context. The old entries stay in the tree. From the first message that differs,
     // signed thinking is dropped, as its signature would no longer hold.
     Result<> replace_messages(std::vector<Message> messages);
@@ -1985,6 +1990,8 @@ public:
     Result<> replace_messages(std::vector<Message> messages);
     // Saves an entry of your own, which is never sent, and returns its id.
     Result<std::string> append_custom(Json data);
+    // See Session::set_property().
+    Result<> set_property(const std::string& name, Json value);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
     // Takes back the newest prompt: the conversation, and the files that its calls have changed. It needs
@@ -13344,6 +13351,18 @@ struct SettingsEntry {
     }
 };
 
+// For Session::set_property(). The newest of a name holds on every branch.
+struct PropertyEntry {
+    static constexpr const char* type = "property";
+    std::string name{};
+    Json value{};
+
+    void describe(Fields& fields) {
+        fields.always("name", name);
+        fields.always("value", value);
+    }
+};
+
 // It stands for an old entry that the store no longer has.
 struct LostEntry : WithoutFields {
     static constexpr const char* type = "lost";
@@ -14161,6 +14180,10 @@ public:
         const Position position = size() + 1;
         if (is_a<ProjectContextEntry>(entry) && !project_context_)
             project_context_ = read_as<ProjectContextEntry>(entry).text;
+        if (is_a<PropertyEntry>(entry)) {
+            auto property = read_as<PropertyEntry>(entry);
+            properties_[property.name] = std::move(property.value);
+        }
         const std::optional<CompactionEntry> compaction = compaction_in(entry);
         Position first_kept = 0;
         if (compaction) first_kept = compaction->first_kept_id ? find(*compaction->first_kept_id) : position;
@@ -14241,6 +14264,7 @@ public:
 
     const Branch& branch() const { return branch_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
+    const std::map<std::string, Json>& properties() const { return properties_; }
     Wait wait() const {
         // If the leaf has been moved back, the newest entry is on another branch, and so overtakes all.
         const Position undisturbed_from = leaf_ == size() ? newest_branch_start_ : SIZE_MAX;
@@ -14290,6 +14314,7 @@ private:
     Position newest_branch_start_ = 0;  // the newest entry whose parent is not the entry written before it
     Branch branch_;
     std::optional<std::string> project_context_;
+    std::map<std::string, Json> properties_;
 
     LineReader read_line_;
     std::size_t evicted_ = 0;  // this many of the oldest entries have left memory
@@ -14540,7 +14565,8 @@ public:
         keep_file_whole();
         const Tree::Route route = tree_.route_to(parent.value_or(tree_.leaf()));
         give_ids(entries, route.target);
-        const bool carries_cost = !is_custom_entry(entries.front());
+        // The host's own entries may come from any thread, and the cost is that of the run's.
+        const bool carries_cost = !is_custom_entry(entries.front()) && !is_a<PropertyEntry>(entries.front());
         if (carries_cost) write_cost_into(entries.front());
         std::vector<StoredLine> lines(entries.size());
         if (storage_) lines = storage_->append(entries);
@@ -14575,7 +14601,8 @@ public:
         if (file_) place_.tie_to(working_folder);
     }
 
-    // ---- Reading, on the thread of a run. Other threads add only custom entries, which change none of this.
+    // ---- Reading, on the thread of a run. Other threads add only the host's entries, which change none of
+    // it.
 
     const Branch& branch() const { return tree_.branch(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }
@@ -14923,11 +14950,14 @@ static std::vector<SessionEntry> entries_for_fork(const Log& log, Position last)
     std::vector<SessionEntry> entries;
     for (Position at = last; at != 0; at = log.tree()->parent(at)) {
         const SharedEntry entry = log.entry(at);
-        if (!is_a<DecisionEntry>(*entry) && !is_a<ProjectContextEntry>(*entry)) entries.push_back(*entry);
+        const bool holds_on_every_branch = is_a<ProjectContextEntry>(*entry) || is_a<PropertyEntry>(*entry);
+        if (!is_a<DecisionEntry>(*entry) && !holds_on_every_branch) entries.push_back(*entry);
     }
-    // The project context holds on every branch, wherever its entry stands.
-    const std::optional<std::string> project_context = log.tree()->project_context();
-    if (project_context) entries.push_back(meta_entry(ProjectContextEntry{*project_context}));
+    // Those are copied wherever their entries stand.
+    const auto tree = log.tree();
+    if (tree->project_context()) entries.push_back(meta_entry(ProjectContextEntry{*tree->project_context()}));
+    for (const auto& [name, value] : tree->properties())
+        entries.push_back(meta_entry(PropertyEntry{name, value}));
     std::reverse(entries.begin(), entries.end());
     return entries;
 }
@@ -14972,6 +15002,19 @@ Result<std::string> Session::append(Message message) {
 
 Result<std::string> Session::append_custom(Json data) {
     return detail::guarded([&] { return state_->log.append({detail::custom_entry(std::move(data))}); });
+}
+
+Result<> Session::set_property(const std::string& name, Json value) {
+    using namespace detail;
+    return guarded([&] {
+        state_->log.append({meta_entry(PropertyEntry{mend_utf8(name), std::move(value)})});
+    });
+}
+
+Json Session::property(const std::string& name) const {
+    const auto tree = state_->log.tree();
+    const auto found = tree->properties().find(detail::mend_utf8(name));
+    return found == tree->properties().end() ? Json() : found->second;
 }
 
 Result<> Session::replace_messages(std::vector<Message> messages) {
@@ -15890,6 +15933,10 @@ Result<> Agent::replace_messages(std::vector<Message> messages) {
 }
 
 Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
+
+Result<> Agent::set_property(const std::string& name, Json value) {
+    return state_->session.set_property(name, std::move(value));
+}
 
 Result<> Agent::branch(const std::string& id) {
     return state_->exclusively({}, [&](auto&&...) { detail::value_or_fail(state_->session.branch(id)); });

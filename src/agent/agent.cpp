@@ -216,6 +216,10 @@ Result<> Agent::replace_messages(std::vector<Message> messages) {
 
 Result<std::string> Agent::append_custom(Json data) { return state_->session.append_custom(std::move(data)); }
 
+Result<> Agent::set_property(const std::string& name, Json value) {
+    return state_->session.set_property(name, std::move(value));
+}
+
 Result<> Agent::branch(const std::string& id) {
     return state_->exclusively({}, [&](auto&&...) { detail::value_or_fail(state_->session.branch(id)); });
 }

@@ -99,6 +99,8 @@ public:
     Result<> replace_messages(std::vector<Message> messages);
     // Saves an entry of your own, which is never sent, and returns its id.
     Result<std::string> append_custom(Json data);
+    // See Session::set_property().
+    Result<> set_property(const std::string& name, Json value);
     // Goes back to just after the message or entry with that id, or for "" to the start.
     Result<> branch(const std::string& id);
     // Takes back the newest prompt: the conversation, and the files that its calls have changed. It needs

@@ -300,6 +300,18 @@ struct SettingsEntry {
     }
 };
 
+// For Session::set_property(). The newest of a name holds on every branch.
+struct PropertyEntry {
+    static constexpr const char* type = "property";
+    std::string name{};
+    Json value{};
+
+    void describe(Fields& fields) {
+        fields.always("name", name);
+        fields.always("value", value);
+    }
+};
+
 // It stands for an old entry that the store no longer has.
 struct LostEntry : WithoutFields {
     static constexpr const char* type = "lost";

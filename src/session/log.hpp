@@ -48,7 +48,8 @@ public:
         keep_file_whole();
         const Tree::Route route = tree_.route_to(parent.value_or(tree_.leaf()));
         give_ids(entries, route.target);
-        const bool carries_cost = !is_custom_entry(entries.front());
+        // The host's own entries may come from any thread, and the cost is that of the run's.
+        const bool carries_cost = !is_custom_entry(entries.front()) && !is_a<PropertyEntry>(entries.front());
         if (carries_cost) write_cost_into(entries.front());
         std::vector<StoredLine> lines(entries.size());
         if (storage_) lines = storage_->append(entries);
@@ -83,7 +84,8 @@ public:
         if (file_) place_.tie_to(working_folder);
     }
 
-    // ---- Reading, on the thread of a run. Other threads add only custom entries, which change none of this.
+    // ---- Reading, on the thread of a run. Other threads add only the host's entries, which change none of
+    // it.
 
     const Branch& branch() const { return tree_.branch(); }
     const std::optional<std::string>& project_context() const { return tree_.project_context(); }

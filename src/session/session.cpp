@@ -25,11 +25,14 @@ static std::vector<SessionEntry> entries_for_fork(const Log& log, Position last)
     std::vector<SessionEntry> entries;
     for (Position at = last; at != 0; at = log.tree()->parent(at)) {
         const SharedEntry entry = log.entry(at);
-        if (!is_a<DecisionEntry>(*entry) && !is_a<ProjectContextEntry>(*entry)) entries.push_back(*entry);
+        const bool holds_on_every_branch = is_a<ProjectContextEntry>(*entry) || is_a<PropertyEntry>(*entry);
+        if (!is_a<DecisionEntry>(*entry) && !holds_on_every_branch) entries.push_back(*entry);
     }
-    // The project context holds on every branch, wherever its entry stands.
-    const std::optional<std::string> project_context = log.tree()->project_context();
-    if (project_context) entries.push_back(meta_entry(ProjectContextEntry{*project_context}));
+    // Those are copied wherever their entries stand.
+    const auto tree = log.tree();
+    if (tree->project_context()) entries.push_back(meta_entry(ProjectContextEntry{*tree->project_context()}));
+    for (const auto& [name, value] : tree->properties())
+        entries.push_back(meta_entry(PropertyEntry{name, value}));
     std::reverse(entries.begin(), entries.end());
     return entries;
 }
@@ -74,6 +77,19 @@ Result<std::string> Session::append(Message message) {
 
 Result<std::string> Session::append_custom(Json data) {
     return detail::guarded([&] { return state_->log.append({detail::custom_entry(std::move(data))}); });
+}
+
+Result<> Session::set_property(const std::string& name, Json value) {
+    using namespace detail;
+    return guarded([&] {
+        state_->log.append({meta_entry(PropertyEntry{mend_utf8(name), std::move(value)})});
+    });
+}
+
+Json Session::property(const std::string& name) const {
+    const auto tree = state_->log.tree();
+    const auto found = tree->properties().find(detail::mend_utf8(name));
+    return found == tree->properties().end() ? Json() : found->second;
 }
 
 Result<> Session::replace_messages(std::vector<Message> messages) {

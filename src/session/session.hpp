@@ -81,8 +81,13 @@ public:
     // Adds the message after the leaf, and returns its id. On failure nothing has changed.
     Result<std::string> append(Message message);
     // Adds an entry of your own, which is never sent, and returns its id. entries() has it, with the type
-    // "custom". Unlike the other changes, this one may be made during a run.
+    // "custom". Unlike most changes, this one may be made during a run.
     Result<std::string> append_custom(Json data);
+    // Saves a value of your own under that name, such as a title or a permission. The newest holds on every
+    // branch, so neither branch() nor an undo takes it back. This too may be done during a run.
+    Result<> set_property(const std::string& name, Json value);
+    // Null if there is none.
+    Json property(const std::string& name) const;
     // Makes `messages` the context. The old entries stay in the tree. From the first message that differs,
     // signed thinking is dropped, as its signature would no longer hold.
     Result<> replace_messages(std::vector<Message> messages);

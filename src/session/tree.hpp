@@ -66,6 +66,10 @@ public:
         const Position position = size() + 1;
         if (is_a<ProjectContextEntry>(entry) && !project_context_)
             project_context_ = read_as<ProjectContextEntry>(entry).text;
+        if (is_a<PropertyEntry>(entry)) {
+            auto property = read_as<PropertyEntry>(entry);
+            properties_[property.name] = std::move(property.value);
+        }
         const std::optional<CompactionEntry> compaction = compaction_in(entry);
         Position first_kept = 0;
         if (compaction) first_kept = compaction->first_kept_id ? find(*compaction->first_kept_id) : position;
@@ -146,6 +150,7 @@ public:
 
     const Branch& branch() const { return branch_; }
     const std::optional<std::string>& project_context() const { return project_context_; }
+    const std::map<std::string, Json>& properties() const { return properties_; }
     Wait wait() const {
         // If the leaf has been moved back, the newest entry is on another branch, and so overtakes all.
         const Position undisturbed_from = leaf_ == size() ? newest_branch_start_ : SIZE_MAX;
@@ -195,6 +200,7 @@ private:
     Position newest_branch_start_ = 0;  // the newest entry whose parent is not the entry written before it
     Branch branch_;
     std::optional<std::string> project_context_;
+    std::map<std::string, Json> properties_;
 
     LineReader read_line_;
     std::size_t evicted_ = 0;  // this many of the oldest entries have left memory

@@ -337,3 +337,20 @@ TEST_CASE("a fork is a copy of one branch, in any store, and goes its own way") 
     CHECK(outline(must(original.fork({}, first)).messages()) == Strings{"user:A", "assistant:One"});
     CHECK((!original.fork(store.open()) && !original.fork({}, "unknown")));
 }
+
+TEST_CASE("the newest property of a name holds on every branch, and in a fork") {
+    Lines store;
+    std::string first_id;
+    {
+        ma::Session session = store.open();
+        must(session.set_property("mode", "old"));
+        first_id = must(session.append(user("Hi")));
+        must(session.branch(""));
+        must(session.set_property("mode", "new"));
+    }
+    ma::Session session = store.open();
+    must(session.branch(first_id));
+    CHECK(session.property("mode") == "new");
+    CHECK(session.property("other").is_null());
+    CHECK(must(session.fork()).property("mode") == "new");
+}
