@@ -33,7 +33,7 @@ def run(name: str, command: list[str]) -> int:
         # Without a terminal every call but a look would be denied, so the model is not offered the others.
         tools = "read,list_dir,edit,write,bash" if sys.stdin.isatty() else "read,list_dir"
         flags = ["--model", Path(name).name, "--context-window", str(window), "--max-tokens", "1024"]
-        flags += ["--max-turns", "10", "--timeout", "900", "--tools", tools, "--ask"]
+        flags += ["--max-turns", "10", "--timeout", "900", "--tools", tools, "--ask", "--no-context"]
         env = {**os.environ, "ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
         child = subprocess.Popen([command[0], *flags, *command[1:]], env=env)
 

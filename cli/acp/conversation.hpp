@@ -13,12 +13,12 @@ namespace acp {
 // Its members are for the thread that reads the editor's messages.
 class Conversation {
 public:
-    Conversation(Rpc& rpc, const Flags& flags, std::string id, const std::filesystem::path& cwd,
+    Conversation(Rpc& rpc, const Options& flags, std::string id, const std::filesystem::path& cwd,
                  Offers offers, ma::Session session)
         : rpc_(rpc),
           id_(std::move(id)),
-          files_(std::make_shared<EditorFiles>(ma::local_workspace(cwd, flags.workspace_options()), rpc, id_,
-                                               cwd, offers)),
+          files_(std::make_shared<EditorFiles>(make_workspace(flags, flags.settings, cwd), rpc, id_, cwd,
+                                               offers)),
           updates_(rpc, id_, files_),
           window_(flags.agent.compaction.context_window),
           agent_(options_for(flags, cwd), std::move(session)) {
@@ -63,11 +63,10 @@ public:
     }
 
 private:
-    ma::AgentOptions options_for(const Flags& flags, const std::filesystem::path& cwd) {
-        ma::AgentOptions options = flags.agent;
-        options.tools = tools_in(files_, flags);
+    ma::AgentOptions options_for(const Options& flags, const std::filesystem::path& cwd) {
+        ma::AgentOptions options = agent_options(flags, flags.settings, files_);
         options.undo = true;
-        add_prompt_and_context(options, flags, cwd);
+        add_project_context(options, flags, cwd, warn);
         options.approve = [this](const ma::Approval& approval) { decide(approval); };
         options.after_call = [this](const ma::ToolUseBlock&, ma::ToolResult& result) {
             updates_.end_call(result);
@@ -88,7 +87,7 @@ private:
         const ma::ToolResult change = approval.preview_result();
         if (change.is_error) return approval.answer(change);
         Json shown = updates_.with_diff(change.details);
-        if (!is_allowed(shown, approval.call().name)) return approval.deny("the user said no");
+        if (!is_allowed(shown, approval.call().name)) return approval.answer(plain_no());
         shown["status"] = "in_progress";
         updates_.send("tool_call_update", std::move(shown));
         approval.allow();

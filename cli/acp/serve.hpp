@@ -7,8 +7,8 @@
 namespace acp {
 
 // Ends the process when its input ends, its output breaks or a signal comes.
-[[noreturn]] inline void serve(Flags flags) {
-    if (flags.session_dir.empty()) flags.session_dir = to_text(own_sessions() / "acp");
+[[noreturn]] inline void serve(Options flags) {
+    if (flags.session.folder.empty()) flags.session.folder = to_text(root_of_sessions() / "acp");
     flags.agent.provider = ma::anthropic_provider(flags.provider);
     const ma::CancelToken stop;
     std::atomic<int> signal{0};

@@ -1,7 +1,8 @@
 // --acp: the Agent Client Protocol, version 1. docs/acp.md says what an editor gets.
 #pragma once
 
-#include "../sessions/reports.hpp"
+#include "../sessions/history.hpp"
+#include "../sessions/open.hpp"
 #include "conversation.hpp"
 #include "prompt.hpp"
 
@@ -13,9 +14,9 @@ inline constexpr std::size_t max_line = std::size_t{64} << 20;
 class Server {
 public:
     // Cancelling `stop` aborts all runs too.
-    Server(Flags flags, std::function<void(const std::string&)> write, const ma::CancelToken& stop)
+    Server(Options flags, std::function<void(const std::string&)> write, const ma::CancelToken& stop)
         : flags_(std::move(flags)),
-          directory_(to_path(flags_.session_dir)),
+          directory_(to_path(flags_.session.folder)),
           stop_(stop),
           rpc_(std::move(write)) {}
 
@@ -147,7 +148,7 @@ private:
         return std::move(*result);
     }
 
-    const Flags flags_;
+    const Options flags_;
     const std::filesystem::path directory_;
     const ma::CancelToken stop_;
     Rpc rpc_;

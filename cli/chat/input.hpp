@@ -3,71 +3,93 @@
 
 #include <fstream>
 
-#include "../options/flags.hpp"
+#include "../options/options.hpp"
+#include "../terminal/screen.hpp"
 
-inline constexpr std::size_t max_input = std::size_t{32} << 20;
+struct FirstInput {
+    std::optional<std::string> prompt;
+    std::vector<ma::Block> attachments;
+};
 
-inline std::string read_standard_input() {
-    std::string bytes;
-    std::vector<char> buffer(65536);
-    for (std::ptrdiff_t count = 0; (count = read_some(0, buffer.data(), buffer.size())) != 0;) {
-        if (count < 0) quit(2, "Cannot read standard input: " + std::generic_category().message(errno));
-        bytes.append(buffer.data(), static_cast<std::size_t>(count));
-        if (bytes.size() > max_input) quit(2, "Standard input is too large: over 32 MiB");
+class InputReader {
+public:
+    static FirstInput read(const Options& options) {
+        InputReader reader;
+        reader.input_.prompt = options.prompt;
+        for (const std::string& path : options.attached_files) reader.attach(path, reader.read_file(path));
+        if (options.reads_input) reader.take_standard_input();
+        if (reader.input_.prompt && is_blank(*reader.input_.prompt)) fail_usage("The prompt is empty");
+        return std::move(reader.input_);
     }
-    return bytes;
-}
 
-// It may also be a pipe, as in --file <(git diff).
-inline std::string read_file(const std::string& path) {
-    std::ifstream file(to_path(path), std::ios::binary);
-    std::string bytes;
-    for (std::vector<char> buffer(65536); file;) {
-        file.read(buffer.data(), static_cast<std::streamsize>(buffer.size()));
-        bytes.append(buffer.data(), static_cast<std::size_t>(file.gcount()));
-        if (bytes.size() > max_input) quit(2, path + " is too large to attach: over 32 MiB");
-    }
-    std::error_code error;
-    if (std::filesystem::is_directory(to_path(path), error)) quit(2, path + " is a folder, not a file");
-    if (!file.eof()) quit(2, "Cannot read " + path + ": " + std::generic_category().message(errno));
-    return bytes;
-}
+private:
+    static constexpr std::size_t max_size = std::size_t{32} << 20;
 
-inline ma::Block attached(const std::string& name, const std::string& bytes) {
-    const ma::Result<ma::Block> block = ma::attachment(name, bytes);
-    if (!block) quit(block.error().kind == ma::ErrorKind::file ? 2 : 1, block.error().message);
-    const auto* text = block->get_if<ma::TextBlock>();
-    const auto has_mark = [](const std::string& in) { return in.find("\xEF\xBF\xBD") != std::string::npos; };
-    if (text && has_mark(text->text) && !has_mark(bytes))
-        warn(name + " is not all UTF-8, and the model sees U+FFFD for the rest");
-    return *block;
-}
-
-// Completes flags.prompt, and returns the blocks that go with it.
-inline std::vector<ma::Block> gather_input(Flags& flags) {
-    std::vector<ma::Block> blocks;
-    blocks.reserve(flags.files.size());
-    std::size_t total = 0;
-    const auto counted = [&](std::string bytes) {
-        total += bytes.size();
-        if (total > max_input) quit(2, "The inputs are too large: over 32 MiB together");
+    // It may also be a pipe, as in --file <(git diff).
+    std::string read_file(const std::string& path) {
+        std::ifstream file(to_path(path), std::ios::binary);
+        std::string bytes;
+        std::vector<char> buffer(65536);
+        while (file) {
+            file.read(buffer.data(), static_cast<std::streamsize>(buffer.size()));
+            bytes.append(buffer.data(), static_cast<std::size_t>(file.gcount()));
+            if (bytes.size() > max_size) fail_usage(path + " is too large to attach: over 32 MiB");
+        }
+        const std::string cause = std::generic_category().message(errno);
+        std::error_code error;
+        if (std::filesystem::is_directory(to_path(path), error))
+            fail_usage(path + " is a folder, not a file");
+        if (!file.eof()) fail_usage("Cannot read " + path + ": " + cause);
+        count(bytes);
         return bytes;
-    };
-    for (const std::string& path : flags.files) blocks.push_back(attached(path, counted(read_file(path))));
-    if (flags.reads_input) {
-        const std::string input = counted(read_standard_input());
-        const bool is_plain = input.find('\0') == std::string::npos && input.rfind("%PDF-", 0) != 0;
-        if (!flags.prompt && !is_plain && ma::attachment("", input)) flags.prompt = "Respond to this input.";
-        if (!flags.prompt) {
+    }
+
+    std::string read_standard_input() {
+        std::string bytes;
+        std::vector<char> buffer(65536);
+        while (const std::ptrdiff_t size = read_some(0, buffer.data(), buffer.size())) {
+            if (size < 0) fail_usage("Cannot read standard input: " + std::generic_category().message(errno));
+            bytes.append(buffer.data(), static_cast<std::size_t>(size));
+            if (bytes.size() > max_size) fail_usage("Standard input is too large: over 32 MiB");
+        }
+        count(bytes);
+        return bytes;
+    }
+
+    void count(const std::string& bytes) {
+        total_size_ += bytes.size();
+        if (total_size_ > max_size) fail_usage("The inputs are too large: over 32 MiB together");
+    }
+
+    // It is the prompt if there is no other, unless it is an image, a PDF or UTF-16.
+    void take_standard_input() {
+        const std::string bytes = read_standard_input();
+        const bool is_plain = bytes.find('\0') == std::string::npos && !starts_with(bytes, "%PDF-");
+        if (!input_.prompt && !is_plain && ma::attachment("", bytes))
+            input_.prompt = "Respond to this input.";
+        if (!input_.prompt) {
             if (!is_plain) warn("Standard input is binary, and is sent as text");
-            flags.prompt = input;
-        } else if (is_blank(input)) {
+            input_.prompt = bytes;
+        } else if (is_blank(bytes)) {
             warn("Standard input is empty");
         } else {
-            blocks.push_back(attached("standard input", input));
+            attach("standard input", bytes);
         }
     }
-    if (!flags.prompt && !flags.interactive && !blocks.empty()) flags.prompt = "Describe what is attached.";
-    if (flags.prompt && is_blank(*flags.prompt)) quit(2, "The prompt is empty");
-    return blocks;
-}
+
+    void attach(const std::string& name, const std::string& bytes) {
+        const ma::Result<ma::Block> block = ma::attachment(name, bytes);
+        if (!block && block.error().kind == ma::ErrorKind::file) fail_usage(block.error().message);
+        if (!block) fail(block.error().message);
+        const auto has_replacement = [](const std::string& text) {
+            return text.find("\xEF\xBF\xBD") != std::string::npos;
+        };
+        const auto* text = block->get_if<ma::TextBlock>();
+        if (text && has_replacement(text->text) && !has_replacement(bytes))
+            warn(name + " is not all UTF-8, and the model sees U+FFFD for the rest");
+        input_.attachments.push_back(*block);
+    }
+
+    FirstInput input_;
+    std::size_t total_size_ = 0;
+};

@@ -1,26 +1,30 @@
 // --undo and --redo
 #pragma once
 
+#include "../options/agent_options.hpp"
+#include "../terminal/screen.hpp"
 #include "../text/calls.hpp"
-#include "reports.hpp"
+#include "history.hpp"
+#include "open.hpp"
 
-// A name can hold a newline, or characters that hide others.
-inline std::string shown_name(const std::string& name) {
-    if (name.find('\n') == std::string::npos) return spelled_out(name);
-    return ma::Json(name).dump(-1, ' ', true, ma::Json::error_handler_t::replace);
+inline void print_paths(const std::string& label, const Strings& paths) {
+    for (const std::string& path : paths) note(label + spelled_out_on_one_line(path));
 }
 
-inline void print_undone(const ma::Undone& undone, const Flags& flags) {
-    const bool is_plan = flags.undo_options.dry_run;
-    const char* done = flags.undo ? "[Undone]" : "[Redone]";
-    const char* planned = flags.undo ? "[Would undo]" : "[Would redo]";
-    note((is_plan ? planned : done) + (" " + first_line(prompt_in(undone.prompt))));
-    for (const std::string& path : undone.restored)
-        note((is_plan ? "  Would restore " : "  Restored ") + shown_name(path));
-    for (const std::string& path : undone.removed)
-        note((is_plan ? "  Would remove " : "  Removed ") + shown_name(path));
+inline void print_undone(const ma::Undone& undone, const Options& options) {
+    const bool is_undo = options.action == Action::undo;
+    const std::string prompt = first_line(prompt_in(undone.prompt));
+    if (options.undo.dry_run) {
+        note((is_undo ? "[Would undo] " : "[Would redo] ") + prompt);
+        print_paths("  Would restore ", undone.restored);
+        print_paths("  Would remove ", undone.removed);
+    } else {
+        note((is_undo ? "[Undone] " : "[Redone] ") + prompt);
+        print_paths("  Restored ", undone.restored);
+        print_paths("  Removed ", undone.removed);
+    }
     for (const std::string& path : undone.kept)
-        warn(shown_name(path) +
+        warn(spelled_out_on_one_line(path) +
              " is kept as it is: there is no copy of it, or git ignores it and it has changed since");
     for (const std::string& warning : undone.warnings) warn(warning);
     if (!undone.lasting_calls.empty()) note("What these did outside the project's files cannot be undone:");
@@ -28,40 +32,48 @@ inline void print_undone(const ma::Undone& undone, const Flags& flags) {
         note("  " + call_heading(call.name, call.input));
 }
 
-inline void print_copies(const ma::Undone& undone, const Flags& flags) {
+inline void print_copies(const ma::Undone& undone, const Options& options) {
     if (undone.copies.empty()) return;
     const std::filesystem::path folder = to_path(undone.copies.begin()->second).parent_path();
-    const std::string way_back = flags.undo ? "Until the next prompt, --redo brings it back." : "";
-    note("What was replaced or removed is kept in " + to_text(folder) + ". " + way_back);
+    const bool is_undo = options.action == Action::undo;
+    const std::string way_back = is_undo ? " Until the next prompt, --redo brings it back." : "";
+    note("What was replaced or removed is kept in " + to_text(folder) + "." + way_back);
     // Only after force can some of it be the user's own work.
-    if (!flags.undo_options.force) return;
+    if (!options.undo.force) return;
     for (const auto& [path, copy] : undone.copies)
-        note("  " + to_text(to_path(copy).filename()) + "  " + shown_name(path));
+        note("  " + to_text(to_path(copy).filename()) + "  " + spelled_out_on_one_line(path));
 }
 
-// Returns the exit status.
-inline int undo_or_redo(ma::Agent& agent, const Flags& flags) {
+[[noreturn]] inline void fail_to_undo(ma::Error error, const ma::UndoOptions& options) {
+    const bool can_be_forced =
+        error.kind == ma::ErrorKind::conflict || error.kind == ma::ErrorKind::not_found;
+    if (can_be_forced && !options.force && !error.hint.empty()) error.hint += " (add --force)";
+    fail(to_string(error));
+}
+
+inline ExitStatus undo_or_redo(const Options& options) {
+    // The session's settings restrict the model, which takes no part in this.
+    ma::AgentOptions plain = agent_options(options, {}, make_workspace(options, {}, {}));
+    plain.undo = true;
+    ma::Agent agent(std::move(plain), open_existing_session(options.session));
+
     // A signal rolls back what has been done.
     const ma::CancelToken cancel;
-    const auto interrupt = [cancel](int /*number*/) {
+    SignalActions actions;
+    actions.interrupt = [cancel](int /*number*/) {
         cancel.cancel();
         return true;
     };
-    watch_signals({interrupt, [](const std::function<void()>& stop) { stop(); }, [] {}});
+    watch_signals(actions);
 
+    const bool is_undo = options.action == Action::undo;
     const ma::Result<ma::Undone> undone =
-        flags.undo ? agent.undo(flags.undo_options, cancel) : agent.redo(flags.undo_options, cancel);
-    if (!undone) {
-        ma::Error error = undone.error();
-        const bool force_helps =
-            error.kind == ma::ErrorKind::conflict || error.kind == ma::ErrorKind::not_found;
-        if (force_helps && !flags.undo_options.force && !error.hint.empty()) error.hint += " (add --force)";
-        quit(1, to_string(error));
-    }
-    print_undone(*undone, flags);
-    print_copies(*undone, flags);
-    if (undone->conflicts.empty()) return 0;
+        is_undo ? agent.undo(options.undo, cancel) : agent.redo(options.undo, cancel);
+    if (!undone) fail_to_undo(undone.error(), options.undo);
+    print_undone(*undone, options);
+    print_copies(*undone, options);
+    if (undone->conflicts.empty()) return exit_completed;
     note("It would be refused without --force, as someone else may have changed these:");
-    for (const std::string& path : undone->conflicts) note("  " + shown_name(path));
-    return 1;
+    print_paths("  ", undone->conflicts);
+    return exit_error;
 }

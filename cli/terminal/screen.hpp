@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "../failure.hpp"
 #include "line_editor.hpp"
 #include "status.hpp"
 
@@ -264,12 +265,6 @@ inline void note(const std::string& line, Colour colour = Colour::none) {
 
 inline void warn(const std::string& message) { note("Warning: " + message, Colour::yellow); }
 
-[[noreturn]] inline void quit(int status, const std::string& message) {
-    screen().close_editor();
-    note("mini-agent: " + message);
-    std::exit(status);
-}
-
-inline void print_or_quit(const std::string& text) {
-    if (!screen().print(Stream::out, text)) quit(1, "Cannot write to standard output");
+inline void print_or_fail(const std::string& text) {
+    if (!screen().print(Stream::out, text)) fail("Cannot write to standard output");
 }

@@ -26,7 +26,8 @@ class Case(unittest.TestCase):
         return self.rig.server
 
     def environment(self, **more):
-        return {"PATH": os.environ["PATH"], "TMPDIR": str(self.rig.root), "ANTHROPIC_BASE_URL": self.server.url, **more}
+        folders = {"PATH": os.environ["PATH"], "HOME": str(self.rig.home), "TMPDIR": str(self.rig.root)}
+        return {**folders, "ANTHROPIC_BASE_URL": self.server.url, **more}
 
     def start(self, program, *arguments, stdin=subprocess.PIPE, **env):
         """Starts one of the built programs in the scratch folder."""

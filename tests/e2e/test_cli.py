@@ -100,7 +100,7 @@ class CommandLine(Case):
             ["--cache", "never"],
             ["one", "two"],
         ]
-        for words in [*cases, ["--tree"], ["--base-url", "htp://localhost"], ["--json=1"]]:
+        for words in [*cases, ["--force"], ["--base-url", "htp://localhost"], ["--json=1"]]:
             run = self.finish("mini-agent", *words)
             self.assertEqual((run.code, run.out, run.err.count("\n")), (2, "", 1), words)
             self.assertIn(words[-1], run.err)

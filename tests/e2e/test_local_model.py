@@ -62,7 +62,9 @@ class LocalModel(Case):
     def test_the_agent_gets_the_server_its_window_and_only_the_tools_that_look(self):
         run = self.launch("model.gguf", 'echo "$ANTHROPIC_BASE_URL $*"; exit 3').wait()
         self.assertEqual(run.code, 3)
-        self.assertRegex(run.out, r"^http://127.0.0.1:\d+ .*--context-window 4321 .*--tools read,list_dir --ask Hi$")
+        self.assertRegex(
+            run.out, r"^http://127.0.0.1:\d+ .*--context-window 4321 .*--tools read,list_dir --ask --no-context Hi$"
+        )
         self.assertIn("4321 tokens", run.err)
         self.assertFalse(alive(self.rig.pid_in("server-pid")))
 

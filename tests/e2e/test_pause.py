@@ -44,7 +44,7 @@ class Pause(Case):
 
     def test_bad_usage(self):
         for flag in ("--pause", "--allow", "--usage"):
-            self.assertEqual(self.finish("mini-agent", flag).code, 2)
+            self.assertEqual(self.finish("mini-agent", "--no-session", flag).code, 2)
         for words in (
             ["--allow", "Go"],
             ["--allow", "--deny", "No"],
@@ -63,8 +63,6 @@ class Pause(Case):
     def test_c_keeps_one_conversation_for_each_folder(self):
         self.server.fallback = lambda request: say(str(len(request.turns)))
         home, first = self.rig.home, self.rig.work
-        self.finish("mini-agent", "Hi", HOME=str(home))
-        self.assertEqual(list(home.rglob("*.jsonl")), [])
         for folder, turns in ((first, 1), (first / "sub" / first.name, 1), (first, 3)):
             self.rig.work = folder
             folder.mkdir(parents=True, exist_ok=True)
@@ -72,7 +70,7 @@ class Pause(Case):
         self.assertEqual(len(list(home.glob(".local/state/mini-agent/sessions/*/*.jsonl"))), 2)
         self.finish("mini-agent", "-c", "Hi", XDG_STATE_HOME=str(home / "state"))
         self.assertEqual(len(list(home.glob("state/**/*.jsonl"))), 1)
-        self.assertIn("--session-dir", self.finish("mini-agent", "-c", "Hi").err)
+        self.assertIn("--session-dir", self.finish("mini-agent", "-c", "Hi", HOME="").err)
 
     def test_c_names_its_session_if_the_run_renames_the_folder(self):
         self.server.script += [say("Here."), call("bash", command='mv "$PWD" ../renamed'), say("Moved.")]

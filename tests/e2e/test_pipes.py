@@ -17,7 +17,17 @@ class Pipes(Case):
         self.server.script += [say("Ok.")]
         self.rig.file("notes", "é\n".encode("utf-16"))
         self.rig.file("shot", GIF)
-        flags = ["--file", "notes", "--file=shot", "--system", "PIRATE", "--effort", "low", "--thinking"]
+        flags = [
+            "--file",
+            "notes",
+            "--file=shot",
+            "--system",
+            "PIRATE",
+            "--effort",
+            "low",
+            "--thinking",
+            "--no-context",
+        ]
         run = self.finish("mini-agent", *flags, "Review", "-", feed="DIFF")
         self.assertEqual((run.code, "Warning" in run.err), (0, False))
         body = self.server.requests[0].body
@@ -75,7 +85,7 @@ class Pipes(Case):
             "--quiet --json": "cannot go with",
             "--session a --new": "cannot go with",
             "--session a --session-dir b": "cannot go with",
-            "--list": "needs --session-dir",
+            "--undo": "takes no prompt",
         }
         for words, cause in cases.items():
             run = self.finish("mini-agent", *words.split(), "Go")

@@ -21,12 +21,12 @@ class Sessions(Case):
     def test_tree_branch_and_new(self):
         for name in "AB":
             self.rig.run(say(f"answer {name}"), prompt=f"ask {name}", saved=True)
-        fork = self.tree().splitlines()[1].split()[0]
+        fork = self.tree().splitlines()[2].split()[0]
         self.rig.run(say("answer C"), prompt="ask C", saved=True, flags=("--branch", fork))
         self.assertNotIn("ask B", self.server.requests[-1].history)
         expected = ["user: ask A", "assistant: answer A", "+ user: ask B", "  assistant: answer B", "+ user: ask C"]
         self.assertEqual(
-            re.sub("[0-9a-f]{12} ", "", self.tree()).splitlines(), [*expected, "  assistant: answer C  <- leaf"]
+            re.sub("[0-9a-f]{12} ", "", self.tree()).splitlines()[1:], [*expected, "  assistant: answer C  <- leaf"]
         )
         self.rig.run(say("Fresh."), saved=True, flags=("--new",))
         self.assertEqual((len(self.files()), len(self.server.requests[-1].turns)), (2, 1))

@@ -54,6 +54,7 @@ class Outcome:
                 "mini-agent",
                 "--max-turns",
                 "10",
+                "--no-context",
                 *flags,
                 *task.flags,
                 "--json",

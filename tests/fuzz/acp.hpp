@@ -25,8 +25,8 @@ inline void fuzz_acp(std::string_view input) {
     const std::string scratch = ma::detail::concat(ma::detail::to_text(ma::detail::temporary_directory()),
                                                    "/mini_agent-fuzz-", ma::detail::process_id());
     std::filesystem::create_directory(scratch);
-    Flags flags;
-    flags.session_dir = scratch;
+    Options flags;
+    flags.session.folder = scratch;
     flags.agent.provider = std::make_shared<HarmlessModel>();
     std::mutex mutex;
     std::condition_variable changed;

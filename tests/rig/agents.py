@@ -20,6 +20,7 @@ class Options:
     sessions: Path | None = None
     window: int | None = None
     flags: tuple[str, ...] = ()
+    defaults: bool = False  # otherwise a run has no project context and saves nothing, unless its flags ask for that
 
 
 class MiniAgent:
@@ -27,8 +28,16 @@ class MiniAgent:
         self.name = name
         self.binary = str(Path(binary).resolve())
 
+    def _opt_outs(self, options: Options) -> list[str]:
+        # A baseline may be a release that has neither these flags nor the defaults that they turn off.
+        if options.defaults or b"--no-context" not in Path(self.binary).read_bytes():
+            return []
+        is_saved = options.sessions or "--session" in options.flags
+        return ["--no-context"] if is_saved else ["--no-context", "--no-session"]
+
     def command(self, prompt: str, options: Options) -> tuple[list[str], dict[str, str]]:
-        argv = [self.binary, "--base-url", options.url, "--model", "test-model", *options.flags]
+        argv = [self.binary, "--base-url", options.url, "--model", "test-model", *self._opt_outs(options)]
+        argv += options.flags
         valued = {"--session-dir": options.sessions, "--context-window": options.window}
         for flag, value in valued.items():
             argv += [flag, str(value)] if value else []

@@ -30,7 +30,16 @@ class OnServer(Case):
         """Runs one prompt on the test's session, which must succeed. Returns the data of its events by type."""
         fixed = ["--base-url", server.url, "--model", "local", "--session-dir", self.rig.sessions, "--json"]
         run = self.finish(
-            "mini-agent", *fixed, "--tools", "read", *flags, "-", feed=text, limit=600, ANTHROPIC_API_KEY=server.key
+            "mini-agent",
+            *fixed,
+            "--tools",
+            "read",
+            "--no-context",
+            *flags,
+            "-",
+            feed=text,
+            limit=600,
+            ANTHROPIC_API_KEY=server.key,
         )
         self.assertEqual(run.code, 0, run.err)
         events = {}
