@@ -44,7 +44,7 @@
 // INDEX
 //
 //   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
-//   Undo        UndoOptions, Undone, JournalOptions, Effects
+//   Undo        UndoOptions, Undone, JournalOptions, Effects, read_earlier_versions
 //   Control     CancelToken, Approval, WaitingCall
 //   Watching    Event, and its kinds from AgentStart to SubAgentEvent
 //   Your tools  Tool, Tools, Params, ToolContext, ToolResult, agent_tool
@@ -1210,6 +1210,9 @@ public:
     virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
     // Whether the file goes when the workspace does, as in a sandbox's TMPDIR. Undo leaves such a file alone.
     virtual bool is_temporary(const std::string& path) { return inner_ && inner_->is_temporary(path); }
+    // Whether the last read() of the path gave other text than the disk has, as from an editor's unsaved
+    // buffer. A write may then replace both, so the journal keeps both.
+    virtual bool is_unsaved(const std::string& path) { return inner_ && inner_->is_unsaved(path); }
     // Ends the background jobs that would end with the workspace, and returns the commands that started them.
     virtual std::vector<std::string> end_jobs() {
         return inner_ ? inner_->end_jobs() : std::vector<std::string>();
@@ -2035,6 +2038,17 @@ private:
     struct State;
     std::shared_ptr<State> state_;
 };
+
+// ---- src/files/earlier.hpp ----
+
+// Asking the journal what a file has held.
+
+// Passes on, while `take` returns true, each version that a call, an undo or a redo of any session has
+// replaced in this file, as far as the journal still has it. Where there was no file, the version is empty.
+// `path` is as the workspace resolves it. It reads all of the journal's records, and is safe from any thread,
+// also in a run.
+Result<> read_earlier_versions(const std::string& path, const Workspace::Take& take,
+                               const JournalOptions& options = {}, const CancelToken& cancel = {});
 
 // ---- src/extras/attachment.hpp ----
 
@@ -10894,6 +10908,10 @@ public:
         if (base.path != base_) add_base(base);
         pending_ += concat("kept\t", escape_field(name), "\n");
     }
+    // A version that the next write may replace too. No undo goes back to it, but prune() leaves it.
+    void add_spare(const FileState& state, const std::string& name) {
+        pending_ += concat("spare\t", state_to_field(state), "\t", escape_field(name), "\n");
+    }
     // The mode of the file that the last change has made, which was not known before.
     void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
     // Ends the changes that were added since the last such line.
@@ -10989,7 +11007,7 @@ private:
             changes_.emplace_back(Change{base_}).unseen_since = fields[1];
         } else if (word == "scanned" && scan_) {
             end_scan();
-        } else {
+        } else if (word != "spare") {
             return false;
         }
         return true;
@@ -11503,6 +11521,9 @@ public:
                           : with_slashes(path);
         if (old) change.before = journal_.keep(*old);
         change.after = journal_.keep(bytes);
+        const bool hides_file =
+            workspace.is_local() && workspace.is_unsaved(path) && !is_missing(to_path(path));
+        if (hides_file) record_->add_spare(journal_.keep(File(to_path(path)).read(SIZE_MAX)), change.name);
         journal_.sync();
         std::vector<Change> changes = {change};
         if (workspace.is_local()) changes = as_on_this_machine(std::move(change), to_path(path), cancel);
@@ -19831,9 +19852,51 @@ Undone redo_prompt(Run& run, const UndoOptions& options) {
     return carry_out(run, task_for_redo(run), options);
 }
 
+}  // namespace mini_agent::detail
+
+// ---- src/files/earlier.cpp ----
+
+namespace mini_agent {
+namespace detail {
+
+// The hashes of the versions, and "" if there has been no file.
+static std::set<std::string> replaced_versions(const Journal& journal, const std::string& path,
+                                               const CancelToken& cancel) {
+    std::set<std::string> hashes;
+    if (is_missing(journal.records())) return hashes;
+    for (const std::string& id : list_directory(journal.records(), SIZE_MAX)) {
+        fail_if_cancelled(cancel);
+        for (const Change& change : RecordReader::read(journal, id).value_or(std::vector<Change>())) {
+            if (change.is_kept || change.name != name_in_folder(path, change.base.path)) continue;
+            if (change.before.is_file()) hashes.insert(change.before.content);
+            if (change.before.is_absent()) hashes.insert("");
+        }
+    }
+    return hashes;
+}
+
+}  // namespace detail
+
+Result<> read_earlier_versions(const std::string& path, const Workspace::Take& take,
+                               const JournalOptions& options, const CancelToken& cancel) {
+    using namespace detail;
+    return guarded([&] {
+        const Journal journal(options);
+        for (const std::string& hash : replaced_versions(journal, path, cancel)) {
+            fail_if_cancelled(cancel);
+            const std::optional<std::string> bytes = hash.empty() ? "" : journal.load(hash);
+            if (bytes && !take(*bytes)) return;
+        }
+    });
+}
+
+}  // namespace mini_agent
+
 // ---- src/agent/watch.cpp ----
 
 // Running a call so that it can be undone.
+
+namespace mini_agent::detail {
 
 Recorder& recorder_of(Run& caller) {
     Run& run = caller.outermost();

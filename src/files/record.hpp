@@ -61,6 +61,10 @@ public:
         if (base.path != base_) add_base(base);
         pending_ += concat("kept\t", escape_field(name), "\n");
     }
+    // A version that the next write may replace too. No undo goes back to it, but prune() leaves it.
+    void add_spare(const FileState& state, const std::string& name) {
+        pending_ += concat("spare\t", state_to_field(state), "\t", escape_field(name), "\n");
+    }
     // The mode of the file that the last change has made, which was not known before.
     void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
     // Ends the changes that were added since the last such line.
@@ -156,7 +160,7 @@ private:
             changes_.emplace_back(Change{base_}).unseen_since = fields[1];
         } else if (word == "scanned" && scan_) {
             end_scan();
-        } else {
+        } else if (word != "spare") {
             return false;
         }
         return true;

@@ -44,6 +44,9 @@ public:
                           : with_slashes(path);
         if (old) change.before = journal_.keep(*old);
         change.after = journal_.keep(bytes);
+        const bool hides_file =
+            workspace.is_local() && workspace.is_unsaved(path) && !is_missing(to_path(path));
+        if (hides_file) record_->add_spare(journal_.keep(File(to_path(path)).read(SIZE_MAX)), change.name);
         journal_.sync();
         std::vector<Change> changes = {change};
         if (workspace.is_local()) changes = as_on_this_machine(std::move(change), to_path(path), cancel);

@@ -70,6 +70,9 @@ public:
     virtual std::optional<Sandbox> sandbox() { return inner_ ? inner_->sandbox() : std::nullopt; }
     // Whether the file goes when the workspace does, as in a sandbox's TMPDIR. Undo leaves such a file alone.
     virtual bool is_temporary(const std::string& path) { return inner_ && inner_->is_temporary(path); }
+    // Whether the last read() of the path gave other text than the disk has, as from an editor's unsaved
+    // buffer. A write may then replace both, so the journal keeps both.
+    virtual bool is_unsaved(const std::string& path) { return inner_ && inner_->is_unsaved(path); }
     // Ends the background jobs that would end with the workspace, and returns the commands that started them.
     virtual std::vector<std::string> end_jobs() {
         return inner_ ? inner_->end_jobs() : std::vector<std::string>();

@@ -219,3 +219,26 @@ TEST_CASE_FIXTURE(Watched, "a call that was aborted is undone without force") {
     CHECK(rig->agent.prompt("Go").reason == ma::EndReason::aborted);
     CHECK(must(agent().undo()).restored == Strings{"f"});
 }
+
+static Strings earlier_versions_of(const fs::path& file, const ma::JournalOptions& journal) {
+    Strings versions;
+    const auto take = [&](std::string_view bytes) {
+        versions.emplace_back(bytes);
+        return true;
+    };
+    must(ma::read_earlier_versions(ma::local_workspace()->resolve(file.u8string()), take, journal));
+    std::sort(versions.begin(), versions.end());
+    return versions;
+}
+
+TEST_CASE_FIXTURE(Watched, "the journal tells which versions of a file calls and undos have replaced") {
+    put("f", "one");
+    CHECK(earlier_versions_of(project / "f", journal) == Strings{});
+    run_tool([&] {
+        put("f", "two");
+        put("new", "made");
+    });
+    must(agent().undo());
+    CHECK(earlier_versions_of(project / "f", journal) == Strings{"one", "two"});
+    CHECK(earlier_versions_of(project / "new", journal) == Strings{"", "made"});
+}
