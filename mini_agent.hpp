@@ -1979,6 +1979,7 @@ public:
 
     // These change the agent's options from the next run on. add_tool() replaces a tool of the same name.
     void set_model(std::string model);
+    void set_provider(std::shared_ptr<Provider> provider);
     void set_system_prompt(std::optional<std::string> system_prompt);
     void set_tools(Tools tools);
     void add_tool(Tool tool);
@@ -15932,6 +15933,12 @@ std::function<void()> Agent::subscribe(EventSink callback) {
 
 void Agent::set_model(std::string model) {
     state_->change_options([&](AgentOptions& options) { options.model = std::move(model); });
+}
+
+void Agent::set_provider(std::shared_ptr<Provider> provider) {
+    if (!provider) provider = anthropic_provider();
+    // The old one is let go outside the lock.
+    state_->change_options([&](AgentOptions& options) { options.provider.swap(provider); });
 }
 
 void Agent::set_system_prompt(std::optional<std::string> system_prompt) {

@@ -195,6 +195,12 @@ void Agent::set_model(std::string model) {
     state_->change_options([&](AgentOptions& options) { options.model = std::move(model); });
 }
 
+void Agent::set_provider(std::shared_ptr<Provider> provider) {
+    if (!provider) provider = anthropic_provider();
+    // The old one is let go outside the lock.
+    state_->change_options([&](AgentOptions& options) { options.provider.swap(provider); });
+}
+
 void Agent::set_system_prompt(std::optional<std::string> system_prompt) {
     state_->change_options([&](AgentOptions& options) { options.system_prompt = std::move(system_prompt); });
 }

@@ -85,6 +85,7 @@ public:
 
     // These change the agent's options from the next run on. add_tool() replaces a tool of the same name.
     void set_model(std::string model);
+    void set_provider(std::shared_ptr<Provider> provider);
     void set_system_prompt(std::optional<std::string> system_prompt);
     void set_tools(Tools tools);
     void add_tool(Tool tool);

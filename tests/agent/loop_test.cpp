@@ -350,3 +350,13 @@ TEST_CASE("a block or an event may derive from one of ours and from another base
     CHECK(!block.get_if<ma::ImageBlock>());
     CHECK(ma::Event(Alarm{{}, {"Hot"}}).to_json()["data"]["message"] == "Hot");
 }
+
+TEST_CASE("another provider serves from the next run on") {
+    Rig rig;
+    const auto other = std::make_shared<ma::ScriptedProvider>();
+    rig.agent.on<ma::ToolCallEnd>([&](const ma::ToolCallEnd&) { rig.agent.set_provider(other); });
+    rig.model->reply({echo("x")}).say("First");
+    other->say("Second");
+    CHECK(rig.agent.prompt("One").message.text() == "First");
+    CHECK(rig.agent.prompt("Two").message.text() == "Second");
+}
