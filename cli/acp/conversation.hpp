@@ -1,136 +1,241 @@
-// One session of the editor: an agent, its questions, and the thread on which its prompt runs.
+// One session of the editor: an agent, and the thread on which it is loaded and its prompts run.
 #pragma once
 
-#include <atomic>
-#include <thread>
-
 #include "../options/agent_options.hpp"
+#include "../sessions/saved_settings.hpp"
 #include "../terminal/jobs.hpp"
-#include "updates.hpp"
+#include "config.hpp"
+#include "questions.hpp"
+#include "replay.hpp"
+#include "session_files.hpp"
+#include "worker.hpp"
 
 namespace acp {
 
-// Its members are for the thread that reads the editor's messages.
+// What all sessions share. It outlives them.
+struct Host {
+    Options options;
+    Rpc rpc;
+    ma::CancelToken stop;  // aborts all runs
+    Offers offers{};
+};
+
+// Its public members are for the thread that reads the editor's messages, and none of them waits. Those that
+// take a request answer it, perhaps later.
 class Conversation {
 public:
-    Conversation(Rpc& rpc, const Options& flags, std::string id, const std::filesystem::path& cwd,
-                 Offers offers, ma::Session session)
-        : rpc_(rpc),
-          id_(std::move(id)),
-          files_(std::make_shared<EditorFiles>(make_workspace(flags, flags.settings, cwd), rpc, id_, cwd,
-                                               offers)),
-          updates_(rpc, id_, files_),
-          window_(flags.agent.compaction.context_window),
-          agent_(options_for(flags, cwd), std::move(session)) {
-        agent_.subscribe([this](const ma::Event& event) { updates_.on_event(event); });
-        agent_.on<ma::TurnEnd>([this](const ma::TurnEnd&) {
-            const ma::ContextSize size = agent_.context_size();
-            updates_.send("usage_update",
-                          {{"used", size.tokens}, {"size", window_ > 0 ? window_ : size.threshold}});
-        });
-    }
-
+    Conversation(Host& host, const std::string& id, std::filesystem::path cwd)
+        : host_(host), cwd_(std::move(cwd)), editor_(host.rpc, id, host.offers), config_(host.options, {}) {}
+    Conversation(const Conversation&) = delete;
+    Conversation& operator=(const Conversation&) = delete;
     ~Conversation() {
-        cancel();
-        if (thread_.joinable()) thread_.join();
-        end_jobs_of(*files_);
-    }
-
-    void replay() { updates_.replay(agent_.session()); }
-    void cancel() const { cancel_.cancel(); }
-    void require_idle() const {
-        if (is_running_) throw Refusal(no_request, "The session is busy with a prompt");
-    }
-
-    // It answers the request when the run has ended.
-    void prompt(const Json& request, std::vector<ma::Block> blocks, const ma::CancelToken& stop) {
-        require_idle();
-        if (thread_.joinable()) thread_.join();
-        cancel_ = stop.child();
-        is_running_ = true;
-        thread_ = std::thread([this, request, prompt = std::move(blocks)] {
-            const std::string before = agent_.session().leaf();
-            const ma::RunResult run = agent_.prompt(prompt, cancel_);
-            const char* reason = stop_reason(run);
-            // The entry after the branch makes it last.
-            if (run.error && run.error->kind == ma::ErrorKind::refusal && agent_.branch(before))
-                (void)agent_.append_custom({{"refused", true}});
-            is_running_ = false;
-            if (reason) return rpc_.respond(request, {{"stopReason", reason}});
-            rpc_.refuse(request, run.error->kind == ma::ErrorKind::invalid_argument ? bad_params : internal,
-                        to_string(*run.error));
+        close();
+        worker_.add([this] {
+            if (parts_) end_jobs_of(*parts_->files);
         });
     }
+
+    // The fields on what the user can choose, for the answers to `session/new` and `session/load`.
+    Json describe() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        return {{"configOptions", config_.as_options()}, {"modes", config_.as_modes()}};
+    }
+
+    // `former` has had the session open, or is null.
+    void load(const Json& request, std::shared_ptr<Conversation> former) {
+        worker_.add([this, request, former = std::move(former)]() mutable {
+            const bool may_lack_file = former && !former->has_failed_to_load();
+            former.reset();
+            try {
+                open_and_replay(may_lack_file);
+            } catch (...) {
+                has_failed_to_load_ = true;
+                return host_.rpc.guard(request, [] { throw; });
+            }
+            host_.rpc.respond(request, describe());
+        });
+    }
+
+    bool has_failed_to_load() const { return has_failed_to_load_; }
+
+    // A prompt that was cancelled does not count, as the next can wait for its end.
+    void require_idle() const {
+        if (unanswered_prompts_ > 0 && !newest_run_.cancelled())
+            throw RpcError(no_request, "The session is busy with a prompt");
+    }
+
+    void prompt(const Json& request, std::vector<ma::Block> content) {
+        require_idle();
+        newest_run_ = closing_.child();
+        ++unanswered_prompts_;
+        worker_.add([this, request, content = std::move(content), cancel = newest_run_] {
+            host_.rpc.guard(request, [&] {
+                host_.rpc.respond(request, {{"stopReason", run(content, cancel)}});
+            });
+        });
+    }
+
+    void cancel() const { newest_run_.cancel(); }
+    void close() const { closing_.cancel(); }
+
+    // The mode holds from the next call on, and the others from the next prompt on. Returns all options.
+    Json choose(const std::string& option, const std::string& value) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        config_.choose(option, value);
+        if (parts_) save_settings(parts_->agent, config_.settings);
+        return config_.as_options();
+    }
+
+    Editor& editor() { return editor_; }
 
 private:
-    ma::AgentOptions options_for(const Options& flags, const std::filesystem::path& cwd) {
-        ma::AgentOptions options = agent_options(flags, flags.settings, files_);
-        options.undo = true;
-        add_project_context(options, flags, cwd, warn);
-        options.approve = [this](const ma::Approval& approval) { decide(approval); };
-        options.after_call = [this](const ma::ToolUseBlock&, ma::ToolResult& result) {
-            updates_.end_call(result);
+    // What there is once the session has a file or a prompt.
+    struct Parts {
+        Parts(Editor& editor, std::shared_ptr<EditorFiles> workspace, ma::Agent new_agent)
+            : files(std::move(workspace)),
+              view(editor, *files),
+              questions(editor, view),
+              agent(std::move(new_agent)) {}
+
+        const std::shared_ptr<EditorFiles> files;
+        LiveView view;
+        Questions questions;
+        ma::Agent agent;
+    };
+
+    // ---- All of the following runs on the worker
+
+    void open_and_replay(bool may_lack_file) {
+        const std::filesystem::path file = find_session_file(host_.options.session, editor_.session_id);
+        if (file.empty() && may_lack_file) return;  // it has had no prompt yet
+        if (file.empty()) throw RpcError(not_found, "There is no session " + editor_.session_id);
+        ma::Session session = value_or_fail(ma::Session::open(file));
+        {
+            const std::lock_guard<std::mutex> lock(mutex_);
+            config_ = Config(host_.options, saved_settings(session));
+        }
+        start_agent(std::move(session));
+        Replay::show(parts_->agent.session(), editor_, *parts_->files, closing_);
+        if (const ma::Result<ma::Session> start = start_of_session(file)) show_title(title_of(*start));
+        show_context_size();
+    }
+
+    // A chat gets its file only with its first prompt.
+    void create(const std::vector<ma::Block>& first_prompt) {
+        const SessionChoice& choice = host_.options.session;
+        ma::Session session;
+        try {
+            session =
+                value_or_fail(ma::Session::open(file_for_new_session(choice, cwd_, editor_.session_id)));
+            fail_unless(session.set_property(cwd_property, to_text(cwd_)));
+        } catch (const Failure& failure) {
+            if (!choice.folder.empty()) throw;
+            editor_.warn(std::string("This chat is not saved, so it cannot be undone or loaded. ") +
+                         failure.what());
+            session = {};
+        }
+        start_agent(std::move(session));
+        show_title(first_line(prompt_in({ma::Role::user, first_prompt})));
+    }
+
+    void start_agent(ma::Session session) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        const Options& options = host_.options;
+        const auto files = std::make_shared<EditorFiles>(make_workspace(options, config_.settings, cwd_),
+                                                         editor_, cwd_, options.agent.journal);
+        ma::AgentOptions agent = agent_options(options, config_.settings, files);
+        agent.undo = !session.path().empty();
+        add_project_context(agent, options, cwd_, [this](const std::string& text) { editor_.warn(text); });
+        agent.approve = [this](const ma::Approval& approval) {
+            parts_->questions.decide(approval, mode(), run_);
         };
-        return options;
-    }
-
-    // Null for an error.
-    const char* stop_reason(const ma::RunResult& run) const {
-        if (cancel_.cancelled()) return "cancelled";
-        if (run) return "end_turn";
-        if (run.reason == ma::EndReason::max_tokens) return "max_tokens";
-        if (run.reason == ma::EndReason::max_turns) return "max_turn_requests";
-        return run.error->kind == ma::ErrorKind::refusal ? "refusal" : nullptr;
-    }
-
-    void decide(const ma::Approval& approval) {
-        const ma::ToolResult change = approval.preview_result();
-        if (change.is_error) return approval.answer(change);
-        Json shown = updates_.with_diff(change.details);
-        if (!is_allowed(shown, approval.call().name)) return approval.answer(plain_no());
-        shown["status"] = "in_progress";
-        updates_.send("tool_call_update", std::move(shown));
-        approval.allow();
-    }
-
-    // Asks the user, unless they have answered for all calls of this tool.
-    bool is_allowed(const Json& call, const std::string& tool) {
-        if (const auto remembered = always_.find(tool); remembered != always_.end())
-            return remembered->second;
-        const Json choice = ask(call, tool);
-        if (choice == "allow_always" || choice == "reject_always") always_[tool] = choice == "allow_always";
-        return choice == "allow_always" || choice == "allow_once";
-    }
-
-    // The kind of the option that the user has chosen, or anything else.
-    Json ask(const Json& call, const std::string& tool) {
-        Json options = Json::array();
-        const auto offer = [&](const char* kind, const std::string& name) {
-            options.push_back({{"optionId", kind}, {"name", name}, {"kind", kind}});
+        agent.after_call = [this](const ma::ToolUseBlock&, ma::ToolResult& result) {
+            parts_->view.end_call(result);
         };
-        offer("allow_once", "Allow");
-        offer("allow_always", "Always allow " + tool);
-        offer("reject_once", "Deny");
-        offer("reject_always", "Always deny " + tool);
-        const ma::Result<Json> answer =
-            rpc_.ask("session/request_permission",
-                     {{"sessionId", id_}, {"toolCall", call}, {"options", options}}, cancel_);
-        const Json outcome = answer ? field(*answer, "outcome") : Json();
-        // This may come before the notification.
-        if (field(outcome, "outcome") == "cancelled") cancel();
-        return field(outcome, "outcome") == "selected" ? field(outcome, "optionId") : Json();
+        parts_.emplace(editor_, files, ma::Agent(std::move(agent), std::move(session)));
+        parts_->agent.subscribe([this](const ma::Event& event) {
+            parts_->view.on_event(event);
+            if (event.get_if<ma::TurnEnd>() || event.get_if<ma::Compaction>()) show_context_size();
+        });
     }
 
-    Rpc& rpc_;
-    const std::string id_;
-    const std::shared_ptr<EditorFiles> files_;
-    Updates updates_;
-    const std::int64_t window_;
-    std::map<std::string, bool> always_ = {{"read", true}, {"list_dir", true}};
-    ma::Agent agent_;
-    ma::CancelToken cancel_;
-    std::atomic<bool> is_running_{false};
-    std::thread thread_;
+    Mode mode() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        return *config_.settings.mode;
+    }
+
+    void apply_config() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        save_settings(parts_->agent, config_.settings);
+        parts_->agent.set_model(config_.model());
+        if (config_.effort == provider_options_.effort) return;
+        provider_options_.effort = config_.effort;
+        parts_->agent.set_provider(ma::anthropic_provider(provider_options_));
+    }
+
+    // Returns the stop reason, or throws the error.
+    const char* run(const std::vector<ma::Block>& content, const ma::CancelToken& cancel) {
+        // The editor may send the next prompt the moment that it has the answer.
+        const std::shared_ptr<void> count_as_answered(nullptr,
+                                                      [this](void* /*null*/) { --unanswered_prompts_; });
+        if (cancel.cancelled()) return "cancelled";
+        if (has_failed_to_load_) throw RpcError(not_found, "No session with that id is open");
+        if (!parts_) create(content);
+        apply_config();
+        run_ = cancel;
+        std::vector<ma::Message> before = parts_->agent.messages();
+        const ma::RunResult result = parts_->agent.prompt(content, cancel);
+        const bool was_refused = result.error && result.error->kind == ma::ErrorKind::refusal;
+        // Unlike a branch, this leaves the prompt where an undo finds it, with the files that it has changed.
+        if (was_refused) fail_unless(parts_->agent.replace_messages(std::move(before)));
+
+        if (cancel.cancelled()) return "cancelled";
+        if (result) return "end_turn";
+        if (was_refused) return "refusal";
+        if (result.reason == ma::EndReason::max_tokens) return "max_tokens";
+        if (result.reason == ma::EndReason::max_turns) return "max_turn_requests";
+        throw rpc_error_for(*result.error);
+    }
+
+    static RpcError rpc_error_for(ma::Error error) {
+        if (error.kind == ma::ErrorKind::invalid_argument) return {bad_params, to_string(error)};
+        if (error.kind != ma::ErrorKind::auth) return {internal, to_string(error)};
+        error.hint =
+            "set ANTHROPIC_API_KEY in the environment that the editor gives this agent, or "
+            "ANTHROPIC_BASE_URL for "
+            "another server, and start the agent again";
+        return {login_needed, to_string(error)};
+    }
+
+    void show_title(const std::string& title) {
+        if (!title.empty()) editor_.update("session_info_update", {{"title", printable(title)}});
+    }
+
+    // Without a known window, the size at which the context is compacted stands for it.
+    void show_context_size() {
+        const ma::ContextSize context = parts_->agent.context_size();
+        const std::int64_t window = host_.options.agent.compaction.context_window;
+        const std::int64_t size = window > 0 ? window : std::max(context.threshold, context.tokens);
+        editor_.update("usage_update", {{"used", std::min(context.tokens, size)}, {"size", size}});
+    }
+
+    Host& host_;
+    const std::filesystem::path cwd_;
+    Editor editor_;
+    const ma::CancelToken closing_ = host_.stop.child();
+    ma::CancelToken newest_run_;  // only the reading thread uses it
+    std::atomic<int> unanswered_prompts_{0};
+    std::atomic<bool> has_failed_to_load_{false};
+
+    std::mutex mutex_;  // for the config, and for the making of the parts
+    Config config_;
+    std::optional<Parts> parts_;
+
+    // Only the worker uses these.
+    ma::AnthropicOptions provider_options_ = host_.options.provider;
+    ma::CancelToken run_;
+
+    Worker worker_;  // the last, so that its jobs end before anything else does
 };
 
 }  // namespace acp

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <condition_variable>
+#include <mutex>
 #include <thread>
+#include <utility>
 
-#include "../terminal/screen.hpp"
+#include "../text/text.hpp"
 
 namespace acp {
 

@@ -6,33 +6,50 @@
 
 namespace acp {
 
+// Passes on each line of standard input. Of one that is too long, it keeps only enough to show that.
+inline void read_lines(const std::function<void(const std::string&)>& take) {
+    std::string line;
+    std::vector<char> buffer(65536);
+    while (true) {
+        const std::ptrdiff_t count = read_some(0, buffer.data(), buffer.size());
+        if (count <= 0) return take(line);
+        for (const char c : std::string_view(buffer.data(), static_cast<std::size_t>(count))) {
+            if (c == '\n') {
+                take(std::exchange(line, {}));
+            } else if (line.size() <= max_line) {
+                line += c;
+            }
+        }
+    }
+}
+
 // Ends the process when its input ends, its output breaks or a signal comes.
-[[noreturn]] inline void serve(Options flags) {
-    if (flags.session.folder.empty()) flags.session.folder = to_text(root_of_sessions() / "acp");
-    flags.agent.provider = ma::anthropic_provider(flags.provider);
+[[noreturn]] inline void serve(Options options) {
+    check_sandbox_flags(options, options.settings);
+    if (options.settings.mode == Mode::no_ask && !options.settings.is_sandboxed.value_or(false))
+        fail_usage("With --acp, --no-ask needs --sandbox");
+    options.agent.provider = ma::anthropic_provider(options.provider);
+
     const ma::CancelToken stop;
     std::atomic<int> signal{0};
-    watch_signals({[&](int number) { return signal = number, stop.cancel(), true; },
-                   [](const std::function<void()>& suspend) { suspend(); }, [] {}});
+    SignalActions actions;
+    actions.interrupt = [&](int number) {
+        signal = number;
+        stop.cancel();
+        return true;
+    };
+    watch_signals(actions);
 
     Output output(stop);
     std::mutex mutex;  // for the server
-    std::optional<Server> server(
-        std::in_place, std::move(flags), [&](const std::string& line) { output.write(line); }, stop);
+    std::optional<Server> server;
+    server.emplace(
+        std::move(options), [&](const std::string& line) { output.write(line); }, stop);
     std::thread([&] {
-        std::string line;
-        const auto pass_on = [&] {
+        read_lines([&](const std::string& line) {
             const std::lock_guard<std::mutex> lock(mutex);
-            server->take_line(std::exchange(line, {}));
-        };
-        std::vector<char> buffer(65536);
-        for (std::ptrdiff_t count = 0; (count = read_some(0, buffer.data(), buffer.size())) > 0;) {
-            for (const char c : std::string_view(buffer.data(), static_cast<std::size_t>(count))) {
-                if (c == '\n') pass_on();
-                if (c != '\n' && line.size() <= max_line) line += c;
-            }
-        }
-        pass_on();
+            server->take_line(line);
+        });
         stop.cancel();
     }).detach();
 

@@ -1,8 +1,6 @@
 // --acp: the Agent Client Protocol, version 1. docs/acp.md says what an editor gets.
 #pragma once
 
-#include "../sessions/history.hpp"
-#include "../sessions/open.hpp"
 #include "conversation.hpp"
 #include "prompt.hpp"
 
@@ -10,64 +8,63 @@ namespace acp {
 
 inline constexpr std::size_t max_line = std::size_t{64} << 20;
 
-// It takes the editor's lines, one at a time. Destroying it aborts all runs.
+// It takes the editor's lines, one at a time, and leaves all slow work to other threads. Destroying it aborts
+// all runs.
 class Server {
 public:
     // Cancelling `stop` aborts all runs too.
-    Server(Options flags, std::function<void(const std::string&)> write, const ma::CancelToken& stop)
-        : flags_(std::move(flags)),
-          directory_(to_path(flags_.session.folder)),
-          stop_(stop),
-          rpc_(std::move(write)) {}
+    Server(Options options, std::function<void(const std::string&)> write, const ma::CancelToken& stop)
+        : host_{std::move(options), Rpc(std::move(write)), stop.child()} {}
+    Server(const Server&) = delete;
+    Server& operator=(const Server&) = delete;
+    ~Server() { host_.stop.cancel(); }
 
     void take_line(const std::string& line) {
-        if (line.size() > max_line) return rpc_.refuse(nullptr, no_request, "The line is longer than 64 MiB");
+        Rpc& rpc = host_.rpc;
+        if (line.size() > max_line)
+            return rpc.respond_with_error(nullptr, no_request, "The line is longer than 64 MiB");
         if (is_blank(line)) return;
         ma::Result<Json> message = ma::parse_json(line);
-        if (!message) return rpc_.refuse(nullptr, no_json, message.error().message);
+        if (!message) return rpc.respond_with_error(nullptr, no_json, message.error().message);
+
         const Json& id = field(*message, "id");
         const Json& method = field(*message, "method");
-        const bool has_id = message->contains("id"),
-                   id_is_valid = id.is_string() || id.is_number() || id.is_null();
-        if (has_id && method.is_null() && (message->contains("result") || message->contains("error")))
-            return rpc_.take_answer(std::move(*message));
-        if (!method.is_string() || !id_is_valid)
-            return rpc_.refuse(id_is_valid ? id : Json(), no_request, "That is no JSON-RPC request");
-        if (!has_id && method != "session/cancel") return;
-        try {
-            const std::optional<Json> result = handle(method, field(*message, "params"), id);
-            if (has_id && result) rpc_.respond(id, *result);
-        } catch (const Refusal& refusal) {
-            if (has_id) rpc_.refuse(id, refusal.code, refusal.what());
-        } catch (const std::exception& failure) {
-            if (has_id) rpc_.refuse(id, internal, failure.what());
-        }
+        const Json& params = field(*message, "params");
+        const bool has_id = message->contains("id");
+        const bool has_outcome = message->contains("result") || message->contains("error");
+        if (has_id && has_outcome && method.is_null()) return rpc.take_answer(std::move(*message));
+        const bool is_valid_id = id.is_string() || id.is_number() || id.is_null();
+        if (!method.is_string() || !is_valid_id)
+            return rpc.respond_with_error(is_valid_id ? id : Json(), no_request,
+                                          "That is no JSON-RPC request");
+        if (has_id) return rpc.guard(id, [&] { take_request(method, params, id); });
+
+        const auto found = open_.find(string_field(params, "sessionId"));
+        if (method == "session/cancel" && found != open_.end()) found->second->cancel();
     }
 
 private:
-    // Nothing if the answer comes later.
-    std::optional<Json> handle(const std::string& method, const Json& params, const Json& id) {
-        if (method == "initialize") return initialize(params);
-        if (method == "session/new") return create(params);
-        if (method == "session/list") return list(params);
+    void take_request(const std::string& method, const Json& params, const Json& id) {
+        if (method == "initialize") return host_.rpc.respond(id, initialize(params));
+        if (method == "session/new") return host_.rpc.respond(id, create(params));
+        if (method == "session/set_config_option") return set_config_option(params, id);
+        if (method == "session/set_mode") return set_mode(params, id);
         if (method == "session/prompt")
-            return opened(params)->second->prompt(id, prompt_from(field(params, "prompt")), stop_),
-                   std::nullopt;
-        if (method == "session/load") {
-            load(params);
-        } else if (method == "session/cancel") {
-            opened(params)->second->cancel();
-        } else if (method == "session/close") {
-            open_.erase(opened(params));
-        } else {
-            throw Refusal(no_method, "There is no method " + method);
-        }
-        return Json::object();
+            return opened(params)->prompt(id, prompt_from(field(params, "prompt")));
+        if (method == "session/load") return load(params, id);
+        if (method == "session/list") return list(params, id);
+        if (method == "session/close") return close(params, id);
+        if (method != "session/cancel") throw RpcError(no_method, "There is no method " + method);
+        opened(params)->cancel();
+        host_.rpc.respond(id, Json::object());
     }
 
     Json initialize(const Json& params) {
-        const Json& files = field(field(params, "clientCapabilities"), "fs");
-        offers_ = {field(files, "readTextFile") == true, field(files, "writeTextFile") == true};
+        const Json& offered = field(params, "clientCapabilities");
+        host_.offers.reads_files = field(field(offered, "fs"), "readTextFile") == true;
+        host_.offers.writes_files = field(field(offered, "fs"), "writeTextFile") == true;
+        host_.offers.shows_notices = is_offer(field(field(offered, "session"), "notices"));
+        host_.offers.shows_compaction = is_offer(field(field(offered, "session"), "compaction"));
         const Json capabilities = {
             {"loadSession", true},
             {"promptCapabilities", {{"image", true}, {"embeddedContext", true}}},
@@ -78,82 +75,92 @@ private:
                 {"authMethods", Json::array()}};
     }
 
+    static bool is_offer(const Json& capability) { return capability.is_object() || capability == true; }
+
     Json create(const Json& params) {
+        const std::string id = new_session_id();
+        const auto conversation = std::make_shared<Conversation>(host_, id, folder_in(params));
+        open_[id] = conversation;
+        Json result = conversation->describe();
+        result["sessionId"] = id;
+        return result;
+    }
+
+    void load(const Json& params, const Json& request) {
         const std::filesystem::path cwd = folder_in(params);
-        ma::Session session = require(ma::Session::create(directory_));
-        require(session.append_custom({{"acp_cwd", to_text(cwd)}}));
-        const std::string id = to_text(session.path().stem());
-        open_[id] = std::make_unique<Conversation>(rpc_, flags_, id, cwd, offers_, std::move(session));
-        return {{"sessionId", id}};
+        const std::string id = required_string(params, "sessionId");
+        forget_failed_loads();
+        std::shared_ptr<Conversation>& conversation = open_[id];
+        if (conversation) conversation->require_idle();
+        std::shared_ptr<Conversation> former = std::move(conversation);
+        conversation = std::make_shared<Conversation>(host_, id, cwd);
+        conversation->load(request, std::move(former));
     }
 
-    void load(const Json& params) {
-        const std::filesystem::path cwd = folder_in(params);
-        const std::string id = text_at(params, "sessionId");
-        // The id comes from outside, so it is only ever compared with the names that are there.
-        for (const ma::SessionInfo& info : require(ma::session_files(directory_))) {
-            if (to_text(info.path.stem()) != id) continue;
-            if (open_.count(id) != 0) open_.at(id)->require_idle();
-            open_.erase(id);
-            auto loaded = std::make_unique<Conversation>(rpc_, flags_, id, cwd, offers_,
-                                                         require(ma::Session::open(info.path)));
-            return (open_[id] = std::move(loaded))->replay();
-        }
-        throw Refusal(not_found, "There is no session " + id);
+    void forget_failed_loads() {
+        for (auto entry = open_.begin(); entry != open_.end();)
+            entry = entry->second->has_failed_to_load() ? open_.erase(entry) : std::next(entry);
     }
 
-    Json list(const Json& params) const {
-        const std::string wanted = field(params, "cwd").is_null() ? "" : text_at(params, "cwd");
-        Json sessions = Json::array();
-        for (const ma::SessionInfo& info : require(ma::session_files(directory_))) {
-            const ma::Result<ma::Session> start = start_of_session(info.path);
-            if (!start) continue;
-            std::string cwd = start->folder(), title;
-            for (const ma::SessionEntry& entry : start->entries()) {
-                if (field(entry.data, "acp_cwd").is_string()) cwd = entry.data["acp_cwd"];
-                if (title.empty()) title = first_line(prompt_in(entry.message));
-            }
-            if (cwd.empty() || (!wanted.empty() && to_path(cwd) / "" != to_path(wanted) / "")) continue;
-            const auto time = static_cast<std::time_t>(info.modified);
-            std::ostringstream date;
-            date << std::put_time(std::gmtime(&time), "%Y-%m-%dT%H:%M:%SZ");
-            sessions.push_back(
-                {{"sessionId", to_text(info.path.stem())}, {"cwd", cwd}, {"updatedAt", date.str()}});
-            if (!title.empty()) sessions.back()["title"] = title;
-        }
-        return {{"sessions", std::move(sessions)}};
+    void list(const Json& params, const Json& request) {
+        const std::string cwd = field(params, "cwd").is_null() ? "" : required_string(params, "cwd");
+        worker_.add([this, request, cwd] {
+            host_.rpc.guard(request, [&] {
+                host_.rpc.respond(request,
+                                  {{"sessions", list_sessions(host_.options.session, to_path(cwd))}});
+            });
+        });
     }
 
-    using Conversations = std::map<std::string, std::unique_ptr<Conversation>>;
+    // The answer comes when its commands have ended and its file is free.
+    void close(const Json& params, const Json& request) {
+        std::shared_ptr<Conversation> conversation = opened(params);
+        open_.erase(string_field(params, "sessionId"));
+        conversation->close();
+        worker_.add([this, request, closed = std::move(conversation)]() mutable {
+            closed.reset();
+            host_.rpc.respond(request, Json::object());
+        });
+    }
 
-    Conversations::iterator opened(const Json& params) {
-        const auto found = open_.find(text_at(params, "sessionId"));
-        if (found == open_.end()) throw Refusal(not_found, "No session with that id is open");
-        return found;
+    // An editor may show the mode in both of its forms, so a change of one is told in the other.
+    void set_config_option(const Json& params, const Json& request) {
+        Conversation& conversation = *opened(params);
+        const std::string option = required_string(params, "configId");
+        const std::string value = required_string(params, "value");
+        const Json options = conversation.choose(option, value);
+        if (option == "mode") conversation.editor().update("current_mode_update", {{"currentModeId", value}});
+        host_.rpc.respond(request, {{"configOptions", options}});
+    }
+
+    void set_mode(const Json& params, const Json& request) {
+        Conversation& conversation = *opened(params);
+        const Json options = conversation.choose("mode", required_string(params, "modeId"));
+        conversation.editor().update("config_option_update", {{"configOptions", options}});
+        host_.rpc.respond(request, Json::object());
+    }
+
+    const std::shared_ptr<Conversation>& opened(const Json& params) const {
+        const auto found = open_.find(required_string(params, "sessionId"));
+        if (found == open_.end() || found->second->has_failed_to_load())
+            throw RpcError(not_found, "No session with that id is open");
+        return found->second;
     }
 
     static std::filesystem::path folder_in(const Json& params) {
-        std::filesystem::path cwd = to_path(text_at(params, "cwd"));
-        if (std::error_code error; !cwd.is_absolute() || !std::filesystem::is_directory(cwd, error))
-            throw Refusal(bad_params,
-                          "\"cwd\" must be the absolute path of a folder, which " + to_text(cwd) + " is not");
+        std::filesystem::path cwd = to_path(required_string(params, "cwd"));
+        std::error_code error;
+        if (!cwd.is_absolute() || !std::filesystem::is_directory(cwd, error))
+            throw RpcError(bad_params, "\"cwd\" must be the absolute path of a folder, which " +
+                                           to_text(cwd) + " is not");
         if (!field(params, "mcpServers").empty())
             warn("MCP servers are not supported, so those of this session are ignored");
         return cwd;
     }
 
-    template <class T>
-    static T require(ma::Result<T> result) {
-        if (!result) throw Refusal(internal, to_string(result.error()));
-        return std::move(*result);
-    }
-
-    const Options flags_;
-    const std::filesystem::path directory_;
-    const ma::CancelToken stop_;
-    Rpc rpc_;
-    Offers offers_;
-    Conversations open_;
+    Host host_;
+    std::map<std::string, std::shared_ptr<Conversation>> open_;
+    Worker worker_;
 };
 
 }  // namespace acp

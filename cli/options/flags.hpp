@@ -143,6 +143,9 @@ inline Flags flags_for_the_server() {
     return {
         Flag("--model ID", "default: claude-sonnet-5-5",
              [](Options& o, const Value& v) { o.settings.model = v.text(); }),
+        Flag("--models A,B", "offer these too in an editor",
+             [](Options& o, const Value& v) { o.offered_models = v.list(); })
+            .only_with({"--acp"}),
         Flag("--effort LEVEL", "low, medium, high, xhigh or max (default: the model's own)",
              [](Options& o, const Value& v) { o.provider.effort = v.text(); }),
         Flag("--thinking", "show the model's thinking",

@@ -34,6 +34,7 @@ struct Options {
     std::string more_system_prompt;
     bool has_context = true;
     bool has_home_skills = false;
+    Strings offered_models;  // in an editor
 
     ma::AnthropicOptions provider;
     ma::AgentOptions agent;  // without what agent_options() works out

@@ -17,6 +17,12 @@ inline std::string prompt_in(const ma::Message& message) {
     return "";
 }
 
+inline bool has_prompt(const ma::Session& start) {
+    const std::vector<ma::SessionEntry> entries = start.entries();
+    return std::any_of(entries.begin(), entries.end(),
+                       [](const ma::SessionEntry& entry) { return entry.type == "user"; });
+}
+
 // The first line of the first prompt, or "".
 inline std::string title_of(const ma::Session& start) {
     for (const ma::SessionEntry& entry : start.entries()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <random>
 #include <sstream>
 
 #include "../os/os.hpp"
@@ -113,6 +114,13 @@ inline Strings first_lines(const std::string& text, std::size_t count) {
 }
 
 inline std::string first_line(const std::string& text) { return joined(first_lines(text, 1), ""); }
+
+inline std::string random_hex(std::size_t digits) {
+    std::random_device source;
+    std::string text;
+    while (text.size() < digits) text += "0123456789abcdef"[source() % 16];
+    return text;
+}
 
 inline std::string size_in_words(std::uintmax_t bytes) {
     if (bytes < 10000) return std::to_string(bytes) + " B";

@@ -31,7 +31,6 @@ class Acp(Case):
         self.assertEqual(
             errors, [*[(None, -32700)] * 2, *[(None, -32600)] * 3, (1, -32601), *((i, -32602) for i in (2, 3, 4))]
         )
-        self.assertEqual(len(list(self.rig.home.rglob("*.jsonl"))), 1)
 
     def test_no_command_is_left_when_input_ends_or_a_signal_comes(self):
         for status in (0, 143):
@@ -49,10 +48,8 @@ class Acp(Case):
             self.assertEqual(run.wait().code, status)
             self.rig.until(lambda pid=pid: not alive(pid), "the command to end")
 
-    def test_no_command_is_left_if_the_editor_has_stopped_reading(self):
-        self.server.script += [
-            call("bash", command="echo $$ >pid; until [ -e go ]; do sleep 0.01; done; seq 9999; sleep 600")
-        ]
+    def on_pipes(self):
+        """Starts an agent whose output is read only while `send` waits for a line."""
         command = [BUILD / "mini-agent", "--acp", "--session-dir", self.rig.sessions]
         agent = self.enterContext(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=self.environment())
@@ -62,21 +59,38 @@ class Acp(Case):
 
         def send(answer_has, **message):
             agent.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-            return json.loads(next(line for line in agent.stdout if answer_has in line))
+            return answer_has and json.loads(next(line for line in agent.stdout if answer_has in line))
 
-        session = send(b"result", id=1, method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})[
-            "result"
-        ]
-        question = send(
-            b"request_permission",
-            id=2,
-            method="session/prompt",
-            params={**session, "prompt": [{"type": "text", "text": "Go"}]},
-        )
+        return agent, send
+
+    def allow_first_call(self, send):
+        opened = send(b"result", id=1, method="session/new", params={"cwd": str(self.rig.work), "mcpServers": []})
+        self.session = {"sessionId": opened["result"]["sessionId"]}
+        prompt = {**self.session, "prompt": [{"type": "text", "text": "Go"}]}
+        question = send(b"request_permission", id=2, method="session/prompt", params=prompt)
         send(b"in_progress", id=question["id"], result={"outcome": {"outcome": "selected", "optionId": "allow_once"}})
+
+    def test_no_command_is_left_if_the_editor_has_stopped_reading(self):
+        self.server.script += [
+            call("bash", command="echo $$ >pid; until [ -e go ]; do sleep 0.01; done; seq 9999; sleep 600")
+        ]
+        agent, send = self.on_pipes()
+        self.allow_first_call(send)
         pid = self.rig.pid_in("pid")
         self.rig.file("go", "")
         self.assertTrue(select.select([agent.stdout], [], [], 60)[0])  # an update that the pipe cannot hold has begun
         agent.stdin.close()
         self.assertEqual(agent.wait(60), 0)
+        self.rig.until(lambda: not alive(pid), "the command to end")
+
+    def test_a_load_that_the_editor_does_not_take_holds_up_no_cancel_of_another_session(self):
+        lines = [json.dumps({"id": str(i), "type": "user", "data": {"content": "x" * 1000}}) for i in range(5000)]
+        self.rig.file("../sessions/large.jsonl", "\n".join(lines))
+        self.server.script += [call("bash", command="echo $$ >pid; exec sleep 600")]
+        _, send = self.on_pipes()
+        self.allow_first_call(send)
+        pid = self.rig.pid_in("pid")
+        params = {"sessionId": "large", "cwd": str(self.rig.work), "mcpServers": []}
+        send(b"user_message_chunk", id=3, method="session/load", params=params)
+        send(None, method="session/cancel", params=self.session)
         self.rig.until(lambda: not alive(pid), "the command to end")

@@ -20,6 +20,8 @@ MODELS = {
     "session/list": schema.ListSessionsResponse,
     "session/close": schema.CloseSessionResponse,
     "session/prompt": schema.PromptResponse,
+    "session/set_config_option": schema.SetSessionConfigOptionResponse,
+    "session/set_mode": schema.SetSessionModeResponse,
 }
 
 
@@ -101,7 +103,10 @@ async def connected(case, *flags, files=False, writes=True, **env):
     env = {"HOME": str(case.rig.home), **env}  # the SDK would pass on the real one
     async with acp.spawn_agent_process(editor, "bash", *map(str, command), env=case.environment(**env)) as (agent, _):
         offers = schema.ClientCapabilities.model_validate(
-            {"fs": {"readTextFile": files, "writeTextFile": files and writes}}
+            {
+                "fs": {"readTextFile": files, "writeTextFile": files and writes},
+                "session": {"notices": {}, "compaction": {}},
+            }
         )
         assert (await agent.initialize(1, client_capabilities=offers)).protocol_version == 1
         yield agent, editor

@@ -142,7 +142,8 @@ class Acp(Case):
 
             editor.buffers, editor.choices = {f"{link}/a.c": "unsaved\n"}, [types_meanwhile]
             await ask(agent, await self.new(agent, link))
-            self.assertEqual(editor.buffers, {f"{link}/a.c": "edited\nmore\n", f"{link}/sub/new": "N"})
+            self.assertEqual(editor.buffers, {f"{link}/a.c": "edited\nmore\n"})
+            self.assertEqual((link / "sub/new").read_text(), "N")
             # What was typed meanwhile leaves the edit the same, so there is one question for each change.
             self.assertEqual([q["content"][0].get("oldText") for q in editor.questions[:2]], ["unsaved\n", None])
         self.assertEqual((saved.read_text(), legacy.read_bytes()), ("saved\n", b"caf\xe9 = 2\n"))
@@ -209,11 +210,25 @@ class Acp(Case):
 
     @asynchronous
     async def test_a_write_that_is_cancelled_may_have_taken_effect(self):
-        self.server.script += [call("write", path="f", content="SLOW")]
+        self.server.script += [call("edit", path="f", old_text="unsaved", new_text="SLOW")]
         async with connected(self, files=True) as (agent, editor):
+            editor.buffers = {str(self.rig.work / "f"): "unsaved"}
             session = await self.new(agent)
             running = asyncio.create_task(ask(agent, session))
             await editor.holding.wait()
             await agent.cancel(session)
             self.assertEqual(await running, "cancelled")
             self.assertIn("may have written", str(editor.calls()[0]["content"]))
+
+    @asynchronous
+    async def test_choices_and_notices_are_as_the_schema_has_them(self):
+        self.server.script += [fail(529, "overloaded_error", "BUSY"), call("write", path="f", content=""), say("Ok.")]
+        async with connected(self, "--models", "other") as (agent, editor):
+            session = await self.new(agent)
+            await agent.set_session_mode(session_id=session, mode_id="read-only")
+            for option, value in (("model", "other"), ("mode", "accept-edits")):
+                await agent.set_config_option(session_id=session, config_id=option, value=value)
+            await ask(agent, session)
+            self.assertEqual((editor.questions, self.server.requests[-1].body["model"]), ([], "other"))
+            kinds = ("config_option_update", "current_mode_update", "session_info_update", "notice")
+            self.assertEqual(tuple(update["sessionUpdate"] for update in editor.updates(*kinds)), kinds)
