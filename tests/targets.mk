@@ -85,7 +85,13 @@ $(BUILD)/tests/servers/store_check.o: | recipe-packages
 $(BUILD)/store-check: $(BUILD)/tests/servers/store_check.o $(BUILD)/mini_agent_no_http.o
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ -lsqlite3 -lpq -pthread
 
-server-tools: recipe-packages $(VENV)/complete
+# Toad comes from PyPI too, but needs a newer Python.
+CONDA_toad = python=3.14 pip
+$(CONDA)/toad/complete: tests/servers/toad-requirements.txt | $(CONDA)/toad
+	$(@D)/bin/python -m pip install -q --root-user-action=ignore -r $<
+	touch $@
+
+server-tools: recipe-packages $(VENV)/complete $(CONDA)/toad/complete
 	@[ -e "$$(pg_config --bindir)/initdb" ] || scripts/install-packages postgresql
 
 test-servers: $(addprefix $(BUILD)/,mini-agent analyst hub store-check) server-tools

@@ -9,8 +9,8 @@ from .base import BUILD
 
 
 class Tmux:
-    def __init__(self, case, *arguments, columns=80, program="mini-agent", **env):
-        self.case = case
+    def __init__(self, case, *arguments, columns=80, program="mini-agent", patience=15, **env):
+        self.case, self.patience = case, patience
         self.socket = case.rig.root / f"tmux{len(list(case.rig.root.glob('tmux*')))}"
         self.env = case.environment(**{"LANG": "C.UTF-8", **env})
         command = shlex.join(map(str, [BUILD / program, *arguments])) + '; echo "[exit $?]"; cat'
@@ -27,8 +27,11 @@ class Tmux:
         return self.tmux("capture-pane", "-p", "-S", "-", *flags).rstrip()
 
     def expect(self, text, at_end=False):
+        def shows():
+            return self.screen().endswith(text) if at_end else text in self.screen()
+
         try:
-            self.case.rig.until(lambda: self.screen().endswith(text) if at_end else text in self.screen(), repr(text))
+            self.case.rig.until(shows, repr(text), self.patience)
         except AssertionError as error:
             raise AssertionError(f"{error} on this screen:\n{self.screen()}") from None
 
