@@ -9,8 +9,9 @@
 // ">" where one is wrapped.
 inline Strings rows_of_field(const std::string& key, const std::string& value, int columns) {
     const std::size_t most_bytes_in_a_row = 4 * static_cast<std::size_t>(columns);
+    const Strings lines = lines_of(key + ": " + value);
     Strings rows;
-    for (const std::string& line : lines_of(key + ": " + value)) {
+    for (const std::string& line : lines) {
         std::string gutter = rows.empty() ? "  " : "  | ";
         std::string_view rest = line;
         do {

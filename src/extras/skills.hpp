@@ -17,7 +17,7 @@ inline constexpr const char* advice_on_skills =
 // Of skills with one name, the first that it comes to counts.
 class SkillFinder {
 public:
-    explicit SkillFinder(CancelToken cancel) : cancel_(std::move(cancel)) {}
+    explicit SkillFinder(const CancelToken& cancel) : cancel_(cancel) {}
 
     // A skill is a folder with a SKILL.md. Any other folder is a category, which may have `levels` below it.
     void search(ProjectFiles& files, const fs::path& folder, int levels = 3) {
