@@ -6,12 +6,12 @@ namespace {
 
 const std::string heading = "[Previous conversation summary]\n";
 
-const std::string carried = "\n\n[What the user has said so far";
+const std::string start_of_users_words = "\n\n[What the user has said so far";
 
 // Without the words that a summary carries.
 Strings bare(const std::vector<ma::Message>& messages) {
     Strings lines = outline(messages);
-    lines.at(0) = lines.at(0).substr(0, lines.at(0).find(carried));
+    lines.at(0) = lines.at(0).substr(0, lines.at(0).find(start_of_users_words));
     return lines;
 }
 
