@@ -8,17 +8,20 @@ namespace acp {
 
 class Config {
 public:
-    // The flags are the same for all sessions, so one keeps the model that was chosen for it while they offer
-    // that. Its file can make the mode stricter than theirs, but never wider.
-    Config(const Options& options, const Settings& saved)
-        : settings(options.settings.or_else(saved)), effort(options.provider.effort) {
-        const Mode mode_of_flags = options.settings.mode.value_or(Mode::ask);
-        settings.mode = std::max(mode_of_flags, saved.mode.value_or(mode_of_flags));
-        add_new(models_, options.settings.model.value_or(options.agent.model));
+    explicit Config(const Options& options) : settings(options.settings), effort(options.provider.effort) {
+        settings.mode = settings.mode.value_or(Mode::ask);
+        add_new(models_, settings.model.value_or(options.agent.model));
         for (const std::string& model : options.offered_models) add_new(models_, model);
+        if (!effort.empty()) add_new(efforts_, effort);
+    }
+
+    // The flags are the same for all sessions, so one keeps the model that was chosen for it while they offer
+    // that. Its file can make the mode stricter, but never wider.
+    void take_saved(const Settings& saved) {
+        settings = settings.or_else(saved);
+        if (saved.mode) settings.mode = std::max(*settings.mode, *saved.mode);
         if (saved.model && is_among(*saved.model, models_)) settings.model = saved.model;
         if (settings.model) add_new(models_, *settings.model);
-        if (!effort.empty()) add_new(efforts_, effort);
     }
 
     Settings settings;   // its mode is set

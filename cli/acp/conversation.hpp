@@ -25,7 +25,7 @@ struct Host {
 class Conversation {
 public:
     Conversation(Host& host, const std::string& id, std::filesystem::path cwd)
-        : host_(host), cwd_(std::move(cwd)), editor_(host.rpc, id, host.offers), config_(host.options, {}) {}
+        : host_(host), cwd_(std::move(cwd)), editor_(host.rpc, id, host.offers), config_(host.options) {}
     Conversation(const Conversation&) = delete;
     Conversation& operator=(const Conversation&) = delete;
     ~Conversation() {
@@ -41,9 +41,15 @@ public:
         return {{"configOptions", config_.as_options()}, {"modes", config_.as_modes()}};
     }
 
-    // `former` has had the session open, or is null.
-    void load(const Json& request, std::shared_ptr<Conversation> former) {
-        worker_.add([this, request, former = std::move(former)]() mutable {
+    // `former` has had the session open, or is null. The sessions that are closing have done so when `closed`
+    // is ready.
+    void load(const Json& request, std::shared_ptr<Conversation> former, std::shared_future<void> closed) {
+        if (former) {
+            const std::scoped_lock lock(mutex_, former->mutex_);
+            config_ = former->config_;
+        }
+        worker_.add([this, request, former = std::move(former), closed = std::move(closed)]() mutable {
+            closed.wait();
             const bool may_lack_file = former && !former->has_failed_to_load();
             former.reset();
             try {
@@ -112,7 +118,7 @@ private:
         ma::Session session = value_or_fail(ma::Session::open(file));
         {
             const std::lock_guard<std::mutex> lock(mutex_);
-            config_ = Config(host_.options, saved_settings(session));
+            config_.take_saved(saved_settings(session));
         }
         start_agent(std::move(session));
         Replay::show(parts_->agent.session(), editor_, *parts_->files, closing_);
@@ -202,8 +208,7 @@ private:
         if (error.kind != ma::ErrorKind::auth) return {internal, to_string(error)};
         error.hint =
             "set ANTHROPIC_API_KEY in the environment that the editor gives this agent, or "
-            "ANTHROPIC_BASE_URL for "
-            "another server, and start the agent again";
+            "ANTHROPIC_BASE_URL for another server, and start the agent again";
         return {login_needed, to_string(error)};
     }
 

@@ -94,7 +94,7 @@ private:
         if (conversation) conversation->require_idle();
         std::shared_ptr<Conversation> former = std::move(conversation);
         conversation = std::make_shared<Conversation>(host_, id, cwd);
-        conversation->load(request, std::move(former));
+        conversation->load(request, std::move(former), worker_.when_done());
     }
 
     void forget_failed_loads() {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -24,6 +25,14 @@ public:
         const std::lock_guard<std::mutex> lock(mutex_);
         jobs_.push_back(std::move(job));
         added_.notify_one();
+    }
+
+    // It is ready when the jobs so far are done.
+    std::shared_future<void> when_done() {
+        const auto done = std::make_shared<std::promise<void>>();
+        std::shared_future<void> future = done->get_future();
+        add([done] { done->set_value(); });
+        return future;
     }
 
 private:

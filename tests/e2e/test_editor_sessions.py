@@ -101,8 +101,25 @@ class Choosing(EditorCase):
             values = current_values(Editor(self, "--model", "first", "--models", "second").load(first.id))
             self.assertEqual((values["mode"], values["model"]), (loaded, "second"))
 
+    def test_a_load_keeps_a_mode_that_is_chosen_before_or_during_it(self):
+        editor = Editor(self, "--accept-edits")
+        editor.choose("mode", "ask")
+        self.assertEqual(current_values(editor.load(editor.id))["mode"], "ask")
+        editor.prompt(say("Ok."))
+        editor.request("session/load", sessionId=editor.id, cwd=str(self.rig.work), mcpServers=[])
+        editor.choose("mode", "read-only")
+        editor.prompt(call("write", path="f", content=""), say("Denied."))
+        self.assertFalse((self.rig.work / "f").exists())
+
 
 class Sessions(EditorCase):
+    def test_a_load_waits_for_the_session_to_close(self):
+        editor = Editor(self)
+        editor.begin(call("bash", command="trap '' TERM; touch began; sleep 600"))
+        editor.until((self.rig.work / "began").exists, "the command")
+        editor.request("session/close", sessionId=editor.id)
+        self.assertIn("result", editor.load(editor.id))
+
     def test_a_chat_without_a_prompt_is_neither_saved_nor_listed(self):
         editor = Editor(self)
         editor.choose("mode", "read-only")
