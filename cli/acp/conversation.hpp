@@ -189,6 +189,7 @@ private:
         if (!parts_) create(content);
         apply_config();
         run_ = cancel;
+        parts_->files->begin_prompt();
         std::vector<ma::Message> before = parts_->agent.messages();
         const ma::RunResult result = parts_->agent.prompt(content, cancel);
         const bool was_refused = result.error && result.error->kind == ma::ErrorKind::refusal;

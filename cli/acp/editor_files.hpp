@@ -5,9 +5,11 @@
 //   is the disk's, or is "" and there is no file       the disk
 //   is one that the disk had earlier: the buffer lags  the disk
 //   is anything else, so it is unsaved                 the editor; the journal keeps the disk's too
+//   is unsaved, and the disk has changed under it      nothing: the user must save or reload
 //   is refused, and the file exists                    nothing: the model gets the editor's reason
 //
 // The editor has only text in UTF-8, and only inside the project. It is not asked about any other file.
+// It may know a file by the name of a link, so it is asked about each name that the model has used.
 #pragma once
 
 #include <set>
@@ -25,6 +27,15 @@ public:
                 ma::JournalOptions journal)
         : Workspace(std::move(disk)), editor_(editor), cwd_(std::move(cwd)), journal_(std::move(journal)) {}
 
+    void begin_prompt() { prompt_began_ = std::filesystem::file_time_type::clock::now(); }
+
+    std::string resolve(const std::string& given) override {
+        std::string path = Workspace::resolve(given);
+        const std::string name = to_text((to_path(folder()) / to_path(given)).lexically_normal());
+        if (name != path && in_project(name)) files_[path].links.insert(name);
+        return path;
+    }
+
     ma::Result<std::uint64_t> read(const std::string& path, const Take& take,
                                    const ma::CancelToken& cancel) override {
         const ma::Result<std::optional<std::string>> unsaved = unsaved_text(path, cancel);
@@ -35,17 +46,19 @@ public:
     }
 
     // The tools read a file just before they write it.
-    bool is_unsaved(const std::string& path) override { return files_[path].unsaved_buffer.has_value(); }
+    bool is_unsaved(const std::string& path) override { return files_[path].unsaved.has_value(); }
 
     ma::Result<> write(const std::string& path, std::string_view bytes,
                        const ma::CancelToken& cancel) override {
         KnownFile& file = files_[path];
-        if (!file.unsaved_buffer) return write_to_disk(path, bytes, cancel);
+        if (!file.unsaved) return write_to_disk(path, bytes, cancel);
+        editor_.inform(editors_name(path) + " has unsaved text, to which the change is made. " +
+                       "The journal keeps what was on the disk.");
         if (editor_.offers.writes_files && is_text(std::string(bytes)))
             return write_to_editor(path, bytes, cancel);
         // The new text has taken in the buffer, which lags from now on.
         ma::Result<> written = write_to_disk(path, bytes, cancel);
-        if (written) file.disk_versions.insert(gist_of(*file.unsaved_buffer));
+        if (written) file.disk_versions.insert(gist_of(file.unsaved->text));
         return written;
     }
 
@@ -55,11 +68,19 @@ public:
     }
 
 private:
+    struct Buffer {
+        std::string name;  // the file's, or that of a link to it
+        std::string text;
+    };
+
     struct KnownFile {
-        std::set<Gist> disk_versions;               // that we have seen or made
-        std::optional<std::string> unsaved_buffer;  // as the last read has found it
+        std::set<std::string> links;
+        std::set<Gist> disk_versions;   // that we have seen or made
+        std::optional<Buffer> unsaved;  // as the last read has found it
         // A buffer that is known to be unsaved while the disk has the second version.
         std::optional<std::pair<Gist, Gist>> unsaved_over;
+        // A version on the disk that the unsaved text does not come from.
+        std::optional<Gist> in_conflict;
     };
 
     struct DiskText {
@@ -86,30 +107,74 @@ private:
         return disk;
     }
 
+    // Those in the project.
+    Strings names_of(const std::string& path) {
+        Strings names;
+        for (const std::string& link : files_[path].links) {
+            if (Workspace::resolve(link) == path) names.push_back(link);
+        }
+        if (in_project(path)) names.push_back(path);
+        return names;
+    }
+
     // The table at the top. Nothing stands for the disk.
     ma::Result<std::optional<std::string>> unsaved_text(const std::string& path,
                                                         const ma::CancelToken& cancel) {
         const std::optional<std::string> use_disk;
-        if (!editor_.offers.reads_files || !in_project(path)) return use_disk;
         KnownFile& file = files_[path];
-        file.unsaved_buffer.reset();
+        file.unsaved.reset();
+        const Strings names = names_of(path);
+        if (!editor_.offers.reads_files || names.empty()) return use_disk;
         const std::optional<DiskText> disk = text_on_disk(path, cancel);
         if (!disk) return use_disk;
         const Gist on_disk = gist_of(disk->bytes);
         file.disk_versions.insert(on_disk);
 
-        const ma::Result<std::string> buffer = ask_for_buffer(path, cancel);
-        if (!buffer && !disk->exists && !cancel.cancelled()) return use_disk;
-        if (!buffer) return buffer.error();
-        const std::pair<Gist, Gist> versions(gist_of(*buffer), on_disk);
-        if (file.unsaved_over != versions) {
-            const ma::Result<bool> is_saved = has_been_on_disk(path, versions.first, cancel);
-            if (!is_saved) return is_saved.error();
-            if (*is_saved) return use_disk;
+        std::vector<Buffer> buffers;
+        for (const std::string& name : names) {
+            ma::Result<std::string> text = ask_for_buffer(name, cancel);
+            if (text) buffers.push_back({name, std::move(*text)});
+            if (!text && (disk->exists || cancel.cancelled())) return text.error();
         }
-        file.unsaved_over = versions;
-        file.unsaved_buffer = *buffer;
-        return std::optional(in_form_of(disk->bytes, *buffer));
+        // A write through the editor would not be held by the sandbox.
+        if (!in_project(path)) return use_disk;
+
+        for (const Buffer& buffer : buffers) {
+            const std::pair<Gist, Gist> versions(gist_of(buffer.text), on_disk);
+            if (versions.first == on_disk) {
+                file.in_conflict.reset();
+                continue;
+            }
+            if (file.unsaved_over != versions) {
+                const ma::Result<bool> is_saved = has_been_on_disk(path, versions.first, cancel);
+                if (!is_saved) return is_saved.error();
+                if (*is_saved) continue;
+                if (has_disk_changed_under(path, versions)) return conflict(path, on_disk);
+            }
+            file.unsaved_over = versions;
+            file.unsaved = buffer;
+            return std::optional(in_form_of(disk->bytes, buffer.text));
+        }
+        return use_disk;
+    }
+
+    // The protocol does not say which version a buffer comes from. But it does not come from one that has
+    // reached the disk while the buffer stayed the same, and hardly from one of this very prompt.
+    bool has_disk_changed_under(const std::string& path, const std::pair<Gist, Gist>& versions) {
+        const KnownFile& file = files_[path];
+        if (file.in_conflict == versions.second) return true;
+        if (file.unsaved_over && file.unsaved_over->second == versions.second) return false;
+        if (file.unsaved_over && file.unsaved_over->first == versions.first) return true;
+        std::error_code is_missing;
+        const auto changed = std::filesystem::last_write_time(to_path(path), is_missing);
+        return !is_missing && changed > prompt_began_;
+    }
+
+    ma::Error conflict(const std::string& path, Gist on_disk) {
+        files_[path].in_conflict = on_disk;
+        return {ma::ErrorKind::conflict,
+                "It has unsaved text in the editor, and has also changed on the disk. "
+                "Ask the user to save it or to reload it."};
     }
 
     ma::Result<std::string> ask_for_buffer(const std::string& path, const ma::CancelToken& cancel) {
@@ -146,21 +211,22 @@ private:
         KnownFile& file = files_[path];
         std::error_code ignored;  // the editor then says what is wrong
         std::filesystem::create_directories(to_path(path).parent_path(), ignored);
-        const std::string content = in_form_of_buffer(*file.unsaved_buffer, bytes);
-        const ma::Result<Json> answer =
-            editor_.ask("fs/write_text_file", {{"path", editors_name(path)}, {"content", content}}, cancel);
-        if (!answer && answer.error().kind == ma::ErrorKind::aborted)
+        const Json request = {{"path", editors_name(file.unsaved->name)},
+                              {"content", in_form_of_buffer(file.unsaved->text, bytes)}};
+        const ma::Result<Json> answer = editor_.ask("fs/write_text_file", request, cancel);
+
+        // Whatever it has answered, the disk tells whether it has saved.
+        const DiskText disk = text_on_disk(path, {}).value_or(DiskText());
+        const std::pair<Gist, Gist> versions(gist_of(bytes), gist_of(disk.bytes));
+        const bool has_editor_saved = disk.exists && versions.first == versions.second;
+        if (!answer && !has_editor_saved) {
+            if (answer.error().kind != ma::ErrorKind::aborted) return answer.error();
             return ma::Error{ma::ErrorKind::aborted,
                              "Aborted by user, but the editor may have written the file"};
-        if (!answer) return answer.error();
-
-        const std::optional<DiskText> disk = text_on_disk(path, {});
-        if (!disk) return {};
-        const std::pair<Gist, Gist> versions(gist_of(bytes), gist_of(disk->bytes));
+        }
         file.disk_versions.insert(versions.second);
-        const bool has_editor_saved = disk->exists && versions.first == versions.second;
-        if (!has_editor_saved) file.unsaved_over = versions;
-        if (!has_editor_saved || disk->bytes == bytes) return {};
+        file.unsaved_over = versions;
+        if (!has_editor_saved || disk.bytes == bytes) return {};
         // It has saved other line endings or more newlines than were approved. The wrapped workspace would
         // take the editor's write for a stranger's, and refuse.
         return ma::local_workspace()->write(path, bytes, {});
@@ -169,6 +235,7 @@ private:
     Editor& editor_;
     const std::filesystem::path cwd_;
     const ma::JournalOptions journal_;
+    std::filesystem::file_time_type prompt_began_;
     std::map<std::string, KnownFile> files_;
 };
 

@@ -35,7 +35,8 @@ inline Gist gist_of(std::string_view text) {
     return std::hash<std::string>()(plain);
 }
 
-// `text` with the BOM of `file`, and with CRLF if most of its lines have that.
+// `text` with the BOM of `file`, and with CRLF if most of its lines have that. A text that has a CRLF comes
+// from an editor that keeps line endings, so its own stay.
 inline std::string in_form_of(std::string_view file, std::string_view text) {
     std::size_t newlines = 0;
     std::size_t crlfs = 0;
@@ -43,12 +44,11 @@ inline std::string in_form_of(std::string_view file, std::string_view text) {
         if (file[at] == '\n') ++newlines;
         if (file.compare(at, 2, "\r\n") == 0) ++crlfs;
     }
-    const bool has_crlf = 2 * crlfs > newlines;
+    const bool needs_crlf = 2 * crlfs > newlines && text.find("\r\n") == std::string_view::npos;
     std::string formed;
     if (starts_with(file, utf8_bom) && !starts_with(text, utf8_bom)) formed = utf8_bom;
     for (const char c : text) {
-        const bool follows_cr = !formed.empty() && formed.back() == '\r';
-        if (c == '\n' && has_crlf && !follows_cr) formed += '\r';
+        if (c == '\n' && needs_crlf) formed += '\r';
         formed += c;
     }
     return formed;

@@ -1,5 +1,7 @@
 """No habit of an editor damages a file."""
 
+import os
+
 from rig.replies import call, say
 
 from .editor import Editor, EditorCase
@@ -83,3 +85,59 @@ class EditorFiles(EditorCase):
             self.assertIn("it is private", self.results()[0])
         self.assertNotIn("SECRET", self.server.requests[-1].history)
         self.assertEqual(file.read_text(), "KEY=SECRET\n")
+
+    def test_a_refusal_and_unsaved_text_hold_under_the_name_of_a_link(self):
+        def read(path):
+            if path.name == ".env":
+                raise OSError("it is private")
+            return Editor.read(editor, path)
+
+        editor = Editor(self)
+        editor.read = read
+        for link, target in ((".env", "inside"), ("sub/.env", "../outside")):
+            self.rig.file("sub/f", "")
+            (self.rig.work / link).symlink_to(self.rig.file(target, "SECRET"))
+            editor.prompt(call("read", path=link), say("Done."))
+            self.assertIn("it is private", self.results()[0])
+        (self.rig.work / "link").symlink_to(self.rig.file("f", "1"))
+        editor.buffers["link"] = "1 UNSAVED"
+        editor.prompt(edit("1", "2", "link"), say("Done."))
+        self.assertEqual((self.rig.work / "f").read_text(), "2 UNSAVED")
+
+    def test_unsaved_text_does_not_replace_what_has_reached_the_disk_under_it(self):
+        editor = Editor(self)
+        for name in ("seen", "unseen"):
+            self.rig.file(name, "1\n")
+            editor.buffers[name] = "1 UNSAVED\n"
+        editor.prompt(call("read", path="seen"), say("Done."))
+        os.utime(self.rig.file("seen", "1 MERGED\n"), (0, 0))
+        # A file's time may be a tick behind the clock.
+        editor.prompt(call("bash", command="echo 1 MERGED >unseen; touch -d '1 minute' unseen"), say("Done."))
+        for name in ("seen", "unseen", "unseen"):
+            editor.prompt(edit("1", "2", name), say("Done."))
+            self.assertIn("save it or to reload it", self.results()[0])
+            self.assertEqual((self.rig.work / name).read_text(), "1 MERGED\n")
+            os.utime(self.rig.work / name, (0, 0))
+        editor.buffers["unseen"] = "1 MERGED\n"
+        editor.prompt(edit("1", "2", "unseen"), say("Done."))
+        self.assertEqual((self.rig.work / "unseen").read_text(), "2 MERGED\n")
+
+    def test_a_write_that_was_saved_can_be_undone_although_the_editor_answered_with_an_error(self):
+        def write(path, text):
+            path.write_text(text)
+            raise OSError("a hook has failed")
+
+        file = self.rig.file("f", "1")
+        editor = Editor(self)
+        editor.buffers["f"], editor.write = "1 UNSAVED", write
+        editor.prompt(edit("1", "2"), say("Done."))
+        editor.close()
+        self.assertEqual(self.finish("mini-agent", "--undo").code, 0)
+        self.assertEqual(file.read_text(), "1 UNSAVED")
+
+    def test_mixed_line_endings_stay_in_a_buffer_that_has_them(self):
+        self.rig.file("f", b"a\r\nb\r\nc\n")
+        editor = Editor(self)
+        editor.buffers["f"] = "a\r\nb\r\nc\nUNSAVED 1\r\n"
+        editor.prompt(edit("1", "2"), say("Done."))
+        self.assertEqual(editor.buffers["f"], "a\r\nb\r\nc\nUNSAVED 2\r\n")
