@@ -87,7 +87,10 @@ class Sessions(Case):
         """What the program sends when it goes on with a copy of the session."""
         (file,) = self.rig.sessions.glob("*.jsonl")
         self.server.script += [say("Yes.")]
-        run = self.finish(program, "--session", shutil.copy(file, self.rig.root / "copy.jsonl"), "Still there?")
+        # A project context that a session gains makes its thinking stale.
+        flags = [] if program == self.old else ["--no-context"]
+        copy = shutil.copy(file, self.rig.root / "copy.jsonl")
+        run = self.finish(program, *flags, "--session", copy, "Still there?")
         self.assertEqual((run.code, "Warning" in run.err), (0, False), run.err)
         return self.server.requests[-1].body["messages"]
 

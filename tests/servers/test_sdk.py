@@ -111,7 +111,8 @@ class SecondOpinion(Case):
                 theirs = reply.get_final_message().to_dict(mode="json", warnings=False)
             self.finish("mini-agent", "--max-turns", "1", "--session-dir", self.rig.sessions, "Hi")
             (saved,) = self.rig.sessions.glob("*.jsonl")
-            entry = json.loads(saved.read_bytes().split(b"\n")[1])
+            entries = map(json.loads, saved.read_bytes().split(b"\n")[:-1])
+            entry = next(entry for entry in entries if entry["type"] == "assistant")
             shutil.rmtree(self.rig.sessions)
 
             for block in theirs["content"]:  # what the SDK adds of its own
