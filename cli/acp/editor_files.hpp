@@ -73,12 +73,17 @@ private:
         std::string text;
     };
 
+    struct Versions {
+        Gist buffer;
+        Gist disk;
+    };
+
     struct KnownFile {
         std::set<std::string> links;
         std::set<Gist> disk_versions;   // that we have seen or made
         std::optional<Buffer> unsaved;  // as the last read has found it
-        // A buffer that is known to be unsaved while the disk has the second version.
-        std::optional<std::pair<Gist, Gist>> unsaved_over;
+        // When the buffer was last known to be unsaved, or was last written.
+        std::optional<Versions> known;
         // A version on the disk that the unsaved text does not come from.
         std::optional<Gist> in_conflict;
     };
@@ -130,41 +135,48 @@ private:
         const Gist on_disk = gist_of(disk->bytes);
         file.disk_versions.insert(on_disk);
 
-        std::vector<Buffer> buffers;
-        for (const std::string& name : names) {
-            ma::Result<std::string> text = ask_for_buffer(name, cancel);
-            if (text) buffers.push_back({name, std::move(*text)});
-            if (!text && (disk->exists || cancel.cancelled())) return text.error();
-        }
+        const ma::Result<std::vector<Buffer>> buffers = ask_for_buffers(names, disk->exists, cancel);
+        if (!buffers) return buffers.error();
         // A write through the editor would not be held by the sandbox.
         if (!in_project(path)) return use_disk;
 
-        for (const Buffer& buffer : buffers) {
-            const std::pair<Gist, Gist> versions(gist_of(buffer.text), on_disk);
-            if (versions.first == on_disk) {
-                file.in_conflict.reset();
-                continue;
-            }
-            if (file.unsaved_over != versions) {
-                const ma::Result<bool> is_saved = has_been_on_disk(path, versions.first, cancel);
-                if (!is_saved) return is_saved.error();
-                if (*is_saved) continue;
-                if (has_disk_changed_under(path, versions)) return conflict(path, on_disk);
-            }
-            file.unsaved_over = versions;
+        for (const Buffer& buffer : *buffers) {
+            const ma::Result<bool> has_unsaved_text = judge(path, {gist_of(buffer.text), on_disk}, cancel);
+            if (!has_unsaved_text) return has_unsaved_text.error();
+            if (!*has_unsaved_text) continue;
             file.unsaved = buffer;
             return std::optional(in_form_of(disk->bytes, buffer.text));
         }
         return use_disk;
     }
 
-    // The protocol does not say which version a buffer comes from. But it does not come from one that has
-    // reached the disk while the buffer stayed the same, and hardly from one of this very prompt.
-    bool has_disk_changed_under(const std::string& path, const std::pair<Gist, Gist>& versions) {
-        const KnownFile& file = files_[path];
-        if (file.in_conflict == versions.second) return true;
-        if (file.unsaved_over && file.unsaved_over->second == versions.second) return false;
-        if (file.unsaved_over && file.unsaved_over->first == versions.first) return true;
+    // Whether the buffer is unsaved. It fails if the disk has changed under that text, and notes what it
+    // finds.
+    ma::Result<bool> judge(const std::string& path, Versions now, const ma::CancelToken& cancel) {
+        KnownFile& file = files_[path];
+        if (now.buffer == now.disk) {
+            file.in_conflict.reset();
+            return false;
+        }
+        const bool is_same_buffer = file.known && file.known->buffer == now.buffer;
+        const bool is_same_disk = file.known && file.known->disk == now.disk;
+        if (is_same_buffer && is_same_disk) return true;
+
+        const ma::Result<bool> lags = has_been_on_disk(path, now.buffer, cancel);
+        if (!lags) return lags.error();
+        if (*lags) return false;
+
+        // The protocol does not say which version a buffer comes from. But it does not come from one that has
+        // reached the disk while the buffer stayed the same, and hardly from one of this very prompt.
+        const bool is_still_in_conflict = file.in_conflict == now.disk;
+        const bool has_disk_changed_under_it =
+            !is_same_disk && (is_same_buffer || has_changed_in_prompt(path));
+        if (is_still_in_conflict || has_disk_changed_under_it) return conflict(path, now.disk);
+        file.known = now;
+        return true;
+    }
+
+    bool has_changed_in_prompt(const std::string& path) const {
         std::error_code is_missing;
         const auto changed = std::filesystem::last_write_time(to_path(path), is_missing);
         return !is_missing && changed > prompt_began_;
@@ -175,6 +187,21 @@ private:
         return {ma::ErrorKind::conflict,
                 "It has unsaved text in the editor, and has also changed on the disk. "
                 "Ask the user to save it or to reload it."};
+    }
+
+    // Editors have no common code for a missing file, so an error is a refusal only if the file exists.
+    ma::Result<std::vector<Buffer>> ask_for_buffers(const Strings& names, bool file_exists,
+                                                    const ma::CancelToken& cancel) {
+        std::vector<Buffer> buffers;
+        for (const std::string& name : names) {
+            ma::Result<std::string> text = ask_for_buffer(name, cancel);
+            if (text) {
+                buffers.push_back({name, std::move(*text)});
+            } else if (file_exists || cancel.cancelled()) {
+                return text.error();
+            }
+        }
+        return buffers;
     }
 
     ma::Result<std::string> ask_for_buffer(const std::string& path, const ma::CancelToken& cancel) {
@@ -217,15 +244,15 @@ private:
 
         // Whatever it has answered, the disk tells whether it has saved.
         const DiskText disk = text_on_disk(path, {}).value_or(DiskText());
-        const std::pair<Gist, Gist> versions(gist_of(bytes), gist_of(disk.bytes));
-        const bool has_editor_saved = disk.exists && versions.first == versions.second;
+        const Versions now{gist_of(bytes), gist_of(disk.bytes)};
+        const bool has_editor_saved = disk.exists && now.buffer == now.disk;
         if (!answer && !has_editor_saved) {
             if (answer.error().kind != ma::ErrorKind::aborted) return answer.error();
             return ma::Error{ma::ErrorKind::aborted,
                              "Aborted by user, but the editor may have written the file"};
         }
-        file.disk_versions.insert(versions.second);
-        file.unsaved_over = versions;
+        file.disk_versions.insert(now.disk);
+        file.known = now;
         if (!has_editor_saved || disk.bytes == bytes) return {};
         // It has saved other line endings or more newlines than were approved. The wrapped workspace would
         // take the editor's write for a stranger's, and refuse.
