@@ -52,13 +52,7 @@ public:
             closed.wait();
             const bool may_lack_file = former && !former->has_failed_to_load();
             former.reset();
-            try {
-                open_and_replay(may_lack_file);
-            } catch (...) {
-                has_failed_to_load_ = true;
-                return host_.rpc.guard(request, [] { throw; });
-            }
-            host_.rpc.respond(request, describe());
+            host_.rpc.guard(request, [&] { answer_load(request, may_lack_file); });
         });
     }
 
@@ -75,9 +69,7 @@ public:
         newest_run_ = closing_.child();
         ++unanswered_prompts_;
         worker_.add([this, request, content = std::move(content), cancel = newest_run_] {
-            host_.rpc.guard(request, [&] {
-                host_.rpc.respond(request, {{"stopReason", run(content, cancel)}});
-            });
+            host_.rpc.guard(request, [&] { answer_prompt(request, content, cancel); });
         });
     }
 
@@ -110,6 +102,16 @@ private:
     };
 
     // ---- All of the following runs on the worker
+
+    void answer_load(const Json& request, bool may_lack_file) {
+        try {
+            open_and_replay(may_lack_file);
+        } catch (...) {
+            has_failed_to_load_ = true;
+            throw;
+        }
+        host_.rpc.respond(request, describe());
+    }
 
     void open_and_replay(bool may_lack_file) {
         const std::filesystem::path file = find_session_file(host_.options.session, editor_.session_id);
@@ -179,11 +181,22 @@ private:
         parts_->agent.set_provider(ma::anthropic_provider(provider_options_));
     }
 
+    // The editor may send the next prompt the moment that it has the answer, so the count goes down first.
+    void answer_prompt(const Json& request, const std::vector<ma::Block>& content,
+                       const ma::CancelToken& cancel) {
+        const char* stop_reason = nullptr;
+        try {
+            stop_reason = run(content, cancel);
+        } catch (...) {
+            --unanswered_prompts_;
+            throw;
+        }
+        --unanswered_prompts_;
+        host_.rpc.respond(request, {{"stopReason", stop_reason}});
+    }
+
     // Returns the stop reason, or throws the error.
     const char* run(const std::vector<ma::Block>& content, const ma::CancelToken& cancel) {
-        // The editor may send the next prompt the moment that it has the answer.
-        const std::shared_ptr<void> count_as_answered(nullptr,
-                                                      [this](void* /*null*/) { --unanswered_prompts_; });
         if (cancel.cancelled()) return "cancelled";
         if (has_failed_to_load_) throw RpcError(not_found, "No session with that id is open");
         if (!parts_) create(content);
