@@ -2,8 +2,8 @@
 #pragma once
 
 #include <deque>
-#include <iomanip>
 
+#include "../text/retry.hpp"
 #include "call_view.hpp"
 
 namespace acp {
@@ -98,10 +98,7 @@ private:
     // What has been shown cannot be taken back, so the next attempt is a message of its own.
     void on_retry(const ma::Retry& retry) {
         begin_message();
-        std::ostringstream text;
-        text << "Retry " << retry.attempt << " in " << std::fixed << std::setprecision(1) << retry.delay
-             << " s: " << to_string(retry.error);
-        editor_.warn(text.str());
+        editor_.warn(retry_heading(retry) + ": " + to_string(retry.error));
     }
 
     void begin_summary() {

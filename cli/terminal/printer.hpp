@@ -1,8 +1,7 @@
 // Prints the answer, or the events as JSON, and notes on what happens on the way.
 #pragma once
 
-#include <iomanip>
-
+#include "../text/retry.hpp"
 #include "screen.hpp"
 
 class Printer {
@@ -50,10 +49,7 @@ private:
 
     static void report(const ma::Event& event) {
         if (const auto* retry = event.get_if<ma::Retry>()) {
-            std::ostringstream line;
-            line << "[Retry " << retry->attempt << " in " << std::fixed << std::setprecision(1)
-                 << retry->delay << " s] " << to_string(retry->error);
-            note(line.str(), Colour::yellow);
+            note("[" + retry_heading(*retry) + "] " + to_string(retry->error), Colour::yellow);
         } else if (const auto* backup = event.get_if<ma::Backup>()) {
             const std::string size = size_in_words(static_cast<std::uintmax_t>(backup->bytes));
             note("[Keeping copies of " + std::to_string(backup->files) + " files, " + size + ", for --undo]",
