@@ -9393,6 +9393,17 @@ static bool is_listed(const Json& list, const Json& value) {
     return list.is_array() && std::find(list.begin(), list.end(), value) != list.end();
 }
 
+static bool names_null(const Json& schema) {
+    const Json& types = member(schema, "type");
+    return types == "null" || is_listed(types, "null");
+}
+
+// Generators of schemas write a value that may be null as a choice between its type and null.
+static bool allows_null(const Json& schema) {
+    return names_null(schema) || any_of(member(schema, "anyOf"), names_null) ||
+           any_of(member(schema, "oneOf"), names_null);
+}
+
 // Json's own comparison wraps around where one number is signed and the other is not.
 static bool is_less(const Json& a, const Json& b) {
     if (!a.is_number() || !b.is_number()) return false;
@@ -9447,8 +9458,7 @@ private:
                 if (others == false) report(prefix + it.key(), "unknown parameter");
                 if (others.is_object() && !schema.contains("patternProperties"))
                     check(others, *it, prefix + it.key());
-            } else if (it->is_null() && !is_listed(required, it.key()) &&
-                       !is_listed(member(property, "type"), "null")) {
+            } else if (it->is_null() && !is_listed(required, it.key()) && !allows_null(property)) {
                 it = object.erase(it);
                 continue;
             } else {

@@ -107,6 +107,15 @@ TEST_CASE("a raw schema is checked too, and a tool can be wrapped") {
     CHECK(wrapped({{"m", 1}}).output == "Parameter validation failed:\n- m: unknown parameter");
 }
 
+TEST_CASE("a null that a raw schema allows as one of several choices reaches the tool") {
+    const Json schema = Json::parse(R"({"type": "object", "properties": {
+        "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 3},
+        "name": {"anyOf": [{"type": "integer"}, {"type": "string"}]}}})");
+    const ma::Tool raw({"raw", "", schema},
+                       [](const Json& input, const ma::ToolContext&) { return input.dump(); });
+    CHECK(raw({{"limit", nullptr}, {"name", nullptr}}).output == R"({"limit":null})");
+}
+
 TEST_CASE("a function may take a context or nothing, and copies of a tool share it") {
     const ma::Tool counter("count", "", [n = 0]() mutable { return std::to_string(++n); });
     CHECK(counter(Json::object()).output == "1");
