@@ -43,11 +43,11 @@
 //
 // INDEX
 //
-//   Running     Agent, AgentOptions, RunResult, Budget, Turn, CompactionOptions, default_system_prompt
+//   Running     Agent, AgentOptions, RunResult, AnswerSchema, Budget, Turn, CompactionOptions
 //   Undo        UndoOptions, Undone, JournalOptions, Effects, read_earlier_versions
 //   Control     CancelToken, Approval, WaitingCall
 //   Watching    Event, and its kinds from AgentStart to SubAgentEvent
-//   Your tools  Tool, Tools, Params, ToolContext, ToolResult, agent_tool
+//   Your tools  Tool, Tools, Params, ToolContext, ToolResult, agent_tool, default_system_prompt
 //   Our tools   coding_tools, confined_file_tools, bash_tool, read_tool, write_tool, edit_tool, list_dir_tool
 //   Their place Workspace, local_workspace, Sandbox
 //   Messages    Message, Block, Author, Usage, attachment
@@ -1847,6 +1847,7 @@ struct RunResult {
     Usage usage{};                             // of this run: all attempts, summaries and what tools reported
     std::optional<Error> error{};              // set unless the run completed
     std::vector<QueuedMessage> undelivered{};  // queued messages that were cancelled or not reached
+    Json answer{};                             // only of Agent::prompt_json() and resume_json()
 
     explicit operator bool() const { return reason == EndReason::completed; }
 };
@@ -1906,6 +1907,15 @@ struct ContextSize {
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
 };
 
+// What a typed answer must be like, where that is known only at run time.
+struct AnswerSchema {
+    // A JSON Schema. The library checks the same keywords as in a tool's schema.
+    Json schema{};
+    // Checks the rest, on the prompting thread, and returns what the model is to be told, or "" for a good
+    // answer. If it throws, the run ends with an error. Without it, a schema with other keywords is refused.
+    std::function<std::string(const Json& answer, const CancelToken& cancel)> check{};
+};
+
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), undo(), redo(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it. That aborts the run, and no callback or hook is called after it;
@@ -1949,6 +1959,10 @@ public:
     Result<T> resume_as(const CancelToken& cancel = {}) {
         return run_for<T>({}, cancel);
     }
+
+    // These two are like prompt_as() and resume_as(), but take a schema. The value is in RunResult::answer.
+    RunResult prompt_json(std::vector<Block> content, AnswerSchema wanted, const CancelToken& cancel = {});
+    RunResult resume_json(AnswerSchema wanted, const CancelToken& cancel = {});
 
     // These decide on a call in session().waiting(), by its id or that of its `call`. They save that and run
     // nothing, so call resume() next. Until then a later decision takes the place of an earlier one. They
@@ -9473,6 +9487,27 @@ private:
     }
 };
 
+// The first keyword of the schema that limits a value and that validate_input() passes over, or "".
+inline std::string unchecked_keyword(const Json& schema) {
+    if (!schema.is_object()) return "";
+    for (const auto& [keyword, value] : schema.get_ref<const Json::object_t&>()) {
+        std::string found;
+        if (keyword == "properties") {
+            for (auto it = value.begin(); it != value.end() && found.empty(); ++it)
+                found = unchecked_keyword(*it);
+        } else if (keyword == "items" || keyword == "additionalProperties") {
+            found = value.is_array() ? keyword : unchecked_keyword(value);
+        } else {
+            const bool is_checked = is_one_of(keyword, {"type", "enum", "minimum", "maximum", "required"});
+            const bool only_describes = is_one_of(keyword, {"title", "description", "default", "examples",
+                                                            "format", "$schema", "$id", "$comment"});
+            if (!is_checked && !only_describes) found = keyword;
+        }
+        if (!found.empty()) return found;
+    }
+    return "";
+}
+
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
 // knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.
@@ -15202,6 +15237,18 @@ static Json final_json(std::string_view text) {
 class AnswerCheck {
 public:
     explicit AnswerCheck(Schemas schemas) : schemas_(std::move(schemas)) {}
+    explicit AnswerCheck(AnswerSchema wanted)
+        : schemas_{wanted.schema, std::move(wanted.schema), {}}, hosts_check_(std::move(wanted.check)) {}
+
+    // Fails if an answer could pass that does not fit the schema.
+    void require_checkable_schema() const {
+        if (!schemas_.checked.is_object()) reject("The answer's schema must be a JSON object");
+        const std::string keyword = hosts_check_ ? "" : unchecked_keyword(schemas_.checked);
+        if (keyword.empty()) return;
+        fail_with_hint(ErrorKind::invalid_argument,
+                       concat("The answer's schema has \"", keyword, "\", which the library does not check"),
+                       "leave it out, or add a check of your own for the answer");
+    }
 
     // What follows the user's prompt.
     std::string instructions() const {
@@ -15212,13 +15259,13 @@ public:
     const Strings& warnings() const { return schemas_.warnings; }
 
     // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
-    std::optional<std::string> complain_about(const Message& reply) {
+    std::optional<std::string> complain_about(const Message& reply, const CancelToken& cancel) {
         const std::string text = reply.text();
         const std::string_view type = string_at(schemas_.shown, "type");
         Json json = final_json(text);
         const bool lacks_quotes = type == "string" && !json.is_string() && !is_blank(text);
         if (lacks_quotes) json = std::string(trim(text));
-        const std::string faults = faults_of(json);
+        const std::string faults = faults_of(json, cancel);
         answer_.reset();
         if (faults.empty()) {
             answer_.emplace(std::move(json));
@@ -15234,15 +15281,19 @@ public:
 
 private:
     // Each after a newline. It converts values such as "2" to their types.
-    std::string faults_of(Json& json) const {
+    std::string faults_of(Json& json, const CancelToken& cancel) const {
         if (json.is_null())
             return "\n- it is not valid JSON, or has words after the JSON or on its first line";
         std::string faults;
         for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
-        return faults;
+        if (!faults.empty() || !hosts_check_) return faults;
+        const std::string objection = hosts_check_(json, cancel);
+        fail_if_cancelled(cancel);
+        return objection.empty() ? "" : "\n" + mend_utf8(objection);
     }
 
     Schemas schemas_;
+    decltype(AnswerSchema::check) hosts_check_;
     std::optional<Json> answer_;
     int bad_replies_ = 0;
 };
@@ -15800,6 +15851,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
         return std::move(*result);
     }
 
+    RunResult run_for_answer(std::vector<Block> prompt, detail::AnswerCheck check,
+                             const CancelToken& cancel) {
+        RunResult result = run(std::move(prompt), cancel, &check);
+        if (result && check.answer()) {
+            result.answer = *check.answer();
+        } else if (result) {
+            result.reason = EndReason::error;
+            result.error = Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
+        }
+        return result;
+    }
+
     detail::RunLinks links(detail::AnswerCheck* answer) {
         return {[this](const Usage& more) { count(more); }, answer, &is_destroyed};
     }
@@ -15901,21 +15964,29 @@ RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
 Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                     const CancelToken& cancel) {
     const MessageQueue queue = state_->queue;
-    detail::AnswerCheck check(std::move(schemas));
-    const RunResult run = state_->run(std::move(content), cancel, &check);
+    const RunResult run =
+        state_->run_for_answer(std::move(content), detail::AnswerCheck(std::move(schemas)), cancel);
     // There is no RunResult to hand them back in, so they wait for the next run.
     for (const QueuedMessage& left : run.undelivered) {
         if (!left.cancelled) queue.follow_up(left.text);
     }
-    if (run && check.answer()) return *check.answer();
-    Error error =
-        run.error.value_or(Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"});
+    if (run) return run.answer;
+    Error error = *run.error;
     if (error.kind == ErrorKind::limit) error.type = json_name(run.reason);
     error.usage = run.usage;
     return error;
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }
+
+RunResult Agent::prompt_json(std::vector<Block> content, AnswerSchema wanted, const CancelToken& cancel) {
+    if (content.empty()) content.emplace_back(TextBlock{});  // an empty prompt, which is not a resume
+    return state_->run_for_answer(std::move(content), detail::AnswerCheck(std::move(wanted)), cancel);
+}
+
+RunResult Agent::resume_json(AnswerSchema wanted, const CancelToken& cancel) {
+    return state_->run_for_answer({}, detail::AnswerCheck(std::move(wanted)), cancel);
+}
 
 void Agent::steer(std::string text) { state_->queue.steer(std::move(text)); }
 
@@ -18102,7 +18173,7 @@ void Run::check_for_endless_replies(const Message& reply) {
 bool Run::has_more_to_do(const Message& reply) {
     if (has_calls(reply) || is_paused(reply) || Access::state(input_.queue).has_waiting()) return true;
     if (!links_.answer) return false;
-    const std::optional<std::string> complaint = links_.answer->complain_about(reply);
+    const std::optional<std::string> complaint = links_.answer->complain_about(reply, cancel);
     if (complaint) additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     return complaint.has_value();
 }
@@ -18183,6 +18254,7 @@ void Run::check_start() {
     if (const std::string change = change_of_folder(); !change.empty()) tell(Warning{change});
     if (options.audit) log.append({settings_entry(options)});
     if (!links_.answer) return;
+    links_.answer->require_checkable_schema();
     for (const std::string& warning : links_.answer->warnings())
         tell(Warning{"In the answer's type, " + warning});
     if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + links_.answer->instructions()});

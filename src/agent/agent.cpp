@@ -50,6 +50,18 @@ struct Agent::State : std::enable_shared_from_this<State> {
         return std::move(*result);
     }
 
+    RunResult run_for_answer(std::vector<Block> prompt, detail::AnswerCheck check,
+                             const CancelToken& cancel) {
+        RunResult result = run(std::move(prompt), cancel, &check);
+        if (result && check.answer()) {
+            result.answer = *check.answer();
+        } else if (result) {
+            result.reason = EndReason::error;
+            result.error = Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"};
+        }
+        return result;
+    }
+
     detail::RunLinks links(detail::AnswerCheck* answer) {
         return {[this](const Usage& more) { count(more); }, answer, &is_destroyed};
     }
@@ -151,21 +163,29 @@ RunResult Agent::prompt(std::vector<Block> content, const CancelToken& cancel) {
 Result<Json> Agent::prompt_for_json(std::vector<Block> content, detail::Schemas schemas,
                                     const CancelToken& cancel) {
     const MessageQueue queue = state_->queue;
-    detail::AnswerCheck check(std::move(schemas));
-    const RunResult run = state_->run(std::move(content), cancel, &check);
+    const RunResult run =
+        state_->run_for_answer(std::move(content), detail::AnswerCheck(std::move(schemas)), cancel);
     // There is no RunResult to hand them back in, so they wait for the next run.
     for (const QueuedMessage& left : run.undelivered) {
         if (!left.cancelled) queue.follow_up(left.text);
     }
-    if (run && check.answer()) return *check.answer();
-    Error error =
-        run.error.value_or(Error{ErrorKind::bad_reply, "A tool or a hook ended the run before its answer"});
+    if (run) return run.answer;
+    Error error = *run.error;
     if (error.kind == ErrorKind::limit) error.type = json_name(run.reason);
     error.usage = run.usage;
     return error;
 }
 
 RunResult Agent::resume(const CancelToken& cancel) { return state_->run({}, cancel); }
+
+RunResult Agent::prompt_json(std::vector<Block> content, AnswerSchema wanted, const CancelToken& cancel) {
+    if (content.empty()) content.emplace_back(TextBlock{});  // an empty prompt, which is not a resume
+    return state_->run_for_answer(std::move(content), detail::AnswerCheck(std::move(wanted)), cancel);
+}
+
+RunResult Agent::resume_json(AnswerSchema wanted, const CancelToken& cancel) {
+    return state_->run_for_answer({}, detail::AnswerCheck(std::move(wanted)), cancel);
+}
 
 void Agent::steer(std::string text) { state_->queue.steer(std::move(text)); }
 

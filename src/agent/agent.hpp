@@ -12,6 +12,15 @@ struct ContextSize {
     std::int64_t threshold = 0;  // the size above which it is compacted; 0 if compaction is off
 };
 
+// What a typed answer must be like, where that is known only at run time.
+struct AnswerSchema {
+    // A JSON Schema. The library checks the same keywords as in a tool's schema.
+    Json schema{};
+    // Checks the rest, on the prompting thread, and returns what the model is to be told, or "" for a good
+    // answer. If it throws, the run ends with an error. Without it, a schema with other keywords is refused.
+    std::function<std::string(const Json& answer, const CancelToken& cancel)> check{};
+};
+
 // Every member is safe from any thread and from inside a callback. There is one run at a time: during it,
 // prompt(), resume(), compact(), undo(), redo(), branch() and replace_messages() fail with ErrorKind::busy.
 // A callback or a tool may also destroy it. That aborts the run, and no callback or hook is called after it;
@@ -55,6 +64,10 @@ public:
     Result<T> resume_as(const CancelToken& cancel = {}) {
         return run_for<T>({}, cancel);
     }
+
+    // These two are like prompt_as() and resume_as(), but take a schema. The value is in RunResult::answer.
+    RunResult prompt_json(std::vector<Block> content, AnswerSchema wanted, const CancelToken& cancel = {});
+    RunResult resume_json(AnswerSchema wanted, const CancelToken& cancel = {});
 
     // These decide on a call in session().waiting(), by its id or that of its `call`. They save that and run
     // nothing, so call resume() next. Until then a later decision takes the place of an earlier one. They

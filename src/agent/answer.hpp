@@ -2,10 +2,12 @@
 // change the request's start, which the prompt cache and thinking signatures depend on.
 #pragma once
 
+#include "agent/agent.hpp"
 #include "core/failure.hpp"
 #include "core/json.hpp"
 #include "core/message.hpp"
 #include "core/text.hpp"
+#include "os/wait.hpp"
 #include "tools/params.hpp"
 #include "tools/validate.hpp"
 
@@ -54,6 +56,18 @@ static Json final_json(std::string_view text) {
 class AnswerCheck {
 public:
     explicit AnswerCheck(Schemas schemas) : schemas_(std::move(schemas)) {}
+    explicit AnswerCheck(AnswerSchema wanted)
+        : schemas_{wanted.schema, std::move(wanted.schema), {}}, hosts_check_(std::move(wanted.check)) {}
+
+    // Fails if an answer could pass that does not fit the schema.
+    void require_checkable_schema() const {
+        if (!schemas_.checked.is_object()) reject("The answer's schema must be a JSON object");
+        const std::string keyword = hosts_check_ ? "" : unchecked_keyword(schemas_.checked);
+        if (keyword.empty()) return;
+        fail_with_hint(ErrorKind::invalid_argument,
+                       concat("The answer's schema has \"", keyword, "\", which the library does not check"),
+                       "leave it out, or add a check of your own for the answer");
+    }
 
     // What follows the user's prompt.
     std::string instructions() const {
@@ -64,13 +78,13 @@ public:
     const Strings& warnings() const { return schemas_.warnings; }
 
     // Nothing if the reply is a valid answer; otherwise what to tell the model. Fails on the third bad reply.
-    std::optional<std::string> complain_about(const Message& reply) {
+    std::optional<std::string> complain_about(const Message& reply, const CancelToken& cancel) {
         const std::string text = reply.text();
         const std::string_view type = string_at(schemas_.shown, "type");
         Json json = final_json(text);
         const bool lacks_quotes = type == "string" && !json.is_string() && !is_blank(text);
         if (lacks_quotes) json = std::string(trim(text));
-        const std::string faults = faults_of(json);
+        const std::string faults = faults_of(json, cancel);
         answer_.reset();
         if (faults.empty()) {
             answer_.emplace(std::move(json));
@@ -86,15 +100,19 @@ public:
 
 private:
     // Each after a newline. It converts values such as "2" to their types.
-    std::string faults_of(Json& json) const {
+    std::string faults_of(Json& json, const CancelToken& cancel) const {
         if (json.is_null())
             return "\n- it is not valid JSON, or has words after the JSON or on its first line";
         std::string faults;
         for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
-        return faults;
+        if (!faults.empty() || !hosts_check_) return faults;
+        const std::string objection = hosts_check_(json, cancel);
+        fail_if_cancelled(cancel);
+        return objection.empty() ? "" : "\n" + mend_utf8(objection);
     }
 
     Schemas schemas_;
+    decltype(AnswerSchema::check) hosts_check_;
     std::optional<Json> answer_;
     int bad_replies_ = 0;
 };

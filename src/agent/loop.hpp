@@ -14,6 +14,7 @@ struct RunResult {
     Usage usage{};                             // of this run: all attempts, summaries and what tools reported
     std::optional<Error> error{};              // set unless the run completed
     std::vector<QueuedMessage> undelivered{};  // queued messages that were cancelled or not reached
+    Json answer{};                             // only of Agent::prompt_json() and resume_json()
 
     explicit operator bool() const { return reason == EndReason::completed; }
 };

@@ -78,7 +78,7 @@ void Run::check_for_endless_replies(const Message& reply) {
 bool Run::has_more_to_do(const Message& reply) {
     if (has_calls(reply) || is_paused(reply) || Access::state(input_.queue).has_waiting()) return true;
     if (!links_.answer) return false;
-    const std::optional<std::string> complaint = links_.answer->complain_about(reply);
+    const std::optional<std::string> complaint = links_.answer->complain_about(reply, cancel);
     if (complaint) additions_.push_back(message_from(Author::library, {TextBlock{*complaint}}));
     return complaint.has_value();
 }
@@ -159,6 +159,7 @@ void Run::check_start() {
     if (const std::string change = change_of_folder(); !change.empty()) tell(Warning{change});
     if (options.audit) log.append({settings_entry(options)});
     if (!links_.answer) return;
+    links_.answer->require_checkable_schema();
     for (const std::string& warning : links_.answer->warnings())
         tell(Warning{"In the answer's type, " + warning});
     if (!is_resume) prompt.emplace_back(TextBlock{"\n\n" + links_.answer->instructions()});

@@ -133,6 +133,27 @@ private:
     }
 };
 
+// The first keyword of the schema that limits a value and that validate_input() passes over, or "".
+inline std::string unchecked_keyword(const Json& schema) {
+    if (!schema.is_object()) return "";
+    for (const auto& [keyword, value] : schema.get_ref<const Json::object_t&>()) {
+        std::string found;
+        if (keyword == "properties") {
+            for (auto it = value.begin(); it != value.end() && found.empty(); ++it)
+                found = unchecked_keyword(*it);
+        } else if (keyword == "items" || keyword == "additionalProperties") {
+            found = value.is_array() ? keyword : unchecked_keyword(value);
+        } else {
+            const bool is_checked = is_one_of(keyword, {"type", "enum", "minimum", "maximum", "required"});
+            const bool only_describes = is_one_of(keyword, {"title", "description", "default", "examples",
+                                                            "format", "$schema", "$id", "$comment"});
+            if (!is_checked && !only_describes) found = keyword;
+        }
+        if (!found.empty()) return found;
+    }
+    return "";
+}
+
 // Returns one line for each fault, and converts a value of the wrong type that can mean only one thing. It
 // knows type, enum, minimum, maximum, items, properties, required and additionalProperties, and passes
 // over the rest.

@@ -91,3 +91,31 @@ TEST_CASE("the error of a typed answer names its limit, and has the cost of the 
     const ma::Error error = rig.agent.prompt_as<int>("Count").error();
     CHECK((json_name(error.kind) == "limit"s && error.type == "max_turns" && error.usage.output == 10));
 }
+
+TEST_CASE_FIXTURE(Rig, "an answer fits a schema of run time, and then the host's own check") {
+    ma::AnswerSchema wanted{Json::parse(R"({"type": "array", "items": {"type": "integer"}, "minItems": 1})")};
+    wanted.check = [](const Json& list, const ma::CancelToken&) { return list.empty() ? "Name one." : ""; };
+    model->say(R"(["x"])").say("[]").say(R"(["4"])");
+    const ma::RunResult run = agent.prompt_json({ma::TextBlock{"List"}}, wanted);
+    CHECK(run.answer == Json::array({4}));
+    CHECK(has(agent.messages().at(2).text(), "expected integer"));
+    CHECK(has(agent.messages().at(4).text(), "Name one."));
+    CHECK(agent.prompt_json({}, wanted).error->message == "The prompt is empty");
+
+    model->say("[5]");
+    CHECK(agent.resume_json(wanted).answer == Json::array({5}));
+}
+
+TEST_CASE_FIXTURE(Rig, "a schema that nobody would check in full is refused before any request") {
+    const auto error_for = [&](const char* schema) {
+        return agent.prompt_json({ma::TextBlock{"Go"}}, {Json::parse(schema)}).error.value().message;
+    };
+    CHECK(has(error_for(R"({"properties": {"a": {"items": {"pattern": "x"}}, "b": {}}})"), R"("pattern")"));
+    CHECK(has(error_for(R"({"additionalProperties": {"$ref": "#"}})"), R"("$ref")"));
+    CHECK(has(error_for("[]"), "must be a JSON object"));
+    CHECK(agent.messages().empty());
+
+    model->say(R"({"pattern": 1})");
+    const Json schema = Json::parse(R"({"title": "T", "properties": {"pattern": {"type": "integer"}}})");
+    CHECK(agent.prompt_json({ma::TextBlock{"Go"}}, {schema}).answer["pattern"] == 1);
+}
