@@ -1,9 +1,10 @@
 # Targets: see README.md for users and AGENTS.md for contributors.
-# Settings: DEPS_PREFIX (where the dependencies are), BUILD, CXX, CXXFLAGS, CPPFLAGS, LDFLAGS, PREFIX, DESTDIR,
-# READLINE (0 builds the command line without GNU readline).
+# Settings: DEPS_PREFIX (where the dependencies are), BUILD, CXX, CXXFLAGS, CC, CFLAGS, CPPFLAGS, LDFLAGS, PREFIX,
+# DESTDIR, READLINE (0 builds the command line without GNU readline).
 
 BUILD ?= build
 CXXFLAGS ?= -O2
+CFLAGS ?= -O2
 PREFIX ?= /usr/local
 # What macOS has under the name readline is another library.
 READLINE ?= $(if $(filter Darwin,$(shell uname)),0,1)
@@ -25,11 +26,13 @@ recipes: $(RECIPES)
 
 $(BUILD)/settings: FORCE
 	@CXX="$(CXX)" DEPS_PREFIX="$(DEPS_PREFIX)" CPPFLAGS="$(CPPFLAGS)" \
-	    SETTINGS="$(CPPFLAGS) $(CXXFLAGS) $(LDFLAGS)" scripts/configure $(BUILD)
+	    SETTINGS="$(CPPFLAGS) $(CXXFLAGS) $(CC) $(CFLAGS) $(LDFLAGS)" scripts/configure $(BUILD)
 
-# The implementation is an object of its own, so that editing a program does not compile it again.
+# The implementation is an object of its own, so that editing a program does not compile it again. The
+# same object goes into the C library.
+SHAREABLE = -fPIC -fvisibility=hidden
 $(LIBRARY): mini_agent.hpp $(BUILD)/settings
-	$(COMPILE) -DMINI_AGENT_IMPLEMENTATION -x c++ -c $< -o $@
+	$(COMPILE) $(SHAREABLE) -DMINI_AGENT_IMPLEMENTATION -x c++ -c $< -o $@
 
 $(BUILD)/%.o: %.cpp mini_agent.hpp $(BUILD)/settings
 	@mkdir -p $(@D)
@@ -103,7 +106,7 @@ bundle: $(BUILD)/settings
 	@$(REQUIRE) python3:python3
 	@scripts/bundle.py "$(CXX) @$(BUILD)/compile.flags $(CPPFLAGS)" $(BUILD)/bundle/mini_agent.hpp
 
-install: $(BUILD)/mini-agent
+install: $(BUILD)/mini-agent install-c
 	mkdir -p $(addprefix "$(DESTDIR)$(PREFIX)"/,bin include lib/pkgconfig lib/cmake/mini_agent share/mini_agent)
 	install -m 755 $(BUILD)/mini-agent "$(DESTDIR)$(PREFIX)/bin"
 	install -m 644 mini_agent.hpp "$(DESTDIR)$(PREFIX)/include"
@@ -114,7 +117,8 @@ install: $(BUILD)/mini-agent
 	    "Libs: $$(cat $(BUILD)/link.flags)" >"$(DESTDIR)$(PREFIX)/lib/pkgconfig/mini_agent.pc"
 
 DISTRIBUTED = mini_agent.hpp example.cpp cli Makefile CMakeLists.txt LICENSE README.md AGENTS.md single_include_gen.py \
-    pyproject.toml compile_flags.txt .clang-format .clang-tidy .gitattributes .github .ci cmake docs recipes scripts src tests
+    pyproject.toml compile_flags.txt .clang-format .clang-tidy .gitattributes .github .ci bindings cmake \
+    docs recipes scripts src tests
 dist:
 	rm -rf $(BUILD)/dist
 	mkdir -p $(BUILD)/dist/mini_agent-$(VERSION)
@@ -124,4 +128,5 @@ dist:
 clean:
 	rm -rf $(BUILD)
 
+include bindings/targets.mk
 -include tests/targets.mk $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -5,10 +5,10 @@ FUZZ_SECONDS ?= 600
 FUZZ_FLAGS ?= -max_total_time=$(FUZZ_SECONDS)
 UNITTEST = BUILD="$(abspath $(BUILD))" python3 -B -m unittest
 
-.PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-tools format fuzz bench live
-.PHONY: server-tools test-simulation test-histories test-servers eval
+.PHONY: test test-unit test-e2e test-consumers test-tools consumer-tools lint lint-c lint-tools format fuzz bench bench-python live
+.PHONY: test-c test-python python-tools server-tools test-simulation test-histories test-servers eval
 
-test: test-unit test-e2e
+test: test-unit test-c test-e2e
 
 test-tools: recipe-packages
 	@$(REQUIRE) doctest/doctest.h:doctest-dev python3:python3 openssl:openssl git:git tinyproxy:tinyproxy-bin \
@@ -49,10 +49,16 @@ test-unit: $(BUILD)/unit-tests
 	./single_include_gen.py --check
 	$(BUILD)/unit-tests $(ARGS)
 
+$(BUILD)/c-tests: $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/c/*.c)) $(BUILD)/$(C_LIBRARY)
+	$(LINK_C) -pthread
+
+test-c: $(BUILD)/c-tests
+	$<
+
 $(BUILD)/mini-agent-plain: $(BUILD)/cli/main.o $(LIBRARY)
 	$(LINK)
 
-PROGRAMS = example mini-agent mini-agent-plain demo reviewer sandbox assistant hub live
+PROGRAMS = example example-c mini-agent mini-agent-plain demo reviewer sandbox assistant hub live
 test-e2e: $(PROGRAMS:%=$(BUILD)/%) | test-tools
 	cd tests && $(UNITTEST) $(or $(E2E),discover -s e2e -t .)
 
@@ -74,8 +80,6 @@ test-consumers: all | consumer-tools
 
 # llama.cpp and Ollama come from conda-forge, LiteLLM and Anthropic's SDK from PyPI. REAL=1 adds a real model.
 VENV = build/venv
-MAKE_VENV = { python3 -m venv $(@D) || { scripts/install-packages python3-venv && python3 -m venv $(@D); }; } && \
-    $(@D)/bin/pip install -q -r $<
 $(VENV)/complete: tests/servers/requirements.txt | test-tools
 	$(MAKE_VENV) --no-compile
 	touch $@
@@ -97,6 +101,19 @@ server-tools: recipe-packages $(VENV)/complete $(CONDA)/toad/complete
 test-servers: $(addprefix $(BUILD)/,mini-agent analyst hub store-check) server-tools
 	cd tests && PYTHONPATH=../scripts BUILD="$(abspath $(BUILD))" "$(abspath $(VENV))/bin/python" -B -m unittest \
 	    $(or $(SERVERS),discover -s servers -t .)
+
+# The package is tested as a user has it: installed from the wheel.
+PYTHON_VENV = $(abspath build/python-venv)
+$(PYTHON_VENV)/complete: tests/python/requirements.txt | test-tools
+	$(MAKE_VENV)
+	touch $@
+python-tools: $(PYTHON_VENV)/complete $(WHEEL_TOOLS)/complete
+
+INSTALL_WHEEL = pip install -q --force-reinstall --no-deps $(BUILD)/wheel/*.whl
+test-python: wheel python-tools
+	$(PYTHON_VENV)/bin/$(INSTALL_WHEEL)
+	$(PYTHON_VENV)/bin/mypy bindings/python
+	$(PYTHON_VENV)/bin/python -B -m pytest -q $(ARGS)
 
 eval: export PYTHONDONTWRITEBYTECODE = 1
 eval: $(BUILD)/mini-agent
@@ -138,11 +155,14 @@ $(BENCH_VENV)/complete: tests/bench/requirements.txt | test-tools
 	$(MAKE_VENV)
 	touch $@
 
-# PYDANTIC_AI=0 leaves that out, as it takes most of the time.
-bench: all $(addprefix $(BUILD)/,many-agents scaling hub) $(if $(filter 0,$(PYDANTIC_AI)),,$(BENCH_VENV)/complete)
+bench-python: wheel $(BENCH_VENV)/complete
+	$(BENCH_VENV)/bin/$(INSTALL_WHEEL)
+
+# PYDANTIC_AI=0 leaves that out, with our Python package, as they take most of the time.
+bench: all $(addprefix $(BUILD)/,many-agents scaling hub) $(if $(filter 0,$(PYDANTIC_AI)),,bench-python)
 	@$(REQUIRE) python3:python3 openssl:openssl curl:curl
 	cd tests && python3 -B -m bench.bench --build "$(abspath $(BUILD))" $(if $(PI),--pi "$(PI)") \
-	    $(if $(filter 0,$(PYDANTIC_AI)),,--pydantic-ai "$(abspath $(BENCH_VENV))/bin/python") \
+	    $(if $(filter 0,$(PYDANTIC_AI)),,--python "$(abspath $(BENCH_VENV))/bin/python") \
 	    $(if $(BASELINE),--baseline "$(abspath $(BASELINE))") $(ARGS)
 
 $(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp cli/*/*pp cli/*/*/*pp) mini_agent.hpp $(BUILD)/settings
@@ -159,7 +179,7 @@ fuzz-%: $(BUILD)/fuzzer FORCE
 	    2>$(BUILD)/$@.log || { tail -n 40 $(BUILD)/$@.log; false; }
 	@echo "$@: $$(tail -n 1 $(BUILD)/$@.log)"
 
-CXX_FILES = example.cpp $(shell find src cli recipes tests cmake -name '*.[ch]pp')
+CXX_FILES = example.cpp $(shell find src cli bindings recipes tests cmake -name '*.[ch]pp' -o -name '*.[ch]')
 
 RUFF = $(CONDA)/ruff/bin/ruff
 # Since version 22 it leaves the system's headers alone, and takes less than half the time.
@@ -171,7 +191,7 @@ format: | $(CONDA)/ruff
 	./single_include_gen.py
 
 # clang-tidy sees src/ through the generated header, which the fuzzer includes whole, and the unit tests as one file.
-TIDY = $(addprefix tidy/,$(BUILD)/tests/all.suite.cpp example.cpp cli/main.cpp \
+TIDY = $(addprefix tidy/,$(BUILD)/tests/all.suite.cpp example.cpp cli/main.cpp bindings/c/mini_agent.cpp \
     $(wildcard tests/fuzz/*.cpp recipes/*.cpp recipes/*/*.cpp tests/bench/*.cpp tests/consumers/*.cpp tests/live/*.cpp \
     tests/servers/*.cpp tests/simulation/*.cpp tests/histories/*.cpp))
 ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp' -not -path '*/windows/*'))
@@ -179,7 +199,7 @@ ALONE = $(addprefix alone/,$(shell find src -name '*.[ch]pp' -not -path '*/windo
 lint-tools: test-tools readline | $(CONDA)/ruff $(CONDA)/tidy
 	@$(REQUIRE) clang++:clang clang-format:clang-format mypy:mypy
 
-lint: $(TIDY) $(ALONE) lint-windows | lint-tools
+lint: $(TIDY) $(ALONE) lint-c lint-windows | lint-tools
 	./single_include_gen.py --check
 	clang-format --dry-run --Werror $(CXX_FILES)
 	$(RUFF) format --check .
@@ -189,6 +209,9 @@ lint: $(TIDY) $(ALONE) lint-windows | lint-tools
 tidy/%: % | lint-tools
 	$(CLANG_TIDY) $< -- -std=c++17 -I. -DEXAMPLE_LINKS_IMPLEMENTATION -DMINI_AGENT_CLI_READLINE \
 	    $(POSTGRES_INCLUDE) $$(cat $(BUILD)/compile.flags)
+
+lint-c: | lint-tools
+	$(CLANG_TIDY) bindings/c/example.c $(wildcard tests/c/*.c) -- -std=c99 -Ibindings/c
 
 # Each file of src/ compiles by itself. json is precompiled, as it would take most of the time.
 $(BUILD)/json.pch: $(BUILD)/settings | lint-tools

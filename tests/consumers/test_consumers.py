@@ -173,6 +173,42 @@ class CMake(Consumer):
         self.builds("find_package", f"-DCMAKE_PREFIX_PATH={OUT}/prefix")
 
 
+class InC(Case):
+    """The program of the manual's page on C."""
+
+    def setUp(self):
+        super().setUp()
+        (OUT / "manual.c").write_text(re.search(r"(?s)```c\n(.*?)```", (ROOT / "docs/c.md").read_text())[1])
+
+    def works(self, program):
+        self.server.script += [Reply([use("file_bug", title="Leak")]), say("One bug.")]
+        run = self.finish(OUT / program, "chat.jsonl")
+        self.assertEqual((run.code, run.out), (0, "Bug: Leak\nOne bug.\n"), run.err)
+
+    def test_the_installed_library_has_a_version_and_exports_only_its_header(self):
+        installed()
+        declared = re.findall(r"(?m)^MINI_AGENT_API .*?(\w+)\(", (OUT / "prefix/include/mini_agent.h").read_text())
+        exported = sh("nm -D --defined-only --just-symbols prefix/lib/libmini_agent.so").split()
+        self.assertEqual(sorted(exported), sorted(declared))
+        self.assertRegex(sh("objdump -p prefix/lib/libmini_agent.so"), r"SONAME +libmini_agent\.so\.0\n")
+
+    def test_pkg_config(self):
+        installed()
+        flags = sh("PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --cflags --libs libmini_agent").strip()
+        sh(f"cc -std=c99 {STRICT} manual.c {flags} -Wl,-rpath,{OUT}/prefix/lib -o in-c")
+        self.works("in-c")
+
+    def test_find_package_without_a_cpp_compiler(self):
+        installed()
+        sh(f"CXX=false cmake -S in_c -B c-found -DCMAKE_PREFIX_PATH={OUT}/prefix && cmake --build c-found")
+        self.works("c-found/consumer")
+
+    @not_if_quick
+    def test_add_subdirectory(self):
+        sh(f"cmake -S in_c -B c-added -DSOURCE={ROOT} && cmake --build c-added")
+        self.works("c-added/consumer")
+
+
 class Header(Case):
     def test_no_warning_from_either_compiler_in_cpp20(self):
         # C++17 is the standard of every other build, and CI's builds with sanitizers use clang++.

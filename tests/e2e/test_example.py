@@ -1,6 +1,6 @@
 import signal
 
-from rig.replies import call, say
+from rig.replies import call, fail, say
 from rig.rig import alive
 
 from .base import Case
@@ -32,3 +32,26 @@ class Example(Case):
         pid = self.rig.pid_in("pid")
         run.send(signal.SIGINT)
         self.assertEqual((run.wait().code, alive(pid)), (130, False))
+
+
+class ExampleInC(Case):
+    def test_runs_its_own_tool_and_a_command(self):
+        self.rig.file("poem", "one two\nthree\n")
+        self.server.script += [call("count_lines", path="poem"), call("bash", command="touch made"), say('"Twö".')]
+        run = self.finish("example-c", 'Count "it"', ANTHROPIC_API_KEY="k")
+        self.assertEqual((run.code, run.out, (self.rig.work / "made").exists()), (0, '"Twö".\n', True))
+        request = self.server.requests[1]
+        self.assertEqual((request.headers["x-api-key"], request.results[0]["text"]), ("k", "2 lines"))
+
+    def test_a_failed_run_says_why(self):
+        self.server.script += [fail(401, "authentication_error", "Bad key")]
+        run = self.finish("example-c", "Hi")
+        self.assertEqual(run.code, 1)
+        self.assertIn("Bad key (HTTP 401", run.err)
+
+    def test_ctrl_c_ends_the_command_too(self):
+        self.server.script += [call("bash", command="echo $$ >pid; sleep 600")]
+        run = self.start("example-c", "Go")
+        pid = self.rig.pid_in("pid")
+        run.send(signal.SIGINT)
+        self.assertEqual((run.wait().code, alive(pid)), (1, False))

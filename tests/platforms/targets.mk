@@ -34,6 +34,8 @@ build/windows/Makefile: | platform-tools
 	cmake -S . -B $(@D) -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=$(MINGW) -DMINI_AGENT_TESTS=ON \
 	    -DCMAKE_AR="$$(command -v llvm-ar)" -DCMAKE_RANLIB="$$(command -v llvm-ranlib)" \
 	    -DCMAKE_CXX_FLAGS="-Og $(WARNINGS)" -DCMAKE_EXE_LINKER_FLAGS="-static -B$(abspath $(@D))/linker" \
+	    -DCMAKE_C_COMPILER=$(subst g++,gcc,$(MINGW)) -DCMAKE_C_FLAGS="$(WARNINGS)" \
+	    -DCMAKE_SHARED_LINKER_FLAGS="-static -B$(abspath $(@D))/linker" \
 	    -DCMAKE_FIND_ROOT_PATH="$(PORTABLE);$(WINDOWS)" -DCMAKE_PREFIX_PATH=/ -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY \
 	    -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY
 windows-programs: build/windows/Makefile

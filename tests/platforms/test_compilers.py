@@ -20,12 +20,19 @@ class Compilers(Case):
         done = subprocess.run(shlex.split(command), cwd=self.rig.work, env=env, capture_output=True, check=False)
         self.assertEqual(done.returncode, 0, (done.stdout + done.stderr).decode()[-3000:])
 
-    def test_the_command_line_links_for_macos_with_libcxx(self):
+    def test_the_command_line_and_the_c_library_link_for_macos_with_libcxx(self):
         # Zig has none of Apple's frameworks, which only httplib's own clients would use.
         flags = f"-DCPPHTTPLIB_DISABLE_MACOSX_AUTOMATIC_ROOT_CERTIFICATES -isystem {CONDA}/macos/include {FLAGS}"
-        sources = f"{IMPLEMENTATION} {ROOT}/cli/main.cpp -L{CONDA}/macos/lib -lssl -lcrypto"
-        self.sh(f"{ZIG} -target aarch64-macos {flags} {sources} -o mini-agent")
-        self.assertEqual((self.rig.work / "mini-agent").read_bytes()[:8], b"\xcf\xfa\xed\xfe\x0c\0\0\1")
+        compiler = f"{ZIG} -target aarch64-macos -fvisibility=hidden {flags}"
+        rest = f"library.o -L{CONDA}/macos/lib -lssl -lcrypto"
+        self.sh(f"{compiler} -c {IMPLEMENTATION} -o library.o")
+        self.sh(f"{compiler} {ROOT}/cli/main.cpp {rest} -o mini-agent")
+        self.sh(f"{compiler} -shared {ROOT}/bindings/c/mini_agent.cpp {rest} -o libmini_agent.dylib")
+        self.sh(
+            f"{CONDA}/zig/bin/zig cc -target aarch64-macos {ROOT}/bindings/c/example.c -L. -lmini_agent -o example-c"
+        )
+        for name in ("mini-agent", "libmini_agent.dylib", "example-c"):
+            self.assertEqual((self.rig.work / name).read_bytes()[:8], b"\xcf\xfa\xed\xfe\x0c\0\0\1")
 
     def test_the_newest_gcc_and_openssl_give_no_warning(self):
         compiler = f"{CONDA}/gcc/bin/x86_64-conda-linux-gnu-g++ -std=c++23 -isystem {CONDA}/gcc/include"

@@ -145,6 +145,13 @@ class Windows(Case):
         run = self.start_agent(program="example.exe").wait()
         self.assertEqual(run.out.strip(), "Trusted.", run.err)
 
+    def test_a_host_in_c_runs_its_own_tool(self):
+        self.rig.file("poem", "one\r\ntwo\r\n")
+        self.server.script += [call("count_lines", path="poem"), say("Two.")]
+        run = self.start_agent("Count", program="example-c.exe").wait()
+        self.assertEqual((run.code, run.out.strip()), (0, "Two."), run.err)
+        self.assertEqual(self.server.requests[1].results[0]["text"], "2 lines")
+
     def test_the_command_line_takes_typed_lines_and_answers(self):
         self.server.script += [call("write", path="f", content="x"), say("Written é.")]
         terminal = Tmux(self, PROGRAMS / "mini-agent.exe", "-i", "--ask", program=shutil.which("wine"), **WINE)
