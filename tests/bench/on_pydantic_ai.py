@@ -1,30 +1,15 @@
 """The least that does the benchmark's work with pydantic-ai: on_pydantic_ai.py PROMPT [SESSION].
 
-Its tools check nothing, and its history is saved once, at the end. Both favour it.
+Its history is saved once, at the end, which favours it.
 """
 
-import subprocess
 import sys
 from collections.abc import AsyncIterable
 from pathlib import Path
 
 from pydantic_ai import Agent, AgentStreamEvent, PartDeltaEvent, RunContext, TextPartDelta, UsageLimits
 from pydantic_ai.messages import ModelMessagesTypeAdapter
-
-
-def bash(command: str) -> str:
-    """Run a command."""
-    return subprocess.run(["bash", "-c", command], capture_output=True).stdout[-50_000:].decode(errors="replace")
-
-
-def read(path: str) -> str:
-    """Read a file."""
-    return Path(path).read_text()
-
-
-def write(path: str, content: str) -> str:
-    """Write a file."""
-    return f"Wrote {Path(path).write_text(content)} characters"
+from python_tools import bash, read, write
 
 
 async def show(_: RunContext[None], events: AsyncIterable[AgentStreamEvent]) -> None:

@@ -77,13 +77,12 @@ class Pi:
         return {**block, "input": {"path": given["path"], "edits": edits}}
 
 
-class PydanticAi:
-    """The benchmark's small program on pydantic-ai, run by a Python that has the package."""
+class InPython:
+    """One of the benchmark's small programs, run by a Python that has its packages."""
 
-    name = "pydantic-ai"
-
-    def __init__(self, python: str) -> None:
-        self.argv = [python, str(Path(__file__).resolve().parents[1] / "bench/on_pydantic_ai.py")]
+    def __init__(self, name: str, python: str, program: str) -> None:
+        self.name = name
+        self.argv = [python, "-B", str(Path(__file__).resolve().parents[1] / "bench" / program)]
 
     def command(self, prompt: str, options: Options) -> tuple[list[str], dict[str, str]]:
         session = [str(options.home / "session.json")] if options.sessions else []
@@ -93,4 +92,4 @@ class PydanticAi:
         return reply
 
 
-Agent = MiniAgent | Pi | PydanticAi
+Agent = MiniAgent | Pi | InPython
