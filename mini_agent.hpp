@@ -18659,7 +18659,26 @@ static void check_sandbox(Workspace& workspace, const AgentOptions& options) {
     }
 }
 
+static bool is_sandboxed(const Tool& tool) { return tool.workspace() && tool.workspace()->sandbox(); }
+
+// The default options have tools without a sandbox, so a sub-agent could easily become a way out of one.
+static void require_sandbox_for_sub_agent(const Tool& sub_agent) {
+    for (const Tool& tool : sub_agent_tools_of(sub_agent)) {
+        require_sandbox_for_sub_agent(tool);
+        const bool changes_this_machine =
+            tool.workspace() && tool.workspace()->is_local() && tool.effects() != Effects::reads;
+        if (!changes_this_machine || is_sandboxed(tool)) continue;
+        fail_with_hint(ErrorKind::invalid_argument,
+                       concat("The tool ", tool.name(), " of the sub-agent ", sub_agent.name(),
+                              " has no sandbox, but its parent has one"),
+                       "make the tools of both from the same workspace");
+    }
+}
+
 void check_tool_definitions(Run& run) {
+    if (any_of(run.tools(), is_sandboxed)) {
+        for (const Tool& tool : run.tools()) require_sandbox_for_sub_agent(tool);
+    }
     for (const std::shared_ptr<Workspace>& workspace : run.workspaces())
         check_sandbox(*workspace, run.options);
     for (const Tool& tool : run.tools()) {

@@ -193,3 +193,22 @@ TEST_CASE_FIXTURE(Sandboxed, "a run fails before any request if its sandbox cann
     CHECK(has(rig.agent.prompt("Go").error->message, complaint));
     CHECK(rig.agent.messages().empty());
 }
+
+TEST_CASE_FIXTURE(Sandboxed, "a sub-agent is no way out of its parent's sandbox" * needs_landlock()) {
+    const auto run_with = [&](const ma::Tools& its_tools) {
+        ma::AgentOptions inner;
+        inner.tools = its_tools;
+        ma::AgentOptions middle;
+        middle.tools = {ma::agent_tool("inner", "", inner)};
+        Rig rig([&](ma::AgentOptions& options) {
+            options.tools = tools();
+            options.tools.add(ma::agent_tool("middle", "", middle));
+        });
+        rig.model->say("Ok");
+        return rig.agent.prompt("Go");
+    };
+    const ma::RunResult with_defaults = run_with(ma::AgentOptions().tools);
+    CHECK(has(with_defaults.error.value().message, "bash of the sub-agent inner has no sandbox"));
+    CHECK(run_with(tools()));
+    CHECK(run_with({ma::read_tool()}));
+}
