@@ -82,9 +82,9 @@ LOCAL_MODEL = python3 -B scripts/with_local_model.py --model "$(MODEL)"
 # The prompt goes through the environment, so that neither make nor the shell expands it.
 unexport PROMPT
 run: export MINI_AGENT_PROMPT := $(value PROMPT)
-run: $(BUILD)/mini-agent $(BUILD)/demo
+run: $(BUILD)/mini-agent
 	@$(if $(HAS_SERVER),,$(REQUIRE) python3:python3)
-	@exec $(if $(HAS_SERVER),$< $(if $(MODEL),--model "$(MODEL)"),$(LOCAL_MODEL) --demo $(BUILD)/demo $<) \
+	@exec $(if $(HAS_SERVER),$< $(if $(MODEL),--model "$(MODEL)"),$(LOCAL_MODEL) $<) \
 	    $(ARGS) $${MINI_AGENT_PROMPT:+-- "$$MINI_AGENT_PROMPT"}
 
 # One file that needs nothing else. It takes a header-only httplib, which Debian's is not.

@@ -50,7 +50,6 @@ def run(name: str, command: list[str]) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help=f"a Hugging Face model or a GGUF file (default: {models.DEFAULT})")
-    parser.add_argument("--demo", help="a program to show if a part cannot be had")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     args = parser.parse_args()
     for number in STOP_SIGNALS:
@@ -59,16 +58,13 @@ def main() -> int:
         return run(os.path.expanduser(args.model or models.DEFAULT), args.command)
     except (Unavailable, OSError) as error:
         models.say(f"\n{error}")
-    if not args.demo:
-        return 1
     models.say("""
-There is no model to talk to, so your prompt was not run. You can also set one of these:
+There is no model to talk to, so nothing was run. You can also set one of these:
   export ANTHROPIC_API_KEY=sk-ant-...               # for Anthropic
   export ANTHROPIC_BASE_URL=http://localhost:8080   # for a compatible server
 
-Meanwhile, this is `make demo`, which needs no model:
-""")
-    os.execv(args.demo, [args.demo])
+`make demo` shows the agent at work without a model.""")
+    return 1
 
 
 if __name__ == "__main__":

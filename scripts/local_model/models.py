@@ -55,12 +55,23 @@ def get(name: str) -> Path:
         title = f"{name} from Hugging Face" + (", which is then converted to about half that size" if converts else "")
         _announce({title: sum(files.values())}, [LLAMA_CPP, MODEL_TOOLS, *([OLLAMA] if converts else [])])
         work = model.with_suffix(".partial")  # an interrupted download goes on from here
-        _run_tool(
-            f"The model {name} cannot be downloaded", "-c", DOWNLOAD, name, work / "files", *files, shows_progress=True
-        )
-        (_convert(name, work) if converts else work / "files" / next(iter(files))).rename(model)
+        download, conversion = work / "files", work / "ollama"
+        try:
+            failure = f"The model {name} cannot be downloaded"
+            _run_tool(failure, "-c", DOWNLOAD, name, download, *files, shows_progress=True)
+            (_convert(name, download, conversion) if converts else download / next(iter(files))).rename(model)
+        except BaseException:
+            shutil.rmtree(conversion, ignore_errors=True)
+            _say_what_stays(work)
+            raise
         shutil.rmtree(work)
     return model
+
+
+def _say_what_stays(work: Path) -> None:
+    size = sum(path.stat().st_size for path in work.rglob("*") if path.is_file())
+    if size:
+        say(f"The download of {size / 1e6:,.0f} MB stays for another try. To free the space, remove {work}")
 
 
 def _list_files(name: str) -> dict[str, int]:
@@ -111,13 +122,12 @@ def _run_tool(failure: str, *arguments: object, shows_progress: bool = False) ->
         raise Unavailable(": ".join([failure, *(done.stderr or "").splitlines()[-1:]]))
 
 
-def _convert(name: str, work: Path) -> Path:
+def _convert(name: str, download: Path, home: Path) -> Path:
     """Ollama converts, because conda-forge's llama.cpp has no converter."""
     say("Converting the model, which takes a minute or two.")
-    home = work / "ollama"
-    shutil.rmtree(home, ignore_errors=True)
+    shutil.rmtree(home, ignore_errors=True)  # what an attempt that was killed has left
     home.mkdir()
-    with servers.ollama(home, f'FROM "{work / "files"}"\n', "--quantize", "q8_0"):
+    with servers.ollama(home, f'FROM "{download}"\n', "--quantize", "q8_0"):
         (manifest,) = (path for path in (home / "models/manifests").rglob("*") if path.is_file())
     layers = json.loads(manifest.read_text(encoding="utf-8"))["layers"]
     digest: str = next(layer["digest"] for layer in layers if layer["mediaType"].endswith(".model"))

@@ -134,11 +134,11 @@ class Installed(Consumer):
         version = sh("PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --modversion mini_agent")
         self.assertEqual(sh("prefix/bin/mini-agent --version"), f"mini-agent {version}")
 
-    def test_the_tarball_runs_the_demo_when_make_run_has_no_key_and_no_model(self):
+    def test_in_the_tarball_make_run_fails_without_a_model_and_works_with_a_server(self):
         unset = "env -u ANTHROPIC_API_KEY -u ANTHROPIC_AUTH_TOKEN -u ANTHROPIC_BASE_URL"
         self.assertRegex(
-            sh(f"{unset} make -C {unpacked()} {TARBALL_FLAGS} run PROMPT=Hi MODEL=missing.gguf"),
-            "(?s)no file missing.gguf.*export ANTHROPIC_API_KEY.*passes after it",
+            sh(f"{unset} make -C {unpacked()} {TARBALL_FLAGS} run PROMPT=Hi MODEL=missing.gguf", check=False),
+            "(?s)no file missing.gguf.*export ANTHROPIC_API_KEY.*make demo",
         )
         self.server.script += [say("Ok.")]
         sh(f"""ANTHROPIC_BASE_URL={self.server.url} make -C source {TARBALL_FLAGS} run PROMPT='-a "b" $(c) `d`'""")

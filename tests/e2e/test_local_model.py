@@ -10,7 +10,7 @@ import threading
 
 from rig.rig import alive
 
-from .base import BUILD, ROOT, Case
+from .base import ROOT, Case
 
 LLAMA_SERVER = """
 import http.server, os, sys
@@ -30,9 +30,11 @@ http.server.HTTPServer(address, Handler).serve_forever()
 
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(200 if "/known/" in self.path else 404)
+        self.send_response(404 if "/nobody/" in self.path else 200)
         self.end_headers()
         sizes = {"m-F16.gguf": 9e9, "m-Q8_0.gguf": 1234e6, "mmproj-Q8_0.gguf": 1e6, "README.md": 5}
+        if "/raw/" in self.path:
+            sizes = {"model.safetensors": 3e6}
         self.wfile.write(json.dumps([{"type": "file", "path": p, "size": s} for p, s in sizes.items()]).encode())
 
     def log_message(self, *_):
@@ -56,7 +58,7 @@ class LocalModel(Case):
 
     def launch(self, model, script, **options):
         self.program("agent", f"#!/bin/sh\n{script}")
-        words = ["-B", ROOT / "scripts/with_local_model.py", "--model", model, "--demo", BUILD / "demo", "agent", "Hi"]
+        words = ["-B", ROOT / "scripts/with_local_model.py", "--model", model, "agent", "Hi"]
         return self.start(sys.executable, *words, **options, **self.env)
 
     def test_the_agent_gets_the_server_its_window_and_only_the_tools_that_look(self):
@@ -85,7 +87,7 @@ class LocalModel(Case):
         self.assertRegex(run.err, r"(?s)1,234 MB  known/model.*56 MB  Python.*Go on\?.*Nothing was downloaded")
         self.assertFalse((self.rig.home / "mini_agent/programs").exists())
 
-    def test_a_part_that_cannot_be_had_is_named_before_the_demo(self):
+    def test_a_part_that_cannot_be_had_is_named_and_the_run_fails(self):
         self.program("llama-server", "#!/bin/sh\necho 'Illegal instruction'; exit 1")
         for model, cause in (
             ("nobody/model", "nobody/model cannot be had"),
@@ -94,6 +96,17 @@ class LocalModel(Case):
             ("model.gguf", "server did not start:\nIllegal instruction"),
         ):
             run = self.launch(model, "exit 9").wait()
-            self.assertEqual(run.code, 0)
+            self.assertEqual((run.code, run.out), (1, ""))
             self.assertIn(cause, run.err)
-            self.assertIn("model is scripted", run.out)
+            self.assertIn("make demo", run.err)
+
+    def test_a_failed_conversion_leaves_only_the_download_and_says_so(self):
+        tools = "../home/mini_agent/programs/huggingface_hub"
+        self.rig.file(f"{tools}/complete", "")
+        download = '#!/bin/sh\nmkdir -p "$4" && head -c 3000000 /dev/zero >"$4/model.safetensors"'
+        self.rig.file(f"{tools}/bin/python", download).chmod(0o755)
+        self.program("ollama", '#!/bin/sh\nmkdir "$OLLAMA_MODELS" && echo copy >"$OLLAMA_MODELS/blob"; exit 1')
+        run = self.launch("raw/model", "exit 9").wait()
+        work = self.rig.home / "mini_agent/models/raw--model.partial"
+        self.assertEqual((run.code, [path.name for path in work.iterdir()]), (1, ["files"]))
+        self.assertIn(f"3 MB stays for another try. To free the space, remove {work}", run.err)
