@@ -15214,24 +15214,27 @@ static std::size_t start_of_last_container(std::string_view text) {
     return 0;
 }
 
-// The answer in a reply, or null. It ends the reply, apart from a closing fence or punctuation, and begins a
+// The answer in a reply, if any. It ends the reply, apart from a closing fence or punctuation, and begins a
 // line of its own. Any other JSON may be a quote, or a part of a sentence such as "argv[2]".
-static Json final_json(std::string_view text) {
+static std::optional<Json> final_json(std::string_view text) {
     constexpr const char* marks_before = " \t`*";
     constexpr const char* marks_after = " \t\r\n`~*.,!;)";
     text = text.substr(0, text.find_last_not_of(marks_after) + 1);
-    if (text.empty()) return nullptr;
+    if (text.empty()) return std::nullopt;
 
     std::size_t start = text.size();
     if (ends_with(text, "}") || ends_with(text, "]")) {
         // The last value inside a larger one that lacks its end is not the answer.
         const std::size_t first_object = text.find('{');
         if (first_object != npos && is_unfinished_json(text.substr(first_object), max_json_depth))
-            return nullptr;
+            return std::nullopt;
         start = start_of_last_container(text);
     }
     const std::size_t line_start = text.substr(0, start).rfind('\n') + 1;
-    return parse_json_or_null(text.substr(text.find_first_not_of(marks_before, line_start)));
+    const std::string_view written = text.substr(text.find_first_not_of(marks_before, line_start));
+    Json json = parse_json_or_null(written);
+    if (json.is_null() && written != "null") return std::nullopt;
+    return json;
 }
 
 class AnswerCheck {
@@ -15262,13 +15265,15 @@ public:
     std::optional<std::string> complain_about(const Message& reply, const CancelToken& cancel) {
         const std::string text = reply.text();
         const std::string_view type = string_at(schemas_.shown, "type");
-        Json json = final_json(text);
-        const bool lacks_quotes = type == "string" && !json.is_string() && !is_blank(text);
-        if (lacks_quotes) json = std::string(trim(text));
-        const std::string faults = faults_of(json, cancel);
+        std::optional<Json> json = final_json(text);
+        const bool lacks_quotes = type == "string" && !(json && json->is_string()) && !is_blank(text);
+        if (lacks_quotes) json.emplace(std::string(trim(text)));
+        const std::string faults =
+            json ? faults_of(*json, cancel)
+                 : "\n- it is not valid JSON, or has words after the JSON or on its first line";
         answer_.reset();
         if (faults.empty()) {
-            answer_.emplace(std::move(json));
+            answer_.emplace(std::move(*json));
             return std::nullopt;
         }
         if (++bad_replies_ == 3)
@@ -15282,8 +15287,6 @@ public:
 private:
     // Each after a newline. It converts values such as "2" to their types.
     std::string faults_of(Json& json, const CancelToken& cancel) const {
-        if (json.is_null())
-            return "\n- it is not valid JSON, or has words after the JSON or on its first line";
         std::string faults;
         for (const std::string& fault : validate_input(schemas_.checked, json)) faults += "\n" + fault;
         if (!faults.empty() || !hosts_check_) return faults;

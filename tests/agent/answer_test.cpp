@@ -119,3 +119,12 @@ TEST_CASE_FIXTURE(Rig, "a schema that nobody would check in full is refused befo
     const Json schema = Json::parse(R"({"title": "T", "properties": {"pattern": {"type": "integer"}}})");
     CHECK(agent.prompt_json({ma::TextBlock{"Go"}}, {schema}).answer["pattern"] == 1);
 }
+
+TEST_CASE_FIXTURE(Rig, "null is an answer where the schema allows it") {
+    model->say("```json\nnull\n```").say("null").say("3");
+    const Json schema = Json::parse(R"({"type": ["integer", "null"]})");
+    const ma::RunResult run = agent.prompt_json({ma::TextBlock{"Which line?"}}, {schema});
+    CHECK((run && run.answer.is_null()));
+    CHECK(must(agent.prompt_as<int>("Count")) == 3);
+    CHECK(has(agent.messages().at(4).text(), "expected integer, got null"));
+}
