@@ -35,7 +35,11 @@ inline bool read_true(Fields& fields, const std::string& key) {
 }
 
 inline Answer read_answer(const char* json) {
-    Fields fields(json_from(json, "json"), "answer");
+    Json given = json_from(json, "json");
+    const bool is_ambiguous =
+        given.count("output") + given.count("deny") + given.count("defer") + given.count("allow") > 1;
+    if (is_ambiguous) reject("An answer can have only one of the members output, allow, deny and defer");
+    Fields fields(std::move(given), "answer");
     Answer answer;
     if (fields.read("output", answer.result.output)) {
         answer.kind = "output";

@@ -80,9 +80,9 @@ typedef void (*mini_agent_callback)(void* data, const char* json, mini_agent_cal
 MINI_AGENT_API int mini_agent_add_tool(mini_agent_options_t* options, const char* definition,
                                        mini_agent_callback function, void* data, char** error);
 
-// Adds a tool that gives a task to a fresh agent, which is made from a copy of `its_options`. The sub-agent
-// has its parent's server, folder, sandbox and undo, and it is an error to name those. It has its parent's
-// model, built-in tools and "approve" hook unless it names its own.
+// Adds a tool that gives the model's {"task"} to a fresh agent, which is made from a copy of `its_options`.
+// The sub-agent has its parent's server, folder, sandbox and undo, and it is an error to name those. It has
+// its parent's model, built-in tools and "approve" hook unless it names its own.
 MINI_AGENT_API int mini_agent_add_sub_agent(mini_agent_options_t* options, const char* name,
                                             const char* description, const mini_agent_options_t* its_options,
                                             char** error);

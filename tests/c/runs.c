@@ -116,6 +116,7 @@ static void only_a_clear_approval_lets_a_call_run(void) {
               "]\n{\"n\":2}");
     CHECK_IS(result_after("approve", "{\"deny\": \"Not now\"}"), "/content", "The call was denied: Not now");
     CHECK_IS(result_after("approve", "{\"output\": \"Cached\"}"), "/content", "Cached");
+    CHECK_HAS(result_after("approve", "{\"allow\": true, \"defer\": true}"), "/content", "only one of");
     const char* const unclear[] = {"{\"allow\": false}",
                                    "{\"allow\": null}",
                                    "{\"allow\": \"no\"}",
