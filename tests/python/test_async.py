@@ -2,11 +2,13 @@
 
 import asyncio
 import contextvars
+import gc
 import threading
+import time
 
 import pytest
 
-from mini_agent import Agent, AgentError
+from mini_agent import Agent, AgentError, is_aborted
 from rig.replies import call, say
 from rig.rig import alive
 
@@ -77,7 +79,9 @@ def test_cancelling_the_task_ends_the_command_and_the_run_can_be_resumed(rig, se
     asyncio.run(main())
 
 
-@pytest.mark.parametrize(("how", "error"), [("cancel", asyncio.CancelledError), ("abort", AgentError)])
+@pytest.mark.parametrize(
+    ("how", "error"), [("cancel", asyncio.CancelledError), ("abort", AgentError), ("close", AgentError)]
+)
 def test_an_async_tool_is_cancelled_and_cleans_up_before_the_run_ends(server, how, error):
     server.script += [call("hang")]
 
@@ -95,7 +99,7 @@ def test_an_async_tool_is_cancelled_and_cleans_up_before_the_run_ends(server, ho
         agent = Agent(tools=[hang])
         task = asyncio.create_task(agent.prompt_async("Go"))
         await has_begun.wait()
-        task.cancel() if how == "cancel" else agent.abort()
+        getattr(task if how == "cancel" else agent, how)()
         with pytest.raises(error):
             await task
         assert cleaned
@@ -117,3 +121,47 @@ def test_the_next_prompt_works_at_once_after_leaving_async_for(rig, server):
 
     asyncio.run(main())
     assert not (rig.work / "made").exists()
+
+
+def test_a_plain_tool_learns_of_a_cancel_and_ends_before_the_task_does(server):
+    server.script += [call("work")]
+    has_begun, has_ended = threading.Event(), threading.Event()
+
+    def work() -> None:
+        has_begun.set()
+        while not is_aborted():
+            time.sleep(0.001)
+        has_ended.set()
+
+    async def main():
+        task = asyncio.create_task(Agent(tools=[work]).prompt_async("Go"))
+        await asyncio.to_thread(has_begun.wait)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert has_ended.is_set()
+
+    asyncio.run(main())
+
+
+def test_prompt_inside_a_loop_says_why_it_cannot_await_a_hook(server):
+    async def approve(_call):
+        return True
+
+    async def main():
+        with pytest.raises(RuntimeError, match="prompt_async"):
+            Agent(approve=approve).prompt("Go")
+
+    server.script += [call("bash", command="true")]
+    asyncio.run(main())
+
+
+def test_runs_that_have_failed_can_be_collected_in_any_order():
+    async def main():
+        agent = Agent()
+        for _ in range(50):
+            with pytest.raises(AgentError):
+                await asyncio.wait_for(agent.prompt_async(" "), 60)
+
+    asyncio.run(main())
+    gc.collect()

@@ -118,6 +118,28 @@ def test_pythons_exit_ends_the_runs_and_their_commands(rig, server, start_progra
     assert (run.wait().code, run.err, alive(pid)) == (0, "", False)
 
 
+NEVER_ANSWERS = """
+import asyncio, atexit, threading
+import mini_agent
+
+def approve(call):
+    is_asked.set()
+    threading.Event().wait()
+
+atexit.register(lambda: print(len(agent.messages)))
+is_asked = threading.Event()
+agent = mini_agent.Agent(approve=approve)
+threading.Thread(target=asyncio.run, args=[agent.prompt_async("Go")], daemon=True).start()
+is_asked.wait()
+"""
+
+
+def test_a_hook_that_blocks_does_not_hold_up_the_exit_whose_handlers_can_use_the_agent(server, start_program):
+    server.script += [call("bash", command="true")]
+    run = start_program(NEVER_ANSWERS).wait()
+    assert (run.code, run.out, run.err) == (0, "2\n", "")
+
+
 MANY = """
 import ctypes, gc, os, sys, threading
 import mini_agent

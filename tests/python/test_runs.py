@@ -6,7 +6,7 @@ import threading
 import pydantic
 import pytest
 
-from mini_agent import Agent, AgentError, Defer, Deny, SubAgent
+from mini_agent import Agent, AgentError, Defer, Deny, SubAgent, is_aborted
 from rig.replies import call, fail, say
 
 
@@ -75,6 +75,26 @@ def test_a_model_is_the_answer_and_its_validators_reach_the_model(server):
     with pytest.raises(AgentError, match="no valid answer") as raised:
         agent.prompt("Names?", answer=list[str])
     assert raised.value.kind == "bad_reply"
+
+
+def test_none_can_be_an_answer_but_a_run_that_asks_for_none_has_no_answer(server):
+    server.script += [say("null"), say("7")]
+    agent = Agent()
+    assert agent.prompt("Which line?", answer=int | None).answer is None
+    with pytest.raises(ValueError, match="again to resume"):
+        _ = agent.resume().answer
+
+
+def test_an_abort_reaches_the_agent_that_a_tool_runs(rig, server):
+    def ask_other() -> str:
+        threading.Thread(target=lambda: (rig.pid_in("pid"), agent.abort())).start()
+        return Agent().prompt("Inner").text
+
+    server.script += [call("ask_other"), call("bash", command="echo $$ >pid; sleep 600")]
+    agent = Agent(tools=[ask_other])
+    with pytest.raises(AgentError, match="bort"):
+        agent.prompt("Outer")
+    assert not is_aborted()
 
 
 def test_events_can_be_iterated_and_the_run_waits_for_the_loop(server):

@@ -11,7 +11,7 @@ from typing import Annotated
 import pydantic
 import pytest
 
-from mini_agent import Agent, AgentError, Tool, coding_tools
+from mini_agent import Agent, AgentError, Deny, Tool, coding_tools
 from rig.replies import Reply, call, say, use
 
 
@@ -117,5 +117,27 @@ def test_what_cannot_be_a_tool_is_refused_at_once():
         Agent(tools=[functools.partial(file_bug, priority=1)])  # the model could change what it has bound
     with pytest.raises(AgentError, match='already a tool with the name "file_bug"'):
         Agent(tools=[file_bug, file_bug])
+    with pytest.raises(TypeError, match="tools must be a list"):
+        Agent(tools="read")
     with pytest.raises(AgentError, match='"grep", which is not built in'):
         Agent(tools=["grep"])
+
+
+def test_only_the_types_of_parameters_must_be_known(server):
+    class Local: ...
+
+    def find(limit: float = float("inf")) -> Local:
+        return str(limit)
+
+    def take(value: Local) -> None: ...
+
+    assert results_of(server, find, {}) == [("inf", False)]
+    with pytest.raises(TypeError, match=r"tool take .* 'Local'"):
+        Tool(take)
+
+
+def test_a_tool_can_turn_its_call_down(server):
+    def guard() -> Deny:
+        return Deny("Not that one")
+
+    assert results_of(server, guard, {}) == [("Not that one", True)]

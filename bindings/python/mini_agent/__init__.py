@@ -7,6 +7,7 @@ The loop, the retries and the sessions are those of the C library, which this pa
 """
 
 from ._agent import Agent
+from ._errand import is_aborted
 from ._library import lib as _lib
 from ._stream import Stream
 from ._tools import SubAgent, Tool, coding_tools
@@ -29,4 +30,5 @@ __all__ = [
     "Usage",
     "WaitingCall",
     "coding_tools",
+    "is_aborted",
 ]

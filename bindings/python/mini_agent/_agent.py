@@ -16,7 +16,7 @@ from ._library import c_json, c_text, call, lib
 from ._options import c_options
 from ._run import Work
 from ._stream import Stream, outcome_of
-from ._tools import AnyTool, Approve
+from ._tools import AnyTool, Approve, as_list
 from ._values import Answer, Json, Result, Undone, Usage, WaitingCall
 
 AnyPath = str | os.PathLike[str]
@@ -44,11 +44,11 @@ class Agent:
         with c_options(tools, approve, options, self._handlers) as made:
             call(lib.mini_agent_open, made, path, ctypes.byref(pointer))
         self._handle = Handle(pointer.value)
-        self._finalizer = weakref.finalize(self, self._handle.close)  # which also runs when Python exits
+        weakref.finalize(self, self._handle.close).atexit = False  # _handle.py sees to that, and later
 
     def close(self) -> None:
         """Aborts a run, ends background jobs, and unlocks the session. Collecting the agent does that too."""
-        self._finalizer()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -167,14 +167,14 @@ class Agent:
         """A prompt, or without a text a resume. It keeps this agent, and so its handlers, alive."""
         reader = None if answer is None else AnswerReader(answer)
         request = {"answer_schema": reader.schema} if reader else {}
-        if paths := list(attachments):
+        if paths := as_list(attachments, "attachments"):
             request["attachments"] = paths
         function, arguments = (lib.mini_agent_resume, []) if text is None else (lib.mini_agent_prompt, [text])
         arguments.append(c_json(request))
 
-        def run(cancel: int) -> Result[Any]:
+        def run(cancel: int | None) -> Result[Any]:
             json = self._handle.call(function, *arguments, cancel)
-            return Result.from_json(json, reader.value if reader else None)
+            return Result.from_json(json, reader.values if reader else ())
 
         return Work(run, check_answer=reader.check if reader else None)
 

@@ -14,14 +14,14 @@ class AnswerReader:
 
         self._adapter = pydantic.TypeAdapter(wanted)
         self.schema: Json = self._adapter.json_schema()
-        self.value: Any = None  # of the newest answer that was valid
+        self.values: tuple[Any, ...] = ()  # the newest answer that was valid, once there is one
 
     def check(self, json: bytes) -> str:
         """Returns what the model is to be told, or "" for a valid answer."""
         from pydantic import ValidationError
 
         try:
-            self.value = self._adapter.validate_json(json)
+            self.values = (self._adapter.validate_json(json),)
         except ValidationError as error:
             return faults_in(error)
         return ""

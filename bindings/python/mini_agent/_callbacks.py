@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable
 from typing import Any, cast
 
+from ._errand import Aborted, Errand
 from ._library import CALLBACK, EVENT_CALLBACK, call, lib
-from ._run import Aborted, Run
+from ._run import Run
 from ._tools import Approve, Tool
 from ._values import Call, Defer, Deny, Event, Json
 
@@ -21,7 +22,11 @@ def _on_call(handler: Handler, question: bytes, call_pointer: int) -> None:
     run = cast(Run, threading.current_thread())
 
     def call_host(function: Callable[[], object]) -> Any:
-        return run.call_host(function, lambda: lib.mini_agent_is_aborted(call_pointer))
+        errand = Errand(function, call_pointer)
+        try:
+            return run.ask(errand)
+        finally:
+            errand.let_go_of_call()
 
     try:
         answer = handler(question, call_host)
@@ -37,7 +42,7 @@ def _on_event(_data: None, _type: bytes, event: bytes) -> None:
     run = cast(Run, threading.current_thread())
     if run.work.wants_events:
         with contextlib.suppress(Aborted):
-            run.tell(Event(**json.loads(event)))
+            run.ask(Event(**json.loads(event)))
 
 
 on_call = CALLBACK(_on_call)
@@ -87,6 +92,8 @@ def answer_for(value: object) -> Json:
     """What the library is told when a tool has returned the value."""
     if isinstance(value, str):
         return {"output": value}
+    if isinstance(value, Deny):
+        return {"output": value.reason or "The call was denied", "is_error": True}
 
     import pydantic_core
 

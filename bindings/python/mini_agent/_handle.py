@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 import weakref
 from collections.abc import Callable
@@ -21,6 +22,7 @@ class Handle:
         self._users = 0
         self._is_closed = False
         self._runs: list[weakref.ref[Run]] = []
+        _open_handles.add(self)
 
     def call(self, function: Any, *arguments: object) -> Json:
         """Calls a function whose first parameter is the agent."""
@@ -35,13 +37,12 @@ class Handle:
                 self._users -= 1
                 self._release_if_unused()
 
-    def new_run(self, work: Work, send: Callable[[Message], object], is_async: bool) -> Run:
-        run = Run(work, send, is_async)
+    def new_run(self, work: Work, send: Callable[[Message], object]) -> Run:
+        run = Run(work, send)
         with self._lock:
             others = self._live_runs()
             self._runs = [weakref.ref(one) for one in [*others, run]]
-        # A run whose tool is the caller cannot end first.
-        run.ending_runs = [other for other in others if other.is_abandoned and other is not threading.current_thread()]
+        run.ending_runs = [other for other in others if other.is_abandoned]
         return run
 
     def abort(self) -> None:
@@ -67,3 +68,14 @@ class Handle:
         if self._is_closed and self._users == 0:
             pointer, self._pointer = self._pointer, None
             call(lib.mini_agent_close, pointer)
+            _open_handles.discard(self)
+
+
+_open_handles: set[Handle] = set()
+
+
+# It is registered on import, so it runs after the exit handlers of a program that uses agents.
+@atexit.register
+def _close_all() -> None:
+    for handle in _open_handles.copy():
+        handle.close()

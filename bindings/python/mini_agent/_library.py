@@ -90,11 +90,13 @@ class Cancel:
     """A mini_agent_cancel_t that lives as long as this object."""
 
     def __init__(self) -> None:
-        self.pointer: int = lib.mini_agent_cancel_new()
+        self.pointer: int | None = lib.mini_agent_cancel_new()
         self._free = lib.mini_agent_cancel_free  # the module's names may be gone when Python exits
 
     def set(self) -> None:
         lib.mini_agent_cancel(self.pointer)
 
     def __del__(self) -> None:
-        self._free(self.pointer)
+        # Another finalizer in the same cycle may still call set(), which does nothing for NULL.
+        pointer, self.pointer = self.pointer, None
+        self._free(pointer)

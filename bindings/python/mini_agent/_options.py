@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ._callbacks import Handler, approval_handler, check_answer, on_call, tool_handler
 from ._library import c_json, c_text, call, lib
-from ._tools import AnyTool, Approve, SubAgent, Tool
+from ._tools import AnyTool, Approve, SubAgent, Tool, as_list
 from ._values import Json
 
 
@@ -17,7 +17,7 @@ def c_options(
     tools: Iterable[AnyTool] | None, approve: Approve | None, options: dict[str, Json], handlers: list[Handler]
 ) -> Iterator[ctypes.c_void_p]:
     """Adds each handler to `handlers`. The library only points to them, so keep that list as long as the agent."""
-    listed = [] if tools is None else list(tools)
+    listed = [] if tools is None else as_list(tools, "tools")
     built_in = None if tools is None else [tool for tool in listed if isinstance(tool, str)]
     pointer = ctypes.c_void_p()
     call(lib.mini_agent_options_new, c_json({**options, "tools": built_in}), ctypes.byref(pointer))

@@ -3,56 +3,34 @@
 Python handles Ctrl-C only on the main thread, and only outside C code, and an event loop must not block. So the
 library works on another thread, and sends messages to its caller:
 
-    Event      the caller yields it
-    Errand     the caller runs a tool or a hook, so that this has the caller's thread
-    Awaiting   the caller awaits what an async tool or hook has returned
-    None       the work has ended
+    Event    the caller yields it
+    Errand   the caller runs a tool or a hook
+    None     the work has ended
 
-The thread waits for a reply to each but the last. So a run never gets ahead of the loop that reads its events.
+The thread waits for a reply to each event and errand. So a run never gets ahead of the loop that reads its events.
 _stream.py has the caller's side.
 """
 
 from __future__ import annotations
 
-import contextvars
-import inspect
 import queue
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
+from ._errand import Aborted, Errand
 from ._library import Cancel
-from ._values import Event, Json
+from ._values import AgentError, Event, Json
 
-# How long a wait goes on before it looks for an abort, or for a Ctrl-C on a system where that does not end it.
-POLL_SECONDS = 0.1
-
-
-@dataclass
-class Errand:
-    function: Callable[[], object]
-
-
-@dataclass
-class Awaiting:
-    awaitable: Awaitable[object]
-    aborted: Future[None] = field(default_factory=Future)
-
-
-Message = Event | Errand | Awaiting | None
-
-
-class Aborted(BaseException):
-    """The run is ending, so a tool or a hook gives no answer."""
+Message = Event | Errand | None
 
 
 @dataclass
 class Work:
     """What a run is to do."""
 
-    function: Callable[[int], Json]  # takes the pointer of the run's mini_agent_cancel_t
+    function: Callable[[int | None], Json]  # takes the pointer of the run's mini_agent_cancel_t
     wants_events: bool = False
     check_answer: Callable[[bytes], str] | None = None  # returns what is wrong with a typed answer, or ""
 
@@ -60,8 +38,8 @@ class Work:
 class Run(threading.Thread):
     """A callback of the library finds its run as the current thread."""
 
-    def __init__(self, work: Work, send: Callable[[Message], object], is_async: bool) -> None:
-        # If it were no daemon, Python's exit would wait for it before an agent's finalizer could abort it.
+    def __init__(self, work: Work, send: Callable[[Message], object]) -> None:
+        # If it were no daemon, Python's exit would wait for it before the agents are closed.
         super().__init__(name="mini_agent", daemon=True)
         self.work = work
         self.cancel = Cancel()
@@ -69,8 +47,6 @@ class Run(threading.Thread):
         self.finished: Future[None] = Future()
         self.ending_runs: list[Run] = []  # abandoned ones of the same agent, which is busy until they have ended
         self._send = send
-        self._is_async = is_async
-        self._context = contextvars.copy_context()
         self._replies: queue.SimpleQueue[tuple[object, BaseException | None]] = queue.SimpleQueue()
         self._outcome: Json = None
         self._failure: BaseException | None = None
@@ -88,10 +64,13 @@ class Run(threading.Thread):
         self.reply(error=Aborted())
 
     def wait(self) -> None:
+        # The collector may run a finalizer that calls this on any thread.
         if threading.current_thread() is not self and not self.finished.cancelled():
             self.join()
 
     def outcome(self) -> Json:
+        if self.finished.cancelled():
+            raise AgentError.invalid_argument("The agent is closed")
         if self._failure is None:
             return self._outcome
         try:
@@ -106,7 +85,7 @@ class Run(threading.Thread):
             try:
                 while self.ending_runs:
                     self.ending_runs.pop().wait()
-                self._outcome = self._context.run(self.work.function, self.cancel.pointer)
+                self._outcome = self.work.function(self.cancel.pointer)
             except BaseException as error:
                 self.fail(error)
             self.finished.set_result(None)
@@ -118,36 +97,15 @@ class Run(threading.Thread):
             self._failure = error
         self.cancel.set()
 
-    def tell(self, event: Event) -> None:
-        self._ask(event, lambda: None)
-
-    def call_host(self, function: Callable[[], Any], is_aborted: Callable[[], object]) -> Any:
-        """Calls a tool or a hook where it belongs, and returns what it returns, or raises what it raises."""
-        # A plain function would block an event loop, so for an async caller it runs here.
-        value = function() if self._is_async else self._ask(Errand(function), lambda: None)
-        if not inspect.isawaitable(value):
-            return value
-        awaiting = Awaiting(value)
-
-        def pass_abort_on() -> None:
-            if is_aborted() and not awaiting.aborted.done():
-                awaiting.aborted.set_result(None)
-
-        return self._ask(awaiting, pass_abort_on)
-
-    def _ask(self, message: Message, while_waiting: Callable[[], None]) -> object:
+    def ask(self, message: Event | Errand) -> object:
+        """Returns the caller's reply, or raises its error."""
         if self.is_abandoned:
             raise Aborted
         self._post(message)
-        while True:
-            try:
-                value, error = self._replies.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                while_waiting()
-                continue
-            if error is not None:
-                raise error
-            return value
+        value, error = self._replies.get()
+        if error is not None:
+            raise error
+        return value
 
     def _post(self, message: Message) -> None:
         try:

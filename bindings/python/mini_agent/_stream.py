@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import queue
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from typing import Any, Generic
+from typing import Generic
 
+from ._errand import POLL_SECONDS, Aborted, is_aborted
 from ._handle import Handle
-from ._run import POLL_SECONDS, Aborted, Awaiting, Errand, Message, Run, Work
+from ._run import Message, Run, Work
 from ._values import Answer, Event, Json, Result
 
 
 def events_of(handle: Handle, work: Work) -> Generator[Event, None, Json]:
     """Does the work, and returns its outcome. If the generator is left early, the work is aborted."""
     inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    run = handle.new_run(work, inbox.put, is_async=False)
+    run = handle.new_run(work, inbox.put)
     try:
         run.start()
-        while message := _next_in(inbox):
+        while message := _next_message(inbox, run):
             if run.is_abandoned:
                 continue
             if isinstance(message, Event):
                 yield message
                 run.reply()
-            elif isinstance(message, Errand):
-                _do_errand(run, message)
-            else:
-                asyncio.run(_await_for(run, message))
+                continue
+            try:
+                run.reply(message.do())
+            except (Exception, Aborted) as error:
+                run.reply(error=error)
     finally:
         run.abandon()
         run.wait()
@@ -43,38 +46,12 @@ def outcome_of(handle: Handle, work: Work) -> Json:
     raise AssertionError("The work has sent an event")
 
 
-def _next_in(inbox: queue.SimpleQueue[Message]) -> Message:
+def _next_message(inbox: queue.SimpleQueue[Message], run: Run) -> Message:
     while True:
-        try:
+        if is_aborted():  # then the caller is a tool of another agent, whose run is ending
+            run.cancel.set()
+        with contextlib.suppress(queue.Empty):
             return inbox.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            continue
-
-
-def _do_errand(run: Run, errand: Errand) -> None:
-    try:
-        value = errand.function()
-    except Exception as error:
-        run.reply(error=error)
-    else:
-        run.reply(value)
-
-
-async def _await_for(run: Run, awaiting: Awaiting) -> None:
-    """The tool is cancelled if the run is aborted or this task is, and its cleanup is waited for."""
-    task = asyncio.ensure_future(awaiting.awaitable)
-    aborted: asyncio.Future[Any] = asyncio.wrap_future(awaiting.aborted)
-    try:
-        await asyncio.wait([task, aborted], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
-    if task.cancelled():
-        run.reply(error=Aborted())
-    elif (error := task.exception()) is not None:
-        run.reply(error=error)
-    else:
-        run.reply(task.result())
 
 
 class AsyncEvents(AsyncIterator[Event]):
@@ -83,7 +60,7 @@ class AsyncEvents(AsyncIterator[Event]):
     def __init__(self, handle: Handle, work: Work, finish: Callable[[Json], None]) -> None:
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        self._run = handle.new_run(work, lambda message: loop.call_soon_threadsafe(inbox.put_nowait, message), True)
+        self._run = handle.new_run(work, lambda message: loop.call_soon_threadsafe(inbox.put_nowait, message))
         self._events = self._generate(self._run, inbox, finish)
 
     async def __anext__(self) -> Event:
@@ -103,11 +80,14 @@ class AsyncEvents(AsyncIterator[Event]):
             while message := await inbox.get():
                 if run.is_abandoned:
                     continue
-                if isinstance(message, Awaiting):
-                    await _await_for(run, message)
-                elif isinstance(message, Event):
+                if isinstance(message, Event):
                     yield message
                     run.reply()
+                    continue
+                try:
+                    run.reply(await message.do_async(run.cancel))
+                except (Exception, Aborted) as error:
+                    run.reply(error=error)
         finally:
             run.abandon()
             await asyncio.wait([asyncio.wrap_future(run.finished)])

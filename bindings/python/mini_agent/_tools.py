@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import json
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast, get_type_hints
 
 from ._values import Call, Defer, Deny, Json
 
+Item = TypeVar("Item")
 Verdict: TypeAlias = bool | Deny | Defer
 Approve: TypeAlias = Callable[[Call], Verdict | Awaitable[Verdict]]
 
@@ -34,16 +36,20 @@ class Tool:
     ) -> None:
         if not inspect.isroutine(function):
             raise TypeError(f"A tool must be a function, a method or the name of a built-in tool, not {function!r}")
+        if inspect.isasyncgenfunction(function):
+            raise TypeError(f"The tool {function.__name__} must return its result, and not yield it")
         self.function = function
         self.name = name or function.__name__
         self.description = (inspect.getdoc(function) or "") if description is None else description
         self.read_only = read_only
         self._parameters = _adapter_for_parameters(function)
-        self.input_schema: Json = self._parameters.json_schema()
+        # JSON has no infinity, which a default may be.
+        schema = json.dumps(self._parameters.json_schema())
+        self.input_schema: Json = json.loads(schema, parse_constant=lambda _: None)
 
-    def arguments(self, json: bytes) -> dict[str, object]:
+    def arguments(self, written: bytes) -> dict[str, object]:
         """Reads the model's input, or raises pydantic's `ValidationError`."""
-        arguments: dict[str, object] = self._parameters.validate_json(json)
+        arguments: dict[str, object] = self._parameters.validate_json(written)
         return arguments
 
 
@@ -51,19 +57,27 @@ def _adapter_for_parameters(function: Callable[..., object]) -> Any:
     """Given a function, pydantic checks its arguments and calls it. This one only returns them."""
     import pydantic  # only here, as it takes longer to import than a short run takes
 
-    signature = inspect.signature(function, eval_str=True)
-    parameters = signature.parameters.values()
-    for parameter in parameters:
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
-            raise TypeError(f"The tool {function.__name__} must take its parameter {parameter.name!r} by name")
-
     def collect(**arguments: object) -> dict[str, object]:
         return arguments
 
-    collect.__name__ = function.__name__
-    collect.__annotations__ = {one.name: one.annotation for one in parameters if one.annotation is not one.empty}
-    vars(collect)["__signature__"] = signature.replace(return_annotation=signature.empty)
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+        collect.__annotations__ = {one.name: one.annotation for one in parameters if one.annotation is not one.empty}
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        collect.__annotations__ = get_type_hints(collect, names, include_extras=True)
+    except NameError as error:
+        raise TypeError(f"A type in the tool {function.__name__} is not known in its module: {error}") from error
+    for parameter in parameters:
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise TypeError(f"The tool {function.__name__} must take its parameter {parameter.name!r} by name")
+    vars(collect)["__signature__"] = inspect.Signature(parameters)
     return pydantic.TypeAdapter(cast(Any, collect))
+
+
+def as_list(values: Iterable[Item], name: str) -> list[Item]:
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be a list, not a str")
+    return list(values)
 
 
 class SubAgent:
@@ -84,7 +98,7 @@ class SubAgent:
     ) -> None:
         self.name = name
         self.description = description
-        self.tools = None if tools is None else list(tools)
+        self.tools = None if tools is None else as_list(tools, "tools")
         self.approve = approve
         self.options = options
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, cast
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
@@ -60,7 +60,7 @@ class WaitingCall:
 
 @dataclass(frozen=True)
 class Deny:
-    """Return this from `approve` to turn the call down, and to tell the model why."""
+    """Return this from `approve` or from a tool to turn the call down, and to tell the model why."""
 
     reason: str = ""
 
@@ -81,7 +81,7 @@ class Result(Generic[Answer]):
     usage: Usage
     waiting: list[WaitingCall]
     undelivered: list[str]  # from `steer` and `follow_up`, and cancelled or not reached
-    _answer: Answer | None = field(default=None, repr=False)
+    _answers: tuple[Answer, ...] = field(default=(), repr=False)  # one or none, as None may be an answer
 
     @property
     def paused(self) -> bool:
@@ -89,16 +89,18 @@ class Result(Generic[Answer]):
 
     @property
     def answer(self) -> Answer:
-        """The typed answer. It raises `ValueError` if the run has not completed."""
+        """The typed answer. It raises `ValueError` if the run has not completed, or has not asked for one."""
         if self.reason != "completed":
             raise ValueError(f"The run has no answer, as it has ended with the reason {self.reason!r}")
-        return cast(Answer, self._answer)
+        if not self._answers:
+            raise ValueError("The run has no typed answer. Pass answer= to prompt(), and again to resume()")
+        return self._answers[0]
 
     @staticmethod
-    def from_json(json: Json, answer: Any) -> Result[Any]:
+    def from_json(json: Json, answers: tuple[Any, ...] = ()) -> Result[Any]:
         waiting = [WaitingCall.from_json(call) for call in json["waiting"]]
         undelivered = [message["text"] for message in json["undelivered"]]
-        return Result(json["reason"], json["text"], Usage(**json["usage"]), waiting, undelivered, answer)
+        return Result(json["reason"], json["text"], Usage(**json["usage"]), waiting, undelivered, answers)
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class AgentError(Exception):
         error = AgentError(fields.pop("text"))
         vars(error).update(fields)
         if "reason" in json:
-            error.result = Result.from_json(json, None)
+            error.result = Result.from_json(json)
         return error
 
     @staticmethod
