@@ -2363,18 +2363,36 @@ inline Messages first_messages(const Messages& messages, std::size_t count) {
     return {messages.begin(), messages.begin() + static_cast<std::ptrdiff_t>(count)};
 }
 
+}  // namespace mini_agent::detail
+
+// ---- src/core/hot.hpp ----
+
+// Marks one of the few functions that run for each byte, line or event.
+//
+// Nearly all of the library is cold, so it is best compiled with -Os, which takes much less time than -O2.
+// But then g++ neither vectorises nor inlines a string_view's members, so these functions are optimised for
+// speed all the same. Clang's -Os does both by itself.
+
+#if defined(__OPTIMIZE_SIZE__) && defined(__GNUC__) && !defined(__clang__)
+#define MINI_AGENT_DETAIL_HOT __attribute__((optimize("O2")))
+#else
+#define MINI_AGENT_DETAIL_HOT
+#endif
+
 // ---- src/core/text.hpp ----
 
 // Strings and UTF-8. Nothing here depends on the locale.
+
+namespace mini_agent::detail {
 
 using Strings = std::vector<std::string>;
 inline constexpr std::size_t npos = std::string_view::npos;
 inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
-inline bool starts_with(std::string_view text, std::string_view start) {
+MINI_AGENT_DETAIL_HOT inline bool starts_with(std::string_view text, std::string_view start) {
     return text.substr(0, start.size()) == start;
 }
-inline bool ends_with(std::string_view text, std::string_view end) {
+MINI_AGENT_DETAIL_HOT inline bool ends_with(std::string_view text, std::string_view end) {
     return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
@@ -2428,7 +2446,7 @@ std::size_t count_newlines(std::string_view text);
 
 // The length of the start of `text` that has no byte which is `special`.
 template <class Test>
-std::size_t plain_length(std::string_view text, Test special) {
+MINI_AGENT_DETAIL_HOT std::size_t plain_length(std::string_view text, Test special) {
     // Compilers vectorise a loop of fixed length at -O2, which they do not do for std::find_if.
     constexpr std::size_t block = 16;
     std::size_t at = 0;
@@ -3217,7 +3235,7 @@ static bool any_needs_care(std::uint64_t bytes) {
 
 // The length of the start of `text` that needs no care. Opening a session and writing a request spend much of
 // their time here.
-static std::size_t carefree_length(std::string_view text) {
+MINI_AGENT_DETAIL_HOT static std::size_t carefree_length(std::string_view text) {
     std::size_t at = 0;
     for (std::uint64_t bytes = 0; at + sizeof bytes <= text.size(); at += sizeof bytes) {
         std::memcpy(&bytes, text.data() + at, sizeof bytes);
@@ -3233,7 +3251,7 @@ static constexpr std::string_view escape_letters = "n\"\\tr";
 
 // Takes a string that has only such escapes off the front of `text`. The parser goes byte by byte, which is
 // most of the time to open a session, and setting it up costs more than a piece of a stream.
-static bool pop_simple_string(std::string_view& text, std::string& value) {
+MINI_AGENT_DETAIL_HOT static bool pop_simple_string(std::string_view& text, std::string& value) {
     if (!starts_with(text, "\"")) return false;
     value.clear();
     for (std::string_view rest = text.substr(1);;) {
@@ -3323,7 +3341,7 @@ public:
     bool too_deep() const { return open_.size() > max_depth_; }
 
     // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
-    std::string take_strings(std::string_view text) {
+    MINI_AGENT_DETAIL_HOT std::string take_strings(std::string_view text) {
         std::string rest;
         std::string value;
         for (std::size_t at = text.find('"'); at != npos; at = text.find('"')) {
@@ -3427,7 +3445,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
 }
 
 // Json::dump() takes a string byte by byte. With it, the benchmark's resume takes an eighth more CPU.
-static void append_json_string(std::string& out, std::string_view text) {
+MINI_AGENT_DETAIL_HOT static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {
         const std::size_t plain = carefree_length(text);
@@ -3486,7 +3504,7 @@ bool nests_deeper(const Json& json, std::size_t levels) {
     return json.is_structured() && (levels == 0 || any_of(json, too_deep));
 }
 
-const Json& member(const Json& json, std::string_view key) {
+MINI_AGENT_DETAIL_HOT const Json& member(const Json& json, std::string_view key) {
     static const Json null;
     if (!json.is_object()) return null;
     for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
@@ -3670,7 +3688,7 @@ std::string to_lower(std::string_view text) {
     return lower;
 }
 
-std::string_view trim(std::string_view text) {
+MINI_AGENT_DETAIL_HOT std::string_view trim(std::string_view text) {
     const std::size_t first = text.find_first_not_of(ascii_spaces);
     if (first == npos) return "";
     return text.substr(first, text.find_last_not_of(ascii_spaces) - first + 1);
@@ -3702,7 +3720,7 @@ std::size_t count_occurrences(std::string_view text, std::string_view part) {
     return count;
 }
 
-std::size_t count_newlines(std::string_view text) {
+MINI_AGENT_DETAIL_HOT std::size_t count_newlines(std::string_view text) {
     // Compilers vectorise a loop of fixed length at -O2, which they do not do for std::count.
     constexpr std::size_t block = 128;
     std::size_t count = 0;
@@ -3753,7 +3771,7 @@ static ByteRange range_of_second_byte(unsigned lead) {
     }
 }
 
-char32_t pop_char(std::string_view& text) {
+MINI_AGENT_DETAIL_HOT char32_t pop_char(std::string_view& text) {
     MINI_AGENT_DETAIL_ASSERT(!text.empty());
     const unsigned lead = static_cast<unsigned char>(text.front());
     text.remove_prefix(1);
@@ -7275,7 +7293,7 @@ public:
     }
 
     // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
-    const Delta* read_alike(std::string_view data) {
+    MINI_AGENT_DETAIL_HOT const Delta* read_alike(std::string_view data) {
         if (start_.empty() || !starts_with(data, start_)) return nullptr;
         data.remove_prefix(start_.size());
         for (int braces = 0; braces < 2; ++braces) {
@@ -7310,7 +7328,7 @@ public:
     explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
 
     // Takes a piece of the stream, which may be cut anywhere.
-    void feed(std::string_view bytes) {
+    MINI_AGENT_DETAIL_HOT void feed(std::string_view bytes) {
         std::size_t lf = bytes.find('\n');
         std::size_t cr = bytes.find('\r');
         for (std::size_t at = 0; at < bytes.size();) {
@@ -7338,7 +7356,7 @@ public:
     void finish() { feed("\n\n"); }
 
 private:
-    void take_line(std::string_view line) {
+    MINI_AGENT_DETAIL_HOT void take_line(std::string_view line) {
         if (std::exchange(first_line_, false) && starts_with(line, utf8_bom))
             line.remove_prefix(utf8_bom.size());
         if (line.empty()) {
@@ -7591,7 +7609,7 @@ private:
         on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
     }
 
-    void add_delta(const Delta& delta) {
+    MINI_AGENT_DETAIL_HOT void add_delta(const Delta& delta) {
         if (delta.field.empty()) return;
         const bool is_input = delta.field == "partial_json";
         const bool is_text = delta.field == "text";
@@ -9617,7 +9635,7 @@ public:
 
     // Drops the lines that cannot be shown. A line loses its middle if it is over `longest`, or if
     // it has a CR inside, as a progress bar does.
-    void condense(std::size_t longest) {
+    MINI_AGENT_DETAIL_HOT void condense(std::size_t longest) {
         const auto is_long = [&](std::string_view line) {
             return line.size() > 3 * line_end && (line.size() > longest || contains(trim(line), "\r"));
         };
@@ -9874,7 +9892,7 @@ Tool make_bash_tool(const Place& place, Millis timeout) {
 class Fingerprint {
 public:
     // All pieces but the last must be a multiple of 8 bytes.
-    void add(std::string_view bytes) {
+    MINI_AGENT_DETAIL_HOT void add(std::string_view bytes) {
         size_ += bytes.size();
         std::uint64_t word = 0;
         for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
@@ -10394,7 +10412,7 @@ private:
         b = rotate_right(b ^ c, 63);
     }
 
-    void compress(std::string_view block, bool is_last) {
+    MINI_AGENT_DETAIL_HOT void compress(std::string_view block, bool is_last) {
         std::uint64_t words[16] = {};  // little-endian, and filled up with zeros
         for (std::size_t i = 0; i < block.size(); ++i)
             words[i / 8] |= std::uint64_t{static_cast<unsigned char>(block[i])} << (i % 8 * 8);
@@ -12310,7 +12328,7 @@ public:
           column_(column),
           room_(room) {}
 
-    void add(std::string_view piece) {
+    MINI_AGENT_DETAIL_HOT void add(std::string_view piece) {
         if (piece.empty()) return;
         in_line_ = piece.back() != '\n';
         const std::uint64_t after = ended_lines_ + count_newlines(piece);
@@ -21126,7 +21144,7 @@ public:
         : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
 
     // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size) {
+    MINI_AGENT_DETAIL_HOT std::ptrdiff_t read(char* buffer, std::size_t size) {
         try {
             if (failure_ || !wanted_) return -1;
             if (stage_ == Stage::start) {
@@ -21168,7 +21186,7 @@ public:
 private:
     enum class Stage { start, head, body, chunks, trailers };
 
-    std::size_t read_bytes(char* buffer, std::size_t size) {
+    MINI_AGENT_DETAIL_HOT std::size_t read_bytes(char* buffer, std::size_t size) {
         std::string_view& unread = bytes_.unread;
         if (unread.empty() && pass_on_body()) bytes_.fill(limits_);
         if (unread.empty()) return 0;
@@ -21205,7 +21223,7 @@ private:
     }
 
     // httplib reads lines without a bound, and matches the status line with a recursive regex.
-    void take_line_byte(char byte) {
+    MINI_AGENT_DETAIL_HOT void take_line_byte(char byte) {
         line_ += byte;
         const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
         if (too_long || ++framing_ > (std::size_t{256} << 10)) {

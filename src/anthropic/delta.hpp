@@ -41,7 +41,7 @@ public:
     }
 
     // Reads an event that begins as the last did, by parsing only its piece. Null for any other.
-    const Delta* read_alike(std::string_view data) {
+    MINI_AGENT_DETAIL_HOT const Delta* read_alike(std::string_view data) {
         if (start_.empty() || !starts_with(data, start_)) return nullptr;
         data.remove_prefix(start_.size());
         for (int braces = 0; braces < 2; ++braces) {

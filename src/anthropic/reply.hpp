@@ -238,7 +238,7 @@ private:
         on_event_(ToolCallPending{std::string(string_at(json, "id")), std::string(string_at(json, "name"))});
     }
 
-    void add_delta(const Delta& delta) {
+    MINI_AGENT_DETAIL_HOT void add_delta(const Delta& delta) {
         if (delta.field.empty()) return;
         const bool is_input = delta.field == "partial_json";
         const bool is_text = delta.field == "text";

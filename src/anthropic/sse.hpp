@@ -25,7 +25,7 @@ public:
     explicit SseParser(Handler handler) : handler_(std::move(handler)) {}
 
     // Takes a piece of the stream, which may be cut anywhere.
-    void feed(std::string_view bytes) {
+    MINI_AGENT_DETAIL_HOT void feed(std::string_view bytes) {
         std::size_t lf = bytes.find('\n');
         std::size_t cr = bytes.find('\r');
         for (std::size_t at = 0; at < bytes.size();) {
@@ -53,7 +53,7 @@ public:
     void finish() { feed("\n\n"); }
 
 private:
-    void take_line(std::string_view line) {
+    MINI_AGENT_DETAIL_HOT void take_line(std::string_view line) {
         if (std::exchange(first_line_, false) && starts_with(line, utf8_bom))
             line.remove_prefix(utf8_bom.size());
         if (line.empty()) {

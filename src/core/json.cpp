@@ -24,7 +24,7 @@ static bool any_needs_care(std::uint64_t bytes) {
 
 // The length of the start of `text` that needs no care. Opening a session and writing a request spend much of
 // their time here.
-static std::size_t carefree_length(std::string_view text) {
+MINI_AGENT_DETAIL_HOT static std::size_t carefree_length(std::string_view text) {
     std::size_t at = 0;
     for (std::uint64_t bytes = 0; at + sizeof bytes <= text.size(); at += sizeof bytes) {
         std::memcpy(&bytes, text.data() + at, sizeof bytes);
@@ -40,7 +40,7 @@ static constexpr std::string_view escape_letters = "n\"\\tr";
 
 // Takes a string that has only such escapes off the front of `text`. The parser goes byte by byte, which is
 // most of the time to open a session, and setting it up costs more than a piece of a stream.
-static bool pop_simple_string(std::string_view& text, std::string& value) {
+MINI_AGENT_DETAIL_HOT static bool pop_simple_string(std::string_view& text, std::string& value) {
     if (!starts_with(text, "\"")) return false;
     value.clear();
     for (std::string_view rest = text.substr(1);;) {
@@ -130,7 +130,7 @@ public:
     bool too_deep() const { return open_.size() > max_depth_; }
 
     // Gives the text with "" for its first strings, which it keeps until the parser comes to them.
-    std::string take_strings(std::string_view text) {
+    MINI_AGENT_DETAIL_HOT std::string take_strings(std::string_view text) {
         std::string rest;
         std::string value;
         for (std::size_t at = text.find('"'); at != npos; at = text.find('"')) {
@@ -234,7 +234,7 @@ bool parse_json_string(std::string_view text, std::string& value) {
 }
 
 // Json::dump() takes a string byte by byte. With it, the benchmark's resume takes an eighth more CPU.
-static void append_json_string(std::string& out, std::string_view text) {
+MINI_AGENT_DETAIL_HOT static void append_json_string(std::string& out, std::string_view text) {
     out += '"';
     while (true) {
         const std::size_t plain = carefree_length(text);
@@ -293,7 +293,7 @@ bool nests_deeper(const Json& json, std::size_t levels) {
     return json.is_structured() && (levels == 0 || any_of(json, too_deep));
 }
 
-const Json& member(const Json& json, std::string_view key) {
+MINI_AGENT_DETAIL_HOT const Json& member(const Json& json, std::string_view key) {
     static const Json null;
     if (!json.is_object()) return null;
     for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {

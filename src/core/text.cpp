@@ -71,7 +71,7 @@ std::string to_lower(std::string_view text) {
     return lower;
 }
 
-std::string_view trim(std::string_view text) {
+MINI_AGENT_DETAIL_HOT std::string_view trim(std::string_view text) {
     const std::size_t first = text.find_first_not_of(ascii_spaces);
     if (first == npos) return "";
     return text.substr(first, text.find_last_not_of(ascii_spaces) - first + 1);
@@ -103,7 +103,7 @@ std::size_t count_occurrences(std::string_view text, std::string_view part) {
     return count;
 }
 
-std::size_t count_newlines(std::string_view text) {
+MINI_AGENT_DETAIL_HOT std::size_t count_newlines(std::string_view text) {
     // Compilers vectorise a loop of fixed length at -O2, which they do not do for std::count.
     constexpr std::size_t block = 128;
     std::size_t count = 0;
@@ -154,7 +154,7 @@ static ByteRange range_of_second_byte(unsigned lead) {
     }
 }
 
-char32_t pop_char(std::string_view& text) {
+MINI_AGENT_DETAIL_HOT char32_t pop_char(std::string_view& text) {
     MINI_AGENT_DETAIL_ASSERT(!text.empty());
     const unsigned lead = static_cast<unsigned char>(text.front());
     text.remove_prefix(1);

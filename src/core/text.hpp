@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/hot.hpp"
 #include "core/ranges.hpp"
 
 namespace mini_agent::detail {
@@ -17,10 +18,10 @@ using Strings = std::vector<std::string>;
 inline constexpr std::size_t npos = std::string_view::npos;
 inline constexpr std::string_view utf8_bom = "\xEF\xBB\xBF";
 
-inline bool starts_with(std::string_view text, std::string_view start) {
+MINI_AGENT_DETAIL_HOT inline bool starts_with(std::string_view text, std::string_view start) {
     return text.substr(0, start.size()) == start;
 }
-inline bool ends_with(std::string_view text, std::string_view end) {
+MINI_AGENT_DETAIL_HOT inline bool ends_with(std::string_view text, std::string_view end) {
     return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != npos; }
@@ -74,7 +75,7 @@ std::size_t count_newlines(std::string_view text);
 
 // The length of the start of `text` that has no byte which is `special`.
 template <class Test>
-std::size_t plain_length(std::string_view text, Test special) {
+MINI_AGENT_DETAIL_HOT std::size_t plain_length(std::string_view text, Test special) {
     // Compilers vectorise a loop of fixed length at -O2, which they do not do for std::find_if.
     constexpr std::size_t block = 16;
     std::size_t at = 0;

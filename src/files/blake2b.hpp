@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/hot.hpp"
+
 namespace mini_agent::detail {
 
 class Blake2b {
@@ -62,7 +64,7 @@ private:
         b = rotate_right(b ^ c, 63);
     }
 
-    void compress(std::string_view block, bool is_last) {
+    MINI_AGENT_DETAIL_HOT void compress(std::string_view block, bool is_last) {
         std::uint64_t words[16] = {};  // little-endian, and filled up with zeros
         for (std::size_t i = 0; i < block.size(); ++i)
             words[i / 8] |= std::uint64_t{static_cast<unsigned char>(block[i])} << (i % 8 * 8);

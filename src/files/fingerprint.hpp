@@ -11,7 +11,7 @@ namespace mini_agent::detail {
 class Fingerprint {
 public:
     // All pieces but the last must be a multiple of 8 bytes.
-    void add(std::string_view bytes) {
+    MINI_AGENT_DETAIL_HOT void add(std::string_view bytes) {
         size_ += bytes.size();
         std::uint64_t word = 0;
         for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {

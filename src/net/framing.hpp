@@ -18,7 +18,7 @@ public:
         : bytes_(bytes), receiver_(receiver), limits_(std::move(limits)) {}
 
     // The number of bytes, 0 at the end, or -1 to stop.
-    std::ptrdiff_t read(char* buffer, std::size_t size) {
+    MINI_AGENT_DETAIL_HOT std::ptrdiff_t read(char* buffer, std::size_t size) {
         try {
             if (failure_ || !wanted_) return -1;
             if (stage_ == Stage::start) {
@@ -60,7 +60,7 @@ public:
 private:
     enum class Stage { start, head, body, chunks, trailers };
 
-    std::size_t read_bytes(char* buffer, std::size_t size) {
+    MINI_AGENT_DETAIL_HOT std::size_t read_bytes(char* buffer, std::size_t size) {
         std::string_view& unread = bytes_.unread;
         if (unread.empty() && pass_on_body()) bytes_.fill(limits_);
         if (unread.empty()) return 0;
@@ -97,7 +97,7 @@ private:
     }
 
     // httplib reads lines without a bound, and matches the status line with a recursive regex.
-    void take_line_byte(char byte) {
+    MINI_AGENT_DETAIL_HOT void take_line_byte(char byte) {
         line_ += byte;
         const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
         if (too_long || ++framing_ > (std::size_t{256} << 10)) {

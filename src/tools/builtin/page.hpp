@@ -18,7 +18,7 @@ public:
           column_(column),
           room_(room) {}
 
-    void add(std::string_view piece) {
+    MINI_AGENT_DETAIL_HOT void add(std::string_view piece) {
         if (piece.empty()) return;
         in_line_ = piece.back() != '\n';
         const std::uint64_t after = ended_lines_ + count_newlines(piece);

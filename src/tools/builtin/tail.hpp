@@ -65,7 +65,7 @@ public:
 
     // Drops the lines that cannot be shown. A line loses its middle if it is over `longest`, or if
     // it has a CR inside, as a progress bar does.
-    void condense(std::size_t longest) {
+    MINI_AGENT_DETAIL_HOT void condense(std::size_t longest) {
         const auto is_long = [&](std::string_view line) {
             return line.size() > 3 * line_end && (line.size() > longest || contains(trim(line), "\r"));
         };
