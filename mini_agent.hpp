@@ -3862,8 +3862,8 @@ namespace fs = std::filesystem;
 // Twelve random hex digits.
 std::string random_id();
 
-// A thread that `start` starts takes no signal that is meant for the host.
-void without_signals(const std::function<void()>& start);
+// The thread takes no signal that is meant for the host.
+std::thread start_thread(std::function<void()> work);
 
 // Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
 int process_id() noexcept;
@@ -4067,10 +4067,8 @@ const char* cancel_reason(const CancelToken& cancel) {
 }
 
 CancelTimer::CancelTimer(const CancelToken& token, Millis time, const char* reason) : stop_(token.child()) {
-    without_signals([&] {
-        thread_ = std::thread([stop = stop_, token, time, reason] {
-            if (!stop.wait_for(time)) cancel_because(token, reason);
-        });
+    thread_ = start_thread([stop = stop_, token, time, reason] {
+        if (!stop.wait_for(time)) cancel_because(token, reason);
     });
 }
 
@@ -4233,6 +4231,7 @@ private:
         ~Reader() {
             if (thread.joinable()) thread.join();
         }
+        std::unique_ptr<Process> job;  // only the thread uses it
         std::thread thread;
         std::string command;
         std::atomic<bool> done{false};
@@ -4310,15 +4309,14 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process, std::string command
     readers_.remove_if([](const Reader& reader) { return reader.done.load(); });
     Reader& reader = readers_.emplace_back();
     reader.command = std::move(command);
-    without_signals([&] {
-        reader.thread = std::thread([&reader, job = std::move(process), stop = stop_]() mutable {
-            (void)guarded([&] {
-                job->drain(never, stop, nullptr);
-                if (job->pipes_open()) job->terminate({}, stop, nullptr);
-            });
-            job.reset();
-            reader.done = true;
+    reader.job = std::move(process);
+    reader.thread = start_thread([&reader, stop = stop_] {
+        (void)guarded([&] {
+            reader.job->drain(never, stop, nullptr);
+            if (reader.job->pipes_open()) reader.job->terminate({}, stop, nullptr);
         });
+        reader.job.reset();
+        reader.done = true;
     });
 }
 
@@ -5578,7 +5576,7 @@ Handle::~Handle() {
 
 int process_id() noexcept { return static_cast<int>(::GetCurrentProcessId()); }
 
-void without_signals(const std::function<void()>& start) { start(); }
+std::thread start_thread(std::function<void()> work) { return std::thread(std::move(work)); }
 
 std::string random_id() {
     std::random_device source;
@@ -5973,13 +5971,10 @@ void while_confined(const Confinement& confinement, const std::function<void()>&
     require_confinement(confinement.has_network);
     const Handle ruleset = ruleset_for(confinement);
     Result<> started;
-    std::thread confined;
-    without_signals([&] {
-        confined = std::thread([&] {
-            started = guarded([&] {
-                confine_this_thread(ruleset, confinement.has_network);
-                start();
-            });
+    std::thread confined = start_thread([&] {
+        started = guarded([&] {
+            confine_this_thread(ruleset, confinement.has_network);
+            start();
         });
     });
     confined.join();
@@ -6507,7 +6502,7 @@ Process::~Process() {
         return;
     }
     // We may not signal it, or it is stuck in the kernel.
-    (void)guarded([&] { without_signals([&] { std::thread(reap, pid_).detach(); }); });
+    (void)guarded([&] { start_thread([pid = pid_] { reap(pid); }).detach(); });
 }
 
 std::vector<int> Process::end_all(bool by_force) const {
@@ -6816,7 +6811,7 @@ std::string random_id() {
     return id;
 }
 
-void without_signals(const std::function<void()>& start) {
+std::thread start_thread(std::function<void()> work) {
     struct Mask {
         ~Mask() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
         sigset_t before{};
@@ -6824,7 +6819,7 @@ void without_signals(const std::function<void()>& start) {
     sigset_t all;
     sigfillset(&all);
     ::pthread_sigmask(SIG_SETMASK, &all, &mask.before);
-    start();
+    return std::thread(std::move(work));
 }
 
 }  // namespace mini_agent::detail

@@ -55,10 +55,8 @@ const char* cancel_reason(const CancelToken& cancel) {
 }
 
 CancelTimer::CancelTimer(const CancelToken& token, Millis time, const char* reason) : stop_(token.child()) {
-    without_signals([&] {
-        thread_ = std::thread([stop = stop_, token, time, reason] {
-            if (!stop.wait_for(time)) cancel_because(token, reason);
-        });
+    thread_ = start_thread([stop = stop_, token, time, reason] {
+        if (!stop.wait_for(time)) cancel_because(token, reason);
     });
 }
 

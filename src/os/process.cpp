@@ -65,15 +65,14 @@ void BackgroundJobs::adopt(std::unique_ptr<Process> process, std::string command
     readers_.remove_if([](const Reader& reader) { return reader.done.load(); });
     Reader& reader = readers_.emplace_back();
     reader.command = std::move(command);
-    without_signals([&] {
-        reader.thread = std::thread([&reader, job = std::move(process), stop = stop_]() mutable {
-            (void)guarded([&] {
-                job->drain(never, stop, nullptr);
-                if (job->pipes_open()) job->terminate({}, stop, nullptr);
-            });
-            job.reset();
-            reader.done = true;
+    reader.job = std::move(process);
+    reader.thread = start_thread([&reader, stop = stop_] {
+        (void)guarded([&] {
+            reader.job->drain(never, stop, nullptr);
+            if (reader.job->pipes_open()) reader.job->terminate({}, stop, nullptr);
         });
+        reader.job.reset();
+        reader.done = true;
     });
 }
 

@@ -97,6 +97,7 @@ private:
         ~Reader() {
             if (thread.joinable()) thread.join();
         }
+        std::unique_ptr<Process> job;  // only the thread uses it
         std::thread thread;
         std::string command;
         std::atomic<bool> done{false};

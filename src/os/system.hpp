@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <thread>
 #include <utility>
 
 namespace mini_agent::detail {
@@ -13,8 +14,8 @@ namespace fs = std::filesystem;
 // Twelve random hex digits.
 std::string random_id();
 
-// A thread that `start` starts takes no signal that is meant for the host.
-void without_signals(const std::function<void()>& start);
+// The thread takes no signal that is meant for the host.
+std::thread start_thread(std::function<void()> work);
 
 // Safe inside a signal handler. A handler for fork() would be global state, so forks are noticed by this.
 int process_id() noexcept;

@@ -156,13 +156,10 @@ void while_confined(const Confinement& confinement, const std::function<void()>&
     require_confinement(confinement.has_network);
     const Handle ruleset = ruleset_for(confinement);
     Result<> started;
-    std::thread confined;
-    without_signals([&] {
-        confined = std::thread([&] {
-            started = guarded([&] {
-                confine_this_thread(ruleset, confinement.has_network);
-                start();
-            });
+    std::thread confined = start_thread([&] {
+        started = guarded([&] {
+            confine_this_thread(ruleset, confinement.has_network);
+            start();
         });
     });
     confined.join();

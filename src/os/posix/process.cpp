@@ -153,7 +153,7 @@ Process::~Process() {
         return;
     }
     // We may not signal it, or it is stuck in the kernel.
-    (void)guarded([&] { without_signals([&] { std::thread(reap, pid_).detach(); }); });
+    (void)guarded([&] { start_thread([pid = pid_] { reap(pid); }).detach(); });
 }
 
 std::vector<int> Process::end_all(bool by_force) const {

@@ -46,7 +46,7 @@ std::string random_id() {
     return id;
 }
 
-void without_signals(const std::function<void()>& start) {
+std::thread start_thread(std::function<void()> work) {
     struct Mask {
         ~Mask() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
         sigset_t before{};
@@ -54,7 +54,7 @@ void without_signals(const std::function<void()>& start) {
     sigset_t all;
     sigfillset(&all);
     ::pthread_sigmask(SIG_SETMASK, &all, &mask.before);
-    start();
+    return std::thread(std::move(work));
 }
 
 }  // namespace mini_agent::detail

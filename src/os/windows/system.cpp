@@ -22,7 +22,7 @@ Handle::~Handle() {
 
 int process_id() noexcept { return static_cast<int>(::GetCurrentProcessId()); }
 
-void without_signals(const std::function<void()>& start) { start(); }
+std::thread start_thread(std::function<void()> work) { return std::thread(std::move(work)); }
 
 std::string random_id() {
     std::random_device source;
