@@ -53,13 +53,17 @@ struct ToolContext {
 // A name, a description, parameters and a function. Copies share the function and what it holds, so agents
 // that share a tool may call it from several threads at once.
 class Tool {
+    // Only its type is used: std::function can tell what any function takes and returns.
+    template <class F>
+    using Signature = decltype(std::function(std::declval<F>()))*;
+
 public:
     // `function` takes (const Args&), (const Args&, const ToolContext&), (const ToolContext&) or nothing,
     // where Args is a struct with describe(). It returns a ToolResult, a string or JSON, and may throw. It
     // must be copyable, so capture a shared_ptr in place of a unique_ptr.
     template <class F>
     Tool(std::string name, std::string description, F function)
-        : Tool(adapt({std::move(name), std::move(description)}, std::function(std::move(function)))) {}
+        : Tool(adapt({std::move(name), std::move(description)}, std::move(function), Signature<F>())) {}
 
     // For a schema that is known only at run time.
     using Function = std::function<ToolResult(const Json& input, const ToolContext& context)>;
@@ -129,15 +133,16 @@ private:
     template <class Args, class F>
     static Tool typed(ToolSchema schema, F function) {
         return {std::move(schema), Params::schemas_of<Args>(),
-                [call = std::move(function)](const Json& input, const ToolContext& context) -> ToolResult {
+                [call = std::move(function)](const Json& input,
+                                             const ToolContext& context) mutable -> ToolResult {
                     Args args{};
                     Params::read(input, args);
                     return to_result(call(std::move(args), context));
                 }};
     }
 
-    template <class R, class... A>
-    static Tool adapt(ToolSchema schema, std::function<R(A...)> function) {
+    template <class F, class R, class... A>
+    static Tool adapt(ToolSchema schema, F function, std::function<R(A...)>* /*signature*/) {
         using First = std::decay_t<std::tuple_element_t<0, std::tuple<A..., NoArgs>>>;
         using Args = std::conditional_t<std::is_same_v<First, ToolContext>, NoArgs, First>;
         constexpr bool returns_well = std::disjunction_v<std::bool_constant<detail::is_json<std::decay_t<R>>>,
@@ -152,7 +157,7 @@ private:
                 std::move(schema),
                 // NOLINTNEXTLINE(performance-unnecessary-value-param): a tool may take it by value
                 [call = std::move(function)]([[maybe_unused]] Args args,
-                                             [[maybe_unused]] const ToolContext& context) {
+                                             [[maybe_unused]] const ToolContext& context) mutable {
                     if constexpr (sizeof...(A) == 0) {
                         return call();
                     } else if constexpr (std::is_same_v<First, ToolContext>) {
