@@ -3858,6 +3858,14 @@ std::string shorten(std::string_view text, std::size_t limit) {
     return concat(head, "\n[truncated: ", omitted, " bytes omitted]\n", tail);
 }
 
+// ---- src/core/shared.hpp ----
+
+// Like std::make_shared(), which saves one allocation, but compiles about 25 more functions for each type.
+template <class T, class... Arguments>
+std::shared_ptr<T> new_shared(Arguments&&... arguments) {
+    return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...));  // NOLINT(modernize-make-shared)
+}
+
 // ---- src/os/system.hpp ----
 
 // What the library needs to know and do as a guest in the host's process.
@@ -4021,7 +4029,7 @@ private:
 
 namespace mini_agent {
 
-CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
+CancelToken::CancelToken() : state_(detail::new_shared<State>()) {}
 
 void CancelToken::cancel() const noexcept {
     if (!state_->cancelled.exchange(true)) state_->notify();
@@ -5176,7 +5184,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
         if (!handle) LastError().cannot("reach", path);
-        return std::make_shared<const Handle>(std::move(handle));
+        return new_shared<const Handle>(std::move(handle));
     };
     Location here(path);
     here.folder = hold(root);
@@ -5772,7 +5780,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
         fail(ErrorKind::file, action, ": it is outside the folder that the tools are held to");
     };
     std::vector<std::shared_ptr<const Handle>> folders = {
-        std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
+        new_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
     if (!*folders.back()) fail_errno(action);
     std::vector<fs::path> steps;  // the next is the last
     const auto go_on_with = [&](fs::path way) {
@@ -5808,7 +5816,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             const bool ends_in_a_file =
                 !steps.front().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
             if (make_folders && ends_in_a_file) ::mkdirat(folder_of(here), here.name.c_str(), 0777);
-            folders.push_back(std::make_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
+            folders.push_back(new_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
             if (!*folders.back()) fail_errno(action);
         }
     }
@@ -7982,7 +7990,7 @@ private:
     // This runs for every call of the history at each turn, so the usual id is not copied.
     void give_id(Part& part, std::string_view wanted) {
         const auto rename = [&](std::string id) {
-            part.new_id = std::make_shared<const std::string>(std::move(id));
+            part.new_id = new_shared<const std::string>(std::move(id));
             part.id = *part.new_id;
         };
         part.id = wanted;
@@ -8859,7 +8867,7 @@ private:
 }  // namespace detail
 
 std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
-    return std::make_shared<detail::AnthropicProvider>(std::move(options));
+    return detail::new_shared<detail::AnthropicProvider>(std::move(options));
 }
 
 }  // namespace mini_agent
@@ -9136,7 +9144,7 @@ public:
     // another, and so makes a new file only if there is still none.
     Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel) override {
         return guarded([&]() -> std::shared_ptr<void> {
-            const auto held = std::make_shared<HeldLock>(*this, path);
+            const auto held = new_shared<HeldLock>(*this, path);
             held->among_threads = value_or_fail(Workspace::lock(path, cancel));
             Found found;
             const Result<> locked = at(path, [&](const Location& where) {
@@ -9161,7 +9169,7 @@ public:
         const fs::path here = find_folder();
         const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
-        if (!held) held = std::make_shared<Handle>(open_folder(here));
+        if (!held) held = new_shared<Handle>(open_folder(here));
         held_ = held;
         return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
                     const std::lock_guard last_look(self->mutex_);
@@ -9280,7 +9288,7 @@ namespace mini_agent {
 
 std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
     if (options.shell.empty()) options.shell = detail::default_shell();
-    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+    return detail::new_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
 }
 
 // ---- src/workspace/workspace.cpp ----
@@ -9303,7 +9311,7 @@ struct Workspace::LockedPaths {
 };
 
 Workspace::Workspace(std::shared_ptr<Workspace> inner)
-    : inner_(std::move(inner)), locked_(std::make_shared<LockedPaths>()) {}
+    : inner_(std::move(inner)), locked_(detail::new_shared<LockedPaths>()) {}
 
 std::string Workspace::resolve(const std::string& path) {
     if (inner_) return inner_->resolve(path);
@@ -9867,8 +9875,8 @@ static std::string rules_of(const std::optional<Sandbox>& sandbox) {
 }
 
 Tool make_bash_tool(const Place& place, Millis timeout) {
-    const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
-                                                                              const ToolContext& context) {
+    const auto run = [place, timeout, files = new_shared<SpillFiles>()](const BashArgs& args,
+                                                                        const ToolContext& context) {
         const Millis own(std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };
@@ -11312,7 +11320,7 @@ public:
     // Files that have to be read still lack their hashes. Nothing if the folder is past the bounds.
     std::optional<Listing> list() {
         if (is_missing(target_.folder)) return Listing();
-        pending_.push_back({"", std::make_shared<Repository>(), false});
+        pending_.push_back({"", new_shared<Repository>(), false});
         while (!pending_.empty()) {
             const Folder folder = std::move(pending_.back());
             pending_.pop_back();
@@ -11357,7 +11365,7 @@ private:
         if (entries->size() == limit) return false;
 
         const bool has_git = any_of(*entries, [](const FolderEntry& entry) { return entry.name == ".git"; });
-        if (has_git) folder.repository = std::make_shared<Repository>(Repository{folder.name, std::nullopt});
+        if (has_git) folder.repository = new_shared<Repository>(Repository{folder.name, std::nullopt});
         std::sort(entries->begin(), entries->end(),
                   [](const auto& a, const auto& b) { return a.name < b.name; });
         const auto waiting = static_cast<std::ptrdiff_t>(pending_.size());
@@ -12752,7 +12760,7 @@ Tools coding_tools(const Path& directory) { return coding_tools(local_workspace(
 
 Tools workspace_tools(const std::shared_ptr<Workspace>& workspace, std::chrono::milliseconds timeout) {
     using namespace detail;
-    const auto given = workspace ? workspace : std::make_shared<Workspace>();
+    const auto given = workspace ? workspace : detail::new_shared<Workspace>();
     return {make_bash_tool(given, timeout), make_read_tool(given), make_write_tool(given),
             make_edit_tool(given), make_list_dir_tool(given)};
 }
@@ -12869,7 +12877,7 @@ struct Tool::State {
 };
 
 Tool::Tool(ToolSchema schema, Function function)
-    : state_(std::make_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
+    : state_(detail::new_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
 
 Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
     : Tool(std::move(schema), std::move(function)) {
@@ -14626,7 +14634,7 @@ public:
     }
 
     void open(const fs::path& path, FileStore::Use use) {
-        const auto file = std::make_shared<FileStore>(path, use);
+        const auto file = new_shared<FileStore>(path, use);
         start_with(SessionLoader::load(*file, to_text(path)), file);
         if (file->warning()) warnings_.push_back(*file->warning());
         if (use == FileStore::Use::read) {
@@ -14738,7 +14746,7 @@ private:
     EntryHandle handle(Position position) const { return tree()->handle(position); }
 
     void start_with(LoadedSession loaded, std::shared_ptr<SessionStore> store) {
-        storage_ = std::make_shared<Storage>(std::move(store), loaded.lines);
+        storage_ = new_shared<Storage>(std::move(store), loaded.lines);
         tree_ = std::move(loaded.tree);
         tree_.read_lines_with(storage_->line_reader());
         warnings_ = std::move(loaded.warnings);
@@ -14781,7 +14789,7 @@ private:
         if (rescued.path != place_.absolute()) place_.move_to(rescued.path);
         if (rescued.warning) warn(*rescued.warning);
         file_ = std::move(rescued.store);
-        storage_ = std::make_shared<Storage>(file_, saved.lines);
+        storage_ = new_shared<Storage>(file_, saved.lines);
         const std::lock_guard changing(state_mutex_);
         tree_.take_line_numbers_of(saved.tree);
         tree_.read_lines_with(storage_->line_reader());
@@ -15920,7 +15928,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     void change_subscribers(F change) {
         std::shared_ptr<const Subscribers> old;
         const std::lock_guard lock(mutex);
-        auto changed = std::make_shared<Subscribers>(*subscribers);
+        auto changed = detail::new_shared<Subscribers>(*subscribers);
         change(*changed);
         old = std::exchange(subscribers, std::move(changed));
     }
@@ -15942,7 +15950,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     std::mutex mutex;  // for the next four
     AgentOptions options;
-    std::shared_ptr<const Subscribers> subscribers = std::make_shared<Subscribers>();
+    std::shared_ptr<const Subscribers> subscribers = detail::new_shared<Subscribers>();
     std::optional<CancelToken> running;
     Usage usage;
 
@@ -15954,7 +15962,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
     if (!options.provider) options.provider = anthropic_provider();
     detail::share_hooks_between_copies(options);
-    state_ = std::make_shared<State>(std::move(options), std::move(session));
+    state_ = detail::new_shared<State>(std::move(options), std::move(session));
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
@@ -16019,7 +16027,7 @@ void Agent::abort() {
 }
 
 std::function<void()> Agent::subscribe(EventSink callback) {
-    const auto subscriber = std::make_shared<State::Subscriber>(std::move(callback));
+    const auto subscriber = detail::new_shared<State::Subscriber>(std::move(callback));
     if (subscriber->callback)
         state_->change_subscribers([&](State::Subscribers& list) { list.push_back(subscriber); });
     return [weak_state = std::weak_ptr(state_), weak_subscriber = std::weak_ptr(subscriber)] {
@@ -16185,7 +16193,7 @@ std::string change_of(const Tool& tool, const Json& input, const ToolContext& co
 
 static Verdict ask_once(const Run& run, const Tool& tool, const ToolUseBlock& call) {
     using State = StateOf<Approval>;
-    const auto state = std::make_shared<State>();
+    const auto state = new_shared<State>();
     state->tool = tool;
     state->call = call;
     state->settled = run.cancel.child();
@@ -16313,13 +16321,13 @@ static ToolContext context_for(Run& run, const ToolUseBlock& call) {
         recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
-    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
+    const auto files = new_shared<CallFiles>(std::move(recall), std::move(find_recorder));
     return {call_id,
             run.cancel,
             progress,
             files,
             room_for_result(run),
-            std::make_shared<Delegation>(run, call),
+            new_shared<Delegation>(run, call),
             run.outermost().log.is_saved()};
 }
 
@@ -18103,7 +18111,7 @@ struct MessageQueue::State {
     std::list<std::string> follow_ups;
 };
 
-MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
+MessageQueue::MessageQueue() : state_(detail::new_shared<State>()) {}
 
 void MessageQueue::steer(std::string text) const {
     if (detail::is_blank(text)) return;
@@ -18639,7 +18647,7 @@ static ToolResult run_alone(const AgentOptions& options, const std::string& task
 Tool agent_tool(std::string name, std::string description, AgentOptions options) {
     using namespace detail;
     share_hooks_between_copies(options);
-    const auto shared = std::make_shared<const AgentOptions>(std::move(options));
+    const auto shared = new_shared<const AgentOptions>(std::move(options));
     const auto run = [shared](const TaskArgs& args, const ToolContext& context) {
         if (!context.delegation) return run_alone(*shared, args.task, context.cancel);
         return context.delegation->run_sub_agent(*shared, args.task, context.cancel);
@@ -21538,7 +21546,7 @@ private:
 }  // namespace mini_agent::detail
 
 mini_agent::Transport mini_agent::http_transport(HttpOptions options) {
-    return [client = std::make_shared<detail::HttpClient>(std::move(options))](
+    return [client = detail::new_shared<detail::HttpClient>(std::move(options))](
                const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
         return detail::guarded([&] { client->post(request, receiver, cancel); });
     };

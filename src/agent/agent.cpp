@@ -5,6 +5,7 @@
 #include "agent/hooks.hpp"
 #include "agent/steps.hpp"
 #include "anthropic/anthropic.hpp"
+#include "core/shared.hpp"
 #include "provider/context_size.hpp"
 
 namespace mini_agent {
@@ -98,7 +99,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
     void change_subscribers(F change) {
         std::shared_ptr<const Subscribers> old;
         const std::lock_guard lock(mutex);
-        auto changed = std::make_shared<Subscribers>(*subscribers);
+        auto changed = detail::new_shared<Subscribers>(*subscribers);
         change(*changed);
         old = std::exchange(subscribers, std::move(changed));
     }
@@ -120,7 +121,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 
     std::mutex mutex;  // for the next four
     AgentOptions options;
-    std::shared_ptr<const Subscribers> subscribers = std::make_shared<Subscribers>();
+    std::shared_ptr<const Subscribers> subscribers = detail::new_shared<Subscribers>();
     std::optional<CancelToken> running;
     Usage usage;
 
@@ -132,7 +133,7 @@ struct Agent::State : std::enable_shared_from_this<State> {
 Agent::Agent(AgentOptions options, Session session, const Json* /*same_version*/) {
     if (!options.provider) options.provider = anthropic_provider();
     detail::share_hooks_between_copies(options);
-    state_ = std::make_shared<State>(std::move(options), std::move(session));
+    state_ = detail::new_shared<State>(std::move(options), std::move(session));
 }
 
 Agent::Agent(Agent&& other) noexcept = default;
@@ -197,7 +198,7 @@ void Agent::abort() {
 }
 
 std::function<void()> Agent::subscribe(EventSink callback) {
-    const auto subscriber = std::make_shared<State::Subscriber>(std::move(callback));
+    const auto subscriber = detail::new_shared<State::Subscriber>(std::move(callback));
     if (subscriber->callback)
         state_->change_subscribers([&](State::Subscribers& list) { list.push_back(subscriber); });
     return [weak_state = std::weak_ptr(state_), weak_subscriber = std::weak_ptr(subscriber)] {

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "agent/steps.hpp"
+#include "core/shared.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent {
@@ -67,7 +68,7 @@ std::string change_of(const Tool& tool, const Json& input, const ToolContext& co
 
 static Verdict ask_once(const Run& run, const Tool& tool, const ToolUseBlock& call) {
     using State = StateOf<Approval>;
-    const auto state = std::make_shared<State>();
+    const auto state = new_shared<State>();
     state->tool = tool;
     state->call = call;
     state->settled = run.cancel.child();

@@ -34,6 +34,7 @@
 // the leaf has gone back from or one written since. session/waiting.hpp works that out.
 #include "agent/delegation.hpp"
 #include "agent/steps.hpp"
+#include "core/shared.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent::detail {
@@ -48,13 +49,13 @@ static ToolContext context_for(Run& run, const ToolUseBlock& call) {
         recall = [&log = run.log](const std::string& path) { return recall_sightings(log, path); };
     CallFiles::FindRecorder find_recorder;
     if (run.options.undo) find_recorder = [&run]() -> Recorder& { return recorder_of(run); };
-    const auto files = std::make_shared<CallFiles>(std::move(recall), std::move(find_recorder));
+    const auto files = new_shared<CallFiles>(std::move(recall), std::move(find_recorder));
     return {call_id,
             run.cancel,
             progress,
             files,
             room_for_result(run),
-            std::make_shared<Delegation>(run, call),
+            new_shared<Delegation>(run, call),
             run.outermost().log.is_saved()};
 }
 

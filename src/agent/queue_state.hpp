@@ -6,6 +6,7 @@
 
 #include "agent/queue.hpp"
 #include "core/blocks.hpp"
+#include "core/shared.hpp"
 #include "core/text.hpp"
 
 namespace mini_agent {
@@ -45,7 +46,7 @@ struct MessageQueue::State {
     std::list<std::string> follow_ups;
 };
 
-MessageQueue::MessageQueue() : state_(std::make_shared<State>()) {}
+MessageQueue::MessageQueue() : state_(detail::new_shared<State>()) {}
 
 void MessageQueue::steer(std::string text) const {
     if (detail::is_blank(text)) return;

@@ -3,6 +3,7 @@
 #include "agent/delegation.hpp"
 #include "agent/hooks.hpp"
 #include "agent/steps.hpp"
+#include "core/shared.hpp"
 #include "session/nested_store.hpp"
 
 namespace mini_agent {
@@ -96,7 +97,7 @@ static ToolResult run_alone(const AgentOptions& options, const std::string& task
 Tool agent_tool(std::string name, std::string description, AgentOptions options) {
     using namespace detail;
     share_hooks_between_copies(options);
-    const auto shared = std::make_shared<const AgentOptions>(std::move(options));
+    const auto shared = new_shared<const AgentOptions>(std::move(options));
     const auto run = [shared](const TaskArgs& args, const ToolContext& context) {
         if (!context.delegation) return run_alone(*shared, args.task, context.cancel);
         return context.delegation->run_sub_agent(*shared, args.task, context.cancel);

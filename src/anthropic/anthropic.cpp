@@ -7,6 +7,7 @@
 #include "anthropic/request.hpp"
 #include "anthropic/settings.hpp"
 #include "core/json.hpp"
+#include "core/shared.hpp"
 #include "net/idle_pool.hpp"
 #include "provider/retry.hpp"
 
@@ -133,7 +134,7 @@ private:
 }  // namespace detail
 
 std::shared_ptr<Provider> anthropic_provider(AnthropicOptions options) {
-    return std::make_shared<detail::AnthropicProvider>(std::move(options));
+    return detail::new_shared<detail::AnthropicProvider>(std::move(options));
 }
 
 }  // namespace mini_agent

@@ -11,6 +11,7 @@
 #include "core/json.hpp"
 #include "core/message.hpp"
 #include "core/open_calls.hpp"
+#include "core/shared.hpp"
 #include "core/text.hpp"
 
 namespace mini_agent::detail {
@@ -129,7 +130,7 @@ private:
     // This runs for every call of the history at each turn, so the usual id is not copied.
     void give_id(Part& part, std::string_view wanted) {
         const auto rename = [&](std::string id) {
-            part.new_id = std::make_shared<const std::string>(std::move(id));
+            part.new_id = new_shared<const std::string>(std::move(id));
             part.id = *part.new_id;
         };
         part.id = wanted;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/event.hpp"
+#include "core/shared.hpp"
 #include "files/fingerprint.hpp"
 #include "files/ignored.hpp"
 #include "files/listing.hpp"
@@ -51,7 +52,7 @@ public:
     // Files that have to be read still lack their hashes. Nothing if the folder is past the bounds.
     std::optional<Listing> list() {
         if (is_missing(target_.folder)) return Listing();
-        pending_.push_back({"", std::make_shared<Repository>(), false});
+        pending_.push_back({"", new_shared<Repository>(), false});
         while (!pending_.empty()) {
             const Folder folder = std::move(pending_.back());
             pending_.pop_back();
@@ -96,7 +97,7 @@ private:
         if (entries->size() == limit) return false;
 
         const bool has_git = any_of(*entries, [](const FolderEntry& entry) { return entry.name == ".git"; });
-        if (has_git) folder.repository = std::make_shared<Repository>(Repository{folder.name, std::nullopt});
+        if (has_git) folder.repository = new_shared<Repository>(Repository{folder.name, std::nullopt});
         std::sort(entries->begin(), entries->end(),
                   [](const auto& a, const auto& b) { return a.name < b.name; });
         const auto waiting = static_cast<std::ptrdiff_t>(pending_.size());

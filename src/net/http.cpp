@@ -1,4 +1,5 @@
 // Our own Transport.
+#include "core/shared.hpp"
 #include "net/headers.hpp"
 #include "net/httplib.hpp"
 #include "net/idle_pool.hpp"
@@ -105,7 +106,7 @@ private:
 }  // namespace mini_agent::detail
 
 mini_agent::Transport mini_agent::http_transport(HttpOptions options) {
-    return [client = std::make_shared<detail::HttpClient>(std::move(options))](
+    return [client = detail::new_shared<detail::HttpClient>(std::move(options))](
                const HttpRequest& request, HttpReceiver& receiver, const CancelToken& cancel) {
         return detail::guarded([&] { client->post(request, receiver, cancel); });
     };

@@ -1,10 +1,11 @@
 // CancelToken, and the timer that cancels it.
+#include "core/shared.hpp"
 #include "os/system.hpp"
 #include "os/wait.hpp"
 
 namespace mini_agent {
 
-CancelToken::CancelToken() : state_(std::make_shared<State>()) {}
+CancelToken::CancelToken() : state_(detail::new_shared<State>()) {}
 
 void CancelToken::cancel() const noexcept {
     if (!state_->cancelled.exchange(true)) state_->notify();

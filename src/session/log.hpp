@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/event.hpp"
+#include "core/shared.hpp"
 #include "session/file_place.hpp"
 #include "session/rescue.hpp"
 #include "session/storage.hpp"
@@ -24,7 +25,7 @@ public:
     }
 
     void open(const fs::path& path, FileStore::Use use) {
-        const auto file = std::make_shared<FileStore>(path, use);
+        const auto file = new_shared<FileStore>(path, use);
         start_with(SessionLoader::load(*file, to_text(path)), file);
         if (file->warning()) warnings_.push_back(*file->warning());
         if (use == FileStore::Use::read) {
@@ -136,7 +137,7 @@ private:
     EntryHandle handle(Position position) const { return tree()->handle(position); }
 
     void start_with(LoadedSession loaded, std::shared_ptr<SessionStore> store) {
-        storage_ = std::make_shared<Storage>(std::move(store), loaded.lines);
+        storage_ = new_shared<Storage>(std::move(store), loaded.lines);
         tree_ = std::move(loaded.tree);
         tree_.read_lines_with(storage_->line_reader());
         warnings_ = std::move(loaded.warnings);
@@ -179,7 +180,7 @@ private:
         if (rescued.path != place_.absolute()) place_.move_to(rescued.path);
         if (rescued.warning) warn(*rescued.warning);
         file_ = std::move(rescued.store);
-        storage_ = std::make_shared<Storage>(file_, saved.lines);
+        storage_ = new_shared<Storage>(file_, saved.lines);
         const std::lock_guard changing(state_mutex_);
         tree_.take_line_numbers_of(saved.tree);
         tree_.read_lines_with(storage_->line_reader());

@@ -3,6 +3,7 @@
 #include "core/access.hpp"
 #include "core/failure.hpp"
 #include "core/json.hpp"
+#include "core/shared.hpp"
 #include "tools/validate.hpp"
 
 namespace mini_agent {
@@ -32,7 +33,7 @@ struct Tool::State {
 };
 
 Tool::Tool(ToolSchema schema, Function function)
-    : state_(std::make_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
+    : state_(detail::new_shared<State>(State{std::move(schema), {}, {}, std::move(function)})) {}
 
 Tool::Tool(ToolSchema schema, detail::Schemas described, Function function)
     : Tool(std::move(schema), std::move(function)) {

@@ -1,6 +1,7 @@
 // The workspace on this machine.
 #include <map>
 
+#include "core/shared.hpp"
 #include "os/replace.hpp"
 #include "os/shell.hpp"
 #include "workspace/command_environment.hpp"
@@ -135,7 +136,7 @@ public:
     // another, and so makes a new file only if there is still none.
     Result<std::shared_ptr<void>> lock(const std::string& path, const CancelToken& cancel) override {
         return guarded([&]() -> std::shared_ptr<void> {
-            const auto held = std::make_shared<HeldLock>(*this, path);
+            const auto held = new_shared<HeldLock>(*this, path);
             held->among_threads = value_or_fail(Workspace::lock(path, cancel));
             Found found;
             const Result<> locked = at(path, [&](const Location& where) {
@@ -160,7 +161,7 @@ public:
         const fs::path here = find_folder();
         const std::lock_guard lock(mutex_);
         std::shared_ptr<Handle> held = held_.lock();
-        if (!held) held = std::make_shared<Handle>(open_folder(here));
+        if (!held) held = new_shared<Handle>(open_folder(here));
         held_ = held;
         return {held.get(), [self = shared_from_this(), held](void* /*same*/) {
                     const std::lock_guard last_look(self->mutex_);
@@ -279,7 +280,7 @@ namespace mini_agent {
 
 std::shared_ptr<Workspace> local_workspace(Path directory, WorkspaceOptions options) {
     if (options.shell.empty()) options.shell = detail::default_shell();
-    return std::make_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
+    return detail::new_shared<detail::LocalWorkspace>(std::move(directory), std::move(options));
 }
 
 }  // namespace mini_agent

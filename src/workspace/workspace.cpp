@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/shared.hpp"
 #include "workspace/wait_for_lock.hpp"
 
 namespace mini_agent {
@@ -24,7 +25,7 @@ struct Workspace::LockedPaths {
 };
 
 Workspace::Workspace(std::shared_ptr<Workspace> inner)
-    : inner_(std::move(inner)), locked_(std::make_shared<LockedPaths>()) {}
+    : inner_(std::move(inner)), locked_(detail::new_shared<LockedPaths>()) {}
 
 std::string Workspace::resolve(const std::string& path) {
     if (inner_) return inner_->resolve(path);

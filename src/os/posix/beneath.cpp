@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/failure.hpp"
+#include "core/shared.hpp"
 #include "os/posix/system.hpp"
 
 namespace mini_agent::detail {
@@ -27,7 +28,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
         fail(ErrorKind::file, action, ": it is outside the folder that the tools are held to");
     };
     std::vector<std::shared_ptr<const Handle>> folders = {
-        std::make_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
+        new_shared<Handle>(open_at(root, O_RDONLY | O_DIRECTORY))};
     if (!*folders.back()) fail_errno(action);
     std::vector<fs::path> steps;  // the next is the last
     const auto go_on_with = [&](fs::path way) {
@@ -63,7 +64,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
             const bool ends_in_a_file =
                 !steps.front().empty() && std::count(steps.begin(), steps.end(), "..") == 0;
             if (make_folders && ends_in_a_file) ::mkdirat(folder_of(here), here.name.c_str(), 0777);
-            folders.push_back(std::make_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
+            folders.push_back(new_shared<Handle>(open_at(here, O_RDONLY | O_DIRECTORY)));
             if (!*folders.back()) fail_errno(action);
         }
     }

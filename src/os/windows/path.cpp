@@ -1,4 +1,5 @@
 // Names of files, and where they lead.
+#include "core/shared.hpp"
 #include "core/text.hpp"
 #include "os/windows/system.hpp"
 
@@ -80,7 +81,7 @@ Location locate_beneath(const fs::path& root, const fs::path& path, bool make_fo
     const auto hold = [&](const fs::path& folder) {
         Handle handle = open_entry(folder, FILE_LIST_DIRECTORY, FILE_SHARE_READ | FILE_SHARE_WRITE);
         if (!handle) LastError().cannot("reach", path);
-        return std::make_shared<const Handle>(std::move(handle));
+        return new_shared<const Handle>(std::move(handle));
     };
     Location here(path);
     here.folder = hold(root);

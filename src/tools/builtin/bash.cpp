@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/json.hpp"
+#include "core/shared.hpp"
 #include "os/environment.hpp"
 #include "os/shell.hpp"
 #include "tools/builtin/builtin.hpp"
@@ -99,8 +100,8 @@ static std::string rules_of(const std::optional<Sandbox>& sandbox) {
 }
 
 Tool make_bash_tool(const Place& place, Millis timeout) {
-    const auto run = [place, timeout, files = std::make_shared<SpillFiles>()](const BashArgs& args,
-                                                                              const ToolContext& context) {
+    const auto run = [place, timeout, files = new_shared<SpillFiles>()](const BashArgs& args,
+                                                                        const ToolContext& context) {
         const Millis own(std::llround(std::clamp(args.timeout.value_or(0) * 1000, 1.0, 1e15)));
         return run_command(*place, args.command, args.timeout > 0.0 ? own : timeout, *files, context);
     };

@@ -1,5 +1,6 @@
 #include "tools/builtin/builtin.hpp"
 
+#include "core/shared.hpp"
 #include "tools/builtin/shared.hpp"
 
 namespace mini_agent {
@@ -20,7 +21,7 @@ Tools coding_tools(const Path& directory) { return coding_tools(local_workspace(
 
 Tools workspace_tools(const std::shared_ptr<Workspace>& workspace, std::chrono::milliseconds timeout) {
     using namespace detail;
-    const auto given = workspace ? workspace : std::make_shared<Workspace>();
+    const auto given = workspace ? workspace : detail::new_shared<Workspace>();
     return {make_bash_tool(given, timeout), make_read_tool(given), make_write_tool(given),
             make_edit_tool(given), make_list_dir_tool(given)};
 }
