@@ -10737,14 +10737,15 @@ public:
 
     // Returns the size of what is left.
     std::uint64_t prune(const CancelToken& cancel) {
-        std::multimap<std::int64_t, fs::path, std::greater<>> newest_first;
+        std::multimap<double, std::string> newest_first;
         for (const fs::path& folder : {journal_.records(), journal_.scans(), journal_.cache()}) {
             for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
-                newest_first.emplace(entry.status.modified, folder / to_path(entry.name));
+                newest_first.emplace(-static_cast<double>(entry.status.modified),
+                                     to_text(folder / to_path(entry.name)));
         }
         for (const auto& [time, path] : newest_first) {
             fail_if_cancelled(cancel);
-            if (!keep(path)) remove_file(path);
+            if (!keep(to_path(path))) remove_file(to_path(path));
         }
         for (const auto& [hash, size] : unwanted_) {
             fail_if_cancelled(cancel);
@@ -11103,11 +11104,12 @@ private:
     // A tool that was scanned may also have called write. What the scan has found about that file includes
     // it.
     void end_scan() {
-        std::set<std::pair<std::string, std::string>> found;
-        for (const Change& change : open_) found.emplace(change.base.path, change.name);
+        const auto file_of = [](const Change& change) { return change.base.path + '\0' + change.name; };
+        std::set<std::string> found;
+        for (const Change& change : open_) found.insert(file_of(change));
         const std::size_t begin = *std::exchange(scan_, std::nullopt);
         for (std::size_t i = begin + 1; i < changes_.size(); ++i) {
-            if (found.count({changes_[i].base.path, changes_[i].name}) == 0) open_.push_back(changes_[i]);
+            if (found.count(file_of(changes_[i])) == 0) open_.push_back(changes_[i]);
         }
         changes_.resize(begin);
         changes_.insert(changes_.end(), open_.begin(), open_.end());
@@ -13838,7 +13840,7 @@ private:
     void note_line(std::string_view text) { starts_.push_back(starts_.back() + text.size() + 1); }
 
     File file_;
-    std::deque<std::uint64_t> starts_ = {0};  // of each line, and of the next
+    std::vector<std::uint64_t> starts_ = {0};  // of each line, and of the next
     std::optional<FileLock> lock_;
     FileEnd end_;
     std::uint64_t size_ = 0;
@@ -13931,7 +13933,7 @@ public:
 
     // The newest first, each after a newline, in about `room` bytes.
     std::string to_lines(std::size_t room) const {
-        std::map<std::size_t, std::string_view> by_age;
+        std::map<std::size_t, std::string> by_age;
         for (const auto& [name, number] : last_change_) by_age[changes_ - number] = name;
         std::string lines;
         for (const auto& [age, name] : by_age) {
@@ -19732,13 +19734,14 @@ public:
     const std::string& record_id() const { return record_.id(); }
 
     void apply(const CancelToken& cancel) {
-        std::set<fs::path> folders;
+        std::set<std::string> folders;
         for (const Move& move : moves_) {
             ++begun_;
             make(move, move.from, move.to, cancel);
-            if (move.place->is_local) folders.insert(to_path(move.place->path_of(move.name)).parent_path());
+            if (move.place->is_local)
+                folders.insert(to_text(to_path(move.place->path_of(move.name)).parent_path()));
         }
-        for (const fs::path& folder : folders) sync_directory(folder);
+        for (const std::string& folder : folders) sync_directory(to_path(folder));
     }
 
     // Takes back all that apply() has done. It cannot be aborted.
@@ -20496,7 +20499,7 @@ private:
     }
 
     void take(ProjectFiles& files, const fs::path& path) {
-        const bool is_new_file = real_paths_.insert(real_path(path).value_or(path)).second;
+        const bool is_new_file = real_paths_.insert(to_text(real_path(path).value_or(path))).second;
         const std::string text = is_new_file ? files.text_of(path, 16384) : "";
         if (text.empty()) return;
         std::string name(first_chars(without_comment(front_matter_field(text, "name")), 64));
@@ -20516,7 +20519,7 @@ private:
     }
 
     const CancelToken cancel_;
-    std::set<fs::path> real_paths_;
+    std::set<std::string> real_paths_;
     std::map<std::string, Found> by_name_;
     Strings lines_;
     std::size_t entries_seen_ = 0;

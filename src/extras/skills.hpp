@@ -56,7 +56,7 @@ private:
     }
 
     void take(ProjectFiles& files, const fs::path& path) {
-        const bool is_new_file = real_paths_.insert(real_path(path).value_or(path)).second;
+        const bool is_new_file = real_paths_.insert(to_text(real_path(path).value_or(path))).second;
         const std::string text = is_new_file ? files.text_of(path, 16384) : "";
         if (text.empty()) return;
         std::string name(first_chars(without_comment(front_matter_field(text, "name")), 64));
@@ -76,7 +76,7 @@ private:
     }
 
     const CancelToken cancel_;
-    std::set<fs::path> real_paths_;
+    std::set<std::string> real_paths_;
     std::map<std::string, Found> by_name_;
     Strings lines_;
     std::size_t entries_seen_ = 0;

@@ -18,14 +18,15 @@ public:
 
     // Returns the size of what is left.
     std::uint64_t prune(const CancelToken& cancel) {
-        std::multimap<std::int64_t, fs::path, std::greater<>> newest_first;
+        std::multimap<double, std::string> newest_first;
         for (const fs::path& folder : {journal_.records(), journal_.scans(), journal_.cache()}) {
             for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
-                newest_first.emplace(entry.status.modified, folder / to_path(entry.name));
+                newest_first.emplace(-static_cast<double>(entry.status.modified),
+                                     to_text(folder / to_path(entry.name)));
         }
         for (const auto& [time, path] : newest_first) {
             fail_if_cancelled(cancel);
-            if (!keep(path)) remove_file(path);
+            if (!keep(to_path(path))) remove_file(to_path(path));
         }
         for (const auto& [hash, size] : unwanted_) {
             fail_if_cancelled(cancel);

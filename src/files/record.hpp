@@ -184,11 +184,12 @@ private:
     // A tool that was scanned may also have called write. What the scan has found about that file includes
     // it.
     void end_scan() {
-        std::set<std::pair<std::string, std::string>> found;
-        for (const Change& change : open_) found.emplace(change.base.path, change.name);
+        const auto file_of = [](const Change& change) { return change.base.path + '\0' + change.name; };
+        std::set<std::string> found;
+        for (const Change& change : open_) found.insert(file_of(change));
         const std::size_t begin = *std::exchange(scan_, std::nullopt);
         for (std::size_t i = begin + 1; i < changes_.size(); ++i) {
-            if (found.count({changes_[i].base.path, changes_[i].name}) == 0) open_.push_back(changes_[i]);
+            if (found.count(file_of(changes_[i])) == 0) open_.push_back(changes_[i]);
         }
         changes_.resize(begin);
         changes_.insert(changes_.end(), open_.begin(), open_.end());

@@ -28,13 +28,14 @@ public:
     const std::string& record_id() const { return record_.id(); }
 
     void apply(const CancelToken& cancel) {
-        std::set<fs::path> folders;
+        std::set<std::string> folders;
         for (const Move& move : moves_) {
             ++begun_;
             make(move, move.from, move.to, cancel);
-            if (move.place->is_local) folders.insert(to_path(move.place->path_of(move.name)).parent_path());
+            if (move.place->is_local)
+                folders.insert(to_text(to_path(move.place->path_of(move.name)).parent_path()));
         }
-        for (const fs::path& folder : folders) sync_directory(folder);
+        for (const std::string& folder : folders) sync_directory(to_path(folder));
     }
 
     // Takes back all that apply() has done. It cannot be aborted.

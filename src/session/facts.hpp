@@ -28,7 +28,7 @@ public:
 
     // The newest first, each after a newline, in about `room` bytes.
     std::string to_lines(std::size_t room) const {
-        std::map<std::size_t, std::string_view> by_age;
+        std::map<std::size_t, std::string> by_age;
         for (const auto& [name, number] : last_change_) by_age[changes_ - number] = name;
         std::string lines;
         for (const auto& [age, name] : by_age) {

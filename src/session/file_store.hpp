@@ -1,8 +1,6 @@
 // A session in an append-only JSONL file.
 #pragma once
 
-#include <deque>
-
 #include "core/failure.hpp"
 #include "core/text.hpp"
 #include "os/file.hpp"
@@ -130,7 +128,7 @@ private:
     void note_line(std::string_view text) { starts_.push_back(starts_.back() + text.size() + 1); }
 
     File file_;
-    std::deque<std::uint64_t> starts_ = {0};  // of each line, and of the next
+    std::vector<std::uint64_t> starts_ = {0};  // of each line, and of the next
     std::optional<FileLock> lock_;
     FileEnd end_;
     std::uint64_t size_ = 0;
