@@ -7,8 +7,9 @@
 inline constexpr const char* output_gutter = "  | ";
 
 inline void print_start_of(const std::string& text, bool is_error) {
-    for (const std::string& line : first_lines(text, 8))
-        note((is_error ? "  ! " : output_gutter) + line, is_error ? Colour::red : Colour::dim);
+    const std::string gutter = is_error ? "  ! " : output_gutter;
+    const Strings lines = first_lines(text, 8);
+    if (!lines.empty()) note(gutter + joined(lines, "\n" + gutter), is_error ? Colour::red : Colour::dim);
 }
 
 inline void print_end_of(const std::string& text) {
