@@ -3,8 +3,12 @@
 # DESTDIR, READLINE (0 builds the command line without GNU readline).
 
 BUILD ?= build
-CXXFLAGS ?= -O2
-CFLAGS ?= -O2
+# Nearly all of the code is cold, so -Os costs little speed; see src/core/hot.hpp. With these flags, g++ also leaves out
+# passes that take a fifth of its time and gain next to nothing here. Other compilers refuse them, and go without.
+QUICKER = -fno-tree-pta -fno-tree-vrp -fno-tree-pre -fno-code-hoisting -fno-gcse -fno-thread-jumps -fno-ipa-modref \
+    -fno-schedule-insns2 --param=max-inline-insns-size=1
+CXXFLAGS ?= -Os -DNDEBUG $(shell $(CXX) -Werror $(QUICKER) -fsyntax-only -x c++ /dev/null 2>/dev/null && echo $(QUICKER))
+CFLAGS ?= -Os
 PREFIX ?= /usr/local
 # What macOS has under the name readline is another library.
 READLINE ?= $(if $(filter Darwin,$(shell uname)),0,1)

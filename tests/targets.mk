@@ -39,7 +39,7 @@ ASSERTIONS = -DMINI_AGENT_DETAIL_ASSERTIONS
 ASSERTING_LIBRARY = $(if $(filter $(ASSERTIONS),$(CPPFLAGS)),$(LIBRARY),$(BUILD)/tests/mini_agent.o)
 $(BUILD)/tests/mini_agent.o: mini_agent.hpp $(BUILD)/settings
 	@mkdir -p $(@D)
-	$(COMPILE) $(ASSERTIONS) -DMINI_AGENT_IMPLEMENTATION -x c++ -c $< -o $@
+	$(COMPILE) $(ASSERTIONS) -UNDEBUG -DMINI_AGENT_IMPLEMENTATION -x c++ -c $< -o $@
 
 # The library is first, so that the linker keeps its optimised copy of each inline function.
 $(BUILD)/unit-tests: $(ASSERTING_LIBRARY) $(UNITS:%=$(BUILD)/tests/%.suite.o)

@@ -4,7 +4,9 @@
 
 #include <cassert>
 
-#ifdef MINI_AGENT_DETAIL_ASSERTIONS
+#if defined(MINI_AGENT_DETAIL_ASSERTIONS) && defined(NDEBUG)
+#error "NDEBUG would turn the assertions off again."
+#elif defined(MINI_AGENT_DETAIL_ASSERTIONS)
 #define MINI_AGENT_DETAIL_ASSERT(condition) assert(condition)
 #else
 #define MINI_AGENT_DETAIL_ASSERT(condition) static_cast<void>(false && (condition))

@@ -32,6 +32,7 @@ build/windows/Makefile: | platform-tools
 	rm -rf $(@D) && mkdir -p $(@D)/linker
 	printf '#!/bin/sh\nexec ld.lld "$$@"\n' >$(@D)/linker/collect2 && chmod +x $(@D)/linker/collect2
 	cmake -S . -B $(@D) -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_CXX_COMPILER=$(MINGW) -DMINI_AGENT_TESTS=ON \
+	    -DCMAKE_BUILD_TYPE=None \
 	    -DCMAKE_AR="$$(command -v llvm-ar)" -DCMAKE_RANLIB="$$(command -v llvm-ranlib)" \
 	    -DCMAKE_CXX_FLAGS="-Og $(WARNINGS)" -DCMAKE_EXE_LINKER_FLAGS="-static -B$(abspath $(@D))/linker" \
 	    -DCMAKE_C_COMPILER=$(subst g++,gcc,$(MINGW)) -DCMAKE_C_FLAGS="$(WARNINGS)" \
