@@ -59,6 +59,9 @@ public:
 
 private:
     enum class Stage { start, head, body, chunks, trailers };
+    static constexpr std::size_t max_status_line = 512;
+    static constexpr std::size_t max_line = 8192;
+    static constexpr std::size_t max_framing = std::size_t{256} << 10;
 
     MINI_AGENT_DETAIL_HOT std::size_t read_bytes(char* buffer, std::size_t size) {
         std::string_view& unread = bytes_.unread;
@@ -96,14 +99,22 @@ private:
         }
     }
 
-    // httplib reads lines without a bound, and matches the status line with a recursive regex.
     MINI_AGENT_DETAIL_HOT void take_line_byte(char byte) {
         line_ += byte;
-        const bool too_long = line_.size() > 512 && (line_.size() > 8192 || starts_with(line_, "HTTP/"));
-        if (too_long || ++framing_ > (std::size_t{256} << 10)) {
+        ++framing_;
+        if (line_.size() > max_status_line || framing_ > max_framing) check_lengths();
+        if (byte == '\n') end_line();
+    }
+
+    // httplib reads lines without a bound, and matches the status line with a recursive regex.
+    void check_lengths() const {
+        const std::size_t limit = starts_with(line_, "HTTP/") ? max_status_line : max_line;
+        if (line_.size() > limit || framing_ > max_framing)
             fail(ErrorKind::bad_reply, "The server's status line or headers are too long");
-        }
-        if (byte != '\n' || !ends_with(line_, "\r\n")) return;
+    }
+
+    MINI_AGENT_DETAIL_HOT void end_line() {
+        if (!ends_with(line_, "\r\n")) return;
         const bool is_size =
             stage_ == Stage::chunks &&
             std::from_chars(line_.data(), line_.data() + line_.size(), chunk_left_, 16).ec == std::errc();
