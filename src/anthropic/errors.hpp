@@ -154,10 +154,12 @@ inline void follow_advice(ApiFailure& failure, const Headers& headers) {
 
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 inline void tidy_error(Error& error, const Headers& sent) {
+    constexpr const char* secret_words[] = {"key", "auth", "token", "secret", "cookie"};
     for (std::string* text : {&error.message, &error.type, &error.request_id}) {
         for (const auto& [name, value] : sent) {
             const std::string_view secret = split(value, " ").back();
-            const bool is_secret = contains(name, "key") || contains(name, "auth") || contains(name, "token");
+            const bool is_secret =
+                any_of(secret_words, [&name = name](const char* word) { return contains(name, word); });
             // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
             if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
         }

@@ -84,15 +84,18 @@ TEST_CASE("a retry-after of more than ten minutes is final, and the error says h
 
 TEST_CASE("an error carries kind, status, type, request id and hint, and never the key") {
     Server server;
-    server.then(refuse(401, "authentication_error", "bad key\nsk-ant-secret-1 or token-secret-2",
-                       "request-id: req_1\r\n"));
+    server.then(refuse(401, "authentication_error",
+                       "bad key\nsk-ant-secret-1 or token-secret-2 or id=secret-3", "request-id: req_1\r\n"));
     ma::AnthropicOptions options = server.options();
     options.api_key = "sk-ant-secret-1";
-    options.get_headers = [] { return ma::Headers{{"Authorization", "Bearer token-secret-2"}}; };
+    options.get_headers = [] {
+        return ma::Headers{{"Authorization", "Bearer token-secret-2"}, {"Cookie", "id=secret-3"}};
+    };
     const ma::Error error = error_of(ask(options));
     CHECK(error.kind == ma::ErrorKind::auth);
     CHECK(to_string(error) ==
-          "bad key [redacted] or [redacted] (HTTP 401, authentication_error, request req_1); check "
+          "bad key [redacted] or [redacted] or [redacted] (HTTP 401, authentication_error, request req_1); "
+          "check "
           "ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN");
     CHECK(has(error_of(answered_by({refuse(404, "not_found_error", "model: old")})).hint, "retired"));
 }
