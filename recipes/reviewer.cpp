@@ -26,6 +26,17 @@ static std::string flat(std::string text) {
     return text;
 }
 
+// A CI system may keep its token in .git/config, and what the model reads can end up in a public review.
+static ma::Tool without_git(const ma::Tool& tool) {
+    return tool.wrap([tool](const ma::Json& input, const ma::ToolContext& context) {
+        const ma::Path real = tool.workspace()->resolve(input.value("path", "."));  // links are followed
+        for (const auto& part : real) {
+            if (part == ".git") return ma::ToolResult::error("The folder .git is not part of the project");
+        }
+        return tool(input, context);
+    });
+}
+
 int main() {
     const std::string diff(std::istreambuf_iterator<char>(std::cin), {});
     if (diff.empty()) return 0;
@@ -48,7 +59,7 @@ int main() {
         "Call report for each real defect, and then call finish.";
     // The change may be a stranger's, so the model can look at the project and at nothing else.
     const ma::Tools files = ma::confined_file_tools();
-    options.tools = {*files.find("read"), *files.find("list_dir"), report, finish};
+    options.tools = {without_git(*files.find("read")), without_git(*files.find("list_dir")), report, finish};
     options.max_turns = 30;
     const ma::RunResult run = ma::Agent(options).prompt("Review this change:\n\n" + diff);
 

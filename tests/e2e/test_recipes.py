@@ -20,6 +20,14 @@ class Reviewer(Case):
         self.server.script += script
         return self.finish("reviewer", feed=feed, **env)
 
+    def test_the_token_in_the_repositorys_configuration_is_out_of_reach(self):
+        self.rig.file(".git/config", "TOKEN")
+        (self.rig.work / "link").symlink_to(".git/config")
+        reads = [use("read", path=path) for path in (".git/config", "link", "a/../.git/config")]
+        self.review(Reply([*reads, use("list_dir", path=".git")]), call("finish"))
+        self.assertEqual([result.get("is_error") for result in self.server.requests[1].results], [True] * 4)
+        self.assertNotIn("TOKEN", self.server.requests[1].history)
+
     def test_the_status_tells_errors_from_warnings_and_from_no_review(self):
         for severity, status in (("warning", 0), ("error", 1)):
             finding = use("report", path="a.c", line="3", severity=severity, message="Off by\none")
