@@ -27,7 +27,8 @@ inline void print_undone(const ma::Undone& undone, const Options& options) {
         warn(spelled_out_on_one_line(path) +
              " is kept as it is: there is no copy of it, or git ignores it and it has changed since");
     for (const std::string& warning : undone.warnings) warn(warning);
-    if (!undone.lasting_calls.empty()) note("What these did outside the project's files cannot be undone:");
+    if (!undone.lasting_calls.empty())
+        note("What these did outside the project, in .git or in folders that git ignores is not undone:");
     for (const ma::ToolUseBlock& call : undone.lasting_calls)
         note("  " + call_heading(call.name, call.input));
 }
