@@ -10504,7 +10504,7 @@ inline std::string folder_id(const std::string& folder) {
 
 // ---- src/files/state.hpp ----
 
-// What is at a path, and how the journal writes that down. docs/journal.md has the format.
+// What is at a path, and how the journal writes that down. docs/formats.md has the format.
 
 struct FileState {
     // `uncopied` is something that is there, but that the journal cannot put back.
@@ -10612,7 +10612,7 @@ inline std::optional<FileState> state_from_field(std::string_view field) {
 
 // ---- src/files/journal.hpp ----
 
-// The journal's folder, and the versions of files that it keeps. docs/journal.md has the format.
+// The journal's folder, and the versions of files that it keeps. docs/formats.md has the format.
 //
 // Records and listings name versions, and prune() removes the versions that nothing names. So whoever keeps a
 // version holds the journal's lock from before that until it is named on the disk. That lock is shared, and
@@ -10929,7 +10929,7 @@ inline std::optional<Listing> load_listing(const fs::path& path) {
 // ---- src/files/record.hpp ----
 
 // A record lists the changes of one run for one prompt, or those of one undo or redo. It has one writer,
-// which only appends. docs/journal.md has the format.
+// which only appends. docs/formats.md has the format.
 
 // The folder that a change's name is relative to.
 struct BaseFolder {
@@ -13155,7 +13155,7 @@ private:
 
 // ---- src/session/entries.hpp ----
 
-// The kinds of entries, each as a struct. docs/sessions.md describes them as they stand in a file.
+// The kinds of entries, each as a struct. docs/formats.md describes them as they stand in a file.
 //
 // An entry is held as a SessionEntry, whose `data` has all that the file has, also what a later version has
 // added. Only this file knows the keys in it. The rest of the library goes through read_as() and
@@ -13583,7 +13583,7 @@ inline Message summary_message(const CompactionEntry& compaction) {
 
 // ---- src/session/format.hpp ----
 
-// Entries as lines of a session file. docs/sessions.md describes the format.
+// Entries as lines of a session file. docs/formats.md describes the format.
 
 // An entry wraps a few levels around what a reply may hold.
 static constexpr std::size_t max_entry_depth = max_json_depth + 16;

@@ -1,4 +1,4 @@
-// The journal's folder, and the versions of files that it keeps. docs/journal.md has the format.
+// The journal's folder, and the versions of files that it keeps. docs/formats.md has the format.
 //
 // Records and listings name versions, and prune() removes the versions that nothing names. So whoever keeps a
 // version holds the journal's lock from before that until it is named on the disk. That lock is shared, and

@@ -1,5 +1,5 @@
 // A record lists the changes of one run for one prompt, or those of one undo or redo. It has one writer,
-// which only appends. docs/journal.md has the format.
+// which only appends. docs/formats.md has the format.
 #pragma once
 
 #include "core/json.hpp"

@@ -1,4 +1,4 @@
-// What is at a path, and how the journal writes that down. docs/journal.md has the format.
+// What is at a path, and how the journal writes that down. docs/formats.md has the format.
 #pragma once
 
 #include <charconv>

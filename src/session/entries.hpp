@@ -1,4 +1,4 @@
-// The kinds of entries, each as a struct. docs/sessions.md describes them as they stand in a file.
+// The kinds of entries, each as a struct. docs/formats.md describes them as they stand in a file.
 //
 // An entry is held as a SessionEntry, whose `data` has all that the file has, also what a later version has
 // added. Only this file knows the keys in it. The rest of the library goes through read_as() and

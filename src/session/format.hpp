@@ -1,4 +1,4 @@
-// Entries as lines of a session file. docs/sessions.md describes the format.
+// Entries as lines of a session file. docs/formats.md describes the format.
 #pragma once
 
 #include "core/failure.hpp"
