@@ -10908,12 +10908,11 @@ inline std::size_t save_listing(const Listing& listing, const fs::path& path) {
     return text.size();
 }
 
-// Nothing unless the file is there, and whole.
-inline std::optional<Listing> load_listing(const fs::path& path) {
-    const std::string text = read_if_there(path).value_or("");
+// Nothing unless the text is whole.
+inline std::optional<Listing> parse_listing(std::string_view text) {
     if (!starts_with(text, listing_header)) return std::nullopt;
     Listing listing;
-    std::string_view rest = std::string_view(text).substr(listing_header.size());
+    std::string_view rest = text.substr(listing_header.size());
     while (rest != listing_end) {
         const std::size_t end = rest.find('\n');
         const std::vector<std::string_view> fields = split(rest.substr(0, end), "\t");
@@ -10924,6 +10923,11 @@ inline std::optional<Listing> load_listing(const fs::path& path) {
         rest.remove_prefix(end + 1);
     }
     return listing;
+}
+
+// Nothing unless the file is there, and whole.
+inline std::optional<Listing> load_listing(const fs::path& path) {
+    return parse_listing(read_if_there(path).value_or(""));
 }
 
 // ---- src/files/record.hpp ----
@@ -11045,10 +11049,12 @@ public:
     // The changes from the oldest on. Nothing if the record is gone or damaged.
     static std::optional<std::vector<Change>> read(const Journal& journal, const std::string& id) {
         if (id.empty() || !all_of(id, is_name_char)) return std::nullopt;
-        const std::string text = read_if_there(journal.records() / id).value_or("");
+        return parse(read_if_there(journal.records() / id).value_or(""));
+    }
+
+    static std::optional<std::vector<Change>> parse(std::string_view text) {
         if (!starts_with(text, record_header)) return std::nullopt;
-        std::vector<std::string_view> lines =
-            split(std::string_view(text).substr(record_header.size()), "\n");
+        std::vector<std::string_view> lines = split(text.substr(record_header.size()), "\n");
         lines.pop_back();  // nothing follows the last newline, or a line that a crash has torn
         RecordReader reader;
         for (const std::string_view line : lines) {

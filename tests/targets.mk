@@ -165,13 +165,13 @@ bench: all $(addprefix $(BUILD)/,many-agents scaling hub) $(if $(filter 0,$(PYDA
 	    $(if $(filter 0,$(PYDANTIC_AI)),,--python "$(abspath $(BENCH_VENV))/bin/python") \
 	    $(if $(BASELINE),--baseline "$(abspath $(BASELINE))") $(ARGS)
 
-$(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp cli/*/*pp cli/*/*/*pp) mini_agent.hpp $(BUILD)/settings
+$(BUILD)/fuzzer: $(wildcard tests/fuzz/*pp bindings/c/*.h* cli/*/*pp cli/*/*/*pp) mini_agent.hpp $(BUILD)/settings
 	@$(REQUIRE) clang++:clang
 	clang++ -std=c++17 -I. @$(BUILD)/compile.flags $(ASSERTIONS) $(or $(FUZZ_OPTIMIZE),-O1) \
 	    -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	    tests/fuzz/main.cpp -o $@ @$(BUILD)/link.flags
 
-fuzz: fuzz-acp fuzz-framing fuzz-reply fuzz-session fuzz-params
+fuzz: fuzz-acp fuzz-framing fuzz-journal fuzz-options fuzz-reply fuzz-session fuzz-params
 fuzz-%: $(BUILD)/fuzzer FORCE
 	@mkdir -p $(BUILD)/$@
 	FUZZ_TARGET=$* $< $(FUZZ_FLAGS) -max_len=8192 -timeout=10 -dict=tests/fuzz/words.dict \

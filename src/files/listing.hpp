@@ -98,12 +98,11 @@ inline std::size_t save_listing(const Listing& listing, const fs::path& path) {
     return text.size();
 }
 
-// Nothing unless the file is there, and whole.
-inline std::optional<Listing> load_listing(const fs::path& path) {
-    const std::string text = read_if_there(path).value_or("");
+// Nothing unless the text is whole.
+inline std::optional<Listing> parse_listing(std::string_view text) {
     if (!starts_with(text, listing_header)) return std::nullopt;
     Listing listing;
-    std::string_view rest = std::string_view(text).substr(listing_header.size());
+    std::string_view rest = text.substr(listing_header.size());
     while (rest != listing_end) {
         const std::size_t end = rest.find('\n');
         const std::vector<std::string_view> fields = split(rest.substr(0, end), "\t");
@@ -114,6 +113,11 @@ inline std::optional<Listing> load_listing(const fs::path& path) {
         rest.remove_prefix(end + 1);
     }
     return listing;
+}
+
+// Nothing unless the file is there, and whole.
+inline std::optional<Listing> load_listing(const fs::path& path) {
+    return parse_listing(read_if_there(path).value_or(""));
 }
 
 }  // namespace mini_agent::detail

@@ -121,10 +121,12 @@ public:
     // The changes from the oldest on. Nothing if the record is gone or damaged.
     static std::optional<std::vector<Change>> read(const Journal& journal, const std::string& id) {
         if (id.empty() || !all_of(id, is_name_char)) return std::nullopt;
-        const std::string text = read_if_there(journal.records() / id).value_or("");
+        return parse(read_if_there(journal.records() / id).value_or(""));
+    }
+
+    static std::optional<std::vector<Change>> parse(std::string_view text) {
         if (!starts_with(text, record_header)) return std::nullopt;
-        std::vector<std::string_view> lines =
-            split(std::string_view(text).substr(record_header.size()), "\n");
+        std::vector<std::string_view> lines = split(text.substr(record_header.size()), "\n");
         lines.pop_back();  // nothing follows the last newline, or a line that a crash has torn
         RecordReader reader;
         for (const std::string_view line : lines) {
