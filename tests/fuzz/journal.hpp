@@ -28,6 +28,6 @@ inline void fuzz_journal(std::string_view input) {
             require(unescape_field(escape_field(name)) == name);
             state_in(*listing, name + "/below");
         }
-        require(differences({}, *listing).size() == listing->size());
+        require(differences(*listing, *listing).empty());
     }
 }
