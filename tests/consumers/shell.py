@@ -5,12 +5,16 @@ import os
 import shutil
 import subprocess
 import tempfile
+import unittest
 from pathlib import Path
 
 STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror"
 OUT = Path(tempfile.mkdtemp(prefix="mini_agent-consumers-"))
 atexit.register(shutil.rmtree, OUT)
 shutil.copytree(Path(__file__).parent, OUT, dirs_exist_ok=True)
+
+# For a test that compiles much, in a way that is close to another test's.
+not_if_quick = unittest.skipIf(os.environ.get("QUICK") == "1", "QUICK=1")
 
 
 def sh(command, check=True):

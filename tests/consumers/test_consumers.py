@@ -5,14 +5,14 @@ import json
 import os
 import re
 import tempfile
-import unittest
 from pathlib import Path
 
 from e2e.base import BUILD, ROOT, Case
 from rig.replies import Reply, fail, say, use
 
 from .manual import as_one_file, examples_of_manual
-from .shell import OUT, STRICT, sh
+from .manual_programs import ProgramsOfManual
+from .shell import OUT, STRICT, not_if_quick, sh
 
 NEWEST = Path(os.environ["NEWEST_DEPS"]).resolve()
 OTHER = Path(os.environ["OTHER_DEPS"]).resolve()
@@ -20,8 +20,6 @@ CXX = f"c++ -std=c++17 {STRICT}"
 LIBS = "-lssl -lcrypto -pthread"
 TARBALL_FLAGS = "CXXFLAGS='-O0 -fPIC -fvisibility=hidden'"
 IMPLEMENTATION = ROOT / "cmake/mini_agent.cpp"
-# Each of these compiles the implementation once more, in a way that is close to another test's.
-not_if_quick = unittest.skipIf(os.environ.get("QUICK") == "1", "QUICK=1")
 
 
 @functools.cache
@@ -209,6 +207,10 @@ class InC(Case):
         self.works("c-added/consumer")
 
 
+class Manual(ProgramsOfManual, Case):
+    root = ROOT
+
+
 class Header(Case):
     def test_no_warning_from_either_compiler_in_cpp20(self):
         # C++17 is the standard of every other build, and CI's builds with sanitizers use clang++.
@@ -264,36 +266,6 @@ class Header(Case):
             log = sh(f"c++ -std=c++17 -fsyntax-only -nostdinc {folders} -I{ROOT} {IMPLEMENTATION}", check=False)
             self.assertRegex(log, advice)
             self.assertEqual(log.count("error: "), 1, log[:2000])
-
-    def test_the_programs_of_the_tutorial_run(self):
-        first, whole = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / "docs/tutorial.md").read_text())
-        for name, source in (("first", first), ("whole", whole)):
-            (OUT / f"{name}.cpp").write_text(source)
-            sh(f"c++ -std=c++17 {STRICT} -I{ROOT} {name}.cpp {BUILD}/mini_agent.o @{BUILD}/link.flags -o {name}")
-        self.server.script += [say("Hi.")]
-        self.assertEqual(self.finish(OUT / "first").out, "Hi.\n")
-        self.server.script += [Reply([use("file_bug", title="Leak")]), say('{"ready": false, "why": "It leaks."}')]
-        self.assertEqual(self.finish(OUT / "whole").out, "Bug: Leak\nNot yet: It leaks.\n")
-        self.assertEqual(len(list((self.rig.work / ".sessions").glob("*.jsonl"))), 1)
-
-    def whole_program(self, page, name):
-        code = re.search(r"(?s)```cpp\n(// A whole program.*?)```", (ROOT / "docs" / page).read_text())[1]
-        (OUT / f"{name}.cpp").write_text(code)
-        sh(f"{CXX} -I{ROOT} @{BUILD}/compile.flags {name}.cpp {BUILD}/mini_agent.o @{BUILD}/link.flags -o {name}")
-        return OUT / name
-
-    def test_the_manuals_approval_goes_across_two_processes(self):
-        program = self.whole_program("api.md", "pausing")
-        self.server.script += [Reply([use("bash", command="touch deployed")]), say("Deployed.")]
-        self.assertIn("touch deployed", self.finish(program, "Deploy it.").out)
-        self.assertFalse((self.rig.work / "deployed").exists())
-        self.assertEqual(self.finish(program, "yes").out, "Deployed.\n")
-        self.assertTrue((self.rig.work / "deployed").exists())
-
-    def test_the_manuals_editor_has_its_buffer_changed_and_not_the_file(self):
-        program, saved = self.whole_program("embedding.md", "buffers"), self.rig.file("draft.txt", "Old\n")
-        self.server.script += [Reply([use("edit", path="./draft.txt", old_text="Helo", new_text="Hello")]), say("Ok.")]
-        self.assertEqual((self.finish(program).out, saved.read_text()), ("Hello, world\n", "Old\n"))
 
     def test_the_programs_of_the_manual_compile_and_the_first_one_runs(self):
         readme = re.search(r"(?s)```cpp\n(.*?)```", (ROOT / "README.md").read_text())[1]

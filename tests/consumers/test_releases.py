@@ -1,16 +1,15 @@
 """The programs and the sessions of each release, taken from git's history, against today's header."""
 
 import json
-import os
 import shutil
-import unittest
 
 from e2e.base import BUILD, ROOT, Case
 from rig.replies import call, fail, say
 from rig.server import STALE, thoughtful
 
 from .manual import as_one_file, examples_of_manual, whole_programs_of_manual
-from .shell import OUT, STRICT, sh
+from .manual_programs import ProgramsOfManual
+from .shell import OUT, STRICT, not_if_quick, sh
 
 RELEASES = FIRST, SECOND, THIRD = "d6820a9", "5747794", "a80e9e5"
 COMPILER = f"c++ -std=c++17 {STRICT} -I{ROOT} @{BUILD}/compile.flags"
@@ -29,6 +28,17 @@ def own_command_line(release):
     flags = f"-I{release}/own @{BUILD}/compile.flags -DMINI_AGENT_IMPLEMENTATION"
     sh(f"c++ -std=c++17 {flags} {release}/cli/main.cpp @{BUILD}/link.flags -o {program}")
     return program
+
+
+def build_programs(release, **more):
+    """Builds the release's example and recipes on today's header, into the folder where its tests look."""
+    sources = {"example": "example.cpp -DEXAMPLE_LINKS_IMPLEMENTATION", "hub": "recipes/hub/main.cpp -lpq"}
+    sources |= {"demo": "recipes/demo.cpp", "reviewer": "recipes/reviewer.cpp"}
+    sources |= {"assistant": "recipes/assistant/main.cpp", **more}
+    sh(f"mkdir {release}/build")
+    for name, source in sources.items():
+        include = '-isystem "$(pg_config --includedir)"'
+        sh(f"cd {release} && {COMPILER} {include} {source} {LIBRARY} -o build/{name}")
 
 
 class Programs(Case):
@@ -57,27 +67,34 @@ class Programs(Case):
             self.assertEqual(source.read_text(), "echo $((2 + 3))\n")
             self.assertRegex(self.server.requests[-1].history, r"FIRST.*stdout:\\n5")
 
-    @unittest.skipIf(os.environ.get("QUICK") == "1", "QUICK=1")
+    @not_if_quick
     def test_the_example_and_the_recipes_of_the_second_pass_its_own_tests(self):
-        sources = {"example": "example.cpp -DEXAMPLE_LINKS_IMPLEMENTATION", "hub": "recipes/hub/main.cpp -lpq"}
-        sources |= {"demo": "recipes/demo.cpp", "reviewer": "recipes/reviewer.cpp"}
-        sources |= {"assistant": "recipes/assistant/main.cpp"}
-        sh(f"mkdir {SECOND}/build")
-        for name, source in sources.items():
-            include = '-isystem "$(pg_config --includedir)"'
-            sh(f"cd {SECOND} && {COMPILER} {include} {source} {LIBRARY} -o build/{name}")
+        build_programs(SECOND)
         # Its other tests look for the old text of an edit's result, and for the old request for a summary.
         tests = "e2e.test_example e2e.test_hub e2e.test_recipes -k Example -k Hub -k Reviewer -k steering -k mid_run"
         self.assertIn("OK", sh(f"cd {SECOND}/tests && python3 -B -m unittest {tests}"))
         self.assertRegex(sh(f"{SECOND}/build/demo"), "(?s)FAIL.*PASS")
 
+    @not_if_quick
+    def test_the_example_and_the_recipes_of_the_third_pass_its_own_tests(self):
+        build_programs(THIRD, sandbox="recipes/sandbox.cpp", live="tests/live/live.cpp")
+        self.assertIn(
+            "OK", sh(f"cd {THIRD}/tests && python3 -B -m unittest e2e.test_example e2e.test_hub e2e.test_recipes")
+        )
+        self.assertRegex(sh(f"{THIRD}/build/demo"), "(?s)FAIL.*PASS")
 
-class Sessions(Case):
-    """0.2.0's own command line and today's take turns on one file."""
+
+@not_if_quick
+class ManualOfTheThird(ProgramsOfManual, Case):
+    root = OUT / THIRD
+
+
+class SessionsOfRelease(Case):
+    """The release's own command line and today's take turns on one file."""
 
     @classmethod
     def setUpClass(cls):
-        cls.old = own_command_line(SECOND)
+        cls.old = own_command_line(cls.release)
 
     def agent(self, program, *words, status=0):
         run = self.finish(program, "--session-dir", self.rig.sessions, *words)
@@ -97,6 +114,10 @@ class Sessions(Case):
     def kinds_of_entry(self):
         (file,) = self.rig.sessions.glob("*.jsonl")
         return {json.loads(line)["data"].get("type") for line in file.read_text().splitlines()}
+
+
+class SessionsOfTheSecond(SessionsOfRelease):
+    release = SECOND
 
     def test_what_its_recovery_has_saved_opens_to_the_same_context(self):
         self.rig.file("f", "some text\n" * 3000)
@@ -121,16 +142,25 @@ class Sessions(Case):
         self.assertLessEqual({"undo", "waiting", "decision", "call_begins", "compaction"}, self.kinds_of_entry())
 
 
-class SessionsOfTheThird(Case):
-    """What 0.3.0's own command line has saved."""
+class SessionsOfTheThird(SessionsOfRelease):
+    release = THIRD
 
-    @classmethod
-    def setUpClass(cls):
-        cls.old = own_command_line(THIRD)
-
-    def agent(self, program, *words, status=0):
-        run = self.finish(program, "--session-dir", self.rig.sessions, *words)
-        self.assertEqual(run.code, status, run.err)
+    def test_thinking_a_summary_an_undo_and_a_pause_open_to_the_same_context(self):
+        self.rig.file("f", "one\n" + "some text\n" * 3000)
+        edit = call("edit", path="f", old_text="one", new_text="two")
+        too_long = fail(400, "invalid_request_error", "prompt is too long")
+        for script, words, status in (
+            ([thoughtful(call("read", path="f")), say("Read.")], ["Read f"], 0),
+            ([edit, say("Edited.")], ["Edit f"], 0),
+            ([], ["--undo"], 0),
+            ([call("bash", command="true")], ["--pause", "Run it"], 4),
+            ([say("Ran.")], ["--allow"], 0),
+            ([too_long, say("Shorter.")], ["More"], 0),
+        ):
+            self.server.script += script
+            self.agent(self.old, *words, status=status)
+            self.assertEqual(self.sent_by("mini-agent"), self.sent_by(self.old))
+        self.assertLessEqual({"undo", "waiting", "decision", "compaction"}, self.kinds_of_entry())
 
     def test_it_is_undone_from_the_bytes_that_it_holds_and_redone(self):
         file = self.rig.file("f", "one\r\n")
