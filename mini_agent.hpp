@@ -4,7 +4,7 @@
 // tools in a loop. It can be steered and aborted, keeps its history in a crash-safe file, and compacts it.
 
 #ifndef MINI_AGENT_VERSION
-#define MINI_AGENT_VERSION "0.3.0"
+#define MINI_AGENT_VERSION "0.4.0"
 #endif
 
 // BUILDING
