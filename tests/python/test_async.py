@@ -123,23 +123,24 @@ def test_the_next_prompt_works_at_once_after_leaving_async_for(rig, server):
     assert not (rig.work / "made").exists()
 
 
-def test_a_plain_tool_learns_of_a_cancel_and_ends_before_the_task_does(server):
+def test_a_plain_tool_learns_of_a_cancel_and_its_result_is_kept(server):
     server.script += [call("work")]
-    has_begun, has_ended = threading.Event(), threading.Event()
+    has_begun = threading.Event()
 
-    def work() -> None:
+    def work() -> str:
         has_begun.set()
         while not is_aborted():
             time.sleep(0.001)
-        has_ended.set()
+        return "Deployed to one host of two"
 
     async def main():
-        task = asyncio.create_task(Agent(tools=[work]).prompt_async("Go"))
+        agent = Agent(tools=[work])
+        task = asyncio.create_task(agent.prompt_async("Go"))
         await asyncio.to_thread(has_begun.wait)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-        assert has_ended.is_set()
+        assert agent.messages[-1]["content"][0]["content"] == "Deployed to one host of two"
 
     asyncio.run(main())
 

@@ -33,7 +33,8 @@ def _on_call(handler: Handler, question: bytes, call_pointer: int) -> None:
         # Unlike c_json(), this escapes a lone surrogate, which the library then shows as U+FFFD.
         call(lib.mini_agent_answer, call_pointer, json.dumps(answer, allow_nan=False).encode())
     except Aborted:
-        lib.mini_agent_answer(call_pointer, b'{"output": "The call was cancelled", "is_error": true}', None)
+        cancelled = {"output": "The call was cancelled, and may have run in part", "is_error": True}
+        lib.mini_agent_answer(call_pointer, json.dumps(cancelled).encode(), None)
     except BaseException as error:
         run.fail(error)
 

@@ -15,6 +15,9 @@ from ._library import Cancel, lib
 # How long a wait goes on before it looks for an abort, or for a Ctrl-C on a system where that does not end it.
 POLL_SECONDS = 0.1
 
+# Takes what the function has returned, or else what it has raised.
+Reply = Callable[[object, BaseException | None], None]
+
 _current: contextvars.ContextVar[Errand] = contextvars.ContextVar("mini_agent_errand")
 
 
@@ -46,28 +49,39 @@ class Errand:
             self.is_aborted()
             self._call_pointer = None
 
-    def do(self) -> object:
+    def do(self, reply: Reply) -> None:
         """Calls the function on this thread."""
-        with self._as_current():
-            value = self._function()
-            if not inspect.isawaitable(value):
-                return value
-            _refuse_running_loop(value)
-            return asyncio.run(self._await(value))
+        try:
+            with self._as_current():
+                value = self._function()
+                if inspect.isawaitable(value):
+                    _refuse_running_loop(value)
+                    value = asyncio.run(self._await(value))
+        except (Exception, Aborted) as error:
+            reply(None, error)
+        else:
+            reply(value, None)
 
-    async def do_async(self, cancel: Cancel) -> object:
-        """If this task is cancelled, it still waits for the function, so that no tool works on after its run."""
-        with self._as_current():
-            plain_part = asyncio.wrap_future(_on_new_thread(self._function))
-            try:
-                await asyncio.wait([plain_part])
-            except asyncio.CancelledError:
-                cancel.set()
-                await asyncio.wait([plain_part])
-                _discard(plain_part)
-                raise
-            value = plain_part.result()
-            return await self._await(value) if inspect.isawaitable(value) else value
+    async def do_async(self, reply: Reply, cancel: Cancel) -> None:
+        """If this task is cancelled, it still waits, so that the session learns what the function has done."""
+        work = asyncio.ensure_future(self._do_beside_loop(reply))
+        try:
+            await asyncio.shield(work)
+        except asyncio.CancelledError:
+            cancel.set()
+            await asyncio.wait([work])
+            raise
+
+    async def _do_beside_loop(self, reply: Reply) -> None:
+        try:
+            with self._as_current():
+                value = await asyncio.wrap_future(_on_new_thread(self._function))
+                if inspect.isawaitable(value):
+                    value = await self._await(value)
+        except (Exception, Aborted) as error:
+            reply(None, error)
+        else:
+            reply(value, None)
 
     @contextlib.contextmanager
     def _as_current(self) -> Iterator[None]:
@@ -103,6 +117,7 @@ def _refuse_running_loop(awaitable: Awaitable[object]) -> None:
 def _on_new_thread(function: Callable[[], object]) -> Future[object]:
     """Unlike asyncio.to_thread(), it has no pool that waiting tools could fill, and does not hold up Python's exit."""
     future: Future[object] = Future()
+    future.set_running_or_notify_cancel()  # a thread cannot be cancelled
 
     def run() -> None:
         try:
@@ -113,9 +128,3 @@ def _on_new_thread(function: Callable[[], object]) -> Future[object]:
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], name="mini_agent tool", daemon=True).start()
     return future
-
-
-def _discard(done: asyncio.Future[object]) -> None:
-    """Keeps Python from warning of an exception that nobody has read, or a coroutine that nobody has awaited."""
-    if done.exception() is None and inspect.iscoroutine(value := done.result()):
-        value.close()

@@ -8,7 +8,7 @@ import queue
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from typing import Generic
 
-from ._errand import POLL_SECONDS, Aborted, is_aborted
+from ._errand import POLL_SECONDS, is_aborted
 from ._handle import Handle
 from ._run import Message, Run, Work
 from ._values import Answer, Event, Json, Result
@@ -26,11 +26,8 @@ def events_of(handle: Handle, work: Work) -> Generator[Event, None, Json]:
             if isinstance(message, Event):
                 yield message
                 run.reply()
-                continue
-            try:
-                run.reply(message.do())
-            except (Exception, Aborted) as error:
-                run.reply(error=error)
+            else:
+                message.do(run.reply)
     finally:
         run.abandon()
         run.wait()
@@ -83,11 +80,8 @@ class AsyncEvents(AsyncIterator[Event]):
                 if isinstance(message, Event):
                     yield message
                     run.reply()
-                    continue
-                try:
-                    run.reply(await message.do_async(run.cancel))
-                except (Exception, Aborted) as error:
-                    run.reply(error=error)
+                else:
+                    await message.do_async(run.reply, run.cancel)
         finally:
             run.abandon()
             await asyncio.wait([asyncio.wrap_future(run.finished)])
