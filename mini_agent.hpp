@@ -1803,8 +1803,7 @@ struct AgentOptions {
 };
 
 // Makes a tool that gives a task to a fresh agent with these options, and returns its last reply. Its input
-// is
-// {"task": "..."}. The sub-agent is a part of the run that calls it:
+// is {"task": "..."}. The sub-agent is a part of the run that calls it:
 // - It spends from that run's budget as well as its own, and is aborted with it.
 // - It has that run's provider, approve and after_call where it has none, and always its undo and journal.
 // - Its events come as SubAgentEvent, and its entries are saved in that run's session.

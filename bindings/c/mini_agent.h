@@ -12,8 +12,8 @@
 //   for a person. Otherwise `*error` is NULL. What the variable held before is overwritten.
 // - Later versions add members to JSON objects, and kinds of events and errors. Ignore those that you do not
 //   know. Where you pass an object, an unknown member is an error, and null means the default.
-// - Callbacks run on the thread that called mini_agent_prompt() or mini_agent_resume(). They must return
-//   normally, so do not leave one with longjmp() or an exception.
+// - Callbacks run on the thread that has called the library, as a rule through mini_agent_prompt(). They must
+//   return normally, so do not leave one with longjmp() or an exception.
 // - There is no global state, and nothing to initialise.
 #ifndef MINI_AGENT_H
 #define MINI_AGENT_H
@@ -60,9 +60,8 @@ MINI_AGENT_API char* mini_agent_json_format(const char* format, ...);
 
 // ---- Options. Change them on one thread. Once they are complete, any threads may open agents from them.
 
-// Makes options from a JSON object, which may be "{}". Release them with mini_agent_options_free(). On
-// failure
-// `*options` is NULL. The environment's variables are read now.
+// Makes options from a JSON object, which may be "{}". Release them with mini_agent_options_free().
+// On failure `*options` is NULL. The environment's variables are read now.
 MINI_AGENT_API int mini_agent_options_new(const char* json, mini_agent_options_t** options, char** error);
 
 // `options` may be NULL. Agents and other options that were made from them do not need them any longer.
@@ -89,8 +88,7 @@ MINI_AGENT_API int mini_agent_add_sub_agent(mini_agent_options_t* options, const
 
 // Sets one of these hooks. `data` may be NULL.
 //   "approve"       is asked before each call runs, and gets {"id", "name", "input", "preview"}. For write
-//   and
-//                   edit, the preview is a diff. Without this hook, all calls run.
+//                   and edit, the preview is a diff. Without this hook, all calls run.
 //   "check_answer"  gets a typed answer, and checks the keywords of its schema that the library does not.
 MINI_AGENT_API int mini_agent_set_hook(mini_agent_options_t* options, const char* name,
                                        mini_agent_callback function, void* data, char** error);
@@ -144,9 +142,8 @@ MINI_AGENT_API int mini_agent_on_event(mini_agent_t* agent, mini_agent_event_cal
 
 // Sends the prompt, and runs the model's calls until it is done. It blocks. `request` is NULL, or has
 // "attachments", a list of paths, or "answer_schema", the JSON Schema of a typed answer. `cancel` may be
-// NULL.
-// `*result` is {"reason", "text", "answer", "usage", "waiting", "undelivered"}, with "error" if the run has
-// failed. It has only "error" if an argument was bad.
+// NULL. `*result` is {"reason", "text", "answer", "usage", "waiting", "undelivered"}, with "error" if the run
+// has failed. It has only "error" if an argument was bad.
 MINI_AGENT_API int mini_agent_prompt(mini_agent_t* agent, const char* text, const char* request,
                                      const mini_agent_cancel_t* cancel, char** result);
 
@@ -170,8 +167,8 @@ MINI_AGENT_API int mini_agent_abort(mini_agent_t* agent, char** error);
 
 // Takes back the newest prompt, with what its calls have changed in files. It needs the option "undo",
 // blocks, and is whole or changes nothing. `request` is NULL, or has "dry_run" or "force". `cancel` may be
-// NULL.
-// `*result` is {"prompt", "restored", "removed", "kept", "conflicts", "copies", "lasting_calls", "warnings"}.
+// NULL. `*result` is {"prompt", "restored", "removed", "kept", "conflicts", "copies", "lasting_calls",
+// "warnings"}.
 MINI_AGENT_API int mini_agent_undo(mini_agent_t* agent, const char* request,
                                    const mini_agent_cancel_t* cancel, char** result);
 
