@@ -152,16 +152,18 @@ inline void follow_advice(ApiFailure& failure, const Headers& headers) {
     if (is_rejection(failure.error)) failure.error.kind = ErrorKind::api;
 }
 
+static bool is_credential(const std::string& header_name) {
+    constexpr const char* words[] = {"key", "auth", "token", "secret", "cookie"};
+    return any_of(words, [&](const char* word) { return contains(header_name, word); });
+}
+
 // Makes a server's words fit to show: one short line, without the credentials that it may have echoed.
 inline void tidy_error(Error& error, const Headers& sent) {
-    constexpr const char* secret_words[] = {"key", "auth", "token", "secret", "cookie"};
     for (std::string* text : {&error.message, &error.type, &error.request_id}) {
         for (const auto& [name, value] : sent) {
             const std::string_view secret = split(value, " ").back();
-            const bool is_secret =
-                any_of(secret_words, [&name = name](const char* word) { return contains(name, word); });
             // A placeholder such as "x" or "none" is no secret, and blanking it would garble the text.
-            if (is_secret && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
+            if (is_credential(name) && secret.size() >= 8) *text = replace_all(*text, secret, "[redacted]");
         }
         *text = one_line(mend_utf8(shorten(*text, 1000)));
     }
