@@ -3251,9 +3251,24 @@ MINI_AGENT_DETAIL_HOT static std::size_t carefree_length(std::string_view text) 
     return at;
 }
 
-// The bytes that have a short escape, and the letters that stand for them.
-static constexpr std::string_view escaped_bytes = "\n\"\\\t\r";
-static constexpr std::string_view escape_letters = "n\"\\tr";
+// The usual bytes that have a short escape, each with the letter that stands for it.
+static constexpr std::pair<char, char> escapes[] = {
+    {'\n', 'n'}, {'"', '"'}, {'\\', '\\'}, {'\t', 't'}, {'\r', 'r'}};
+
+// These two give 0 if there is no such escape.
+MINI_AGENT_DETAIL_HOT static char letter_for(char wanted) {
+    for (const auto& [byte, letter] : escapes) {
+        if (byte == wanted) return letter;
+    }
+    return 0;
+}
+
+MINI_AGENT_DETAIL_HOT static char byte_for(char wanted) {
+    for (const auto& [byte, letter] : escapes) {
+        if (letter == wanted) return byte;
+    }
+    return 0;
+}
 
 // Takes a string that has only such escapes off the front of `text`. The parser goes byte by byte, which is
 // most of the time to open a session, and setting it up costs more than a piece of a stream.
@@ -3269,9 +3284,9 @@ MINI_AGENT_DETAIL_HOT static bool pop_simple_string(std::string_view& text, std:
             text = rest.substr(1);
             return true;
         }
-        const std::size_t known = rest[0] == '\\' && rest.size() > 1 ? escape_letters.find(rest[1]) : npos;
-        if (known != npos) {
-            value += escaped_bytes[known];
+        const char escaped = rest[0] == '\\' && rest.size() > 1 ? byte_for(rest[1]) : '\0';
+        if (escaped != 0) {
+            value += escaped;
             rest.remove_prefix(2);
         } else if (const char32_t code = pop_char(rest); code >= 0x80 && code != not_a_char) {
             append_char(value, code);
@@ -3296,7 +3311,12 @@ namespace {
 // time on a wide object, and copies all values of an object each time that it grows.
 class JsonBuilder {
 public:
-    explicit JsonBuilder(std::size_t max_depth) : max_depth_(max_depth) { values_.reserve(16); }
+    explicit JsonBuilder(std::size_t max_depth) : max_depth_(max_depth) {
+        // This is enough for an event or a line of a session.
+        values_.reserve(16);
+        strings_.reserve(40);
+        open_.reserve(8);
+    }
     Json take_root() { return std::move(values_.front().second); }
 
     bool null() { return add(nullptr); }
@@ -3350,6 +3370,8 @@ public:
     MINI_AGENT_DETAIL_HOT std::string take_strings(std::string_view text) {
         std::string rest;
         std::string value;
+        rest.reserve(256);
+        value.reserve(text.size());
         for (std::size_t at = text.find('"'); at != npos; at = text.find('"')) {
             rest += text.substr(0, at);
             text.remove_prefix(at);
@@ -3461,9 +3483,9 @@ MINI_AGENT_DETAIL_HOT static void append_json_string(std::string& out, std::stri
         const char32_t code = pop_char(text);
         if (code >= 0x80) {
             append_char(out, code == not_a_char ? 0xFFFD : code);
-        } else if (const std::size_t known = escaped_bytes.find(static_cast<char>(code)); known != npos) {
+        } else if (const char letter = letter_for(static_cast<char>(code)); letter != 0) {
             out += '\\';
-            out += escape_letters[known];
+            out += letter;
         } else {
             out.append(code < 16 ? "\\u000" : "\\u001").push_back("0123456789abcdef"[code % 16]);
         }
@@ -13744,19 +13766,19 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
                            const std::function<void(std::string_view)>& take) {
     FileEnd end;
     bool has_text = false;
-    std::string line;
-    const auto pass_on = [&](std::size_t newline_size) {
-        end.offset += line.size() + newline_size;
-        has_text = has_text || !trim(line).empty();
-        take(line);
+    std::string line;  // the start of one whose end is in a later chunk
+    const auto pass_on = [&](std::string_view whole, std::size_t newline_size) {
+        end.offset += whole.size() + newline_size;
+        has_text = has_text || !trim(whole).empty();
+        take(whole);
         line.clear();
     };
     for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
         std::string_view rest = chunk;
         for (std::size_t at = rest.find('\n'); at != npos; at = rest.find('\n')) {
-            line += rest.substr(0, at);
+            const std::string_view piece = rest.substr(0, at);
+            pass_on(line.empty() ? piece : line.append(piece), 1);
             rest.remove_prefix(at + 1);
-            pass_on(1);
         }
         line += rest;
     }
@@ -13764,7 +13786,7 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     const bool may_be_ours = has_text || contains(line, "{");
     end.torn = may_be_ours && !trim(line).empty() && is_torn_entry(line);
     end.needs_newline = !end.torn && !line.empty();
-    if (end.needs_newline) pass_on(0);
+    if (end.needs_newline) pass_on(line, 0);
     return end;
 }
 

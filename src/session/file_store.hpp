@@ -21,19 +21,19 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
                            const std::function<void(std::string_view)>& take) {
     FileEnd end;
     bool has_text = false;
-    std::string line;
-    const auto pass_on = [&](std::size_t newline_size) {
-        end.offset += line.size() + newline_size;
-        has_text = has_text || !trim(line).empty();
-        take(line);
+    std::string line;  // the start of one whose end is in a later chunk
+    const auto pass_on = [&](std::string_view whole, std::size_t newline_size) {
+        end.offset += whole.size() + newline_size;
+        has_text = has_text || !trim(whole).empty();
+        take(whole);
         line.clear();
     };
     for (std::string chunk = read(); !chunk.empty(); chunk = read()) {
         std::string_view rest = chunk;
         for (std::size_t at = rest.find('\n'); at != npos; at = rest.find('\n')) {
-            line += rest.substr(0, at);
+            const std::string_view piece = rest.substr(0, at);
+            pass_on(line.empty() ? piece : line.append(piece), 1);
             rest.remove_prefix(at + 1);
-            pass_on(1);
         }
         line += rest;
     }
@@ -41,7 +41,7 @@ inline FileEnd split_lines(const std::function<std::string()>& read,
     const bool may_be_ours = has_text || contains(line, "{");
     end.torn = may_be_ours && !trim(line).empty() && is_torn_entry(line);
     end.needs_newline = !end.torn && !line.empty();
-    if (end.needs_newline) pass_on(0);
+    if (end.needs_newline) pass_on(line, 0);
     return end;
 }
 
