@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterable
@@ -34,7 +35,8 @@ class Tool:
         description: str | None = None,
         read_only: bool = False,
     ) -> None:
-        if not inspect.isroutine(function):
+        # The model could change what a partial has bound. Since Python 3.14 that counts as a routine.
+        if not inspect.isroutine(function) or isinstance(function, functools.partial):
             raise TypeError(f"A tool must be a function, a method or the name of a built-in tool, not {function!r}")
         if inspect.isasyncgenfunction(function):
             raise TypeError(f"The tool {function.__name__} must return its result, and not yield it")
