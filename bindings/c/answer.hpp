@@ -62,7 +62,7 @@ inline Answer read_answer(const char* json) {
 }
 
 inline void require_kind(const Answer& answer, const Strings& kinds) {
-    if (std::find(kinds.begin(), kinds.end(), answer.kind) != kinds.end()) return;
+    if (is_among(kinds, answer.kind)) return;
     reject("Here the answer needs one of these members: " + listed(kinds));
 }
 

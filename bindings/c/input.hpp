@@ -1,6 +1,7 @@
 // Reading what the host passes. Each fault is thrown as a Failure that names the argument.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "mini_agent.hpp"
@@ -26,6 +27,10 @@ template <class T>
 T value_of(ma::Result<T> result) {  // NOLINT(performance-unnecessary-value-param): moved, unless void
     if (!result) throw Failure(result.error());
     if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+inline bool is_among(const Strings& words, const std::string& word) {
+    return std::find(words.begin(), words.end(), word) != words.end();
 }
 
 inline std::string listed(const Strings& words) {
@@ -104,7 +109,7 @@ public:
 
     void refuse_others() const {
         for (const auto& member : object_.items()) {
-            if (std::find(known_.begin(), known_.end(), member.key()) != known_.end()) continue;
+            if (is_among(known_, member.key())) continue;
             reject("`" + name_ + "." + member.key() + "` is unknown", "use one of " + listed(known_));
         }
     }

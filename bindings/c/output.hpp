@@ -18,6 +18,12 @@ inline std::string to_text(const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+// In C++20, u8string() gives a string of another type.
+inline std::string name_of(const std::filesystem::path& path) {
+    const auto utf8 = path.u8string();
+    return {utf8.begin(), utf8.end()};
+}
+
 inline Json data_of(const ma::Event& event) { return std::move(event.to_json()["data"]); }
 
 inline Json json_of(const ma::Usage& usage) { return data_of(ma::TurnEnd{0, usage})["usage"]; }
@@ -91,8 +97,8 @@ inline Json fact_of(const ma::Agent& agent, const std::string& what) {
         return {{"tokens", size.tokens}, {"threshold", size.threshold}};
     }
     if (what == "session_file") {
-        const auto path = agent.session().path().u8string();
-        return path.empty() ? Json() : Json(std::string(path.begin(), path.end()));
+        const std::string name = name_of(agent.session().path());
+        return name.empty() ? Json() : Json(name);
     }
     reject("\"" + what + "\" is unknown", "ask for messages, waiting, usage, context_size or session_file");
 }

@@ -9,8 +9,7 @@ namespace binding {
 
 inline ma::Block read_attachment(const ma::Path& path) {
     constexpr std::uintmax_t max_size = std::uintmax_t{32} << 20;
-    const auto utf8 = path.u8string();
-    const std::string name(utf8.begin(), utf8.end());
+    const std::string name = name_of(path);
     const auto fail = [&](const std::string& why) {
         throw Failure({ma::ErrorKind::file, "Cannot attach " + name + ": " + why});
     };

@@ -32,7 +32,7 @@ inline void read_built_in_tools(Fields& fields, Settings& settings) {
     if (!fields.read("tools", settings.built_in_tools)) return;
     const Strings known = {"bash", "read", "write", "edit", "list_dir"};
     for (const std::string& name : *settings.built_in_tools) {
-        if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+        if (is_among(known, name)) continue;
         reject("`options.tools` has \"" + name + "\", which is not built in", "use one of " + listed(known));
     }
 }
