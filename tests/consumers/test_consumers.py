@@ -206,6 +206,14 @@ class InC(Case):
         sh(f"cmake -S in_c -B c-added -DSOURCE={ROOT} && cmake --build c-added")
         self.works("c-added/consumer")
 
+    @not_if_quick
+    def test_find_package_after_installing_with_cmake(self):
+        sh(f"cmake -S {ROOT} -B whole -DCMAKE_BUILD_TYPE=None && cmake --build whole")
+        sh("cmake --install whole --prefix by-cmake && rm -r whole")
+        self.assertIn("mini-agent", sh("by-cmake/bin/mini-agent --version"))
+        sh(f"cmake -S in_c -B c-by-cmake -DCMAKE_PREFIX_PATH={OUT}/by-cmake && cmake --build c-by-cmake")
+        self.works("c-by-cmake/consumer")
+
 
 class Manual(ProgramsOfManual, Case):
     root = ROOT
