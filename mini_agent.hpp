@@ -1878,7 +1878,8 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
 struct UndoOptions {
     // Gives the plan, and changes neither files nor conversation.
     bool dry_run = false;
-    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
+    // Goes ahead although someone else has changed some of the files, and also removes the files that would
+    // be `spared`. The journal keeps all that this replaces or removes.
     bool force = false;
 };
 
@@ -1888,7 +1889,7 @@ struct Undone {
     Message prompt{};
     std::vector<std::string> restored{};
     // These are left as they are: the journal has no copy, or git ignores them and someone else has changed
-    // them.
+    // them, or they are in `spared`.
     std::vector<std::string> kept{};
     // Commands and your own tools. What they have done outside the working folder's files stays.
     std::vector<ToolUseBlock> lasting_calls{};
@@ -1899,6 +1900,10 @@ struct Undone {
     std::map<std::string, std::string> copies{};
     // Sentences for the user on what the journal has not covered.
     std::vector<std::string> warnings{};
+    // Those of `kept` that the prompt has removed or replaced, and that do not come back.
+    std::vector<std::string> gone{};
+    // Those of `kept` that are new, but may be the last copy of something older. Only force removes them.
+    std::vector<std::string> spared{};
 };
 
 // ---- src/agent/agent.hpp ----
@@ -19336,6 +19341,13 @@ struct PathHistory {
     Change last;
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
+
+    // Whether the changes have removed what was there, or have put something small in the place of what was
+    // too large to copy.
+    bool has_lost_original() const {
+        if (last.is_kept || original.is_absent()) return false;
+        return last.after.is_absent() || (original.is_uncopied() && last.after.is_file());
+    }
 };
 
 // Whether `state` is what a crash leaves of a file that was being overwritten in place.
@@ -19492,7 +19504,8 @@ private:
 // plan changes nothing. Each path that differs from that state ends up in one of three lists:
 //
 //   a step      it goes back
-//   kept        it is left: the journal has no copy, or git ignores it and someone else has changed it
+//   kept        it is left: the journal has no copy, or git ignores it and someone else has changed it, or
+//               to remove it might take the last copy of something out of the project
 //   a conflict  someone else has changed it, which holds up the whole undo unless that is forced
 
 struct Step {
@@ -19508,6 +19521,9 @@ struct Plan {
     std::map<std::string, Step> steps{};  // by name, so a folder comes before what is in it
     std::set<std::string> kept{};
     std::set<std::string> conflicts{};
+    // These are also in `kept`.
+    std::set<std::string> gone{};    // the prompt has removed them, and they do not come back
+    std::set<std::string> spared{};  // they are new, but may be the last copy of something older
 };
 
 class Planner {
@@ -19519,6 +19535,8 @@ public:
         plan_.place = &place_;
         for (const auto& [name, path] : history_.paths) plan_path(name, path);
         excuse_ignored();
+        find_what_is_gone();
+        if (!force_) spare_last_copies();
         if (!place_.is_local) return std::move(plan_);
         provide_folders();
         empty_folders();
@@ -19602,6 +19620,34 @@ private:
     void excuse_ignored() {
         for (const std::string& name : ignored(plan_.conflicts)) {
             plan_.conflicts.erase(name);
+            plan_.kept.insert(name);
+        }
+    }
+
+    void find_what_is_gone() {
+        for (const std::string& name : plan_.kept) {
+            if (history_.paths.at(name).has_lost_original()) plan_.gone.insert(name);
+        }
+    }
+
+    // After "gzip big.csv", all that is left of a file without a copy is in a new one. Nobody knows in which,
+    // so all files that commands have made stay.
+    void spare_last_copies() {
+        if (plan_.gone.empty()) return;
+        std::set<std::string> expendable = {Blake2b::hash("")};  // and the versions that this undo puts back
+        for (const auto& [name, step] : plan_.steps) {
+            if (step.wanted.is_file()) expendable.insert(step.wanted.content);
+        }
+        for (const auto& [name, step] : plan_.steps) {
+            const PathHistory& path = history_.paths.at(name);
+            const bool removes_a_commands_file =
+                step.now.is_file() && step.wanted.is_absent() && path.is_on_disk;
+            const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
+            if (removes_a_commands_file && !is_settled && expendable.count(step.now.content) == 0)
+                plan_.spared.insert(name);
+        }
+        for (const std::string& name : plan_.spared) {
+            plan_.steps.erase(name);
             plan_.kept.insert(name);
         }
     }
@@ -19913,6 +19959,8 @@ static void describe_plan(const Plan& plan, bool is_main, const Journal& journal
         return mend_utf8(is_main ? name : plan.place->full_name(name));
     };
     for (const std::string& name : plan.kept) undone.kept.push_back(shown(name));
+    for (const std::string& name : plan.gone) undone.gone.push_back(shown(name));
+    for (const std::string& name : plan.spared) undone.spared.push_back(shown(name));
     for (const std::string& name : plan.conflicts) undone.conflicts.push_back(shown(name));
     for (const auto& [name, step] : plan.steps) {
         if (is_same(step.replaced, step.wanted)) continue;

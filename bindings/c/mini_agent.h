@@ -167,8 +167,8 @@ MINI_AGENT_API int mini_agent_abort(mini_agent_t* agent, char** error);
 
 // Takes back the newest prompt, with what its calls have changed in files. It needs the option "undo",
 // blocks, and is whole or changes nothing. `request` is NULL, or has "dry_run" or "force". `cancel` may be
-// NULL. `*result` is {"prompt", "restored", "removed", "kept", "conflicts", "copies", "lasting_calls",
-// "warnings"}.
+// NULL. `*result` is {"prompt", "restored", "removed", "kept", "gone", "spared", "conflicts", "copies",
+// "lasting_calls", "warnings"}.
 MINI_AGENT_API int mini_agent_undo(mini_agent_t* agent, const char* request,
                                    const mini_agent_cancel_t* cancel, char** result);
 

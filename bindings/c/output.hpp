@@ -70,6 +70,8 @@ inline Json json_of(const ma::Undone& undone) {
     json["restored"] = undone.restored;
     json["removed"] = undone.removed;
     json["kept"] = undone.kept;
+    json["gone"] = undone.gone;
+    json["spared"] = undone.spared;
     json["conflicts"] = undone.conflicts;
     json["copies"] = undone.copies;
     json["lasting_calls"] = json_of(undone.lasting_calls);

@@ -11,6 +11,19 @@ inline void print_paths(const std::string& label, const Strings& paths) {
     for (const std::string& path : paths) note(label + spelled_out_on_one_line(path));
 }
 
+inline void print_kept(const ma::Undone& undone) {
+    std::map<std::string, const char*> remarks;
+    for (const std::string& path : undone.kept)
+        remarks[path] =
+            " is kept as it is: there is no copy of it, or git ignores it and it has changed since";
+    for (const std::string& path : undone.gone)
+        remarks[path] = " is not brought back: no copy of it was kept, or another file has taken its place";
+    for (const std::string& path : undone.spared)
+        remarks[path] =
+            " is kept as it is: it may be the last copy of something that the prompt has moved or removed";
+    for (const auto& [path, remark] : remarks) warn(spelled_out_on_one_line(path) + remark);
+}
+
 inline void print_undone(const ma::Undone& undone, const Options& options) {
     const bool is_undo = options.action == Action::undo;
     const std::string prompt = first_line(prompt_in(undone.prompt));
@@ -23,9 +36,7 @@ inline void print_undone(const ma::Undone& undone, const Options& options) {
         print_paths("  Restored ", undone.restored);
         print_paths("  Removed ", undone.removed);
     }
-    for (const std::string& path : undone.kept)
-        warn(spelled_out_on_one_line(path) +
-             " is kept as it is: there is no copy of it, or git ignores it and it has changed since");
+    print_kept(undone);
     for (const std::string& warning : undone.warnings) warn(warning);
     if (!undone.lasting_calls.empty())
         note("What these did outside the project, in .git or in folders that git ignores is not undone:");

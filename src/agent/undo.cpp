@@ -45,6 +45,8 @@ static void describe_plan(const Plan& plan, bool is_main, const Journal& journal
         return mend_utf8(is_main ? name : plan.place->full_name(name));
     };
     for (const std::string& name : plan.kept) undone.kept.push_back(shown(name));
+    for (const std::string& name : plan.gone) undone.gone.push_back(shown(name));
+    for (const std::string& name : plan.spared) undone.spared.push_back(shown(name));
     for (const std::string& name : plan.conflicts) undone.conflicts.push_back(shown(name));
     for (const auto& [name, step] : plan.steps) {
         if (is_same(step.replaced, step.wanted)) continue;

@@ -10,7 +10,8 @@ namespace mini_agent {
 struct UndoOptions {
     // Gives the plan, and changes neither files nor conversation.
     bool dry_run = false;
-    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
+    // Goes ahead although someone else has changed some of the files, and also removes the files that would
+    // be `spared`. The journal keeps all that this replaces or removes.
     bool force = false;
 };
 
@@ -20,7 +21,7 @@ struct Undone {
     Message prompt{};
     std::vector<std::string> restored{};
     // These are left as they are: the journal has no copy, or git ignores them and someone else has changed
-    // them.
+    // them, or they are in `spared`.
     std::vector<std::string> kept{};
     // Commands and your own tools. What they have done outside the working folder's files stays.
     std::vector<ToolUseBlock> lasting_calls{};
@@ -31,6 +32,10 @@ struct Undone {
     std::map<std::string, std::string> copies{};
     // Sentences for the user on what the journal has not covered.
     std::vector<std::string> warnings{};
+    // Those of `kept` that the prompt has removed or replaced, and that do not come back.
+    std::vector<std::string> gone{};
+    // Those of `kept` that are new, but may be the last copy of something older. Only force removes them.
+    std::vector<std::string> spared{};
 };
 
 }  // namespace mini_agent

@@ -12,6 +12,13 @@ struct PathHistory {
     Change last;
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
+
+    // Whether the changes have removed what was there, or have put something small in the place of what was
+    // too large to copy.
+    bool has_lost_original() const {
+        if (last.is_kept || original.is_absent()) return false;
+        return last.after.is_absent() || (original.is_uncopied() && last.after.is_file());
+    }
 };
 
 // Whether `state` is what a crash leaves of a file that was being overwritten in place.

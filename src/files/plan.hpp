@@ -2,7 +2,8 @@
 // plan changes nothing. Each path that differs from that state ends up in one of three lists:
 //
 //   a step      it goes back
-//   kept        it is left: the journal has no copy, or git ignores it and someone else has changed it
+//   kept        it is left: the journal has no copy, or git ignores it and someone else has changed it, or
+//               to remove it might take the last copy of something out of the project
 //   a conflict  someone else has changed it, which holds up the whole undo unless that is forced
 #pragma once
 
@@ -24,6 +25,9 @@ struct Plan {
     std::map<std::string, Step> steps{};  // by name, so a folder comes before what is in it
     std::set<std::string> kept{};
     std::set<std::string> conflicts{};
+    // These are also in `kept`.
+    std::set<std::string> gone{};    // the prompt has removed them, and they do not come back
+    std::set<std::string> spared{};  // they are new, but may be the last copy of something older
 };
 
 class Planner {
@@ -35,6 +39,8 @@ public:
         plan_.place = &place_;
         for (const auto& [name, path] : history_.paths) plan_path(name, path);
         excuse_ignored();
+        find_what_is_gone();
+        if (!force_) spare_last_copies();
         if (!place_.is_local) return std::move(plan_);
         provide_folders();
         empty_folders();
@@ -118,6 +124,34 @@ private:
     void excuse_ignored() {
         for (const std::string& name : ignored(plan_.conflicts)) {
             plan_.conflicts.erase(name);
+            plan_.kept.insert(name);
+        }
+    }
+
+    void find_what_is_gone() {
+        for (const std::string& name : plan_.kept) {
+            if (history_.paths.at(name).has_lost_original()) plan_.gone.insert(name);
+        }
+    }
+
+    // After "gzip big.csv", all that is left of a file without a copy is in a new one. Nobody knows in which,
+    // so all files that commands have made stay.
+    void spare_last_copies() {
+        if (plan_.gone.empty()) return;
+        std::set<std::string> expendable = {Blake2b::hash("")};  // and the versions that this undo puts back
+        for (const auto& [name, step] : plan_.steps) {
+            if (step.wanted.is_file()) expendable.insert(step.wanted.content);
+        }
+        for (const auto& [name, step] : plan_.steps) {
+            const PathHistory& path = history_.paths.at(name);
+            const bool removes_a_commands_file =
+                step.now.is_file() && step.wanted.is_absent() && path.is_on_disk;
+            const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
+            if (removes_a_commands_file && !is_settled && expendable.count(step.now.content) == 0)
+                plan_.spared.insert(name);
+        }
+        for (const std::string& name : plan_.spared) {
+            plan_.steps.erase(name);
             plan_.kept.insert(name);
         }
     }

@@ -62,6 +62,13 @@ class Sessions(Case):
         self.assertEqual(next(self.rig.home.rglob(version)).read_text(), "mine")
         self.assertEqual(self.on_session("--force").code, 2)
 
+    def test_undo_says_what_is_gone_and_keeps_what_is_left_of_it(self):
+        self.rig.file("rows", "a row\n" * 2_000_000)
+        self.rig.run(call("bash", command="gzip rows"), say("Done."), saved=True)
+        undone = self.on_session("--undo")
+        self.assertEqual((undone.code, (self.rig.work / "rows.gz").exists()), (0, True))
+        self.assertRegex(undone.err, "rows is not brought back.*\n.*rows.gz is kept as it is.* last copy")
+
     def test_a_long_first_scan_is_shown(self):
         for number in range(1000):
             self.rig.file(str(number), "")

@@ -142,6 +142,59 @@ TEST_CASE_FIXTURE(InRepository, "an ignored folder that was moved is left where 
     CHECK(get("rows/rows") == "data/rows");
 }
 
+TEST_CASE_FIXTURE(InRepository,
+                  "if something without a copy is gone, the files that commands have made stay") {
+    journal.max_file_size = 1000;
+    put("large", repeat("a row\n", 1000));
+    std::string command;
+    Strings gone;
+    SUBCASE("a large file") {
+        command = "head -c 900 large >rest && rm large";
+        gone = {"large"};
+    }
+    SUBCASE("a large file that is emptied") {
+        command = "head -c 900 large >rest && : >large";
+        gone = {"large"};
+    }
+    SUBCASE("an ignored folder") {
+        command = "cp data/rows rest && rm -r data";
+        gone = {"data"};
+    }
+    run({write("written", "x"), bash(command), bash("mkdir deep && mv rest src/a deep && touch empty")});
+    const ma::Undone undone = must(agent().undo());
+    CHECK(undone.gone == gone);
+    CHECK(undone.spared == Strings{"deep/rest"});
+    CHECK(undone.kept.size() == 2);
+    CHECK(undone.removed == Strings{"deep/a", "empty", "written"});
+    CHECK(get("src/a") == "src/a");
+    CHECK(!get("deep/rest").empty());
+
+    must(agent().redo());
+    CHECK(must(agent().undo({false, true})).kept == gone);
+    CHECK(!fs::exists(project / "deep"));
+}
+
+TEST_CASE_FIXTURE(InRepository,
+                  "an ignored file that was moved stays, if the user has made another in its place") {
+    run({bash("mv config/.env config/old")});
+    put("config/.env", "mine");
+    CHECK(must(agent().undo()).kept == Strings{"config/.env", "config/old"});
+    CHECK(get("config/old") == "config/.env");
+    CHECK(get("config/.env") == "mine");
+}
+
+TEST_CASE_FIXTURE(InRepository, "an interrupted undo spares what it had spared, and no more") {
+    run({bash("cp data/rows rest && rm -r data")});
+    ma::UndoOptions first;
+    SUBCASE("plain") {}
+    SUBCASE("forced") { first.force = true; }
+    must(agent().undo(first));
+    store.lines.pop_back();
+    put("rest", "data/rows");
+    must(agent().undo());
+    CHECK(fs::exists(project / "rest") == !first.force);
+}
+
 TEST_CASE_FIXTURE(InRepository, "a file that git ignores never holds an undo up") {
     run({bash("echo more | tee -a app.log src/a config/.env; echo src/a >.git/HEAD.note; echo x >other")});
     put("app.log", "the server has gone on");

@@ -110,7 +110,9 @@ class Undone:
     prompt: str
     restored: list[str]
     removed: list[str]
-    kept: list[str]  # left as they are: there is no copy, or git ignores them and someone else has changed them
+    kept: list[str]  # left as they are: without a copy, spared, or ignored by git and changed by someone else
+    gone: list[str]  # those of `kept` that the prompt has removed or replaced, and that do not come back
+    spared: list[str]  # those of `kept` that are new, but may be the last copy of something older
     conflicts: list[str]  # only after a dry run: someone else has changed these
     copies: dict[str, str]  # for each file that was replaced or removed, where the journal has what it held
     lasting_calls: list[Call]  # what these have done outside the working folder's files stays
