@@ -4500,6 +4500,10 @@ struct EntryStatus {
 // Nothing if there is no such entry. Fails if that cannot be found out.
 std::optional<EntryStatus> entry_status(const Location& where);
 
+// When the file was made, in nanoseconds since the epoch. A move within one file system keeps that. Nothing
+// if the system does not tell.
+std::optional<std::int64_t> birth_time(const fs::path& path);
+
 struct FolderEntry {
     std::string name;
     EntryStatus status;
@@ -4843,6 +4847,16 @@ std::optional<EntryStatus> entry_status(const Location& where) {
     status.size = joined(facts.nFileSizeHigh, facts.nFileSizeLow);
     status.has_hard_links = facts.nNumberOfLinks > 1;
     return status;
+}
+
+std::optional<std::int64_t> birth_time(const fs::path& path) {
+    WIN32_FILE_ATTRIBUTE_DATA facts{};
+    if (!::GetFileAttributesExW(long_name(path).c_str(), GetFileExInfoStandard, &facts)) return std::nullopt;
+    LARGE_INTEGER time{};
+    time.QuadPart = static_cast<LONGLONG>(
+        joined(facts.ftCreationTime.dwHighDateTime, facts.ftCreationTime.dwLowDateTime));
+    if (time.QuadPart == 0) return std::nullopt;
+    return nanoseconds(time);
 }
 
 // A folder's own list has no ids, and its sizes and times may lag, so each entry is opened.
@@ -6071,6 +6085,19 @@ std::optional<EntryStatus> entry_status(const Location& where) {
         return to_entry_status(found);
     if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
     cannot("examine", where.path);
+}
+
+std::optional<std::int64_t> birth_time([[maybe_unused]] const fs::path& path) {
+#if defined(__APPLE__)
+    struct stat found {};
+    if (::lstat(path.c_str(), &found) == 0) return nanoseconds(found.st_birthtimespec);
+#elif defined(STATX_BTIME)
+    struct statx found {};
+    const bool is_found = ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &found) == 0;
+    const bool is_known = is_found && (found.stx_mask & STATX_BTIME) != 0 && found.stx_btime.tv_sec != 0;
+    if (is_known) return nanoseconds({found.stx_btime.tv_sec, found.stx_btime.tv_nsec});
+#endif
+    return std::nullopt;
 }
 
 std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit) {
@@ -10754,93 +10781,6 @@ private:
     std::set<std::string> unsynced_;
 };
 
-// ---- src/files/prune.hpp ----
-
-// Keeping the journal within its size.
-
-// Goes through the records and listings from the newest on, and keeps what they name while there is room.
-class Pruner {
-public:
-    // It leaves a quarter of the room free, so that it is seldom needed.
-    explicit Pruner(const Journal& journal) : journal_(journal), room_(journal.options.max_size / 4 * 3) {
-        for (const FolderEntry& version : read_folder(journal.versions(), SIZE_MAX))
-            unwanted_[version.name] = size_on_disk(version.status.size);
-    }
-
-    // Returns the size of what is left.
-    std::uint64_t prune(const CancelToken& cancel) {
-        std::multimap<double, std::string> newest_first;
-        for (const fs::path& folder : {journal_.records(), journal_.scans(), journal_.cache()}) {
-            for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
-                newest_first.emplace(-static_cast<double>(entry.status.modified),
-                                     to_text(folder / to_path(entry.name)));
-        }
-        for (const auto& [time, path] : newest_first) {
-            fail_if_cancelled(cancel);
-            if (!keep(to_path(path))) remove_file(to_path(path));
-        }
-        for (const auto& [hash, size] : unwanted_) {
-            fail_if_cancelled(cancel);
-            remove_quietly(journal_.versions() / to_path(hash));
-        }
-        return used_;
-    }
-
-private:
-    // False if the record or listing is to go.
-    bool keep(const fs::path& path) {
-        if (used_ >= room_) return false;
-        const std::string text = File(path).read(SIZE_MAX);
-        used_ += size_on_disk(text.size());
-        bool has_all_versions = true;
-        for (const std::string_view field : split(text, "\t\n")) {
-            const std::optional<FileState> state = state_from_field(field);
-            if (state && state->is_file() && !keep_version(state->content)) has_all_versions = false;
-        }
-        // An undo names a file whose version is gone. A scan would trust the cache, and make no new copy.
-        return has_all_versions || path.parent_path() != journal_.cache();
-    }
-
-    bool keep_version(const std::string& hash) {
-        const auto version = unwanted_.find(hash);
-        if (version == unwanted_.end()) return true;
-        if (used_ >= room_) return false;
-        used_ += version->second;
-        unwanted_.erase(version);
-        return true;
-    }
-
-    const Journal& journal_;
-    const std::uint64_t room_;
-    std::uint64_t used_ = 0;
-    // The sizes of the versions that nothing has named so far.
-    std::map<std::string, std::uint64_t> unwanted_;
-};
-
-// Adds the journal's growth to the size on record, and prunes it if that is too large. Call it without the
-// journal's lock. If another agent is using the journal just then, or this fails, the next call tries again.
-inline void count_and_prune(Journal& journal, const CancelToken& cancel) {
-    if (journal.growth == 0) return;
-    (void)guarded([&] {
-        const auto counter = LockedFile::wait_for(journal.folder / "size", FileLock::Kind::exclusive, cancel);
-        const auto save = [&](std::uint64_t size) {
-            const std::string line = concat(size, "\n");
-            counter->file.write_at(0, line);
-            counter->file.truncate(line.size());
-        };
-        const std::string digits = counter->file.read(32);
-        std::uint64_t size = 0;
-        std::from_chars(digits.data(), digits.data() + digits.size(), size);
-        size += journal.growth;
-        save(size);
-        journal.growth = 0;
-        if (size <= journal.options.max_size) return;
-
-        const LockedFile alone(journal.folder / "lock", FileLock::Kind::exclusive);
-        save(Pruner(journal).prune(cancel));
-    });
-}
-
 // ---- src/files/listing.hpp ----
 
 // All that a scan has found in a working folder.
@@ -10855,7 +10795,9 @@ struct ListedEntry {
     // While a file has this stamp, it has not changed and need not be read. It is empty for a file that is
     // too recent to tell. A folder that is left out has one too, by which it is known after a move.
     std::string stamp{};
-    std::uint64_t size = 0;  // is not saved
+    // These two are not saved.
+    std::uint64_t size = 0;
+    FileId id{};  // set only for a file that is copied
 
     bool is_left_out() const { return state.is_uncopied() && state.content == left_out_mark; }
     bool is_unreadable() const { return state.is_uncopied() && state.content == unreadable_mark; }
@@ -10958,6 +10900,122 @@ inline std::optional<Listing> load_listing(const fs::path& path) {
     return parse_listing(read_if_there(path).value_or(""));
 }
 
+// ---- src/files/moved_in.hpp ----
+
+// Telling a file that a call has made from one that it has moved in from where no scan looks: from outside
+// the working folder, or from a folder that git ignores. An undo cannot move that one back, so it must not
+// remove it.
+
+// The names of the new files among `found` that were born before `run_began`, and were not in the folder
+// before the call.
+inline std::set<std::string> files_moved_in(const std::vector<Difference>& found, const Listing& before,
+                                            const fs::path& folder, std::int64_t run_began) {
+    std::map<std::string, std::string> names_by_id;
+    for (const Difference& difference : found) {
+        const bool may_hold_data = difference.after.is_file() || difference.after.is_uncopied();
+        if (!difference.before.is_absent() || !may_hold_data) continue;
+        const fs::path path = folder / to_path(difference.name);
+        const std::optional<std::int64_t> born = birth_time(path);
+        if (!born || *born >= run_began) continue;
+        const auto status = guarded([&] { return entry_status(path); });
+        const bool is_its_only_name = status && *status && !(*status)->has_hard_links;
+        if (is_its_only_name) names_by_id[id_text((*status)->id)] = difference.name;
+    }
+    if (names_by_id.empty()) return {};
+
+    for (const auto& [name, entry] : before) names_by_id.erase(id_text(entry.id));
+    std::set<std::string> names;
+    for (const auto& [id, name] : names_by_id) names.insert(name);
+    return names;
+}
+
+// ---- src/files/prune.hpp ----
+
+// Keeping the journal within its size.
+
+// Goes through the records and listings from the newest on, and keeps what they name while there is room.
+class Pruner {
+public:
+    // It leaves a quarter of the room free, so that it is seldom needed.
+    explicit Pruner(const Journal& journal) : journal_(journal), room_(journal.options.max_size / 4 * 3) {
+        for (const FolderEntry& version : read_folder(journal.versions(), SIZE_MAX))
+            unwanted_[version.name] = size_on_disk(version.status.size);
+    }
+
+    // Returns the size of what is left.
+    std::uint64_t prune(const CancelToken& cancel) {
+        std::multimap<double, std::string> newest_first;
+        for (const fs::path& folder : {journal_.records(), journal_.scans(), journal_.cache()}) {
+            for (const FolderEntry& entry : read_folder(folder, SIZE_MAX))
+                newest_first.emplace(-static_cast<double>(entry.status.modified),
+                                     to_text(folder / to_path(entry.name)));
+        }
+        for (const auto& [time, path] : newest_first) {
+            fail_if_cancelled(cancel);
+            if (!keep(to_path(path))) remove_file(to_path(path));
+        }
+        for (const auto& [hash, size] : unwanted_) {
+            fail_if_cancelled(cancel);
+            remove_quietly(journal_.versions() / to_path(hash));
+        }
+        return used_;
+    }
+
+private:
+    // False if the record or listing is to go.
+    bool keep(const fs::path& path) {
+        if (used_ >= room_) return false;
+        const std::string text = File(path).read(SIZE_MAX);
+        used_ += size_on_disk(text.size());
+        bool has_all_versions = true;
+        for (const std::string_view field : split(text, "\t\n")) {
+            const std::optional<FileState> state = state_from_field(field);
+            if (state && state->is_file() && !keep_version(state->content)) has_all_versions = false;
+        }
+        // An undo names a file whose version is gone. A scan would trust the cache, and make no new copy.
+        return has_all_versions || path.parent_path() != journal_.cache();
+    }
+
+    bool keep_version(const std::string& hash) {
+        const auto version = unwanted_.find(hash);
+        if (version == unwanted_.end()) return true;
+        if (used_ >= room_) return false;
+        used_ += version->second;
+        unwanted_.erase(version);
+        return true;
+    }
+
+    const Journal& journal_;
+    const std::uint64_t room_;
+    std::uint64_t used_ = 0;
+    // The sizes of the versions that nothing has named so far.
+    std::map<std::string, std::uint64_t> unwanted_;
+};
+
+// Adds the journal's growth to the size on record, and prunes it if that is too large. Call it without the
+// journal's lock. If another agent is using the journal just then, or this fails, the next call tries again.
+inline void count_and_prune(Journal& journal, const CancelToken& cancel) {
+    if (journal.growth == 0) return;
+    (void)guarded([&] {
+        const auto counter = LockedFile::wait_for(journal.folder / "size", FileLock::Kind::exclusive, cancel);
+        const auto save = [&](std::uint64_t size) {
+            const std::string line = concat(size, "\n");
+            counter->file.write_at(0, line);
+            counter->file.truncate(line.size());
+        };
+        const std::string digits = counter->file.read(32);
+        std::uint64_t size = 0;
+        std::from_chars(digits.data(), digits.data() + digits.size(), size);
+        size += journal.growth;
+        save(size);
+        journal.growth = 0;
+        if (size <= journal.options.max_size) return;
+
+        const LockedFile alone(journal.folder / "lock", FileLock::Kind::exclusive);
+        save(Pruner(journal).prune(cancel));
+    });
+}
+
 // ---- src/files/record.hpp ----
 
 // A record lists the changes of one run for one prompt, or those of one undo or redo. It has one writer,
@@ -10983,6 +11041,8 @@ struct Change {
     bool is_restore = false;
     // It is no change: an undo or a redo has decided to leave the path as it is.
     bool is_kept = false;
+    // The new file is older than the run, and has come from where no scan looks.
+    bool is_moved_in = false;
     // If set, this stands for all that a call has changed whose end was not seen. It names the listing from
     // before that call.
     std::string unseen_since{};
@@ -11023,6 +11083,8 @@ public:
     }
     // The mode of the file that the last change has made, which was not known before.
     void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
+    // Says of the last change that it `is_moved_in`.
+    void add_moved_in() { pending_ += "moved_in\n"; }
     // Ends the changes that were added since the last such line.
     void add_outcome(WriteOutcome outcome) {
         constexpr const char* lines[] = {"done\n", "failed\n", "unknown\n"};
@@ -11105,6 +11167,8 @@ private:
             int mode = 0;
             if (!parse_int(fields[1], mode, 8)) return false;
             if (!open_.empty()) open_.back().after.mode = static_cast<unsigned>(mode);
+        } else if (word == "moved_in") {
+            if (!open_.empty()) open_.back().is_moved_in = true;
         } else if (word == "done") {
             changes_.insert(changes_.end(), open_.begin(), open_.end());
             open_.clear();
@@ -11463,7 +11527,7 @@ private:
         if (is_only_noticed) return {uncopied_file(status)};
         bytes_ += status.size;
 
-        ListedEntry entry{state_from_status(status, {}), stamp_of(status), status.size};
+        ListedEntry entry{state_from_status(status, {}), stamp_of(status), status.size, status.id};
         const bool is_unchanged = earlier && earlier->state.is_file() && earlier->stamp == entry.stamp;
         if (is_unchanged) entry.state.content = earlier->state.content;
         // A file that is changed again within the same tick of its file system's clock keeps its stamp. The
@@ -11619,6 +11683,7 @@ public:
         : settings_(std::move(settings)), journal_(settings_.journal) {
         const auto lock = journal_.lock(cancel);
         record_.emplace(journal_);
+        if (const auto status = entry_status(journal_.records() / id())) began_ = status->modified;
     }
 
     const std::string& id() const { return record_->id(); }
@@ -11680,8 +11745,12 @@ public:
     void end_scan(Workspace& workspace, const CancelToken& cancel) {
         const ScanTarget target = target_at(workspace.folder());  // the call may have moved it
         const std::vector<Difference> found = scan_after(journal_, target, scan_.before, cancel);
+        const std::set<std::string> moved_in = files_moved_in(found, scan_.before, target.folder, began_);
         const auto lock = journal_.lock(cancel);
-        for (const auto& [name, before, after] : found) record_->add({scan_.base, name, before, after, true});
+        for (const auto& [name, before, after] : found) {
+            record_->add({scan_.base, name, before, after, true});
+            if (moved_in.count(name) != 0) record_->add_moved_in();
+        }
         record_->add_scan_end();
         record_->save();
         (void)guarded([&] { cache_listing(); });
@@ -11773,6 +11842,7 @@ private:
     std::optional<RecordWriter> record_;
     std::set<std::string> too_large_;  // folders that are not scanned again
     fs::path new_file_;                // if the write that is going on makes one on this machine
+    std::int64_t began_ = 0;           // by the clock that dates files, which lags behind the system's
     int scans_ = 0;
     struct {
         BaseFolder base;
@@ -19341,6 +19411,7 @@ struct PathHistory {
     Change last;
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
+    bool was_moved_in = false;            // by some change; see moved_in.hpp
 
     // Whether the changes have removed what was there, or have put something small in the place of what was
     // too large to copy.
@@ -19383,6 +19454,7 @@ static PathHistory sum_up(const std::vector<Change>& changes, const Journal& jou
     PathHistory history{changes[0].before, changes[0]};
     for (const Change& change : changes) {
         history.is_on_disk = history.is_on_disk || change.is_on_disk;
+        history.was_moved_in = history.was_moved_in || change.is_moved_in;
         if (change.is_kept) {
             history.was_changed_in_between = true;  // which counts if the prompt has gone on since
         } else if (change.is_restore) {
@@ -19631,19 +19703,27 @@ private:
     }
 
     // After "gzip big.csv", all that is left of a file without a copy is in a new one. Nobody knows in which,
-    // so all files that commands have made stay.
+    // so all files that commands have made stay. That also holds if a file was moved in, and then on.
+    bool may_new_files_hold_old_data() const {
+        const auto has_moved_on = [](const auto& named) {
+            const PathHistory& path = named.second;
+            return path.was_moved_in && path.last.after.is_absent() && !path.last.is_kept;
+        };
+        return !plan_.gone.empty() || any_of(history_.paths, has_moved_on);
+    }
+
     void spare_last_copies() {
-        if (plan_.gone.empty()) return;
+        const bool spares_all = may_new_files_hold_old_data();
         std::set<std::string> expendable = {Blake2b::hash("")};  // and the versions that this undo puts back
         for (const auto& [name, step] : plan_.steps) {
             if (step.wanted.is_file()) expendable.insert(step.wanted.content);
         }
         for (const auto& [name, step] : plan_.steps) {
             const PathHistory& path = history_.paths.at(name);
-            const bool removes_a_commands_file =
-                step.now.is_file() && step.wanted.is_absent() && path.is_on_disk;
+            const bool removes_file = step.now.is_file() && step.wanted.is_absent();
+            const bool may_be_old = path.was_moved_in || (spares_all && path.is_on_disk);
             const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
-            if (removes_a_commands_file && !is_settled && expendable.count(step.now.content) == 0)
+            if (removes_file && may_be_old && !is_settled && expendable.count(step.now.content) == 0)
                 plan_.spared.insert(name);
         }
         for (const std::string& name : plan_.spared) {

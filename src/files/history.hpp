@@ -12,6 +12,7 @@ struct PathHistory {
     Change last;
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
+    bool was_moved_in = false;            // by some change; see moved_in.hpp
 
     // Whether the changes have removed what was there, or have put something small in the place of what was
     // too large to copy.
@@ -54,6 +55,7 @@ static PathHistory sum_up(const std::vector<Change>& changes, const Journal& jou
     PathHistory history{changes[0].before, changes[0]};
     for (const Change& change : changes) {
         history.is_on_disk = history.is_on_disk || change.is_on_disk;
+        history.was_moved_in = history.was_moved_in || change.is_moved_in;
         if (change.is_kept) {
             history.was_changed_in_between = true;  // which counts if the prompt has gone on since
         } else if (change.is_restore) {

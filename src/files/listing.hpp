@@ -17,7 +17,9 @@ struct ListedEntry {
     // While a file has this stamp, it has not changed and need not be read. It is empty for a file that is
     // too recent to tell. A folder that is left out has one too, by which it is known after a move.
     std::string stamp{};
-    std::uint64_t size = 0;  // is not saved
+    // These two are not saved.
+    std::uint64_t size = 0;
+    FileId id{};  // set only for a file that is copied
 
     bool is_left_out() const { return state.is_uncopied() && state.content == left_out_mark; }
     bool is_unreadable() const { return state.is_uncopied() && state.content == unreadable_mark; }

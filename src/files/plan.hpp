@@ -135,19 +135,27 @@ private:
     }
 
     // After "gzip big.csv", all that is left of a file without a copy is in a new one. Nobody knows in which,
-    // so all files that commands have made stay.
+    // so all files that commands have made stay. That also holds if a file was moved in, and then on.
+    bool may_new_files_hold_old_data() const {
+        const auto has_moved_on = [](const auto& named) {
+            const PathHistory& path = named.second;
+            return path.was_moved_in && path.last.after.is_absent() && !path.last.is_kept;
+        };
+        return !plan_.gone.empty() || any_of(history_.paths, has_moved_on);
+    }
+
     void spare_last_copies() {
-        if (plan_.gone.empty()) return;
+        const bool spares_all = may_new_files_hold_old_data();
         std::set<std::string> expendable = {Blake2b::hash("")};  // and the versions that this undo puts back
         for (const auto& [name, step] : plan_.steps) {
             if (step.wanted.is_file()) expendable.insert(step.wanted.content);
         }
         for (const auto& [name, step] : plan_.steps) {
             const PathHistory& path = history_.paths.at(name);
-            const bool removes_a_commands_file =
-                step.now.is_file() && step.wanted.is_absent() && path.is_on_disk;
+            const bool removes_file = step.now.is_file() && step.wanted.is_absent();
+            const bool may_be_old = path.was_moved_in || (spares_all && path.is_on_disk);
             const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
-            if (removes_a_commands_file && !is_settled && expendable.count(step.now.content) == 0)
+            if (removes_file && may_be_old && !is_settled && expendable.count(step.now.content) == 0)
                 plan_.spared.insert(name);
         }
         for (const std::string& name : plan_.spared) {

@@ -27,6 +27,8 @@ struct Change {
     bool is_restore = false;
     // It is no change: an undo or a redo has decided to leave the path as it is.
     bool is_kept = false;
+    // The new file is older than the run, and has come from where no scan looks.
+    bool is_moved_in = false;
     // If set, this stands for all that a call has changed whose end was not seen. It names the listing from
     // before that call.
     std::string unseen_since{};
@@ -67,6 +69,8 @@ public:
     }
     // The mode of the file that the last change has made, which was not known before.
     void add_mode(unsigned mode) { pending_ += concat("mode\t", mode_text(mode), "\n"); }
+    // Says of the last change that it `is_moved_in`.
+    void add_moved_in() { pending_ += "moved_in\n"; }
     // Ends the changes that were added since the last such line.
     void add_outcome(WriteOutcome outcome) {
         constexpr const char* lines[] = {"done\n", "failed\n", "unknown\n"};
@@ -149,6 +153,8 @@ private:
             int mode = 0;
             if (!parse_int(fields[1], mode, 8)) return false;
             if (!open_.empty()) open_.back().after.mode = static_cast<unsigned>(mode);
+        } else if (word == "moved_in") {
+            if (!open_.empty()) open_.back().is_moved_in = true;
         } else if (word == "done") {
             changes_.insert(changes_.end(), open_.begin(), open_.end());
             open_.clear();

@@ -1,6 +1,7 @@
 // Puts the changes of a run's calls into the journal. No version is replaced before its copy is on the disk.
 #pragma once
 
+#include "files/moved_in.hpp"
 #include "files/prune.hpp"
 #include "files/record.hpp"
 #include "files/scan.hpp"
@@ -30,6 +31,7 @@ public:
         : settings_(std::move(settings)), journal_(settings_.journal) {
         const auto lock = journal_.lock(cancel);
         record_.emplace(journal_);
+        if (const auto status = entry_status(journal_.records() / id())) began_ = status->modified;
     }
 
     const std::string& id() const { return record_->id(); }
@@ -91,8 +93,12 @@ public:
     void end_scan(Workspace& workspace, const CancelToken& cancel) {
         const ScanTarget target = target_at(workspace.folder());  // the call may have moved it
         const std::vector<Difference> found = scan_after(journal_, target, scan_.before, cancel);
+        const std::set<std::string> moved_in = files_moved_in(found, scan_.before, target.folder, began_);
         const auto lock = journal_.lock(cancel);
-        for (const auto& [name, before, after] : found) record_->add({scan_.base, name, before, after, true});
+        for (const auto& [name, before, after] : found) {
+            record_->add({scan_.base, name, before, after, true});
+            if (moved_in.count(name) != 0) record_->add_moved_in();
+        }
         record_->add_scan_end();
         record_->save();
         (void)guarded([&] { cache_listing(); });
@@ -184,6 +190,7 @@ private:
     std::optional<RecordWriter> record_;
     std::set<std::string> too_large_;  // folders that are not scanned again
     fs::path new_file_;                // if the write that is going on makes one on this machine
+    std::int64_t began_ = 0;           // by the clock that dates files, which lags behind the system's
     int scans_ = 0;
     struct {
         BaseFolder base;

@@ -155,7 +155,7 @@ private:
         if (is_only_noticed) return {uncopied_file(status)};
         bytes_ += status.size;
 
-        ListedEntry entry{state_from_status(status, {}), stamp_of(status), status.size};
+        ListedEntry entry{state_from_status(status, {}), stamp_of(status), status.size, status.id};
         const bool is_unchanged = earlier && earlier->state.is_file() && earlier->stamp == entry.stamp;
         if (is_unchanged) entry.state.content = earlier->state.content;
         // A file that is changed again within the same tick of its file system's clock keeps its stamp. The

@@ -27,6 +27,10 @@ struct EntryStatus {
 // Nothing if there is no such entry. Fails if that cannot be found out.
 std::optional<EntryStatus> entry_status(const Location& where);
 
+// When the file was made, in nanoseconds since the epoch. A move within one file system keeps that. Nothing
+// if the system does not tell.
+std::optional<std::int64_t> birth_time(const fs::path& path);
+
 struct FolderEntry {
     std::string name;
     EntryStatus status;

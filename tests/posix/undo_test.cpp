@@ -23,6 +23,19 @@ struct InRepository : Watched {
     const ScopedVariable without_users_settings{"HOME", root.path().string()};
 };
 
+// False if the file system keeps no time of birth. Otherwise a file that is made from now on is younger.
+bool wait_until_files_are_old(const TempDir& root) {
+    const auto birth_of_a_new_file = [&] {
+        root.shell("rm -f clock && : >clock && (stat -c %.9W clock || stat -f %FB clock) >time 2>/dev/null");
+        return root.read("time");
+    };
+    const std::string first = birth_of_a_new_file();
+    if (first[0] == '0') return false;
+    while (birth_of_a_new_file() == first) {
+    }
+    return true;
+}
+
 // Runs the calls in a process that is killed in one of them.
 void run_until_killed(Watched& watched, const std::vector<ma::Block>& calls) {
     watched.session_file = watched.root / "session.jsonl";
@@ -181,6 +194,39 @@ TEST_CASE_FIXTURE(InRepository,
     CHECK(must(agent().undo()).kept == Strings{"config/.env", "config/old"});
     CHECK(get("config/old") == "config/.env");
     CHECK(get("config/.env") == "mine");
+}
+
+TEST_CASE_FIXTURE(InRepository,
+                  "a file that a command has moved in stays, and one that it has made or linked goes") {
+    root.write("thesis", "years of work");
+    root.write("shared", "shared");
+    if (!wait_until_files_are_old(root)) {
+        MESSAGE("Skipped, as this file system keeps no time of birth");
+        return;
+    }
+    const ma::Block others =
+        bash("cp -p ../shared copy; ln ../shared link; mv ../fetched .; mv src/a b; echo more >>b");
+    const ma::Block fetch = bash("echo new >../fetched");
+    SUBCASE("and then changed") {
+        run({fetch, bash("mv ../thesis data/rows ."), bash("sed -i.old s/work/toil/ thesis; rm thesis.old"),
+             others});
+        const ma::Undone undone = must(agent().undo());
+        CHECK(undone.spared == Strings{"rows", "thesis"});
+        CHECK(undone.removed == Strings{"b", "copy", "fetched", "link"});
+        CHECK(get("thesis").substr(0, 13) == "years of toil");
+        must(agent().redo());
+        CHECK(must(agent().undo({false, true})).copies.count("thesis") == 1);
+    }
+    SUBCASE("and then packed, as it is too large to copy") {
+        journal.max_file_size = 10;
+        run({bash("mv ../thesis ."), bash("head -c 5 thesis >packed && rm thesis")});
+        CHECK(must(agent().undo()).spared == Strings{"packed"});
+    }
+    SUBCASE("and then moved on") {
+        run({bash("mv ../thesis ."), bash("mv thesis src")});
+        CHECK(must(agent().undo()).spared == Strings{"src/thesis"});
+        CHECK(get("src/thesis") == "years of work");
+    }
 }
 
 TEST_CASE_FIXTURE(InRepository, "an interrupted undo spares what it had spared, and no more") {

@@ -40,6 +40,19 @@ std::optional<EntryStatus> entry_status(const Location& where) {
     cannot("examine", where.path);
 }
 
+std::optional<std::int64_t> birth_time([[maybe_unused]] const fs::path& path) {
+#if defined(__APPLE__)
+    struct stat found {};
+    if (::lstat(path.c_str(), &found) == 0) return nanoseconds(found.st_birthtimespec);
+#elif defined(STATX_BTIME)
+    struct statx found {};
+    const bool is_found = ::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &found) == 0;
+    const bool is_known = is_found && (found.stx_mask & STATX_BTIME) != 0 && found.stx_btime.tv_sec != 0;
+    if (is_known) return nanoseconds({found.stx_btime.tv_sec, found.stx_btime.tv_nsec});
+#endif
+    return std::nullopt;
+}
+
 std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit) {
     std::vector<FolderEntry> entries;
     for_each_entry(path, [&](int folder, const dirent& entry) {

@@ -48,6 +48,16 @@ std::optional<EntryStatus> entry_status(const Location& where) {
     return status;
 }
 
+std::optional<std::int64_t> birth_time(const fs::path& path) {
+    WIN32_FILE_ATTRIBUTE_DATA facts{};
+    if (!::GetFileAttributesExW(long_name(path).c_str(), GetFileExInfoStandard, &facts)) return std::nullopt;
+    LARGE_INTEGER time{};
+    time.QuadPart = static_cast<LONGLONG>(
+        joined(facts.ftCreationTime.dwHighDateTime, facts.ftCreationTime.dwLowDateTime));
+    if (time.QuadPart == 0) return std::nullopt;
+    return nanoseconds(time);
+}
+
 // A folder's own list has no ids, and its sizes and times may lag, so each entry is opened.
 std::vector<FolderEntry> read_folder(const fs::path& path, std::size_t limit) {
     std::vector<FolderEntry> entries;
