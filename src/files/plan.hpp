@@ -45,6 +45,7 @@ public:
         provide_folders();
         empty_folders();
         keep_hard_links();
+        open_read_only_folders();
         return std::move(plan_);
     }
 
@@ -285,6 +286,20 @@ private:
             }
             for (const Step* step : linked) agree = agree && is_same(step->wanted, linked[0]->wanted);
             for (Step* step : linked) step->reach = agree ? Reach::disk_through_hard_links : Reach::disk;
+        }
+    }
+
+    // A folder that has a step is writable while the plan is carried out. These steps change nothing else.
+    void open_read_only_folders() {
+        std::set<std::string> parents;
+        for (const auto& [name, step] : plan_.steps) {
+            if (!is_absolute_name(name)) parents.insert(parent_name(name));
+        }
+        for (const std::string& name : parents) {
+            if (name.empty() || plan_.steps.count(name) != 0) continue;
+            const FileState now = look(name, Reach::disk);
+            const bool is_read_only = now.is_folder() && now.mode && (*now.mode & 0200U) == 0;
+            if (is_read_only) plan_.steps[name] = {now, now, Reach::disk, now};
         }
     }
 

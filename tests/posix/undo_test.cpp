@@ -282,6 +282,27 @@ TEST_CASE_FIXTURE(Watched, "on a full disk nothing is replaced that has no copy"
     CHECK(get("notes") == repeat("a note\n", 1000));
 }
 
+TEST_CASE_FIXTURE(Watched, "undo and redo reach into a folder that is read-only, and leave it so") {
+    put("closed/old", "old");
+    // Root may do anything, so another user works.
+    const bool is_root = ::geteuid() == 0;
+    root.shell(is_root ? "chmod 555 project/closed && chown -R 65534 ." : "chmod 555 project/closed");
+    const FolderTree before = tree_of(project);
+    const pid_t child = ::fork();
+    if (child == 0) {
+        if (is_root && ::setuid(65534) != 0) ::_exit(1);
+        run({bash("chmod u+w closed && mv closed/old closed/new && chmod u-w closed")});
+        const bool works =
+            agent().undo() && agent().redo() && fs::exists(project / "closed/new") && agent().undo();
+        ::_exit(works ? 0 : 1);
+    }
+    int status = 1;
+    ::waitpid(child, &status, 0);
+    CHECK(status == 0);
+    CHECK(changed_since(before) == Strings{});
+    shell("chmod 755 closed");
+}
+
 TEST_CASE_FIXTURE(Watched, "the journal is private, and in the temporary folder for a user without a home") {
     const ScopedVariable state("XDG_STATE_HOME", "");
     const ScopedVariable temporary("TMPDIR", root.path().string());
