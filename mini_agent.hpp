@@ -11411,6 +11411,7 @@ public:
           rules_(rules),
           cancel_(cancel),
           journal_id_(file_id(journal.folder)) {
+        if (options_.folder.empty()) own_state_id_ = file_id(journal.folder.parent_path());
         if (!target.session_file.empty()) {
             session_id_ = file_id(target.session_file);
             session_folder_id_ = file_id(target.session_file.parent_path());
@@ -11508,7 +11509,8 @@ private:
 
     bool is_left_out(const Folder& parent, const std::string& name, const EntryStatus& status,
                      const std::string& stamp) {
-        if (status.id == journal_id_ || left_out_stamps_.count(stamp) != 0) return true;
+        const bool is_ours = status.id == journal_id_ || status.id == own_state_id_;
+        if (is_ours || left_out_stamps_.count(stamp) != 0) return true;
         const ListedEntry* earlier = find_entry(earlier_, name);
         if (earlier && !earlier->state.is_uncopied() && rules_.watched_stay_watched) return false;
         if (earlier && earlier->is_left_out() && rules_.left_out_stay_left_out) return true;
@@ -11563,6 +11565,7 @@ private:
     const CancelToken& cancel_;
     const double began_ = seconds_since_epoch();
     const std::optional<FileId> journal_id_;
+    std::optional<FileId> own_state_id_;  // around the default journal, with the sessions of all projects
     std::optional<FileId> session_id_;
     std::optional<FileId> session_folder_id_;
     std::set<std::string> left_out_stamps_;

@@ -303,6 +303,19 @@ TEST_CASE_FIXTURE(Watched, "undo and redo reach into a folder that is read-only,
     shell("chmod 755 closed");
 }
 
+TEST_CASE_FIXTURE(Watched, "an undo in the home folder leaves the sessions of other projects alone") {
+    const ScopedVariable state("XDG_STATE_HOME", (project / "state").string());
+    journal.folder.clear();
+    const std::string other = "state/mini-agent/sessions/other/chat.jsonl";
+    put(other, "one\n");
+    run_tool([&] {
+        put(other, "one\ntwo\n");
+        put("state/made", "x");
+    });
+    CHECK(must(agent().undo()).removed == Strings{"state/made"});
+    CHECK(get(other) == "one\ntwo\n");
+}
+
 TEST_CASE_FIXTURE(Watched, "the journal is private, and in the temporary folder for a user without a home") {
     const ScopedVariable state("XDG_STATE_HOME", "");
     const ScopedVariable temporary("TMPDIR", root.path().string());
