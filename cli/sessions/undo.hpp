@@ -56,10 +56,13 @@ inline void print_copies(const ma::Undone& undone, const Options& options) {
         note("  " + to_text(to_path(copy).filename()) + "  " + spelled_out_on_one_line(path));
 }
 
-[[noreturn]] inline void fail_to_undo(ma::Error error, const ma::UndoOptions& options) {
+[[noreturn]] inline void fail_to_undo(ma::Error error, const ma::Agent& agent, const Options& options) {
     const bool can_be_forced =
         error.kind == ma::ErrorKind::conflict || error.kind == ma::ErrorKind::not_found;
-    if (can_be_forced && !options.force && !error.hint.empty()) error.hint += " (add --force)";
+    if (can_be_forced && !options.undo.force && !error.hint.empty()) error.hint += " (add --force)";
+    const bool is_all_undone = options.action == Action::undo && agent.messages().empty();
+    if (is_all_undone && error.hint.empty())
+        error.hint = "for an earlier session, see --list and use --session";
     fail(to_string(error));
 }
 
@@ -81,7 +84,7 @@ inline ExitStatus undo_or_redo(const Options& options) {
     const bool is_undo = options.action == Action::undo;
     const ma::Result<ma::Undone> undone =
         is_undo ? agent.undo(options.undo, cancel) : agent.redo(options.undo, cancel);
-    if (!undone) fail_to_undo(undone.error(), options.undo);
+    if (!undone) fail_to_undo(undone.error(), agent, options);
     print_undone(*undone, options);
     print_copies(*undone, options);
     if (undone->conflicts.empty()) return exit_completed;

@@ -62,6 +62,13 @@ class Sessions(Case):
         self.assertEqual(next(self.rig.home.rglob(version)).read_text(), "mine")
         self.assertEqual(self.on_session("--force").code, 2)
 
+    def test_an_undo_with_nothing_left_points_to_earlier_sessions(self):
+        self.rig.run(say("Done."), saved=True)
+        self.on_session("--undo")
+        again = self.on_session("--undo")
+        self.assertEqual(again.code, 1)
+        self.assertRegex(again.err, "no prompt to undo.*--list.*--session")
+
     def test_undo_says_what_is_gone_and_keeps_what_is_left_of_it(self):
         self.rig.file("rows", "a row\n" * 2_000_000)
         self.rig.run(call("bash", command="gzip rows"), say("Done."), saved=True)
