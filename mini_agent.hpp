@@ -1878,8 +1878,7 @@ Result<Compaction> compact(const AgentOptions& options, Session& session, const 
 struct UndoOptions {
     // Gives the plan, and changes neither files nor conversation.
     bool dry_run = false;
-    // Goes ahead although someone else has changed some of the files, and also removes the files that would
-    // be `spared`. The journal keeps all that this replaces or removes.
+    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
     bool force = false;
 };
 
@@ -1902,7 +1901,7 @@ struct Undone {
     std::vector<std::string> warnings{};
     // Those of `kept` that the prompt has removed or replaced, and that do not come back.
     std::vector<std::string> gone{};
-    // Those of `kept` that are new, but may be the last copy of something older. Only force removes them.
+    // Those of `kept` that are new, but may be the last copy of something older. Force leaves them too.
     std::vector<std::string> spared{};
 };
 
@@ -19611,7 +19610,7 @@ public:
         for (const auto& [name, path] : history_.paths) plan_path(name, path);
         excuse_ignored();
         find_what_is_gone();
-        if (!force_) spare_last_copies();
+        spare_last_copies();
         if (!place_.is_local) return std::move(plan_);
         provide_folders();
         empty_folders();
@@ -19726,8 +19725,7 @@ private:
             const PathHistory& path = history_.paths.at(name);
             const bool removes_file = step.now.is_file() && step.wanted.is_absent();
             const bool may_be_old = path.was_moved_in || (spares_all && path.is_on_disk);
-            const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
-            if (removes_file && may_be_old && !is_settled && expendable.count(step.now.content) == 0)
+            if (removes_file && may_be_old && expendable.count(step.now.content) == 0)
                 plan_.spared.insert(name);
         }
         for (const std::string& name : plan_.spared) {

@@ -10,8 +10,7 @@ namespace mini_agent {
 struct UndoOptions {
     // Gives the plan, and changes neither files nor conversation.
     bool dry_run = false;
-    // Goes ahead although someone else has changed some of the files, and also removes the files that would
-    // be `spared`. The journal keeps all that this replaces or removes.
+    // Goes ahead although someone else has changed some of the files. Their versions are kept in the journal.
     bool force = false;
 };
 
@@ -34,7 +33,7 @@ struct Undone {
     std::vector<std::string> warnings{};
     // Those of `kept` that the prompt has removed or replaced, and that do not come back.
     std::vector<std::string> gone{};
-    // Those of `kept` that are new, but may be the last copy of something older. Only force removes them.
+    // Those of `kept` that are new, but may be the last copy of something older. Force leaves them too.
     std::vector<std::string> spared{};
 };
 

@@ -40,7 +40,7 @@ public:
         for (const auto& [name, path] : history_.paths) plan_path(name, path);
         excuse_ignored();
         find_what_is_gone();
-        if (!force_) spare_last_copies();
+        spare_last_copies();
         if (!place_.is_local) return std::move(plan_);
         provide_folders();
         empty_folders();
@@ -155,8 +155,7 @@ private:
             const PathHistory& path = history_.paths.at(name);
             const bool removes_file = step.now.is_file() && step.wanted.is_absent();
             const bool may_be_old = path.was_moved_in || (spares_all && path.is_on_disk);
-            const bool is_settled = path.last.is_restore;  // by an interrupted attempt, perhaps with force
-            if (removes_file && may_be_old && !is_settled && expendable.count(step.now.content) == 0)
+            if (removes_file && may_be_old && expendable.count(step.now.content) == 0)
                 plan_.spared.insert(name);
         }
         for (const std::string& name : plan_.spared) {
