@@ -19414,13 +19414,9 @@ struct PathHistory {
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
     bool was_moved_in = false;            // by some change; see moved_in.hpp
-
-    // Whether the changes have removed what was there, or have put something small in the place of what was
-    // too large to copy.
-    bool has_lost_original() const {
-        if (last.is_kept || original.is_absent()) return false;
-        return last.after.is_absent() || (original.is_uncopied() && last.after.is_file());
-    }
+    // Some change has removed what was there, or has put a small file in the place of something without a
+    // copy.
+    bool has_lost_original = false;
 };
 
 // Whether `state` is what a crash leaves of a file that was being overwritten in place.
@@ -19471,6 +19467,9 @@ static PathHistory sum_up(const std::vector<Change>& changes, const Journal& jou
             if (is_comparable && !may_have_left(history.last, change.before, journal, bytes))
                 history.was_changed_in_between = true;
         }
+        const bool loses_it =
+            change.after.is_absent() || (change.before.is_uncopied() && change.after.is_file());
+        if (loses_it && !change.is_kept && !history.original.is_absent()) history.has_lost_original = true;
         history.last = change;
     }
     return history;
@@ -19701,7 +19700,11 @@ private:
 
     void find_what_is_gone() {
         for (const std::string& name : plan_.kept) {
-            if (history_.paths.at(name).has_lost_original()) plan_.gone.insert(name);
+            const PathHistory& path = history_.paths.at(name);
+            // The changes of a call that was killed are not known, but a missing file can be seen.
+            const bool is_missing_now =
+                path.original.is_uncopied() && place_.is_local && !place_.status_of(name);
+            if (path.has_lost_original || is_missing_now) plan_.gone.insert(name);
         }
     }
 

@@ -13,13 +13,9 @@ struct PathHistory {
     bool was_changed_in_between = false;  // by someone else
     bool is_on_disk = false;              // some change was made there, and not through a workspace
     bool was_moved_in = false;            // by some change; see moved_in.hpp
-
-    // Whether the changes have removed what was there, or have put something small in the place of what was
-    // too large to copy.
-    bool has_lost_original() const {
-        if (last.is_kept || original.is_absent()) return false;
-        return last.after.is_absent() || (original.is_uncopied() && last.after.is_file());
-    }
+    // Some change has removed what was there, or has put a small file in the place of something without a
+    // copy.
+    bool has_lost_original = false;
 };
 
 // Whether `state` is what a crash leaves of a file that was being overwritten in place.
@@ -70,6 +66,9 @@ static PathHistory sum_up(const std::vector<Change>& changes, const Journal& jou
             if (is_comparable && !may_have_left(history.last, change.before, journal, bytes))
                 history.was_changed_in_between = true;
         }
+        const bool loses_it =
+            change.after.is_absent() || (change.before.is_uncopied() && change.after.is_file());
+        if (loses_it && !change.is_kept && !history.original.is_absent()) history.has_lost_original = true;
         history.last = change;
     }
     return history;

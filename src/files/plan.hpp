@@ -131,7 +131,11 @@ private:
 
     void find_what_is_gone() {
         for (const std::string& name : plan_.kept) {
-            if (history_.paths.at(name).has_lost_original()) plan_.gone.insert(name);
+            const PathHistory& path = history_.paths.at(name);
+            // The changes of a call that was killed are not known, but a missing file can be seen.
+            const bool is_missing_now =
+                path.original.is_uncopied() && place_.is_local && !place_.status_of(name);
+            if (path.has_lost_original || is_missing_now) plan_.gone.insert(name);
         }
     }
 

@@ -160,6 +160,7 @@ TEST_CASE_FIXTURE(InRepository,
     journal.max_file_size = 1000;
     put("large", repeat("a row\n", 1000));
     std::string command;
+    std::string later;
     Strings gone;
     SUBCASE("a large file") {
         command = "head -c 900 large >rest && rm large";
@@ -169,11 +170,17 @@ TEST_CASE_FIXTURE(InRepository,
         command = "head -c 900 large >rest && : >large";
         gone = {"large"};
     }
+    SUBCASE("an ignored folder that is made anew") {
+        command = "cp data/rows rest && rm -r data";
+        later = "mkdir data; ";
+        gone = {"data"};
+    }
     SUBCASE("an ignored folder") {
         command = "cp data/rows rest && rm -r data";
         gone = {"data"};
     }
-    run({write("written", "x"), bash(command), bash("mkdir deep && mv rest src/a deep && touch empty")});
+    run({write("written", "x"), bash(command),
+         bash(later + "mkdir deep && mv rest src/a deep && touch empty")});
     const ma::Undone undone = must(agent().undo());
     CHECK(undone.gone == gone);
     CHECK(undone.spared == Strings{"deep/rest"});
@@ -224,6 +231,12 @@ TEST_CASE_FIXTURE(InRepository,
         CHECK(must(agent().undo()).spared == Strings{"src/thesis"});
         CHECK(get("src/thesis") == "years of work");
     }
+}
+
+TEST_CASE_FIXTURE(InRepository, "the last copy is spared after a call that was killed") {
+    run_until_killed(*this, {use("work")});
+    shell("cp data/rows rest && rm -r data");  // as the call may have done
+    CHECK(must(agent().undo({false, true})).spared == Strings{"rest"});
 }
 
 TEST_CASE_FIXTURE(InRepository, "an interrupted undo still spares the last copy") {
