@@ -140,13 +140,22 @@ private:
     }
 
     // After "gzip big.csv", all that is left of a file without a copy is in a new one. Nobody knows in which,
-    // so all files that commands have made stay. That also holds if a file was moved in, and then on.
+    // so all files that commands have made stay.
     bool may_new_files_hold_old_data() const {
-        const auto has_moved_on = [](const auto& named) {
-            const PathHistory& path = named.second;
-            return path.was_moved_in && path.last.after.is_absent() && !path.last.is_kept;
-        };
-        return !plan_.gone.empty() || any_of(history_.paths, has_moved_on);
+        Strings moved;  // the marks of what has no copy, and has come to a new name
+        for (const auto& [name, path] : history_.paths) {
+            if (!path.was_moved_in || path.last.is_kept) continue;
+            if (path.last.after.is_absent()) return true;
+            if (path.last.after.is_uncopied()) moved.push_back(path.last.after.content);
+        }
+        // What has only been renamed is still whole.
+        for (const std::string& name : plan_.gone) {
+            const auto renamed =
+                std::find(moved.begin(), moved.end(), history_.paths.at(name).original.content);
+            if (renamed == moved.end()) return true;
+            moved.erase(renamed);
+        }
+        return false;
     }
 
     void spare_last_copies() {

@@ -226,6 +226,10 @@ TEST_CASE_FIXTURE(InRepository,
         run({bash("mv ../thesis ."), bash("head -c 5 thesis >packed && rm thesis")});
         CHECK(must(agent().undo()).spared == Strings{"packed"});
     }
+    SUBCASE("from within the project, and without a copy") {
+        run({bash("mv data table && echo new >made")});
+        CHECK(must(agent().undo()).removed == Strings{"made"});
+    }
     SUBCASE("and then moved on") {
         run({bash("mv ../thesis ."), bash("mv thesis src")});
         CHECK(must(agent().undo()).spared == Strings{"src/thesis"});
