@@ -56,3 +56,12 @@ TEST_CASE_FIXTURE(Files, "a path that only a shell would expand is refused, with
     CHECK(file_count() == 0);
     for (const char* path : {"~$draft.docx", "notes~", "$id/route.ts"}) CHECK(!write(path, "x").is_error);
 }
+
+TEST_CASE_FIXTURE(Files, "edit does not take the second byte of a character in Shift-JIS for a backslash") {
+    const std::string content = "\x83\x5C\x95\x5C = dir\\file\n";
+    dir.write("f", content);
+    CHECK(has(edit("f", "\\", "/", {{"replace_all", true}}).output, "second byte of a character"));
+    CHECK(dir.read("f") == content);
+    CHECK(edited(content, "dir\\", "dir/") == "\x83\x5C\x95\x5C = dir/file\n");
+    CHECK(edited("é\\ \xE9 é", "\\", "/") == "é/ \xE9 é");  // UTF-8 with a stray byte
+}

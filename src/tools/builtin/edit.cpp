@@ -60,11 +60,10 @@ public:
                    ", as new_text is the same as the text that it replaces. "
                    "Line endings stay as the file has them.");
         }
-        if (!all_of(args.new_text, is_ascii)) {
-            if (const Utf8Counts counts = count_utf8(old_.text, cancel_); counts.invalid > counts.valid)
-                refuse(
-                    "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
-                    "Convert it first, as with iconv");
+        if (!all_of(args.new_text, is_ascii) && has_another_encoding()) {
+            refuse(
+                "it is not UTF-8, so new_text must be ASCII, or the file would mix two encodings. "
+                "Convert it first, as with iconv");
         }
         copy_up_to(old_.text.size());
     }
@@ -116,7 +115,24 @@ private:
         return follows_cr ? "\r\n" : "\n";
     }
 
+    // In Shift-JIS, GBK and Big5, the second byte of a character may be one of ASCII from "@" on.
+    bool may_split_a_character(std::size_t begin) {
+        const std::string& text = old_.text;
+        const bool may_be_second_byte = text[begin] >= '@' && text[begin] <= '~';
+        return may_be_second_byte && begin > 0 && !is_ascii(text[begin - 1]) && has_another_encoding();
+    }
+
+    bool has_another_encoding() {
+        if (!counts_) counts_ = count_utf8(old_.text, cancel_);
+        return counts_->invalid > counts_->valid;
+    }
+
     void replace(std::size_t begin, std::size_t end) {
+        if (may_split_a_character(begin)) {
+            refuse(
+                "it is not UTF-8, and a match begins with what may be the second byte of a character. "
+                "Begin old_text elsewhere, or convert the file first, as with iconv");
+        }
         const std::string_view ending = ending_at(begin);
         const std::string replacement =
             ending == "\n" ? args_.new_text : with_line_ending(args_.new_text, ending);
@@ -148,6 +164,7 @@ private:
     std::size_t copied_ = 0;   // of the old text
     std::size_t newline_ = 0;  // the next one from the last match on
     std::optional<std::size_t> last_newline_;
+    std::optional<Utf8Counts> counts_;  // of the old text, once they are needed
     std::size_t count_ = 0;
     std::vector<std::size_t> begins_;  // of the first matches
     bool changes_ = false;
