@@ -21,7 +21,7 @@ TEST_CASE_FIXTURE(AnyFiles, "a file comes through read, edit and write in the fo
         CHECK(write("f", "a\n", {{"exact", true}}).output == "Wrote 2 bytes to f");
         CHECK(dir.read("f") == "a\n");
     }
-    CHECK(has(shown("a\nb\r\nc\n"), "mixed CRLF and LF"));
+    CHECK(has(shown("a\nb\r\nc\n"), "mixed CRLF and LF line endings. Change it with edit"));
     CHECK(has(write("f", "a\nb\n").output, "now has only LF"));
     CHECK(shown("10%\r20%\ndone\n") == "File: f (2 lines)\n1: 10%\r20%\n2: done");
     CHECK(has(shown("a\rb\n"), "1: a\n2: b"));

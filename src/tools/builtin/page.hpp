@@ -63,8 +63,12 @@ public:
             text += concat("\n[truncated: showing lines ", first_, "-", next - 1, " of ", total,
                            "; use offset=", next, " to continue]");
         }
-        if (const std::string hidden = describe_form(form, name_of_endings(form)); !hidden.empty())
-            text += concat("\n[The file is saved with ", hidden, ", which edit and write keep]");
+        if (const std::string hidden = describe_form(form, name_of_endings(form)); !hidden.empty()) {
+            const bool mixes_endings = !form.cr_endings && has_crlf_ && has_lf_;
+            text += concat("\n[The file is saved with ", hidden,
+                           mixes_endings ? ". Change it with edit, as write would give all lines one ending]"
+                                         : ", which edit and write keep]");
+        }
         if (has_stray_bytes_)
             text +=
                 "\n[The file is not UTF-8, and \xEF\xBF\xBD stands for other bytes. Change it with edit, not "
