@@ -1,5 +1,6 @@
 // Undo and redo: files and conversation change together, or not at all.
 #include "agent/undo_task.hpp"
+#include "files/planner.hpp"
 #include "files/restore.hpp"
 
 namespace mini_agent::detail {

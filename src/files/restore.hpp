@@ -1,6 +1,7 @@
 // Carries out the plans of an undo or a redo, whole or not at all.
 #pragma once
 
+#include "files/history.hpp"
 #include "files/plan.hpp"
 
 namespace mini_agent::detail {
