@@ -19653,6 +19653,18 @@ static bool may_new_files_hold_old_data(const PlaceHistory& history, const Plan&
     return false;
 }
 
+// Whether a folder above it has taken the place of a file or a link. That is the user's for certain, and
+// comes first.
+static bool is_in_the_way(const std::string& name, const Plan& plan) {
+    for (std::string above = parent_name(name); !above.empty(); above = parent_name(above)) {
+        const auto step = plan.steps.find(above);
+        if (step == plan.steps.end()) continue;
+        const FileState& wanted = step->second.wanted;
+        if (!wanted.is_absent() && !wanted.is_folder()) return true;
+    }
+    return false;
+}
+
 // Fills `gone` and `spared`, and takes the latter out of the steps. Each step and each kept path must have a
 // history.
 inline void spare_last_copies(const PlaceHistory& history, Plan& plan) {
@@ -19666,7 +19678,8 @@ inline void spare_last_copies(const PlaceHistory& history, Plan& plan) {
         const PathHistory& path = history.paths.at(name);
         const bool removes_file = step.now.is_file() && step.wanted.is_absent();
         const bool may_be_old = path.was_moved_in || (spares_all && path.is_on_disk);
-        if (removes_file && may_be_old && expendable.count(step.now.content) == 0) plan.spared.insert(name);
+        const bool is_last_copy = removes_file && may_be_old && expendable.count(step.now.content) == 0;
+        if (is_last_copy && !is_in_the_way(name, plan)) plan.spared.insert(name);
     }
     for (const std::string& name : plan.spared) {
         plan.steps.erase(name);

@@ -266,9 +266,17 @@ private:
 
     void check_undone(const Prompt& prompt, const FolderTree& before_undo, bool force) const {
         const FolderTree now = tree();
-        for (const std::string& name : names_that_differ(prompt.before, now)) {
-            if (prompt.may_ignore_d && is_within(name, "d")) continue;
-            if (is_within(name, "c.log") && has_made_ignored_folder(prompt)) continue;
+        const Strings names = names_that_differ(prompt.before, now);
+        const auto is_unwatched = [&](const std::string& name) {
+            return (prompt.may_ignore_d && is_within(name, "d")) ||
+                   (is_within(name, "c.log") && has_made_ignored_folder(prompt));
+        };
+        const bool is_something_gone = std::any_of(names.begin(), names.end(), [&](const std::string& name) {
+            return prompt.before.count(name) != 0 && is_unwatched(name);
+        });
+        for (const std::string& name : names) {
+            const bool may_be_last_copy = is_something_gone && prompt.before.count(name) == 0;
+            if (is_unwatched(name) || may_be_last_copy) continue;
             require(have_others_been_near(prompt, name), name + " is not as it was before the prompt");
             // Where someone else has been, it holds what they have left, or is needed for that.
             const bool is_log = has(name, ".log");  // git may ignore it, and it is then left as it is

@@ -237,6 +237,12 @@ TEST_CASE_FIXTURE(InRepository,
     }
 }
 
+TEST_CASE_FIXTURE(InRepository, "no file is spared that would keep an old one from coming back") {
+    run({bash("rm -r data src/a && mkdir src/a && echo new >src/a/x")});
+    CHECK(must(agent().undo()).kept == Strings{"data"});
+    CHECK(get("src/a") == "src/a");
+}
+
 TEST_CASE_FIXTURE(InRepository, "the last copy is spared after a call that was killed") {
     run_until_killed(*this, {use("work")});
     shell("cp data/rows rest && rm -r data");  // as the call may have done
