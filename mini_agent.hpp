@@ -10905,8 +10905,8 @@ inline std::optional<Listing> load_listing(const fs::path& path) {
 // the working folder, or from a folder that git ignores. An undo cannot move that one back, so it must not
 // remove it.
 
-// The names of the new files among `found` that were born before `run_began`, and were not in the folder
-// before the call.
+// The new names among `found` whose files were born before `run_began`, and have no copy under an old name.
+// So they include a large file or an ignored folder that was only renamed inside the working folder.
 inline std::set<std::string> files_moved_in(const std::vector<Difference>& found, const Listing& before,
                                             const fs::path& folder, std::int64_t run_began) {
     std::map<std::string, std::string> names_by_id;
@@ -10922,6 +10922,7 @@ inline std::set<std::string> files_moved_in(const std::vector<Difference>& found
     }
     if (names_by_id.empty()) return {};
 
+    // A listing has ids only for the files that it has copied.
     for (const auto& [name, entry] : before) names_by_id.erase(id_text(entry.id));
     std::set<std::string> names;
     for (const auto& [id, name] : names_by_id) names.insert(name);
@@ -11040,7 +11041,7 @@ struct Change {
     bool is_restore = false;
     // It is no change: an undo or a redo has decided to leave the path as it is.
     bool is_kept = false;
-    // The new file is older than the run, and has come from where no scan looks.
+    // What has the new name is older than the run, and no scan has copied it under its old one.
     bool is_moved_in = false;
     // If set, this stands for all that a call has changed whose end was not seen. It names the listing from
     // before that call.
@@ -19641,8 +19642,11 @@ static bool may_new_files_hold_old_data(const PlaceHistory& history, const Plan&
     Strings moved;  // the marks of what has no copy, and has come to a new name
     for (const auto& [name, path] : history.paths) {
         if (!path.was_moved_in || path.last.is_kept) continue;
-        if (path.last.after.is_absent()) return true;
-        if (path.last.after.is_uncopied()) moved.push_back(path.last.after.content);
+        const FileState& at_the_end = path.last.after;
+        const bool was_moved_in_and_removed = at_the_end.is_absent();
+        if (was_moved_in_and_removed) return true;
+        const bool has_a_mark = at_the_end.is_uncopied();
+        if (has_a_mark) moved.push_back(at_the_end.content);
     }
     // What has only been renamed is still whole.
     for (const std::string& name : plan.gone) {

@@ -23,8 +23,11 @@ static bool may_new_files_hold_old_data(const PlaceHistory& history, const Plan&
     Strings moved;  // the marks of what has no copy, and has come to a new name
     for (const auto& [name, path] : history.paths) {
         if (!path.was_moved_in || path.last.is_kept) continue;
-        if (path.last.after.is_absent()) return true;
-        if (path.last.after.is_uncopied()) moved.push_back(path.last.after.content);
+        const FileState& at_the_end = path.last.after;
+        const bool was_moved_in_and_removed = at_the_end.is_absent();
+        if (was_moved_in_and_removed) return true;
+        const bool has_a_mark = at_the_end.is_uncopied();
+        if (has_a_mark) moved.push_back(at_the_end.content);
     }
     // What has only been renamed is still whole.
     for (const std::string& name : plan.gone) {

@@ -9,8 +9,8 @@
 
 namespace mini_agent::detail {
 
-// The names of the new files among `found` that were born before `run_began`, and were not in the folder
-// before the call.
+// The new names among `found` whose files were born before `run_began`, and have no copy under an old name.
+// So they include a large file or an ignored folder that was only renamed inside the working folder.
 inline std::set<std::string> files_moved_in(const std::vector<Difference>& found, const Listing& before,
                                             const fs::path& folder, std::int64_t run_began) {
     std::map<std::string, std::string> names_by_id;
@@ -26,6 +26,7 @@ inline std::set<std::string> files_moved_in(const std::vector<Difference>& found
     }
     if (names_by_id.empty()) return {};
 
+    // A listing has ids only for the files that it has copied.
     for (const auto& [name, entry] : before) names_by_id.erase(id_text(entry.id));
     std::set<std::string> names;
     for (const auto& [id, name] : names_by_id) names.insert(name);

@@ -27,7 +27,7 @@ struct Change {
     bool is_restore = false;
     // It is no change: an undo or a redo has decided to leave the path as it is.
     bool is_kept = false;
-    // The new file is older than the run, and has come from where no scan looks.
+    // What has the new name is older than the run, and no scan has copied it under its old one.
     bool is_moved_in = false;
     // If set, this stands for all that a call has changed whose end was not seen. It names the listing from
     // before that call.
