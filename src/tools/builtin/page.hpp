@@ -64,10 +64,10 @@ public:
                            "; use offset=", next, " to continue]");
         }
         if (const std::string hidden = describe_form(form, name_of_endings(form)); !hidden.empty()) {
-            const bool mixes_endings = !form.cr_endings && has_crlf_ && has_lf_;
             text += concat("\n[The file is saved with ", hidden,
-                           mixes_endings ? ". Change it with edit, as write would give all lines one ending]"
-                                         : ", which edit and write keep]");
+                           mixes_endings(form)
+                               ? ". Change it with edit, as write would give all lines one ending]"
+                               : ", which edit and write keep]");
         }
         if (has_stray_bytes_)
             text +=
@@ -88,11 +88,13 @@ private:
         std::string shortened;  // empty unless the line is long
     };
 
+    bool mixes_endings(const TextForm& form) const { return !form.cr_endings && has_crlf_ && has_lf_; }
+
     // "" for LF.
     const char* name_of_endings(const TextForm& form) const {
         if (form.cr_endings) return "CR";
-        if (!has_crlf_) return "";
-        return has_lf_ ? "mixed CRLF and LF" : "CRLF";
+        if (mixes_endings(form)) return "mixed CRLF and LF";
+        return has_crlf_ ? "CRLF" : "";
     }
 
     void add_to_line(std::string_view part) {
