@@ -12284,7 +12284,7 @@ public:
                          });
         const bool wants_ascii = all_of(args.old_text, is_ascii);
         if (count_ == 0) {
-            const bool is_legacy = !wants_ascii && count_utf8(old_.text, cancel_).invalid > 0;
+            const bool is_legacy = !wants_ascii && utf8_counts().invalid > 0;
             reject("old_text not found in ", args.path, ". ",
                    is_legacy
                        ? "The file is not UTF-8, so match only ASCII, or convert it first, as with iconv. "
@@ -12362,9 +12362,11 @@ private:
         return may_be_second_byte && begin > 0 && !is_ascii(text[begin - 1]) && has_another_encoding();
     }
 
-    bool has_another_encoding() {
+    bool has_another_encoding() { return utf8_counts().invalid > utf8_counts().valid; }
+
+    const Utf8Counts& utf8_counts() {
         if (!counts_) counts_ = count_utf8(old_.text, cancel_);
-        return counts_->invalid > counts_->valid;
+        return *counts_;
     }
 
     void replace(std::size_t begin, std::size_t end) {
