@@ -192,14 +192,15 @@ private:
         });
     }
 
+    // An earlier prompt learns of them when this one is undone, and only of those that are left then.
     void note_others_changes(const FolderTree& before) {
+        if (prompts_.empty()) return;
+        Prompt& prompt = prompts_.back();
         const FolderTree now = tree();
         for (const std::string& name : names_that_differ(before, now)) {
             const bool is_chmod = without_mode(entry_in(before, name)) == without_mode(entry_in(now, name));
-            for (Prompt& prompt : prompts_) {
-                prompt.by_others[name].push_back(entry_in(now, name));
-                if (!is_chmod) prompt.written_by_others.insert(name);
-            }
+            prompt.by_others[name].push_back(entry_in(now, name));
+            if (!is_chmod) prompt.written_by_others.insert(name);
         }
     }
 
@@ -272,7 +273,8 @@ private:
                    (is_within(name, "c.log") && has_made_ignored_folder(prompt));
         };
         const bool is_something_gone = std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-            return prompt.before.count(name) != 0 && is_unwatched(name);
+            const bool is_log_of_others = has(name, ".log") && prompt.by_others.count(name) != 0;
+            return prompt.before.count(name) != 0 && (is_unwatched(name) || is_log_of_others);
         });
         for (const std::string& name : names) {
             const bool may_be_last_copy = is_something_gone && prompt.before.count(name) == 0;
@@ -327,8 +329,8 @@ private:
             return;
         }
         prompts_.pop_back();
-        note_others_changes(
-            prompt.before);  // to the prompts before it, what this one leaves is someone else's
+        // To the prompt before it, what this one leaves is someone else's.
+        note_others_changes(prompt.before);
     }
 
     Actions actions_;
