@@ -298,6 +298,22 @@ TEST_CASE_FIXTURE(Watched, "on a full disk nothing is replaced that has no copy"
     CHECK(get("notes") == repeat("a note\n", 1000));
 }
 
+TEST_CASE_FIXTURE(Watched, "an undo that fails leaves a file with hard links read-only") {
+    put("notes", repeat("a note\n", 1000));
+    shell("ln notes link && chmod 444 notes");
+    run({bash("chmod 644 notes && echo new >notes && chmod 444 notes")});
+    const FolderTree before = tree_of(project);
+    {
+        const FullDisk full(2000);
+        const ma::Result<ma::Undone> undone = agent().undo();
+        REQUIRE(!undone);
+        CHECK(has(undone.error().message, "Nothing was changed. Cannot write"));
+    }
+    CHECK(changed_since(before) == Strings{});
+    must(agent().undo());
+    CHECK(get("link") == repeat("a note\n", 1000));
+}
+
 TEST_CASE_FIXTURE(Watched, "undo and redo reach into a folder that is read-only, and leave it so") {
     put("closed/old", "old");
     // Root may do anything, so another user works.

@@ -3,6 +3,7 @@
 // It needs the above.
 #include <aclapi.h>
 
+#include "../agent/watched.hpp"
 #include "../tools/files.hpp"
 
 TEST_CASE_FIXTURE(Files, "paths are UTF-8, with either slash, a drive, or over 260 characters") {
@@ -72,6 +73,22 @@ TEST_CASE_FIXTURE(Files,
     ::CreateHardLinkW((dir / "twin").c_str(), file.c_str(), nullptr);
     write("f", "4");
     CHECK((dir.read("twin") == "4" && file_count() == 2));
+}
+
+TEST_CASE_FIXTURE(Watched, "an undo that cannot write a read-only file leaves it read-only") {
+    const fs::path file = project / "f";
+    put("f", "old");
+    run_tool([&] {
+        put("f", "new");
+        ::SetFileAttributesW(file.c_str(), FILE_ATTRIBUTE_READONLY);
+    });
+    HANDLE jealous =
+        ::CreateFileW(file.c_str(), GENERIC_READ, FILE_SHARE_READ, nullptr, OPEN_EXISTING, 0, nullptr);
+    CHECK(!agent().undo());
+    ::CloseHandle(jealous);
+    CHECK((::GetFileAttributesW(file.c_str()) & FILE_ATTRIBUTE_READONLY) != 0);
+    must(agent().undo());
+    CHECK(get("f") == "old");
 }
 
 TEST_CASE_FIXTURE(Files, "no form of a path leads a confined tool out of its folder") {

@@ -157,9 +157,12 @@ void replace_file(const Location& where, std::string_view content, const Replace
     const bool must_stay_linked = status.st_nlink > 1 && options.writes_through_hard_links;
     if (!must_stay_linked && replace_by_rename(target, content, options)) return;
     require_unchanged(target, options);
-    if (is_read_only) set_mode(target.path, (status.st_mode & 07777U) | 0200U);
-    overwrite(target, content);
-    const bool mode_differs = options.mode && (is_read_only || *options.mode != (status.st_mode & 07777U));
+    const unsigned old_mode = status.st_mode & 07777U;
+    if (is_read_only) set_mode(target.path, old_mode | 0200U);
+    const Result<> written = guarded([&] { overwrite(target, content); });
+    if (!written && is_read_only) (void)guarded([&] { set_mode(target.path, old_mode); });
+    value_or_fail(written);
+    const bool mode_differs = options.mode && (is_read_only || *options.mode != old_mode);
     if (mode_differs) set_mode(target.path, *options.mode);
 }
 

@@ -52,6 +52,15 @@ static bool replace_by_rename(const Location& target, bool exists, std::string_v
          to_text(temporary.path), ".old");
 }
 
+static void replace_writable_file(const Location& target, bool must_stay_linked, std::string_view content,
+                                  const ReplaceOptions& options) {
+    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
+    // A file that another program holds open usually cannot be renamed.
+    if (!must_stay_linked && replace_by_rename(target, true, content, options)) return;
+    require_unchanged(target, options);
+    overwrite(target, content);
+}
+
 static void replace_old_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
     Location target = where;
     BY_HANDLE_FILE_INFORMATION facts{};
@@ -60,16 +69,15 @@ static void replace_old_file(const Location& where, std::string_view content, co
         ::GetFileInformationByHandle(native(old.handle()), &facts);
         if (const fs::path real = path_of(old.handle()); !real.empty()) target.name = real;
     }
-    if ((facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0) {
-        if (!options.mode) fail(ErrorKind::file, to_text(where.path), " is read-only");
-        set_mode(target.name, 0666);
-    }
-    (void)File(target, File::Mode::write);  // a rename would get around an access list that forbids writing
+    const bool is_read_only = (facts.dwFileAttributes & FILE_ATTRIBUTE_READONLY) != 0;
+    if (is_read_only && !options.mode) fail(ErrorKind::file, to_text(where.path), " is read-only");
+
     const bool must_stay_linked = facts.nNumberOfLinks > 1 && options.writes_through_hard_links;
-    // A file that another program holds open usually cannot be renamed.
-    if (!must_stay_linked && replace_by_rename(target, true, content, options)) return;
-    require_unchanged(target, options);
-    overwrite(target, content);
+    if (is_read_only) set_mode(target.name, 0666);
+    const Result<> written =
+        guarded([&] { replace_writable_file(target, must_stay_linked, content, options); });
+    if (!written && is_read_only) (void)guarded([&] { set_mode(target.name, 0444); });
+    value_or_fail(written);
 }
 
 void replace_file(const Location& where, std::string_view content, const ReplaceOptions& options) {
