@@ -33,6 +33,7 @@ struct Prompt {
     FolderTree before;
     // For each path, what others have left there since the prompt began. The newest is last.
     std::map<std::string, Strings> by_others{};
+    FolderTree found_by_others{};  // what was at each of them before their last series of changes
     std::set<std::string> written_by_others{};  // those of which they have changed more than the mode
     bool was_disturbed = false;                 // by a kill or a full disk
     bool may_ignore_d = false;                  // the folder d may have been outside of what undo covers
@@ -199,7 +200,10 @@ private:
         const FolderTree now = tree();
         for (const std::string& name : names_that_differ(before, now)) {
             const bool is_chmod = without_mode(entry_in(before, name)) == without_mode(entry_in(now, name));
-            prompt.by_others[name].push_back(entry_in(now, name));
+            Strings& theirs = prompt.by_others[name];
+            const bool begins_series = theirs.empty() || theirs.back() != entry_in(before, name);
+            if (begins_series) prompt.found_by_others[name] = entry_in(before, name);
+            theirs.push_back(entry_in(now, name));
             if (!is_chmod) prompt.written_by_others.insert(name);
         }
     }
@@ -258,6 +262,12 @@ private:
         return is_folder && has(read_file(root_ / "session.jsonl"), "*.log");
     }
 
+    // What a call has changed whose end was not seen may be someone else's work.
+    bool may_be_ignored_log_of_others(const Prompt& prompt, const std::string& name) const {
+        const bool may_be_theirs = prompt.by_others.count(name) != 0 || prompt.was_disturbed;
+        return name == "c.log" && may_be_theirs && has(read_file(root_ / "session.jsonl"), "*.log");
+    }
+
     // If the user has given the agent's file another name, it goes back under that name too.
     bool has_hard_links(const std::string& name) const {
         std::error_code missing;
@@ -268,17 +278,18 @@ private:
     void check_undone(const Prompt& prompt, const FolderTree& before_undo, bool force) const {
         const FolderTree now = tree();
         const Strings names = names_that_differ(prompt.before, now);
-        const auto is_unwatched = [&](const std::string& name) {
+        const auto may_be_left = [&](const std::string& name) {
             return (prompt.may_ignore_d && is_within(name, "d")) ||
-                   (is_within(name, "c.log") && has_made_ignored_folder(prompt));
+                   (is_within(name, "c.log") && has_made_ignored_folder(prompt)) ||
+                   may_be_ignored_log_of_others(prompt, name);
         };
         const bool is_something_gone = std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-            const bool is_log_of_others = has(name, ".log") && prompt.by_others.count(name) != 0;
-            return prompt.before.count(name) != 0 && (is_unwatched(name) || is_log_of_others);
+            return prompt.before.count(name) != 0 && may_be_left(name);
         });
         for (const std::string& name : names) {
-            const bool may_be_last_copy = is_something_gone && prompt.before.count(name) == 0;
-            if (is_unwatched(name) || may_be_last_copy) continue;
+            const bool was_free = prompt.before.count(name) == 0 || has(prompt.before.at(name), " folder");
+            const bool may_be_last_copy = is_something_gone && was_free && now.count(name) != 0;
+            if (may_be_left(name) || may_be_last_copy) continue;
             require(have_others_been_near(prompt, name), name + " is not as it was before the prompt");
             // Where someone else has been, it holds what they have left, or is needed for that.
             const bool is_log = has(name, ".log");  // git may ignore it, and it is then left as it is
@@ -290,7 +301,8 @@ private:
         }
         if (force) return;
         for (const auto& [name, theirs] : prompt.by_others) {
-            if (has_hard_links(name)) continue;
+            const bool have_they_put_it_back = theirs.back() == prompt.found_by_others.at(name);
+            if (has_hard_links(name) || have_they_put_it_back) continue;
             // A new file's mode is recorded after its write. If a fault comes between, a chmod is not
             // noticed.
             if (prompt.was_disturbed && prompt.written_by_others.count(name) == 0) continue;
