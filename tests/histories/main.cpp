@@ -257,15 +257,17 @@ private:
         });
     }
 
+    bool may_ignore_logs() const { return has(read_file(root_ / "session.jsonl"), "*.log"); }
+
     bool has_made_ignored_folder(const Prompt& prompt) const {
         const bool is_folder = has(entry_in(prompt.before, "c.log") + entry_in(tree(), "c.log"), " folder");
-        return is_folder && has(read_file(root_ / "session.jsonl"), "*.log");
+        return is_folder && may_ignore_logs();
     }
 
     // What a call has changed whose end was not seen may be someone else's work.
     bool may_be_ignored_log_of_others(const Prompt& prompt, const std::string& name) const {
         const bool may_be_theirs = prompt.by_others.count(name) != 0 || prompt.was_disturbed;
-        return name == "c.log" && may_be_theirs && has(read_file(root_ / "session.jsonl"), "*.log");
+        return name == "c.log" && may_be_theirs && may_ignore_logs();
     }
 
     // If the user has given the agent's file another name, it goes back under that name too.
@@ -275,7 +277,7 @@ private:
                fs::hard_link_count(root_ / "project" / name) > 1;
     }
 
-    void check_undone(const Prompt& prompt, const FolderTree& before_undo, bool force) const {
+    void check_agents_work_is_gone(const Prompt& prompt) const {
         const FolderTree now = tree();
         const Strings names = names_that_differ(prompt.before, now);
         const auto may_be_left = [&](const std::string& name) {
@@ -293,13 +295,17 @@ private:
             require(have_others_been_near(prompt, name), name + " is not as it was before the prompt");
             // Where someone else has been, it holds what they have left, or is needed for that.
             const bool is_log = has(name, ".log");  // git may ignore it, and it is then left as it is
-            if (prompt.by_others.count(name) == 0 || !has(entry_in(now, name), " file") || is_log) continue;
-            if (has_hard_links(name)) continue;
+            const bool is_file_of_others =
+                prompt.by_others.count(name) != 0 && has(entry_in(now, name), " file");
+            if (!is_file_of_others || is_log || has_hard_links(name)) continue;
             const Strings& theirs = prompt.by_others.at(name);
             require(std::count(theirs.begin(), theirs.end(), now.at(name)) > 0,
                     name + " has the agent's text");
         }
-        if (force) return;
+    }
+
+    void check_users_work_is_kept(const Prompt& prompt, const FolderTree& before_undo) const {
+        const FolderTree now = tree();
         for (const auto& [name, theirs] : prompt.by_others) {
             const bool have_they_put_it_back = theirs.back() == prompt.found_by_others.at(name);
             if (has_hard_links(name) || have_they_put_it_back) continue;
@@ -330,7 +336,8 @@ private:
                     "force has failed");
         }
         ++counts_.undone;
-        check_undone(prompt, tree_before, force);
+        check_agents_work_is_gone(prompt);
+        if (!force) check_users_work_is_kept(prompt, tree_before);
 
         if (actions_.one_in(3)) {
             ++counts_.redone;
